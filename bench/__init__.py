@@ -1,0 +1,1 @@
+"""Benchmarks against NumPy and the peers. Run them with `python -m bench`."""

@@ -1,0 +1,104 @@
+"""Time untaught, its NumPy twins and the installed peers, and print one table.
+
+Each contender runs in a process of its own, because idle thread pools spin. Results are kept in
+.benchmarks/, so that `--by untaught` compares a new build with the peers' last times.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / ".benchmarks" / "results.json"
+OURS, TWIN = "untaught", "NumPy"
+PYTEST = [sys.executable, "-m", "pytest", "bench", "-q", "-o", "python_files=bench_*.py"]
+
+
+def environment(contender):
+    """Let OpenBLAS pick its best kernels. faiss bundles one too old to recognise new CPUs."""
+    from untaught.backend import info
+
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    core = {"avx512": "SkylakeX", "avx2": "Haswell"}.get(info()["available_isas"][-1])
+    if contender == "faiss" and core:
+        variables["OPENBLAS_CORETYPE"] = core
+    return variables
+
+
+def contenders(selection):
+    command = [*PYTEST, "-k", selection, "--list-contenders"]
+    listing = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    return re.findall(r"^contender: (.+)$", listing, re.MULTILINE) or sys.exit(listing)
+
+
+def run(contender, selection):
+    """Yield each job that the contender completes, with its seconds and quality."""
+    print(f"Timing {contender}", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "report.json"
+        options = ["-k", selection, "--by", contender, "--benchmark-json", str(report)]
+        done = subprocess.run(
+            [*PYTEST, *options, "-W", "ignore", "--tb=short", "--benchmark-quiet"],
+            cwd=ROOT,
+            env=environment(contender),
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            print(done.stdout, done.stderr, file=sys.stderr)
+        for entry in json.loads(report.read_text() or "{}").get("benchmarks", []):
+            extra = entry["extra_info"]
+            yield extra["job"], {"seconds": entry["stats"]["min"], "quality": extra["quality"]}
+
+
+def describe(result):
+    seconds = result["seconds"]
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    quality = "" if result["quality"] is None else f" [{result['quality']:.5g}]"
+    return f"{seconds / size:.3g} {unit}{quality}"
+
+
+def table_row(job, results):
+    def ratio(name):
+        known = OURS in results and name in results
+        return f"{results[name]['seconds'] / results[OURS]['seconds']:.1f}×" if known else ""
+
+    peers = sorted(results.keys() - {OURS, TWIN}, key=lambda name: results[name]["seconds"])
+    cells = [
+        job,
+        describe(results[OURS]) if OURS in results else "",
+        ratio(TWIN),
+        ratio(peers[0]) if peers else "",
+        ", ".join(f"{name} {describe(results[name])}" for name in peers),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("-k", default="", help="select benchmarks, as pytest's -k does")
+    parser.add_argument("--by", action="append", help="time only this contender; may be repeated")
+    arguments = parser.parse_args()
+
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    timed = {}
+    for contender in arguments.by or contenders(arguments.k):
+        for job, result in run(contender, arguments.k):
+            timed[job] = results.setdefault(job, {})
+            timed[job][contender] = result
+        RESULTS.parent.mkdir(exist_ok=True)
+        RESULTS.write_text(json.dumps(results, indent=1))
+
+    print("| Job | untaught [quality] | Against NumPy | Against the best peer | Peers [quality] |")
+    print("|---|---|---|---|---|")
+    for job, entries in timed.items():
+        print(table_row(job, entries))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""A benchmark is a test marked `by("contender")` that calls the `measure` fixture."""
+
+import time
+
+import pytest
+
+SECONDS_PER_JOB = 1.0
+ONE_ROUND_SECONDS = 5.0  # a call this slow is timed once more after the warm-up, and no further
+
+
+def pytest_addoption(parser):
+    parser.addoption("--by", help="run only this contender's benchmarks")
+    parser.addoption("--list-contenders", action="store_true")
+
+
+def contender(item):
+    return item.get_closest_marker("by").args[0]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--list-contenders"):
+        for name in dict.fromkeys(map(contender, items)):
+            print(f"\ncontender: {name}")
+        items.clear()
+    elif name := config.getoption("--by"):
+        items[:] = [item for item in items if contender(item) == name]
+
+
+@pytest.fixture
+def measure(benchmark):
+    """`measure(job, call, quality)` times `call()`, best of several after a warm-up.
+
+    Rows of the table are matched by `job`. `quality(result)` is a number shown beside the time.
+    """
+
+    def run(job, call, quality=None):
+        start = time.perf_counter()
+        call()
+        seconds = time.perf_counter() - start
+        rounds = min(max(int(SECONDS_PER_JOB / seconds), 3), 2000)
+        result = benchmark.pedantic(call, rounds=1 if seconds > ONE_ROUND_SECONDS else rounds)
+        benchmark.extra_info.update(job=job, quality=quality and float(quality(result)))
+        return result
+
+    return run

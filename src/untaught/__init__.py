@@ -1,0 +1,57 @@
+"""Fast unsupervised learning and time series for the CPU."""
+
+from importlib import import_module
+from typing import Any
+
+# The OpenMP runtime is loaded now, so that threadpoolctl can find it before the first fit.
+from untaught import _kernels  # noqa: F401
+
+# Each name is imported on first use, so that the backend loads without scikit-learn.
+_HOMES = {
+    "KMeans": "cluster.kmeans",
+    "FuzzyCMeans": "cluster.fuzzy",
+    "GaussianMixture": "cluster.gaussian",
+    "CategoricalMixture": "cluster.categorical",
+    "SelfOrganizingMap": "cluster.som",
+    "VectorQuantizer": "cluster.quantizer",
+    "scan_clusters": "cluster.scan",
+    "silhouette_samples": "cluster.silhouette",
+    "silhouette_score": "cluster.silhouette",
+    "compare_with_classes": "cluster.comparison",
+    "PCA": "decompose.pca",
+    "ICA": "decompose.ica",
+    "FeatureSelector": "decompose.selection",
+    "Autoencoder": "neural.autoencoder",
+    "VariationalAutoencoder": "neural.variational",
+    "RNNRegressor": "neural.recurrent",
+    "RNNClassifier": "neural.recurrent",
+    "RNNForecaster": "neural.forecaster",
+    "Forecast": "series.forecast",
+    "AR": "series.ar",
+    "ARIMA": "series.arima",
+    "AutoARIMA": "series.auto",
+    "forecast_many": "series.many",
+    "backtest": "series.backtesting",
+    "acf": "series.diagnostics",
+    "pacf": "series.diagnostics",
+    "ljung_box": "series.diagnostics",
+    "kpss": "series.diagnostics",
+    "adf": "series.diagnostics",
+}
+
+__all__ = ["backend", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "backend":
+        return import_module("untaught.backend")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("untaught")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'untaught' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"untaught.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

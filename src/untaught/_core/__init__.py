@@ -1,0 +1,1 @@
+"""What the models share: input, row blocks, iteration, progress and reports."""

@@ -1,0 +1,36 @@
+"""Passes that bring input into the form the other kernels expect: row-major and finite."""
+from cython cimport floating
+from cython.parallel cimport prange
+
+from untaught._kernels.rows cimport shard_start, unpack_rows
+from untaught._kernels.simd cimport any_lane, batch, lanes_of, load, load_first
+
+
+cdef bint span_is_finite(const floating* values, Py_ssize_t count) noexcept nogil:
+    """x - x is 0 for a finite x and NaN otherwise, and a NaN survives a bitwise or."""
+    cdef Py_ssize_t lanes = lanes_of(values), whole = count // lanes, v
+    cdef batch[floating] x = load_first(values + whole * lanes, count % lanes)
+    cdef batch[floating] seen = x - x
+    for v in range(whole):
+        x = load(values + v * lanes)
+        seen = seen | (x - x)
+    return not any_lane(seen != seen)
+
+
+def all_finite(const floating[::1] values, int n_threads):
+    cdef Py_ssize_t n_values = values.shape[0], shard, start, stop, n_bad = 0
+    for shard in prange(n_threads, nogil=True, num_threads=n_threads):
+        start = shard_start(shard, n_threads, n_values)
+        stop = shard_start(shard + 1, n_threads, n_values)
+        if start < stop:
+            n_bad += not span_is_finite(&values[start], stop - start)
+    return n_bad == 0
+
+
+def columns_to_rows(const floating[:, ::1] columns, floating[:, ::1] rows, int n_threads):
+    """rows = columns.T, which NumPy copies several times more slowly."""
+    cdef Py_ssize_t n_samples = rows.shape[0], n_features = rows.shape[1], block, start
+    for block in prange((n_samples + 63) // 64, nogil=True, num_threads=n_threads):
+        start = block * 64
+        unpack_rows(&columns[0, start], n_samples, min(64, n_samples - start), n_features,
+                    &rows[start, 0], n_features)

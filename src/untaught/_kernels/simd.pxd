@@ -1,0 +1,124 @@
+# xsimd as Cython sees it. The width of batch[T] follows the -march flag of the build.
+from cython cimport floating
+from libc.stdint cimport int32_t, uint64_t
+
+
+cdef extern from "xsimd/xsimd.hpp" namespace "xsimd" nogil:
+    cdef cppclass batch_bool[T]:
+        batch_bool()
+        batch_bool(bint)
+        batch_bool operator&(batch_bool)
+        batch_bool operator|(batch_bool)
+        batch_bool operator~()
+        uint64_t mask()
+
+    cdef cppclass batch[T]:
+        batch()
+        batch(T)
+        batch operator+(batch)
+        batch operator-(batch)
+        batch operator-()
+        batch operator*(batch)
+        batch operator/(batch)
+        batch operator&(batch)
+        batch operator|(batch)
+        batch operator^(batch)
+        batch operator<<(int)
+        batch operator>>(int)
+        batch_bool[T] operator<(batch)
+        batch_bool[T] operator<=(batch)
+        batch_bool[T] operator>(batch)
+        batch_bool[T] operator>=(batch)
+        batch_bool[T] operator==(batch)
+        batch_bool[T] operator!=(batch)
+        void store "store_unaligned" (T*)
+
+    # Cython cannot deduce T from a pointer to a fused type, so these are overloads.
+    batch[float] load "xsimd::load_unaligned" (const float*)
+    batch[double] load "xsimd::load_unaligned" (const double*)
+    batch[int32_t] load "xsimd::load_unaligned" (const int32_t*)
+
+    batch[T] fma[T](batch[T], batch[T], batch[T])  # a b + c
+    batch[T] fnma[T](batch[T], batch[T], batch[T])  # c - a b
+    batch[T] select[T](batch_bool[T], batch[T], batch[T])
+    batch[T] minimum "xsimd::min" [T](batch[T], batch[T])
+    batch[T] maximum "xsimd::max" [T](batch[T], batch[T])
+    batch[T] absolute "xsimd::abs" [T](batch[T])
+    batch[T] sqrt[T](batch[T])
+    batch[T] exp[T](batch[T])
+    batch[T] log[T](batch[T])
+    batch[T] tanh[T](batch[T])
+    T reduce_add[T](batch[T])
+    T reduce_min[T](batch[T])
+    T reduce_max[T](batch[T])
+    bint any_lane "xsimd::any" [T](batch_bool[T])
+    bint all_lanes "xsimd::all" [T](batch_bool[T])
+
+    batch[int32_t] float_bits "xsimd::bitwise_cast<int32_t>" (batch[float])
+    batch[float] bits_float "xsimd::bitwise_cast<float>" (batch[int32_t])
+    batch[int32_t] to_int "xsimd::nearbyint_as_int" (batch[float])
+    batch[float] to_float "xsimd::to_float" (batch[int32_t])
+
+
+# What xsimd lacks: loads and stores of the first n lanes, and an interleave in one instruction.
+cdef extern from "xsimd/xsimd.hpp" nogil:
+    """
+    #include <utility>
+    #if defined(__AVX512F__)
+    #define FIRST(T, s) \\
+      static CYTHON_INLINE xsimd::batch<T> load_first(const T* p, int n) { \\
+        return _mm512_maskz_loadu_##s((1u << n) - 1, p); } \\
+      static CYTHON_INLINE void store_first(T* p, int n, xsimd::batch<T> x) { \\
+        _mm512_mask_storeu_##s(p, (1u << n) - 1, x); }
+    #elif defined(__AVX2__)
+    #define MASK(T, n) _mm256_cmpgt_epi32(_mm256_set1_epi32(n * sizeof(T) / 4), \\
+                                          _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+    #define FIRST(T, s) \\
+      static CYTHON_INLINE xsimd::batch<T> load_first(const T* p, int n) { \\
+        return _mm256_maskload_##s(p, MASK(T, n)); } \\
+      static CYTHON_INLINE void store_first(T* p, int n, xsimd::batch<T> x) { \\
+        _mm256_maskstore_##s(p, MASK(T, n), x); }
+    #else
+    #define FIRST(T, s) \\
+      static CYTHON_INLINE xsimd::batch<T> load_first(const T* p, int n) { \\
+        xsimd::batch<T> x(0); for (int i = 0; i < int(x.size); i++) if (i < n) x.data[i] = p[i]; \\
+        return x; } \\
+      static CYTHON_INLINE void store_first(T* p, int n, xsimd::batch<T> x) { \\
+        for (int i = 0; i < int(x.size); i++) if (i < n) p[i] = x.data[i]; }
+    #endif
+    FIRST(float, ps) FIRST(double, pd)
+
+    template <int half, class B, size_t... I>
+    static CYTHON_INLINE B zip(B a, B b, std::index_sequence<I...>) {
+      return __builtin_shufflevector(a.data, b.data, (half * B::size + I) / 2 + I % 2 * B::size...);
+    }
+    template <int half, class T>
+    static CYTHON_INLINE xsimd::batch<T> zip(xsimd::batch<T> a, xsimd::batch<T> b) {
+      return zip<half>(a, b, std::make_index_sequence<xsimd::batch<T>::size>());
+    }
+    enum { FLOAT_LANES = xsimd::batch<float>::size, DOUBLE_LANES = xsimd::batch<double>::size };
+    """
+    enum: FLOAT_LANES
+    enum: DOUBLE_LANES
+
+    batch[float] load_first(const float*, int n)  # the other lanes are zero; 0 <= n <= lanes
+    batch[double] load_first(const double*, int n)
+    void store_first(float*, int n, batch[float])
+    void store_first(double*, int n, batch[double])
+    batch[float] zip_low "zip<0>" (batch[float], batch[float])  # a0 b0 a1 b1 ...
+    batch[double] zip_low "zip<0>" (batch[double], batch[double])
+    batch[float] zip_high "zip<1>" (batch[float], batch[float])
+    batch[double] zip_high "zip<1>" (batch[double], batch[double])
+
+    void prefetch "__builtin_prefetch" (const void*)
+    int lowest_bit "__builtin_ctzll" (uint64_t)
+    int count_bits "__builtin_popcountll" (uint64_t)
+
+
+cdef inline Py_ssize_t lanes_of(const floating* like) noexcept nogil:
+    """The number of lanes in a vector of the type that `like` points to."""
+    return sizeof(batch[floating]) // sizeof(floating)
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil:
+    return (size + unit - 1) // unit * unit

@@ -1,0 +1,176 @@
+"""Numbers as users bring them, turned into the row-major float arrays that kernels read."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from untaught._kernels.common import layout
+from untaught.backend._checks import check_memory
+from untaught.backend._threads import READ_COST, threads_for
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+CACHE_LINE = 64
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Like `np.empty`, on a cache line, so that no vector load straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+
+
+def is_from(data: Any, library: str, *types: str) -> bool:
+    """Whether `data` has one of a library's types, without importing that library."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(data, tuple(getattr(module, name) for name in types))
+
+
+def column_names(data: Any) -> list[Any] | None:
+    """The column labels of a pandas or polars table; None for anything else."""
+    if is_from(data, "pandas", "DataFrame"):
+        return data.columns.tolist()
+    return data.columns if is_from(data, "polars", "DataFrame") else None
+
+
+def describe_cell(index: Sequence[int], columns: Sequence[Any] | None = None) -> str:
+    """Words for a position, counted from 0: "row 3, column 'age'"."""
+    if len(index) == 2:
+        return f"row {index[0]}, column {columns[index[1]] if columns else int(index[1])!r}"
+    return f"row {index[0]}" if len(index) == 1 else f"position {tuple(map(int, index))}"
+
+
+def as_floats(data: Any, name: str, dtype: DTypeLike | None = None) -> np.ndarray:
+    """Return `data` as a C-ordered float array, copied only if it must be. Gaps become NaN.
+
+    Unless `dtype` says otherwise, float32 stays float32 and all else becomes float64.
+    """
+    values = data if type(data) is np.ndarray else _unwrap(data, name)
+    if dtype is None:
+        dtype = FLOAT32 if values.dtype.char in "fe" else FLOAT64
+    flags = values.flags
+    if values.dtype == dtype and flags.c_contiguous and flags.aligned:
+        return values
+    check_memory(values.size * np.dtype(dtype).itemsize, f"{name} as {np.dtype(dtype)}")
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real.")
+    if values.dtype.kind in "OUST":
+        return _parse_cells(values, name, column_names(data), dtype)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold numbers, not {values.dtype}.")
+    if values.ndim == 2 and values.dtype == dtype and flags.f_contiguous and flags.aligned:
+        rows = np.empty(values.shape, dtype)
+        layout.columns_to_rows(values.T, rows, threads_for(4 * READ_COST * values.size))
+        return rows
+    with np.errstate(over="ignore"):  # what overflows is reported as infinite, with its position
+        return np.array(values, dtype, order="C")
+
+
+def _unwrap(data: Any, name: str) -> np.ndarray:
+    if is_from(data, "scipy.sparse", "sparray", "spmatrix"):
+        raise TypeError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
+    if is_from(data, "pandas", "DataFrame", "Series", "Index"):
+        return _unwrap_pandas(data, name)
+    if is_from(data, "polars", "DataFrame", "Series"):
+        for column, dtype in (data if len(data.shape) == 2 else data.to_frame()).schema.items():
+            if dtype.is_temporal():
+                raise _time_column(name, column)
+        return data.to_numpy()
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.nan, as_floats(np.asarray(data), name))
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} must all have the same length: {error}") from None
+
+
+def _unwrap_pandas(data: Any, name: str) -> np.ndarray:
+    dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
+    if all(dtype.kind in "biuf" for dtype in dtypes):
+        single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
+        target = FLOAT32 if single else FLOAT64
+        if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+            return data.to_numpy(target)
+        return data.to_numpy(target, na_value=np.nan)
+    for column, dtype in zip(column_names(data) or [data.name], dtypes, strict=True):
+        if dtype.kind in "mM":
+            raise _time_column(name, column)
+    return np.where(np.asarray(data.isna()), np.nan, data.to_numpy(object))
+
+
+def _time_column(name: str, column: Any) -> TypeError:
+    return TypeError(
+        f"Column {column!r} of {name} holds dates or durations. Drop it, or convert it to numbers "
+        "in the unit that you mean."
+    )
+
+
+def _parse_cells(
+    values: np.ndarray, name: str, columns: list[Any] | None, dtype: DTypeLike
+) -> np.ndarray:
+    try:
+        return np.array(values, dtype, order="C")
+    except (TypeError, ValueError, OverflowError):
+        for index, cell in np.ndenumerate(values.astype(object)):
+            try:
+                float(math.nan if cell is None else cell)
+            except (TypeError, ValueError, OverflowError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                where = describe_cell(index, columns)
+                raise kind(f"{name} has {cell!r:.60} at {where}, not a number: {error}") from None
+        raise
+
+
+def check_finite(values: np.ndarray, name: str, columns: Sequence[Any] | None = None) -> None:
+    """Raise an error that locates the first NaN or infinity of a C-ordered float array."""
+    flat = values.reshape(-1)
+    if layout.all_finite(flat, threads_for(READ_COST * flat.size)):
+        return
+    first = int(np.argmin(np.isfinite(flat)))
+    found = "NaN (a missing value)" if np.isnan(flat[first]) else "infinity"
+    index = [int(i) for i in np.unravel_index(first, values.shape)]
+    raise ValueError(f"{name} contains {found} at {describe_cell(index, columns)}.")
+
+
+def as_matrix(
+    data: Any, name: str = "X", dtype: DTypeLike | None = None, *, finite: bool = True
+) -> np.ndarray:
+    """Return `data` as a non-empty 2-D float array.
+
+    A caller whose own pass notices a NaN or an infinity gives ``finite=False``, and calls
+    `check_finite` for the error when it does.
+    """
+    values = as_floats(data, name, dtype)
+    if values.ndim != 2:
+        raise ValueError(
+            f"{name} must have rows and columns, but its shape is {values.shape}. Reshape your "
+            "data with .reshape(-1, 1) if it is one column, or .reshape(1, -1) if it is one row."
+        )
+    if values.size == 0:
+        lacking = "feature(s)" if len(values) else "sample(s)"
+        raise ValueError(
+            f"{name} has 0 {lacking} (shape={values.shape}) while a minimum of 1 is required."
+        )
+    if finite:
+        check_finite(values, name, None if values is data else column_names(data))
+    return values
+
+
+def as_weights(weights: Any, n_samples: int, name: str = "sample_weight") -> np.ndarray | None:
+    """Return one finite, non-negative float64 weight for each row; None stays None."""
+    if weights is None:
+        return None
+    values = as_floats(weights, name, FLOAT64)
+    if values.ndim == 0:
+        values = np.full(n_samples, values)
+    if values.shape != (n_samples,):
+        raise ValueError(f"{name} must have shape ({n_samples},), not {values.shape}.")
+    check_finite(values, name)
+    if values.min() < 0:
+        raise ValueError(f"{name} is negative at row {np.argmax(values < 0)}.")
+    if values.max() == 0:
+        raise ValueError(f"{name} is zero for every row: at least one weight must be positive.")
+    return values

@@ -1,0 +1,1 @@
+"""Clustering: k-means, soft clusters, maps, quantization and validation."""

@@ -1,0 +1,1 @@
+"""Linear dimensionality reduction: PCA, ICA and feature selection."""

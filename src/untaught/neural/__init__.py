@@ -1,0 +1,1 @@
+"""Recurrent networks, autoencoders and the trainer that they share."""

@@ -1,0 +1,1 @@
+"""Time series: AR, ARIMA, order search, forecasts and diagnostics."""
