@@ -21,7 +21,7 @@ if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}.isdisjoint(os.environ):
     finally:
         del os.environ["GOMP_SPINCOUNT"]
 
-from untaught._kernels import machine
+from untaught._kernels import machine  # noqa: E402
 
 isa = ""
 """The instruction set in use."""

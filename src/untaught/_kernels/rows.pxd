@@ -8,7 +8,7 @@ from untaught._kernels.simd cimport (
     FLOAT_LANES, batch, lanes_of, load, load_first, store_first, zip_high, zip_low,
 )
 
-ctypedef fused packed:  # a second float type, independent of `floating`
+ctypedef fused stored:  # a second float type, independent of `floating`
     float
     double
 
@@ -35,11 +35,11 @@ cdef inline void transpose(batch[floating]* square, const floating* like) noexce
 
 cdef inline void load_shifted(
     const floating* values, const floating* shift, floating scale, int count,
-    packed* like, batch[packed]* out,
+    stored* like, batch[stored]* out,
 ) noexcept nogil:
     """(values - shift) * scale in the type of the values, then as a vector of the tile's type."""
     cdef floating shifted[FLOAT_LANES]
-    cdef packed converted[FLOAT_LANES]
+    cdef stored converted[FLOAT_LANES]
     cdef batch[floating] part
     cdef int lanes = lanes_of(values), half, n, i
     for half in range(max(1, lanes_of(like) // lanes)):
@@ -50,16 +50,16 @@ cdef inline void load_shifted(
             part = load_first(values + half * lanes, n) - load_first(shift + half * lanes, n)
         (part * batch[floating](scale)).store(shifted + half * lanes)
     for i in range(lanes_of(like)):
-        converted[i] = <packed>shifted[i]
+        converted[i] = <stored>shifted[i]
     out[0] = load(&converted[0])
 
 
 cdef inline void pack_square(
     const floating** rows, Py_ssize_t first, int count, int most,
-    const floating* shift, floating scale, packed* tile, Py_ssize_t width,
+    const floating* shift, floating scale, stored* tile, Py_ssize_t width,
 ) noexcept nogil:
     """Pack `count` columns from `first` on. The constant `most` prunes unused shuffles."""
-    cdef batch[packed] square[FLOAT_LANES]
+    cdef batch[stored] square[FLOAT_LANES]
     cdef int i
     for i in range(lanes_of(tile)):
         load_shifted(rows[i] + first, shift + first, scale, min(count, most), tile, square + i)
@@ -71,7 +71,7 @@ cdef inline void pack_square(
 
 cdef inline void pack_lanes(
     const floating** rows, Py_ssize_t n_features, const floating* shift, floating scale,
-    packed* tile, Py_ssize_t width,
+    stored* tile, Py_ssize_t width,
 ) noexcept nogil:
     """tile[j * width + i] = (rows[i][j] - shift[j]) * scale, for one vector's worth of rows."""
     cdef Py_ssize_t lanes = lanes_of(tile), rest = n_features % lanes, square
@@ -85,7 +85,7 @@ cdef inline void pack_lanes(
 
 cdef inline void pack_rows(
     const floating* X, Py_ssize_t count, Py_ssize_t n_features,
-    const floating* shift, floating scale, packed* tile, Py_ssize_t width,
+    const floating* shift, floating scale, stored* tile, Py_ssize_t width,
 ) noexcept nogil:
     """Pack `count` consecutive rows. The last one is repeated up to `width`, in whole vectors."""
     cdef const floating* rows[FLOAT_LANES]

@@ -75,10 +75,7 @@ def _unwrap(data: Any, name: str) -> np.ndarray:
     if is_from(data, "pandas", "DataFrame", "Series", "Index"):
         return _unwrap_pandas(data, name)
     if is_from(data, "polars", "DataFrame", "Series"):
-        for column, dtype in (data if len(data.shape) == 2 else data.to_frame()).schema.items():
-            if dtype.is_temporal():
-                raise _time_column(name, column)
-        return data.to_numpy()
+        return _unwrap_polars(data, name)
     if isinstance(data, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(data), np.nan, as_floats(np.asarray(data), name))
     try:
@@ -99,6 +96,16 @@ def _unwrap_pandas(data: Any, name: str) -> np.ndarray:
         if dtype.kind in "mM":
             raise _time_column(name, column)
     return np.where(np.asarray(data.isna()), np.nan, data.to_numpy(object))
+
+
+def _unwrap_polars(data: Any, name: str) -> np.ndarray:
+    schema = (data if len(data.shape) == 2 else data.to_frame()).schema
+    for column, dtype in schema.items():
+        if dtype.is_temporal():
+            raise _time_column(name, column)
+    if len(data.shape) == 1 or all(dtype.is_numeric() for dtype in schema.values()):
+        return data.to_numpy()
+    return np.column_stack([column.to_numpy().astype(object) for column in data])
 
 
 def _time_column(name: str, column: Any) -> TypeError:
