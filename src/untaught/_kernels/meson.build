@@ -59,7 +59,8 @@ build_only = []
 foreach file : ['meson.build', 'machine.pyx', 'simd.pxd', 'tile.pxd', 'rows.pxd', 'random.pxd']
   build_only += '_kernels' / file
 endforeach
-foreach family : ['common', 'kmeans', 'soft', 'decompose', 'neural', 'series']
+families = ['common', 'kmeans', 'soft', 'validation', 'decompose', 'neural', 'autoencoder', 'series']
+foreach family : families
   subdir(family)
   build_only += '_kernels' / family / 'meson.build'
   foreach header : headers

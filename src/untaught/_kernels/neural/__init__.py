@@ -1,4 +1,4 @@
-"""Kernels of the recurrent networks, the autoencoders and their trainer."""
+"""Kernels of the recurrent networks, and the trainer that all networks share."""
 
 from untaught._kernels import family
 

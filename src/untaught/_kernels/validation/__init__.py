@@ -1,0 +1,5 @@
+"""Kernels that judge a clustering."""
+
+from untaught._kernels import family
+
+__getattr__ = family(__name__)
