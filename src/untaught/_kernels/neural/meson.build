@@ -1,2 +1,2 @@
-kernels = []
-headers = []
+kernels = ['epoch', 'standardize']
+headers = ['activations', 'dense', 'objective']

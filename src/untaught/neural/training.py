@@ -1,0 +1,175 @@
+"""The trainer that all networks share: Adam on shuffled mini-batches, with early stopping."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from untaught._core.progress import Progress
+from untaught._core.randomness import kernel_seed
+from untaught._kernels.neural import epoch
+from untaught.backend._arrays import aligned_empty
+from untaught.backend._checks import check_integer, check_memory, check_real
+from untaught.backend._threads import WORK_PER_BLOCK
+
+COOLING_SHARE = 0.3  # of the epochs, at the end, in which the rate falls to zero
+BATCH_OVERHEAD = 2**16  # multiply-adds that take as long as the smallest step
+
+
+@dataclass(frozen=True)
+class Network:
+    """A network and its data, as the trainer sees them (see `_kernels/neural/objective.pxd`)."""
+
+    kernel: Any  # its `objective()` returns the capsule
+    weights: np.ndarray  # flat float32, which the kernel reads and the trainer changes in place
+    parts: np.ndarray  # int64 bounds within the weights, from 0 to their size: multiples of 16
+    shard_size: int  # examples in one call of `propagate`; fixed by shapes, never by threads
+    example_work: float  # multiply-adds to learn from one example
+    n_threads: int = 1
+    n_undecayed: int = 0  # the last so many parts have no weight decay
+    clip_by_part: bool = False  # saves a pass over a large gradient
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train."""
+
+    max_epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    max_norm: float = 1.0  # of the gradient of the mean loss
+    patience: int = 10  # epochs without a gain on the held-out examples
+    tol: float = 0.0  # the share of the held-out loss that counts as a gain
+
+    @classmethod
+    def checked(
+        cls, max_epochs: Any, batch_size: Any, learning_rate: Any, weight_decay: Any, **others: Any
+    ) -> Self:
+        """A recipe from the parameters that every network takes from its user."""
+        return cls(
+            check_integer("max_epochs", max_epochs),
+            check_integer("batch_size", batch_size),
+            check_real("learning_rate", learning_rate, above=0, at_most=10),
+            check_real("weight_decay", weight_decay, at_least=0),
+            **others,
+        )
+
+
+@dataclass
+class History:
+    """Mean losses by epoch."""
+
+    losses: list[float] = field(default_factory=list)
+    held_out_losses: list[float] = field(default_factory=list)
+    best_epoch: int = 0  # whose weights were kept, counted from 1; 0 for the initial ones
+    n_skipped: int = 0  # steps whose gradient overflowed
+
+
+def split(n: int, fraction: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Number n examples and hold a random share of them out. At least one is left to train on."""
+    held = np.zeros(n, bool)
+    held[rng.permutation(n)[: min(round(fraction * n), n - 1)]] = True
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+class Trainer:
+    """Trains one network, in place. Examples are given by their int64 numbers."""
+
+    def __init__(self, network: Network, recipe: Recipe, rng: np.random.Generator) -> None:
+        self._weights, self._recipe, self._seed = network.weights, recipe, kernel_seed(rng)
+        size = max(network.weights.size, network.n_threads * int(np.diff(network.parts).max()))
+        check_memory(16 * size, "The optimiser's state")
+        state = aligned_empty((3, size), np.float32)
+        state.fill(0)
+        self._stepper = epoch.Stepper(
+            network,
+            state,
+            recipe.batch_size,
+            recipe.weight_decay,
+            recipe.max_norm,
+            kernel_seed(rng),
+        )
+        batch_work = recipe.batch_size * network.example_work + 64 * size + BATCH_OVERHEAD
+        self._block = recipe.batch_size * max(1, int(WORK_PER_BLOCK // batch_work))
+
+    def loss(self, examples: np.ndarray) -> float:
+        """The mean loss at the present weights; infinite if it overflows."""
+        starts = range(0, len(examples), self._block)
+        total = sum(self._stepper.evaluate(examples[i : i + self._block]) for i in starts)
+        return total / len(examples) if math.isfinite(total) else math.inf
+
+    def fit(self, examples: np.ndarray, held_out: np.ndarray | None, progress: Progress) -> History:
+        """Train. If examples are held out, stop early and keep the weights that did best on them.
+
+        The rate holds, then falls to zero over the last epochs. Running out of patience brings
+        that fall forward rather than cutting it off, since much of the gain comes with it.
+        """
+        recipe, history, order = self._recipe, History(), examples.astype(np.int64)
+        watch = None
+        if held_out is not None and len(held_out):
+            watch = _Watch(self._weights, lambda: self.loss(held_out), recipe)
+        end, cooling = recipe.max_epochs, COOLING_SHARE * recipe.max_epochs
+        done = 0
+        while done < end:
+            history.losses.append(self._epoch(order, end - done, cooling))
+            done += 1
+            progress.advance(loss=history.losses[-1])
+            if watch:
+                history.held_out_losses.append(watch.look(done))
+                if watch.out_of_patience(done) and done < end - cooling:
+                    cooling = math.ceil(COOLING_SHARE * done)
+                    end = min(end, done + cooling)
+        history.best_epoch = watch.restore() if watch else done
+        self._stepper.refresh()
+        history.n_skipped = self._stepper.n_skipped
+        if history.n_skipped:
+            warnings.warn(
+                f"{history.n_skipped} of {self._stepper.n_steps} steps were skipped because the "
+                "gradient overflowed. Try a lower learning_rate.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return history
+
+    def _epoch(self, order: np.ndarray, epochs_left: int, cooling: float) -> float:
+        """One pass in a new order, in blocks between which Python sees Ctrl-C."""
+        self._seed = epoch.shuffle(order, self._seed)
+        n, rate, total = len(order), self._recipe.learning_rate, 0.0
+        for start in range(0, n, self._block):
+            stop = min(start + self._block, n)
+            total += self._stepper.learn(
+                order[start:stop],
+                rate * min(1, (epochs_left - start / n) / cooling),
+                rate * min(1, (epochs_left - stop / n) / cooling),
+            )
+        return total / n
+
+
+class _Watch:
+    """Follows the held-out loss, and remembers the best weights: at first, the initial ones."""
+
+    def __init__(self, weights: np.ndarray, loss: Callable[[], float], recipe: Recipe) -> None:
+        self._weights, self._loss, self._recipe = weights, loss, recipe
+        self._best_weights, self._best_loss, self._best_epoch = weights.copy(), loss(), 0
+        self._bar, self._last_gain = math.inf, 0
+
+    def look(self, epoch: int) -> float:
+        loss = self._loss()
+        if loss < self._bar:
+            self._bar, self._last_gain = loss - self._recipe.tol * abs(loss), epoch
+        if loss < self._best_loss:
+            self._best_loss, self._best_epoch = loss, epoch
+            self._best_weights[:] = self._weights
+        return loss
+
+    def out_of_patience(self, epoch: int) -> bool:
+        return epoch - self._last_gain >= self._recipe.patience
+
+    def restore(self) -> int:
+        self._weights[:] = self._best_weights
+        return self._best_epoch
