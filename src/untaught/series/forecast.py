@@ -1,0 +1,82 @@
+"""What every forecaster returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from untaught._core.report import table
+from untaught.series.timeline import Timeline
+
+COLUMNS = ("mean", "std", "lower", "upper")
+
+
+@dataclass(eq=False, slots=True)
+class Forecast:
+    """Point forecasts with their standard errors and prediction intervals.
+
+    Attributes
+    ----------
+    mean, std, lower, upper : ndarray or pandas.Series of shape (steps,)
+        For a model fitted on pandas data these are Series, whose index continues the data's.
+    level : float
+        The probability that the interval is meant to cover.
+    index : pandas.Index, polars.Series or ndarray
+        The times of the forecasts, or else their positions.
+
+    Examples
+    --------
+    >>> from untaught import ARIMA
+    >>> forecast = ARIMA((0, 1, 0)).fit([3, 4, 3, 4, 5]).forecast(2)
+    >>> forecast.to_frame().round(2)
+       mean   std  lower  upper
+    5   5.0  1.00   3.04   6.96
+    6   5.0  1.41   2.23   7.77
+    """
+
+    _values: np.ndarray  # a row for each of COLUMNS
+    level: float
+    _timeline: Timeline  # of the past
+
+    def __len__(self) -> int:
+        return self._values.shape[1]
+
+    def _column(self, name: str) -> Any:
+        return self._timeline.label(self._values[COLUMNS.index(name)], self._timeline.length, name)
+
+    @property
+    def mean(self) -> Any:
+        return self._column("mean")
+
+    @property
+    def std(self) -> Any:
+        return self._column("std")
+
+    @property
+    def lower(self) -> Any:
+        return self._column("lower")
+
+    @property
+    def upper(self) -> Any:
+        return self._column("upper")
+
+    @property
+    def index(self) -> Any:
+        return self._timeline.labels(self._timeline.length, self._timeline.length + len(self))
+
+    def to_frame(self) -> Any:
+        """Return the four columns as a DataFrame: of polars for polars data, else of pandas."""
+        columns = dict(zip(COLUMNS, self._values, strict=True))
+        if self._timeline.library == "polars":
+            import polars as pl
+
+            frame = pl.DataFrame(columns)
+            return frame.insert_column(0, self.index) if self._timeline.grid else frame
+        import pandas as pd
+
+        return pd.DataFrame(columns, self.index)
+
+    def __repr__(self) -> str:
+        labels = self.index.astype(str) if self._timeline.library == "pandas" else self.index
+        rows = zip(labels, *self._values, strict=True)
+        return f"Forecast with {100 * self.level:g}% intervals\n{table(['', *COLUMNS], rows)}"

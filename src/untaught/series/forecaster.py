@@ -1,0 +1,140 @@
+"""The base of every forecaster: all that concerns the caller's data rather than the model."""
+
+from functools import lru_cache
+from statistics import NormalDist
+from typing import Any, Self
+
+import numpy as np
+
+from untaught._core.estimator import Estimator, continued_fit, fresh_fit
+from untaught.backend._checks import check_integer, check_memory, check_real
+from untaught.series.forecast import Forecast
+from untaught.series.reading import Observations, read_future_regressors, read_series
+from untaught.series.timeline import Timeline
+
+
+@lru_cache
+def half_width(level: float) -> float:
+    """The standard deviations on each side of a normal interval that covers `level`."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def check_horizon(steps: Any, level: Any) -> tuple[int, float]:
+    steps = check_integer("steps", steps)
+    check_memory(128 * steps, "A forecast of that many steps")
+    return steps, check_real("level", level, above=0, below=1)
+
+
+class Forecaster(Estimator):
+    """A model of one series. A subclass writes `_fit`, `_predict` and `_update`.
+
+    They get `values` as an evenly spaced float64 array of their own, with NaN at gaps, and `X` as
+    None or a finite float64 array with a row for each point, which they must not modify or keep.
+    `_timeline_` has the length so far and the calendar's period.
+    """
+
+    _timeline_: Timeline
+    _dtype_: str
+    n_features_in_: int  # regressors
+    feature_names_in_: np.ndarray
+
+    def _fit(self, values: np.ndarray, X: np.ndarray | None) -> None:
+        raise NotImplementedError
+
+    def _predict(self, steps: int, X: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard error of the next points."""
+        raise NotImplementedError
+
+    def _update(self, values: np.ndarray, X: np.ndarray | None) -> None:
+        """Take in the next points, which may all be gaps. Rebind arrays; do not modify them."""
+        raise NotImplementedError
+
+    def _predict_interval(self, steps: int, X: np.ndarray | None, level: float) -> np.ndarray:
+        """Rows of mean, std, lower and upper. Override this where errors are not normal."""
+        mean, std = self._predict(steps, X)
+        margin = half_width(level) * std
+        return np.array([mean, std, mean - margin, mean + margin])
+
+    @fresh_fit
+    def fit(self, y: Any, X: Any = None) -> Self:
+        """Fit the model to a series.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_samples,)
+            Evenly spaced values, oldest first, with NaN at gaps. Times come from a pandas index,
+            or from a table of two columns, one of them dates.
+        X : array-like of shape (n_samples, n_features), optional
+            Regressors.
+        """
+        series = read_series(y, X)
+        self._note_series(series)
+        self._fit(series.values, series.X)
+        return self
+
+    def forecast(self, steps: int, X: Any = None, level: float = 0.95) -> Forecast:
+        """Forecast the points that follow the last one seen.
+
+        Parameters
+        ----------
+        steps : int
+        X : array-like of shape (steps, n_features), optional
+            The future values of the regressors, if the model was fitted with any.
+        level : float, default=0.95
+            The coverage of the prediction intervals.
+        """
+        self._check_fitted()
+        steps, level = check_horizon(steps, level)
+        values = self._predict_interval(steps, self._read_future(steps, X), level)
+        return Forecast(values.astype(self._dtype_, copy=False), level, self._timeline_)
+
+    @continued_fit
+    def update(self, y: Any, X: Any = None) -> Self:
+        """Take in the next observations, and their regressors, without refitting the model.
+
+        Dated observations must come after the last one seen; any points between are gaps.
+        """
+        self._check_fitted()
+        series = read_series(y, X, after=self._timeline_)
+        regressors = self._match_regressors(series.X, series.columns)
+        self._timeline_ = series.timeline
+        self._update(series.values, regressors)
+        return self
+
+    def _note_series(self, series: Observations) -> None:
+        self._timeline_, self._dtype_ = series.timeline, series.dtype
+        self.n_features_in_ = 0 if series.X is None else series.X.shape[1]
+        if series.columns:
+            self.feature_names_in_ = np.array(series.columns, dtype=object)
+
+    def _regressor_names(self) -> list[str]:
+        """The regressors' own names, or x0, x1, ..."""
+        if hasattr(self, "feature_names_in_"):
+            return self.feature_names_in_.tolist()
+        return [f"x{j}" for j in range(self.n_features_in_)]
+
+    def _read_future(self, steps: int, X: Any) -> np.ndarray | None:
+        if X is None:
+            return self._match_regressors(None, None)
+        return self._match_regressors(*read_future_regressors(X, steps, self._timeline_))
+
+    def _match_regressors(self, X: np.ndarray | None, names: list[str] | None) -> np.ndarray | None:
+        """Return the columns in the order of the fit, once they are known to be the same ones."""
+        if X is None:
+            if self.n_features_in_:
+                raise ValueError(
+                    f"The model was fitted with the regressors {self._regressor_names()}, so X "
+                    "must give their values at the new points."
+                )
+            return None
+        fitted = self._regressor_names()
+        if names and names != fitted and hasattr(self, "feature_names_in_"):
+            if sorted(names) != sorted(set(fitted)):
+                raise ValueError(f"X has the columns {names}, but the regressors are {fitted}.")
+            return X.take([names.index(name) for name in fitted], axis=1)
+        if X.shape[1] != len(fitted):
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but the model was fitted with {len(fitted)} "
+                "regressors."
+            )
+        return X

@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests.series.contract import dated
+from untaught.series.reading import read_future_regressors, read_series
+
+PERIODS = {
+    "MS": 12, "ME": 12, "BMS": 12, "BME": 12, "2MS": 6, "QS": 4, "QE-NOV": 4, "YS": 1, "YE": 1,
+    "W": 52, "2W": 1, "D": 7, "B": 5, "3D": 1, "h": 24, "30min": 48, "min": 1, "10ms": 1,
+    "SMS": 1,
+}  # fmt: skip
+
+
+def indexes():
+    for freq, period in PERIODS.items():
+        yield pytest.param(pd.date_range("2019-03-01", periods=70, freq=freq), period, id=freq)
+    for freq in ("h", "D", "MS"):
+        index = pd.date_range("2021-03-26", periods=70, freq=freq, tz="Europe/Madrid")
+        yield pytest.param(index, PERIODS[freq], id=f"{freq} across summer time")
+    for freq, period in {"M": 12, "Q-NOV": 4, "Y": 1, "W": 52, "D": 7, "h": 24}.items():
+        yield pytest.param(pd.period_range("1990", periods=70, freq=freq), period, id=f"P{freq}")
+    yield pytest.param(pd.timedelta_range(0, periods=70, freq="h"), 24, id="durations")
+    mid_month = pd.date_range("2019", periods=70, freq="MS") + pd.Timedelta(days=14, hours=9)
+    yield pytest.param(mid_month, 12, id="the 15th")
+    six_days = pd.bdate_range("2019", periods=70, freq="C", weekmask="1111110")
+    yield pytest.param(six_days, 6, id="closed on Sundays")
+
+
+@pytest.mark.parametrize(("index", "period"), list(indexes()))
+def test_a_grid_is_found_despite_gaps_and_is_continued(index, period):
+    values = np.arange(60.0)
+    values[[1, 20, 21]] = np.nan
+    series = read_series(pd.Series(values, index[:60]).dropna())
+    assert_array_equal(series.values, values)
+    assert series.timeline.period == period
+    assert series.timeline.labels(0, 70).equals(index)
+
+
+def test_business_hours_are_continued():
+    index = pd.date_range("2020-01-06 09:00", periods=90, freq="bh")
+    assert read_series(pd.Series(1.0, index[:80])).timeline.labels(0, 90).equals(index)
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_a_column_of_dates_is_the_index(library, zone):
+    days = pd.date_range("2020-03-01", periods=12, tz=zone)
+    timeline = read_series(library(pd.DataFrame({"day": days[:10], "sales": 1.0}))).timeline
+    assert list(timeline.labels(10, 12)) == list(days[10:])
+
+
+def test_even_integers_are_continued_and_others_ignored():
+    assert read_series(pd.Series(1.0, [1990, 1995, 2000])).timeline.labels(3, 4)[0] == 2005
+    assert read_series(pd.Series(1.0, [7, 2, 4])).timeline.labels(3, 4)[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"), [([0, 2, 1, 3], "not sorted: row 2"), ([0, 1, 1, 2], "repeated.*row 2")]
+)
+def test_a_disordered_index_is_refused(rows, words):
+    with pytest.raises(ValueError, match=words):
+        read_series(dated(np.arange(4.0)).iloc[rows])
+
+
+@pytest.mark.parametrize(
+    ("y", "words"), [([], "empty"), ([np.nan] * 3, "no observations"), (np.ones((4, 2)), "shape")]
+)
+def test_what_is_not_a_series_is_refused(y, words):
+    with pytest.raises(ValueError, match=words):
+        read_series(y)
+
+
+def test_later_points_may_leave_a_gap_but_not_the_grid():
+    y = dated(np.arange(9.0))
+    timeline = read_series(y[:5]).timeline
+    assert_array_equal(read_series(y[7:], after=timeline).values, [np.nan, np.nan, 7, 8])
+    with pytest.raises(ValueError, match="off its calendar grid"):
+        read_series(y[7:].shift(1, "D"), after=timeline)
+
+
+def test_regressors_may_be_missing_only_where_the_series_is():
+    assert_array_equal(read_series([1, np.nan, 3], [2, np.nan, 6]).X[:, 0], [2, 4, 6])
+    with pytest.raises(ValueError, match=r"NaN.*row 1"):
+        read_series([1, 2, 3], [2, np.nan, 6])
+
+
+def test_dated_regressors_must_be_at_the_right_times():
+    y = dated(np.arange(9.0))
+    with pytest.raises(ValueError, match="indexes of X and y differ"):
+        read_series(y[:5], y[1:6])
+    with pytest.raises(ValueError, match="skips"):
+        read_future_regressors(y[6:8], 2, read_series(y[:5]).timeline)
