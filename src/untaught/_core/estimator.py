@@ -63,18 +63,30 @@ class TableEstimator(Estimator):
     feature_names_in_: np.ndarray
 
     def _read_training(
-        self, X: Any, dtype: DTypeLike | None = None, *, finite: bool = True
+        self,
+        X: Any,
+        dtype: DTypeLike | None = None,
+        *,
+        finite: bool = True,
+        any_order: bool = False,
     ) -> np.ndarray:
         """Return the table as a float array (see `as_matrix`), and note its columns."""
-        values = as_matrix(X, "X", dtype, finite=finite)
+        values = as_matrix(X, "X", dtype, finite=finite, any_order=any_order)
         self._note_columns(X, values.shape[1])
         return values
 
-    def _read(self, X: Any, dtype: DTypeLike | None = None, *, finite: bool = True) -> np.ndarray:
+    def _read(
+        self,
+        X: Any,
+        dtype: DTypeLike | None = None,
+        *,
+        finite: bool = True,
+        any_order: bool = False,
+    ) -> np.ndarray:
         """Return new rows as a float array, once their columns are known to match the fit's."""
         self._check_fitted()
         self._match_names(X)
-        values = as_matrix(X, "X", dtype, finite=finite)
+        values = as_matrix(X, "X", dtype, finite=finite, any_order=any_order)
         self._match_width(values.shape[1])
         return values
 

@@ -39,6 +39,7 @@ translate = cython + [
 # The register tile stays in registers only if it is inlined. No -ffast-math: linking with it
 # flushes subnormal numbers for the whole process.
 flags = ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-fno-math-errno']
+flags += cpp.get_supported_arguments('-Wno-maybe-uninitialized')  # GCC 12, in its own intrinsics
 module = {'dependencies': [xsimd, dependency('openmp')], 'limited_api': '3.11', 'install': true}
 
 # Cython's memoryview support, compiled once for all the kernels.
@@ -52,9 +53,9 @@ machine = custom_target(input: 'machine.pyx', output: 'machine.cpp', depfile: 'm
 py.extension_module('machine', machine, subdir: 'untaught/_kernels', kwargs: module,
                     cpp_args: '-DBUILDS="@0@"'.format(' '.join(builds.keys())))
 
-# Each family's meson.build lists its `kernels` (.pyx) and `headers` (.pxd). A kernel is translated
-# once and compiled into one library for each instruction set: in a shared library the widest copy
-# of an inline function could win.
+# Each family's meson.build lists its `kernels` (.pyx) and `headers` (.pxd or .pxi). A kernel is
+# translated once and compiled into one library for each instruction set: in a shared library the
+# widest copy of an inline function could win.
 build_only = []
 foreach file : ['meson.build', 'machine.pyx', 'simd.pxd', 'tile.pxd', 'rows.pxd', 'random.pxd']
   build_only += '_kernels' / file
@@ -64,7 +65,7 @@ foreach family : families
   subdir(family)
   build_only += '_kernels' / family / 'meson.build'
   foreach header : headers
-    build_only += '_kernels' / family / header + '.pxd'
+    build_only += ['_kernels' / family / header + '.pxd', '_kernels' / family / header + '.pxi']
   endforeach
   foreach kernel : kernels
     build_only += '_kernels' / family / kernel + '.pyx'

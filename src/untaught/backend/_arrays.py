@@ -43,16 +43,20 @@ def describe_cell(index: Sequence[int], columns: Sequence[Any] | None = None) ->
     return f"row {index[0]}" if len(index) == 1 else f"position {tuple(map(int, index))}"
 
 
-def as_floats(data: Any, name: str, dtype: DTypeLike | None = None) -> np.ndarray:
+def as_floats(
+    data: Any, name: str, dtype: DTypeLike | None = None, *, any_order: bool = False
+) -> np.ndarray:
     """Return `data` as a C-ordered float array, copied only if it must be. Gaps become NaN.
 
     Unless `dtype` says otherwise, float32 stays float32 and all else becomes float64.
+    With `any_order`, an array that is stored by columns stays so.
     """
     values = data if type(data) is np.ndarray else _unwrap(data, name)
     if dtype is None:
         dtype = FLOAT32 if values.dtype.char in "fe" else FLOAT64
     flags = values.flags
-    if values.dtype == dtype and flags.c_contiguous and flags.aligned:
+    in_order = flags.c_contiguous or (any_order and flags.f_contiguous)
+    if values.dtype == dtype and in_order and flags.aligned:
         return values
     check_memory(values.size * np.dtype(dtype).itemsize, f"{name} as {np.dtype(dtype)}")
     if values.dtype.kind == "c":
@@ -132,25 +136,30 @@ def _parse_cells(
 
 
 def check_finite(values: np.ndarray, name: str, columns: Sequence[Any] | None = None) -> None:
-    """Raise an error that locates the first NaN or infinity of a C-ordered float array."""
-    flat = values.reshape(-1)
+    """Raise an error that locates the first NaN or infinity of a contiguous float array."""
+    flat = values.ravel("K")
     if layout.all_finite(flat, threads_for(READ_COST * flat.size)):
         return
-    first = int(np.argmin(np.isfinite(flat)))
-    found = "NaN (a missing value)" if np.isnan(flat[first]) else "infinity"
+    first = int(np.argmin(np.isfinite(values)))
+    found = "NaN (a missing value)" if np.isnan(values.flat[first]) else "infinity"
     index = [int(i) for i in np.unravel_index(first, values.shape)]
     raise ValueError(f"{name} contains {found} at {describe_cell(index, columns)}.")
 
 
 def as_matrix(
-    data: Any, name: str = "X", dtype: DTypeLike | None = None, *, finite: bool = True
+    data: Any,
+    name: str = "X",
+    dtype: DTypeLike | None = None,
+    *,
+    finite: bool = True,
+    any_order: bool = False,
 ) -> np.ndarray:
     """Return `data` as a non-empty 2-D float array.
 
     A caller whose own pass notices a NaN or an infinity gives ``finite=False``, and calls
     `check_finite` for the error when it does.
     """
-    values = as_floats(data, name, dtype)
+    values = as_floats(data, name, dtype, any_order=any_order)
     if values.ndim != 2:
         raise ValueError(
             f"{name} must have rows and columns, but its shape is {values.shape}. Reshape your "
