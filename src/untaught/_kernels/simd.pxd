@@ -1,6 +1,6 @@
 # xsimd as Cython sees it. The width of batch[T] follows the -march flag of the build.
 from cython cimport floating
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, uint64_t
 
 
 cdef extern from "xsimd/xsimd.hpp" namespace "xsimd" nogil:
@@ -37,6 +37,7 @@ cdef extern from "xsimd/xsimd.hpp" namespace "xsimd" nogil:
     batch[float] load "xsimd::load_unaligned" (const float*)
     batch[double] load "xsimd::load_unaligned" (const double*)
     batch[int32_t] load "xsimd::load_unaligned" (const int32_t*)
+    batch[int16_t] load "xsimd::load_unaligned" (const int16_t*)
 
     batch[T] fma[T](batch[T], batch[T], batch[T])  # a b + c
     batch[T] fnma[T](batch[T], batch[T], batch[T])  # c - a b
@@ -44,6 +45,7 @@ cdef extern from "xsimd/xsimd.hpp" namespace "xsimd" nogil:
     batch[T] minimum "xsimd::min" [T](batch[T], batch[T])
     batch[T] maximum "xsimd::max" [T](batch[T], batch[T])
     batch[T] absolute "xsimd::abs" [T](batch[T])
+    batch[T] saturating_add "xsimd::sadd" [T](batch[T], batch[T])
     batch[T] sqrt[T](batch[T])
     batch[T] exp[T](batch[T])
     batch[T] log[T](batch[T])
@@ -113,6 +115,40 @@ cdef extern from "xsimd/xsimd.hpp" nogil:
     void prefetch "__builtin_prefetch" (const void*)
     int lowest_bit "__builtin_ctzll" (uint64_t)
     int count_bits "__builtin_popcountll" (uint64_t)
+
+
+# Each 32-bit lane of `sums` gains the dot product of four unsigned and four signed bytes. Unless
+# `vnni` is set, which needs HAS_VNNI, the unsigned ones must be below 128.
+cdef extern from "xsimd/xsimd.hpp" nogil:
+    """
+    typedef xsimd::batch<int32_t> Ints;
+    static CYTHON_INLINE Ints dot_bytes(bool vnni, Ints u, Ints s, Ints sums) {
+    #if defined(__AVX512BW__)
+      if (vnni) { asm("vpdpbusd %2, %1, %0" : "+v"(sums.data) : "v"(u.data), "v"(s.data));
+                  return sums; }
+      return sums + Ints(_mm512_madd_epi16(_mm512_maddubs_epi16(u, s), _mm512_set1_epi16(1)));
+    #elif defined(__AVX2__)
+      if (vnni) { asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.data) : "x"(u.data), "x"(s.data));
+                  return sums; }
+      return sums + Ints(_mm256_madd_epi16(_mm256_maddubs_epi16(u, s), _mm256_set1_epi16(1)));
+    #elif defined(__SSSE3__)
+      return sums + Ints(_mm_madd_epi16(_mm_maddubs_epi16(u, s), _mm_set1_epi16(1)));
+    #else
+      int8x16_t a = vreinterpretq_s8_s32(u), b = vreinterpretq_s8_s32(s);
+      return vpadalq_s16(sums, vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)),
+                                          vmull_high_s8(a, b)));
+    #endif
+    }
+    #if defined(__AVX512BW__)
+    #define HAS_VNNI xsimd::available_architectures().avx512vnni_bw
+    #elif defined(__AVX2__)
+    #define HAS_VNNI xsimd::available_architectures().avxvnni
+    #else
+    #define HAS_VNNI 0
+    #endif
+    """
+    bint HAS_VNNI
+    batch[int32_t] dot_bytes(bint vnni, batch[int32_t] u, batch[int32_t] s, batch[int32_t] sums)
 
 
 cdef inline Py_ssize_t lanes_of(const floating* like) noexcept nogil:

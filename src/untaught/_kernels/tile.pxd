@@ -6,8 +6,19 @@
 # panel + j * panel_step + v * lanes. Pass constants for `scalars` and `vectors`: once inlined, the
 # loops over them unroll and `sums` stays in registers.
 from cython cimport floating
+from libc.stdint cimport int32_t
 
-from untaught._kernels.simd cimport batch, fma, lanes_of, load
+from untaught._kernels.simd cimport batch, dot_bytes, fma, load
+
+ctypedef fused element:
+    float
+    double
+    int32_t  # four bytes
+
+cdef enum Term:
+    PRODUCT
+    VNNI_PRODUCT
+    SQUARED_DIFFERENCE
 
 
 cdef extern from *:
@@ -23,22 +34,26 @@ cdef extern from *:
 
 
 cdef inline void accumulate(
-    bint differences, int scalars, int vectors, Py_ssize_t depth,
-    const floating* a, Py_ssize_t a_row, Py_ssize_t a_step,
-    const floating* panel, Py_ssize_t panel_step, batch[floating]* sums,
+    Term term, int scalars, int vectors, Py_ssize_t depth,
+    const element* a, Py_ssize_t a_row, Py_ssize_t a_step,
+    const element* panel, Py_ssize_t panel_step, batch[element]* sums,
 ) noexcept nogil:
-    cdef batch[floating] left, right
-    cdef Py_ssize_t j
+    cdef Py_ssize_t lanes = sizeof(batch[element]) // sizeof(element), j
+    cdef batch[element] left, right
     cdef int s, v
     for j in range(depth):
         for s in range(scalars):
             for v in range(vectors):
-                left = load(panel + j * panel_step + v * lanes_of(panel))
-                right = batch[floating](a[s * a_row + j * a_step])
-                if differences:
+                left = load(panel + j * panel_step + v * lanes)
+                right = batch[element](a[s * a_row + j * a_step])
+                if term == SQUARED_DIFFERENCE:
                     left = left - right
                     right = left
-                sums[s * vectors + v] = fma(left, right, sums[s * vectors + v])
+                if element is int32_t:
+                    sums[s * vectors + v] = dot_bytes(term == VNNI_PRODUCT, left, right,
+                                                      sums[s * vectors + v])
+                else:
+                    sums[s * vectors + v] = fma(left, right, sums[s * vectors + v])
 
 
 cdef inline void multiply_add(
@@ -47,7 +62,7 @@ cdef inline void multiply_add(
     const floating* panel, Py_ssize_t panel_step, batch[floating]* sums,
 ) noexcept nogil:
     """sums[s, v] += sum over j of a[s, j] * panel[j, v]."""
-    accumulate(False, scalars, vectors, depth, a, a_row, a_step, panel, panel_step, sums)
+    accumulate(PRODUCT, scalars, vectors, depth, a, a_row, a_step, panel, panel_step, sums)
 
 
 cdef inline void add_squared_differences(
@@ -56,4 +71,5 @@ cdef inline void add_squared_differences(
     const floating* panel, Py_ssize_t panel_step, batch[floating]* sums,
 ) noexcept nogil:
     """sums[s, v] += sum over j of (panel[j, v] - a[s, j])², which no offset can spoil."""
-    accumulate(True, scalars, vectors, depth, a, a_row, a_step, panel, panel_step, sums)
+    accumulate(SQUARED_DIFFERENCE, scalars, vectors, depth, a, a_row, a_step, panel, panel_step,
+               sums)

@@ -1,2 +1,2 @@
-kernels = []
-headers = []
+kernels = ['lloyd', 'distances']
+headers = ['table', 'screen', 'float_screen', 'byte_screen', 'sums', 'nearest']

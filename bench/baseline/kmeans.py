@@ -1,0 +1,53 @@
+"""k-means in NumPy."""
+
+import numpy as np
+
+BLOCK_CELLS = 2**18  # a block of scores stays in cache
+
+
+def assign(X, centers):
+    """The nearest centre of each row, and the squared distance to it."""
+    half_norms = (centers**2).sum(axis=1) / 2
+    blocks = np.array_split(X, len(X) * len(centers) // BLOCK_CELLS + 1)
+    labels = np.concatenate([(half_norms - block @ centers.T).argmin(axis=1) for block in blocks])
+    offsets = X - centers[labels]
+    return labels, np.einsum("ij,ij->i", offsets, offsets)
+
+
+def update_centers(X, labels, n_clusters, weights=None):
+    """The weighted mean of each cluster (zeros if it is empty), and its total weight."""
+    totals = np.bincount(labels, weights, n_clusters).astype(np.float64)
+    weighted = X if weights is None else X * weights[:, None]
+    sums = np.stack([np.bincount(labels, column, n_clusters) for column in weighted.T], axis=1)
+    return (sums / np.where(totals > 0, totals, 1)[:, None]).astype(X.dtype), totals
+
+
+def distances(X, centers):
+    """The distance from each row to each centre."""
+    squared = (X**2).sum(axis=1)[:, None] - 2 * X @ centers.T + (centers**2).sum(axis=1)
+    return np.sqrt(np.maximum(squared, 0))
+
+
+def lloyd(X, centers, max_iter, weights=None):
+    """Alternate the two steps until no label changes. Returns centres, labels and inertia."""
+    labels, squared = assign(X, centers)
+    for _ in range(max_iter):
+        means, totals = update_centers(X, labels, len(centers), weights)
+        centers = np.where(totals[:, None] > 0, means, centers)
+        previous, (labels, squared) = labels, assign(X, centers)
+        if np.array_equal(labels, previous):
+            break
+    return centers, labels, squared.sum(dtype=np.float64) if weights is None else squared @ weights
+
+
+def greedy_seeds(X, n_clusters, rng):
+    """Greedy k-means++: of a few rows drawn by squared distance, keep the one that helps most."""
+    chosen = [rng.integers(len(X))]
+    nearest = distances(X, X[chosen])[:, 0].astype(np.float64) ** 2
+    while len(chosen) < n_clusters:
+        trials = rng.choice(len(X), 2 + int(np.log(n_clusters)), p=nearest / nearest.sum())
+        after = np.minimum(nearest[:, None], distances(X, X[trials]) ** 2)
+        best = after.sum(axis=0).argmin()
+        chosen.append(trials[best])
+        nearest = after[:, best]
+    return X[chosen]

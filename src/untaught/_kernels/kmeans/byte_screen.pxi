@@ -1,0 +1,400 @@
+# The 8-bit screen, for many columns and many centres. Each shifted row or centre is rounded to
+# bytes times a step of its own, and the length e of what rounding lost is kept. Products of bytes
+# are exact and up to four times as quick as float32's, and by the triangle inequality
+#
+#     |d(x, c) - d(rounded x, rounded c)| <= e(x) + e(c).
+#
+# Only centres whose interval reaches the least upper bound go to the exact formula.
+#
+# Between assignments it remembers a lower bound for every pair (Elkan 2003), so that most pairs
+# need no product at all. A bound is stored in 16 bits as distance + the centre's travel so far:
+# taking off the travel by now ages it, and no bound is rewritten unless it is looked at again.
+cimport cython
+from libc.math cimport INFINITY, sqrtf
+from libc.math cimport sqrt as root
+from libc.stdint cimport int8_t, int16_t, int32_t, uint64_t
+from libc.string cimport memcpy
+
+from untaught._kernels.rows cimport load_shifted
+from untaught._kernels.simd cimport (
+    FLOAT_LANES, absolute, batch, count_bits, dot_bytes, fma, fnma, load, lowest_bit,
+    maximum, minimum, reduce_add, reduce_max, reduce_min, round_up, saturating_add, sqrt, to_float,
+    to_int,
+)
+from untaught._kernels.tile cimport PRODUCT, SCALARS, VECTORS, VNNI_PRODUCT, accumulate
+
+cdef enum:
+    BLOCK_ROWS = 64  # rows that go through each stage together
+    PANEL = VECTORS * FLOAT_LANES  # centres in one register tile
+    WORD = 64  # centres in one bit mask; their number is padded to a multiple of this
+    TOP = 32767  # the largest stored bound
+
+# The float32 d² of two rounded points is off by at most 4 roundings of (|x| + |c|)², which is
+# 2^-11 (|x| + |c|) in d. Adding a little more than that to each e covers every other rounding too.
+cdef float FLOAT_ERROR = 6e-4
+
+
+cdef struct Code:
+    float step, norm, error  # the value of one level; the squared length; e
+    int32_t total  # the sum of the levels
+
+
+cdef struct Scratch:  # one thread's
+    float* values  # a row, before rounding
+    int8_t* levels  # the rows that wait for the tile
+    float* squares  # their d² to each centre
+    uint64_t* masks
+    int32_t* candidates  # the shortlists of a block's rows, one after the other
+    Py_ssize_t n_candidates, n_close, n_waiting
+    Py_ssize_t close[BLOCK_ROWS]  # rows with a shortlist,
+    Py_ssize_t ends[BLOCK_ROWS]  # and where each list ends
+    Py_ssize_t waiting[BLOCK_ROWS]
+    Code codes[BLOCK_ROWS]
+
+
+cdef Code round_to_bytes(const Table* table, bint single, const char* point, int most,
+                         float* values, int8_t* levels) noexcept nogil:
+    """Shift and scale a point, and round it to levels within ±most."""
+    cdef Py_ssize_t n_vectors = (table.n_features + FLOAT_LANES - 1) // FLOAT_LANES, v, j, i
+    cdef batch[float] z, level, largest = batch[float](0), lost = largest
+    cdef batch[int32_t] whole, total = batch[int32_t](0), norm = total
+    cdef batch[float] shifted[1]
+    cdef int32_t wide[FLOAT_LANES]
+    cdef Code code
+    cdef int count
+    for v in range(n_vectors):
+        j = v * FLOAT_LANES
+        count = min(table.n_features - j, FLOAT_LANES)
+        if single:
+            load_shifted[float, float](<const float*>point + j, table.single_shift + j,
+                                       table.scale, count, values, shifted)
+        else:
+            load_shifted[double, float](<const double*>point + j, table.shift + j, table.scale,
+                                        count, values, shifted)
+        shifted[0].store(values + j)
+        largest = maximum(largest, absolute(shifted[0]))
+    code.step = max(reduce_max(largest) / most, 1 / TRUSTED)
+    for v in range(n_vectors):
+        z = load(values + v * FLOAT_LANES)
+        whole = to_int(z * batch[float](1 / code.step))
+        level = to_float(whole)
+        z = fnma(level, batch[float](code.step), z)
+        lost = fma(z, z, lost)
+        total = total + whole
+        norm = norm + whole * whole
+        whole.store(wide)
+        for i in range(FLOAT_LANES):
+            levels[v * FLOAT_LANES + i] = <int8_t>wide[i]
+    code.total = reduce_add(total)
+    code.norm = <double>code.step * code.step * reduce_add(norm)
+    code.error = 1.001 * sqrtf(reduce_add(lost)) + FLOAT_ERROR * sqrtf(code.norm) + 1e-15
+    if not code.norm + code.error < TRUSTED:  # then it is a candidate for everything
+        code.step, code.norm, code.error = 0, 0, INFINITY
+    return code
+
+
+@cython.final
+cdef class ByteScreen(Screen):
+    cdef Py_ssize_t depth, padded  # bytes in a row, and centres, both with padding
+    cdef bint vnni
+    cdef int zero_level  # the products want one side unsigned, so centres are stored plus this
+    cdef int8_t* center_levels
+    cdef int32_t* panels  # the same, for the tile: [panel][four columns][centre]
+    cdef float* steps
+    cdef float* norms
+    cdef float* errors
+    cdef Scratch* scratch
+
+    cdef Py_ssize_t n_bounded  # rows that have stored bounds: as many as memory allows
+    cdef Py_ssize_t few  # with more candidates than this, a row is cheaper on the tile
+    cdef bint bounds_hold
+    cdef float per_unit  # stored units in a distance of 1
+    cdef double* travel  # in stored units, as are the next two
+    cdef float* travel_down
+    cdef int16_t* travel_up
+    cdef int16_t* lower
+    cdef float* upper  # on the distance to a row's own centre
+    cdef int8_t* row_levels
+    cdef Code* row_codes
+    cdef Py_ssize_t n_passes
+
+    cdef int open(self, Memory memory, int n_threads) except -1:
+        cdef Py_ssize_t depth = round_up(self.table.n_features, 4 * FLOAT_LANES)
+        cdef Py_ssize_t padded = round_up(self.table.n_clusters, WORD), i
+        self.depth, self.padded = depth, padded
+        self.zero_level = 128 if self.vnni else 64
+        self.center_levels = <int8_t*>memory.take(padded * depth)
+        self.panels = <int32_t*>memory.take(padded * depth)
+        self.steps = <float*>memory.take(4 * padded)
+        self.norms = <float*>memory.take(4 * padded)
+        self.errors = <float*>memory.take(4 * padded)
+        for i in range(padded):
+            self.norms[i] = INFINITY
+        self.scratch = <Scratch*>memory.take(n_threads * sizeof(Scratch))
+        for i in range(n_threads):
+            self.scratch[i].values = <float*>memory.take(4 * depth)
+            self.scratch[i].levels = <int8_t*>memory.take(BLOCK_ROWS * depth)
+            self.scratch[i].squares = <float*>memory.take(4 * BLOCK_ROWS * padded)
+            self.scratch[i].candidates = <int32_t*>memory.take(4 * BLOCK_ROWS * padded)
+            self.scratch[i].masks = <uint64_t*>memory.take(8 * padded // WORD)
+        self.travel = <double*>memory.take(8 * padded)
+        self.travel_down = <float*>memory.take(4 * padded)
+        self.travel_up = <int16_t*>memory.take(2 * padded)
+        return 0
+
+    cdef int keep_bounds(self, Memory memory, Py_ssize_t n_bytes) except -1:
+        cdef Py_ssize_t row_bytes = 2 * self.padded + self.depth + sizeof(Code) + 4
+        self.n_bounded = max(0, min(n_bytes // row_bytes, self.table.n_samples))
+        self.lower = <int16_t*>memory.take(2 * self.n_bounded * self.padded)
+        self.upper = <float*>memory.take(4 * self.n_bounded)
+        self.row_levels = <int8_t*>memory.take(self.n_bounded * self.depth)
+        self.row_codes = <Code*>memory.take(self.n_bounded * sizeof(Code))
+        self.per_unit = TOP / (12 * max(self.table.radius, 1e-6))
+        # Cycles for one pair on the tile, over those for one pair alone.
+        self.few = self.table.n_clusters * (self.depth + 100) // (4 * self.depth + 1500)
+        return 0
+
+    cdef void follow_centers(self) noexcept nogil:
+        cdef Py_ssize_t c
+        self.n_passes += 1
+        self.bounds_hold = self.n_passes > 1
+        for c in range(self.table.n_clusters):
+            if self.table.drift[c] > 0:
+                self.pack_center(c)
+            self.travel[c] += <double>self.table.drift[c] * self.per_unit
+            self.bounds_hold &= self.travel[c] < TOP // 2
+        for c in range(self.table.n_clusters):
+            if not self.bounds_hold:
+                self.travel[c] = 0
+            # A whole unit each way outweighs the roundings of float32 at this size.
+            self.travel_down[c] = self.travel[c] - 1
+            self.travel_up[c] = <int16_t>(self.travel[c] + 1)
+
+    cdef void pack_center(self, Py_ssize_t c) noexcept nogil:
+        cdef int8_t* levels = self.center_levels + c * self.depth
+        cdef int32_t* panel = self.panels + (c - c % PANEL) * (self.depth // 4) + c % PANEL
+        cdef Code code = round_to_bytes(self.table, False, <const char*>center_at(self.table, c),
+                                        self.zero_level - 1, self.scratch.values, levels)
+        cdef int zero_level = self.zero_level
+        cdef Py_ssize_t j
+        self.steps[c], self.norms[c], self.errors[c] = code.step, code.norm, code.error
+        for j in range(self.table.n_features):
+            levels[j] = <int8_t>(levels[j] + zero_level)
+        for j in range(self.depth // 4):
+            memcpy(panel + j * PANEL, levels + 4 * j, 4)
+
+    cdef void forget(self, Py_ssize_t row) noexcept nogil:
+        if row < self.n_bounded:
+            self.upper[row] = INFINITY
+
+    cdef Py_ssize_t assign(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        cdef Scratch* scratch = self.scratch + thread
+        cdef Py_ssize_t n_exact = 0, end, known, row
+        while start < stop:
+            end = min(start + BLOCK_ROWS, stop)
+            known = max(start, min(end, self.n_bounded)) if self.bounds_hold else start
+            scratch.n_candidates = scratch.n_close = scratch.n_waiting = 0
+            for row in range(start, known):
+                self.age_upper(row)
+            for row in range(start, known):
+                self.check_bounds(row, scratch)
+            for row in range(known, end):
+                self.wait_for_tile(row, scratch)
+            if self.vnni:
+                self.tile_squares(True, scratch)
+            else:
+                self.tile_squares(False, scratch)
+            for row in range(scratch.n_waiting):
+                self.sift_all(row, scratch)
+            self.settle_shortlists(scratch)
+            n_exact += scratch.n_candidates
+            start = end
+        return n_exact
+
+    cdef inline float pair_distance(self, Py_ssize_t row, Py_ssize_t c) noexcept nogil:
+        """The distance between a rounded row and a rounded centre."""
+        cdef const int32_t* x = <const int32_t*>(self.row_levels + row * self.depth)
+        cdef const int32_t* center = <const int32_t*>(self.center_levels + c * self.depth)
+        cdef const Code* code = self.row_codes + row
+        cdef batch[int32_t] sums = batch[int32_t](0)
+        cdef Py_ssize_t v
+        for v in range(self.depth // (4 * FLOAT_LANES)):
+            sums = dot_bytes(self.vnni, load(center + v * FLOAT_LANES), load(x + v * FLOAT_LANES),
+                             sums)
+        cdef float product = reduce_add(sums) - self.zero_level * code.total
+        product *= (code.step + code.step) * self.steps[c]
+        return sqrtf(max(code.norm + self.norms[c] - product, <float>0))
+
+    cdef inline void raise_lower(self, Py_ssize_t row, Py_ssize_t c, float bound) noexcept nogil:
+        cdef int16_t* lower = self.lower + row * self.padded + c
+        cdef float stored = bound * self.per_unit + self.travel_down[c]
+        lower[0] = <int16_t>min(max(stored, <float>lower[0]), <float>TOP)
+
+    cdef inline void age_upper(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t c = self.table.labels[row]
+        cdef float aged, fresh
+        if self.table.drift[c] > 0:
+            aged = (self.upper[row] + self.table.drift[c]) * <float>(1 + 4 * ROUNDING)
+            fresh = self.pair_distance(row, c) + self.errors[c] + self.row_codes[row].error
+            self.upper[row] = min(aged, fresh)
+
+    cdef void check_bounds(self, Py_ssize_t row, Scratch* scratch) noexcept nogil:
+        """Find the centres that the stored bounds do not rule out. The row's own is among them."""
+        cdef const int16_t* lower = self.lower + row * self.padded
+        cdef float units = min(self.upper[row] * self.per_unit + 2, <float>TOP)
+        cdef batch[int16_t] upper = batch[int16_t](<int16_t>units), limit
+        cdef Py_ssize_t count = 0, word, part, c
+        cdef uint64_t mask
+        for word in range(self.padded // WORD):
+            mask = 0
+            for part in range(WORD // (2 * FLOAT_LANES)):
+                c = word * WORD + part * 2 * FLOAT_LANES
+                limit = saturating_add(upper, load(self.travel_up + c))
+                mask |= (load(lower + c) <= limit).mask() << (part * 2 * FLOAT_LANES)
+            scratch.masks[word] = mask
+            count += count_bits(mask)
+        if count > self.few or units >= TOP:  # at TOP even the padding would be a candidate
+            self.wait_for_tile(row, scratch)
+        elif count > 1:
+            self.sift_few(row, scratch)
+
+    cdef void sift_few(self, Py_ssize_t row, Scratch* scratch) noexcept nogil:
+        cdef int32_t* candidates = scratch.candidates + scratch.n_candidates
+        cdef Py_ssize_t count = list_bits(scratch.masks, self.padded // WORD, candidates)
+        cdef float error = self.row_codes[row].error, upper = self.upper[row], distance
+        cdef float* lower = scratch.squares
+        cdef Py_ssize_t n_kept = 0, i, c
+        for i in range(count):
+            c = candidates[i]
+            distance = self.pair_distance(row, c)
+            upper = min(upper, distance + (error + self.errors[c]))
+            lower[i] = distance - (error + self.errors[c])
+            self.raise_lower(row, c, lower[i])
+        for i in range(count):
+            candidates[n_kept] = candidates[i]
+            n_kept += lower[i] <= upper
+        self.conclude(row, n_kept, upper, scratch)
+
+    cdef void wait_for_tile(self, Py_ssize_t row, Scratch* scratch) noexcept nogil:
+        cdef int8_t* levels = scratch.levels + scratch.n_waiting * self.depth
+        cdef Code* code = scratch.codes + scratch.n_waiting
+        scratch.waiting[scratch.n_waiting] = row
+        scratch.n_waiting += 1
+        if row < self.n_bounded and self.n_passes > 1:
+            code[0] = self.row_codes[row]
+            memcpy(levels, self.row_levels + row * self.depth, self.depth)
+            return
+        code[0] = round_to_bytes(self.table, self.table.single, row_at(self.table, row), 127,
+                                 scratch.values, levels)
+        if row < self.n_bounded:
+            self.row_codes[row] = code[0]
+            memcpy(self.row_levels + row * self.depth, levels, self.depth)
+
+    cdef inline void tile_squares(self, bint vnni, Scratch* scratch) noexcept nogil:
+        """d² from each waiting row to every centre, centres across the lanes."""
+        cdef Py_ssize_t quads = self.depth // 4, used = (self.table.n_features + 3) // 4
+        cdef batch[int32_t] sums[SCALARS * VECTORS]
+        cdef batch[float] square
+        cdef const Code* codes
+        cdef Py_ssize_t panel, group, s, v, c
+        for panel in range(self.padded // PANEL):
+            for group in range((scratch.n_waiting + SCALARS - 1) // SCALARS):
+                codes = scratch.codes + group * SCALARS
+                for s in range(SCALARS):
+                    for v in range(VECTORS):
+                        sums[s * VECTORS + v] = batch[int32_t](-self.zero_level * codes[s].total)
+                accumulate(VNNI_PRODUCT if vnni else PRODUCT, SCALARS, VECTORS, used,
+                           <const int32_t*>scratch.levels + group * SCALARS * quads, quads, 1,
+                           self.panels + panel * PANEL * quads, PANEL, sums)
+                for s in range(SCALARS):
+                    for v in range(VECTORS):
+                        c = panel * PANEL + v * FLOAT_LANES
+                        square = fnma(batch[float](2 * codes[s].step) * load(self.steps + c),
+                                      to_float(sums[s * VECTORS + v]),
+                                      batch[float](codes[s].norm) + load(self.norms + c))
+                        square.store(scratch.squares + (group * SCALARS + s) * self.padded + c)
+
+    cdef void sift_all(self, Py_ssize_t place, Scratch* scratch) noexcept nogil:
+        """Turn a waiting row's d² into bounds and a shortlist."""
+        cdef Py_ssize_t row = scratch.waiting[place], word, part, c, count
+        cdef float* bounds = scratch.squares + place * self.padded
+        cdef float error = scratch.codes[place].error, upper
+        cdef batch[float] distance, least = batch[float](INFINITY)
+        cdef uint64_t mask
+        for part in range(self.padded // FLOAT_LANES):
+            c = part * FLOAT_LANES
+            distance = sqrt(maximum(load(bounds + c), batch[float](0)))
+            least = minimum(least, distance + load(self.errors + c))
+            (distance - load(self.errors + c) - batch[float](error)).store(bounds + c)
+        upper = reduce_min(least) + error
+        if upper == INFINITY:
+            self.settle(row)
+        if row < self.n_bounded:
+            self.store_bounds(bounds, self.lower + row * self.padded)
+            self.upper[row] = upper
+        if upper == INFINITY:
+            return
+        for word in range(self.padded // WORD):
+            mask = 0
+            for part in range(WORD // FLOAT_LANES):
+                c = word * WORD + part * FLOAT_LANES
+                mask |= (load(bounds + c) <= batch[float](upper)).mask() << (part * FLOAT_LANES)
+            scratch.masks[word] = mask
+        count = list_bits(scratch.masks, self.padded // WORD,
+                          scratch.candidates + scratch.n_candidates)
+        self.conclude(row, count, upper, scratch)
+
+    cdef inline void store_bounds(self, const float* bounds, int16_t* lower) noexcept nogil:
+        cdef int32_t wide[FLOAT_LANES]
+        cdef batch[float] stored
+        cdef Py_ssize_t v, i
+        for v in range(self.padded // FLOAT_LANES):
+            stored = fma(load(bounds + v * FLOAT_LANES), batch[float](self.per_unit),
+                         load(self.travel_down + v * FLOAT_LANES))
+            to_int(minimum(maximum(stored, batch[float](0)), batch[float](TOP))).store(wide)
+            for i in range(FLOAT_LANES):
+                lower[v * FLOAT_LANES + i] = <int16_t>wide[i]
+
+    cdef inline void conclude(self, Py_ssize_t row, Py_ssize_t count, float upper,
+                              Scratch* scratch) noexcept nogil:
+        """Accept a lone candidate, or keep the shortlist until the row has come from memory."""
+        if count == 1:
+            self.table.labels[row] = scratch.candidates[scratch.n_candidates]
+            if row < self.n_bounded:
+                self.upper[row] = upper
+            return
+        prefetch_row(self.table, row)
+        scratch.n_candidates += count
+        scratch.close[scratch.n_close] = row
+        scratch.ends[scratch.n_close] = scratch.n_candidates
+        scratch.n_close += 1
+
+    cdef void settle_shortlists(self, Scratch* scratch) noexcept nogil:
+        cdef Py_ssize_t start = 0, place, row, label, i, c
+        cdef double best, distance
+        for place in range(scratch.n_close):
+            row, best, label = scratch.close[place], INFINITY, 0
+            for i in range(start, scratch.ends[place]):
+                c = scratch.candidates[i]
+                distance = exact_distance(self.table, row, center_at(self.table, c))
+                label = c if distance < best else label
+                best = distance if distance < best else best
+                if row < self.n_bounded:
+                    self.raise_lower(row, c, sqrtf(<float>min(distance, <double>TRUSTED)))
+            self.table.labels[row] = label
+            if row < self.n_bounded:
+                self.upper[row] = root(best) * (1 + 4 * ROUNDING) + 1e-15
+            start = scratch.ends[place]
+
+
+cdef inline Py_ssize_t list_bits(const uint64_t* masks, Py_ssize_t n_words,
+                                 int32_t* positions) noexcept nogil:
+    cdef Py_ssize_t count = 0, word
+    cdef uint64_t mask
+    for word in range(n_words):
+        mask = masks[word]
+        while mask:
+            positions[count] = word * WORD + lowest_bit(mask)
+            count += 1
+            mask &= mask - 1
+    return count

@@ -1,0 +1,215 @@
+"""Distances from every row to a few points, as sums of squared differences in the data's type.
+
+They serve `transform` and greedy k-means++ (Arthur and Vassilvitskii 2007). Rows lie across the
+lanes of a tile, multiplied by a power of two, `scale`, that keeps the squares in range.
+"""
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY
+from libc.math cimport sqrt as root
+from libc.stdint cimport uint64_t
+
+from untaught._kernels.random cimport random_uniform
+from untaught._kernels.rows cimport pack_rows, unpack_rows
+from untaught._kernels.simd cimport (
+    absolute, any_lane, batch, fma, lanes_of, load, load_first, maximum, minimum, reduce_add,
+    reduce_max, sqrt,
+)
+from untaught._kernels.tile cimport SCALARS, VECTORS, add_squared_differences
+
+cdef enum:
+    SPAN = 64  # points whose distances are written out together
+
+GROUP = SCALARS  # arrays of points are padded to a multiple of this many
+
+
+def tile_rows(Py_ssize_t itemsize):
+    return VECTORS * sizeof(batch[float]) // itemsize
+
+
+cdef inline void group_squares(const floating* tile, const floating* points, Py_ssize_t n_features,
+                               batch[floating]* squares) noexcept nogil:
+    cdef int i
+    for i in range(SCALARS * VECTORS):
+        squares[i] = batch[floating](0)
+    add_squared_differences(SCALARS, VECTORS, n_features, points, n_features, 1, tile,
+                            VECTORS * lanes_of(tile), squares)
+
+
+cdef void pack_tile(const floating* X, Py_ssize_t count, Py_ssize_t n_features,
+                    const floating* zeros, floating scale, floating* tile) noexcept nogil:
+    pack_rows(X, count, n_features, zeros, scale, tile, VECTORS * lanes_of(tile))
+
+
+cdef bint write_distances(const floating* tile, Py_ssize_t count, Py_ssize_t n_features,
+                          const floating* points, Py_ssize_t n_points, floating unit,
+                          floating* span, floating* out) noexcept nogil:
+    cdef Py_ssize_t lanes = lanes_of(tile), first = 0, n_columns, group, i
+    cdef batch[floating] squares[SCALARS * VECTORS]
+    cdef batch[floating] distance, non_finite = batch[floating](0)
+    while first < n_points:
+        n_columns = min(n_points - first, SPAN)
+        for group in range((n_columns + SCALARS - 1) // SCALARS):
+            group_squares(tile, points + (first + group * SCALARS) * n_features, n_features, squares)
+            for i in range(SCALARS * VECTORS):
+                distance = sqrt(squares[i]) * batch[floating](unit)
+                non_finite = non_finite | (distance - distance)
+                distance.store(span + (group * SCALARS * VECTORS + i) * lanes)
+        unpack_rows(span, VECTORS * lanes, count, n_columns, out + first, n_points)
+        first += SPAN
+    return not any_lane(non_finite != non_finite)
+
+
+def to_points(const floating[:, ::1] X, const floating[:, ::1] points, const floating[::1] zeros,
+              double scale, floating[:, :, ::1] scratch, floating[:, ::1] out):
+    """out[i, c] = |X[i] - points[c] / scale|. Returns whether all are finite.
+
+    scratch: (threads, n_features + 64, tile_rows).
+    """
+    cdef Py_ssize_t n_samples = X.shape[0], n_features = X.shape[1], width = scratch.shape[2]
+    cdef Py_ssize_t n_bad = 0, t, count
+    cdef int n_threads = scratch.shape[0]
+    cdef floating* tile
+    for t in prange((n_samples + width - 1) // width, nogil=True, schedule="guided",
+                    num_threads=n_threads):
+        count, tile = min(width, n_samples - t * width), &scratch[threadid(), 0, 0]
+        pack_tile(&X[t * width, 0], count, n_features, &zeros[0], <floating>scale, tile)
+        n_bad += not write_distances(tile, count, n_features, &points[0, 0], out.shape[1],
+                                     <floating>(1 / scale), tile + n_features * width,
+                                     &out[t * width, 0])
+    return n_bad == 0
+
+
+def pack(const floating[:, ::1] X, const floating[::1] zeros, double scale,
+         floating[:, :, ::1] tiles):
+    cdef Py_ssize_t width = tiles.shape[2], t
+    with nogil:
+        for t in range(tiles.shape[0]):
+            pack_tile(&X[t * width, 0], min(width, X.shape[0] - t * width), X.shape[1], &zeros[0],
+                      <floating>scale, &tiles[t, 0, 0])
+
+
+cdef void try_points(const floating* tile, Py_ssize_t n_features, const floating* points,
+                     Py_ssize_t n_points, const floating* weights, floating* squares,
+                     Py_ssize_t winner, double* totals) noexcept nogil:
+    """For one tile: each row's d² if each point became a centre, and the weighted totals.
+
+    squares[winner] holds the rows' d² so far, from the last round.
+    """
+    cdef Py_ssize_t lanes = lanes_of(tile), group, s, v
+    cdef batch[floating] fresh[SCALARS * VECTORS]
+    cdef batch[floating] so_far[VECTORS]
+    cdef batch[floating] least, total
+    for v in range(VECTORS):
+        so_far[v] = load(squares + (winner * VECTORS + v) * lanes)
+    for group in range(n_points // SCALARS):
+        group_squares(tile, points + group * SCALARS * n_features, n_features, fresh)
+        for s in range(SCALARS):
+            total = batch[floating](0)
+            for v in range(VECTORS):
+                least = minimum(so_far[v], fresh[s * VECTORS + v])
+                least.store(squares + ((group * SCALARS + s) * VECTORS + v) * lanes)
+                total = fma(least, load(weights + v * lanes), total)
+            totals[group * SCALARS + s] = reduce_add(total)
+
+
+cdef Py_ssize_t draw_row(const floating[:, ::1] weights, const floating[:, :, ::1] squares,
+                         const double[:, ::1] totals, Py_ssize_t winner,
+                         double target) noexcept nogil:
+    """The row at which the running total of w d² passes the target."""
+    cdef Py_ssize_t t = 0, found = 0, i
+    cdef double share
+    while t + 1 < totals.shape[0] and target >= totals[t, winner]:
+        target -= totals[t, winner]
+        t += 1
+    for i in range(weights.shape[1]):
+        share = <double>weights[t, i] * squares[t, winner, i]
+        found = i if share > 0 else found
+        target -= share
+        if target < 0:
+            break
+    return t * weights.shape[1] + found
+
+
+def greedy_steps(const floating[:, :, ::1] tiles, const floating[:, ::1] weights,
+                 floating[:, :, ::1] squares, double[:, ::1] totals, floating[:, ::1] points,
+                 Py_ssize_t winner, Py_ssize_t n_trials, uint64_t seed, Py_ssize_t[::1] chosen,
+                 int n_threads):
+    """Fill `chosen` with rows: each time, the best of `n_trials` that are drawn by w d².
+
+    squares (tiles, points, tile_rows) and totals (tiles, points) carry the search from one call to
+    the next, as does the `winner` that is returned. A winner of -1 starts it, by weight alone.
+    """
+    cdef Py_ssize_t n_tiles = tiles.shape[0], n_features = tiles.shape[1], width = tiles.shape[2]
+    cdef Py_ssize_t n_points = points.shape[0], step, count, p, t, j
+    cdef Py_ssize_t rows[64]
+    cdef double total, least
+    cdef bint first
+    with nogil:
+        for step in range(chosen.shape[0]):
+            first = winner < 0
+            count, winner = 1 if first else n_trials, max(winner, 0)
+            if first:
+                reset(weights, squares, totals, 1)
+            total = column_total(totals, winner)
+            for p in range(count):
+                rows[p] = draw_row(weights, squares, totals, winner, random_uniform(&seed) * total)
+                for j in range(n_features):
+                    points[p, j] = tiles[rows[p] // width, j, rows[p] % width]
+            if first:
+                reset(weights, squares, totals, INFINITY)
+            for t in prange(n_tiles, schedule="static", num_threads=n_threads):
+                try_points(&tiles[t, 0, 0], n_features, &points[0, 0], n_points, &weights[t, 0],
+                           &squares[t, 0, 0], winner, &totals[t, 0])
+            least, winner = INFINITY, 0
+            for p in range(count):
+                total = column_total(totals, p)
+                if total < least * (1 - 1e-5):  # so that rounding does not decide a tie
+                    least, winner = total, p
+            chosen[step] = rows[winner]
+    return winner
+
+
+cdef void reset(const floating[:, ::1] weights, floating[:, :, ::1] squares, double[:, ::1] totals,
+                double value) noexcept nogil:
+    cdef Py_ssize_t t, i
+    for t in range(weights.shape[0]):
+        totals[t, 0] = 0
+        for i in range(weights.shape[1]):
+            squares[t, 0, i] = value
+            totals[t, 0] += weights[t, i]
+
+
+cdef double column_total(const double[:, ::1] totals, Py_ssize_t column) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t t
+    for t in range(totals.shape[0]):
+        total += totals[t, column]
+    return total
+
+
+def unit_rows(const floating[:, ::1] X, floating[:, ::1] out, int n_threads):
+    """Divide each row by its length. A row of zeros becomes NaN."""
+    cdef Py_ssize_t row
+    for row in prange(X.shape[0], nogil=True, schedule="static", num_threads=n_threads):
+        unit_row(&X[row, 0], X.shape[1], &out[row, 0])
+
+
+cdef void unit_row(const floating* x, Py_ssize_t n_features, floating* out) noexcept nogil:
+    cdef Py_ssize_t lanes = lanes_of(x), whole = n_features // lanes, v, j
+    cdef batch[floating] part = load_first(x + whole * lanes, n_features % lanes)
+    cdef batch[floating] largest = absolute(part), total
+    for v in range(whole):
+        largest = maximum(largest, absolute(load(x + v * lanes)))
+    cdef floating size = reduce_max(largest)  # dividing by it first keeps the squares in range
+    part = part / batch[floating](size)
+    total = part * part
+    for v in range(whole):
+        part = load(x + v * lanes) / batch[floating](size)
+        part.store(out + v * lanes)
+        total = fma(part, part, total)
+    for j in range(whole * lanes, n_features):
+        out[j] = x[j] / size
+    size = 1 / root(reduce_add(total))
+    for j in range(n_features):
+        out[j] *= size

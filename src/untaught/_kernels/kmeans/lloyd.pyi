@@ -1,0 +1,38 @@
+from typing import Any
+
+from numpy import ndarray
+
+def assign(
+    X: ndarray,
+    centers: ndarray,
+    labels: ndarray,
+    squares: ndarray | None,
+    route: str,
+    n_threads: int,
+) -> bool: ...
+def update_centers(
+    X: ndarray,
+    labels: ndarray,
+    weights: ndarray | None,
+    centers: ndarray,
+    totals: ndarray,
+    n_threads: int,
+) -> None: ...
+
+class Lloyd:
+    def __init__(
+        self,
+        X: ndarray,
+        weights: ndarray | None,
+        centers: ndarray,
+        spherical: bool,
+        max_iter: int,
+        tol: float,
+        route: str,
+        spare_bytes: int,
+        n_threads: int,
+        progress: Any,
+    ) -> None: ...
+    def run(self, centers: ndarray) -> tuple[float, int]: ...
+    def search(self, n_swaps: int, seed: int) -> None: ...
+    def results(self) -> tuple[ndarray, ndarray, ndarray, ndarray, ndarray]: ...

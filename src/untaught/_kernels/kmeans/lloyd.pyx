@@ -1,0 +1,354 @@
+"""Lloyd's algorithm and a local search around it.
+
+E step: give each row its nearest centre. M step: move each centre to the mean of its rows.
+The included files build up to it: the exact distance, two screens that spare most of the exact
+work, the sums of each cluster, and the passes that run them on threads.
+"""
+cimport cython
+from libc.math cimport INFINITY
+from libc.math cimport sqrt as root
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
+from libcpp.algorithm cimport upper_bound
+
+from untaught._kernels.random cimport random_below, random_uniform
+
+import numpy as np
+
+include "table.pxi"
+include "screen.pxi"
+include "float_screen.pxi"
+include "byte_screen.pxi"
+include "sums.pxi"
+include "nearest.pxi"
+
+# `tol` is relative to the columns' variance, as in scikit-learn. Where outliers or distant groups
+# make that this many times the variance within clusters, it would stop a fit at once, and the
+# variance within clusters is used instead.
+cdef double DISTANT = 1e4
+cdef double RESIDUE = 1e-24  # a mean's squared error, over its cluster's variance, worth mending
+cdef double GAIN = 1e-9  # the relative fall in inertia that is more than rounding
+
+
+@cython.final
+cdef class Lloyd(Nearest):
+    """One table's clustering, from any number of starts. Every weight must be positive."""
+    cdef const double[::1] weights
+    cdef object progress
+    cdef bint spherical, can_repair, started
+    cdef Py_ssize_t max_iter, unreported
+    cdef double tol, least_movement, inertia
+    cdef double* point
+    cdef double* kept  # a copy of the centres, or of their mean offsets
+
+    def __init__(self, X, const double[::1] weights, centers, bint spherical, Py_ssize_t max_iter,
+                 double tol, str route, Py_ssize_t spare_bytes, int n_threads, progress):
+        Nearest.__init__(self, X, centers, n_threads)
+        self.weights, self.spherical, self.progress = weights, spherical, progress
+        self.max_iter, self.tol = max_iter, tol
+        if weights is not None:
+            self.table.weights = &weights[0]
+        self.table.labels = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
+        self.open_sums()
+        self.sums.counted = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
+        self.squares = <double*>self.memory.take(8 * self.table.n_samples)
+        self.point = <double*>self.memory.take(8 * self.table.stride)
+        self.kept = <double*>self.memory.take(8 * self.table.n_clusters * self.table.stride)
+        self.use_screen(route, True)
+        if isinstance(self.screen, ByteScreen):
+            (<ByteScreen>self.screen).keep_bounds(self.memory, spare_bytes)
+
+    def run(self, const double[:, ::1] centers):
+        """Iterate from the given centres. Returns the inertia, scaled, and the iterations."""
+        cdef Py_ssize_t n_iter, c
+        with nogil:
+            for c in range(self.table.n_clusters):
+                memcpy(self.point, &centers[c, 0], 8 * self.table.n_features)
+                self.place_center(c)
+            n_iter = self.iterate(self.max_iter)
+        self.poll()
+        return self.inertia, n_iter
+
+    def search(self, Py_ssize_t n_swaps, uint64_t seed):
+        """Move a spare centre to a badly served row and iterate; keep the result if it is better."""
+        cdef Py_ssize_t size = self.table.n_clusters * self.table.stride, swap
+        cdef double* best = <double*>self.memory.take(8 * size)
+        cdef double* chances = <double*>self.memory.take(8 * self.table.n_samples)
+        cdef double* costs = <double*>self.memory.take(8 * self.table.n_clusters)
+        cdef double least = INFINITY
+        with nogil:
+            for swap in range(n_swaps + 1):
+                if self.inertia < least * (1 - GAIN):
+                    least = self.inertia
+                    memcpy(best, self.table.centers, 8 * size)
+                    self.rate_rows(chances)
+                    self.rate_centers(costs)
+                self.place_centers(best)
+                if swap == n_swaps or not 0 < least < INFINITY:
+                    break
+                self.take_row(self.draw_row(chances, &seed))
+                self.place_center(self.draw_center(costs, &seed))
+                self.iterate(self.max_iter)
+            self.iterate(0)
+        self.poll()
+
+    def results(self):
+        """Centres, labels, and each cluster's weight, rows, and squared offsets by column."""
+        cdef Py_ssize_t n_clusters = self.table.n_clusters, stride = self.table.stride
+        cdef Py_ssize_t n_features = self.table.n_features
+        centers, sums = np.empty((n_clusters, stride)), np.empty((n_clusters, self.sums.width))
+        labels = np.empty(self.table.n_samples, np.int32)
+        cdef double[:, ::1] centers_view = centers, sums_view = sums
+        cdef int32_t[::1] labels_view = labels
+        memcpy(&centers_view[0, 0], self.table.centers, 8 * n_clusters * stride)
+        memcpy(&sums_view[0, 0], self.sums.values, 8 * n_clusters * self.sums.width)
+        memcpy(&labels_view[0], self.table.labels, 4 * self.table.n_samples)
+        squares = sums[:, stride:stride + n_features] / self.table.scale / self.table.scale
+        tallies = sums[:, 2 * stride:]
+        return centers[:, :n_features], labels, tallies[:, WEIGHT], tallies[:, COUNT], squares
+
+    cdef int poll(self) except -1:
+        self.progress.advance(self.unreported)
+        self.unreported = 0
+        return Nearest.poll(self)
+
+    cdef Py_ssize_t iterate(self, Py_ssize_t max_iter) except -1 nogil:
+        """Leaves labels that are nearest to the centres, and fresh sums."""
+        cdef Py_ssize_t n_iter = 0, n_changed = 1
+        cdef double movement
+        self.assign_rows()
+        self.sum_rows()
+        if not self.started:
+            self.least_movement = self.tol * self.column_variance()
+            self.started = True
+        self.can_repair = True
+        while n_iter < max_iter:
+            n_iter += 1
+            self.unreported += 1
+            if n_changed == 0:  # counted, as in scikit-learn, though it would change nothing
+                break
+            movement = self.move_centers()
+            n_changed = self.reassign()
+            if movement <= self.least_movement and not (self.can_repair and self.has_empty()):
+                break
+        if max_iter > 0:
+            self.mend_sums(n_changed == 0)
+        self.inertia = self.total_inertia()
+        return n_iter
+
+    cdef Py_ssize_t reassign(self) except -1 nogil:
+        self.assign_rows()
+        cdef Py_ssize_t n_changed = self.do_each(ADD_CHANGES, 0,
+                                                 self.sums.n_shards * self.sums.n_parts)
+        self.sums.merge()
+        return n_changed
+
+    cdef double move_centers(self) except -1 nogil:
+        """The M step. Returns the sum of the centres' squared movements."""
+        cdef double movement = 0
+        cdef double* tallies
+        cdef Py_ssize_t c
+        for c in range(self.table.n_clusters):
+            tallies = self.sums.tallies_of(c)
+            if tallies[COUNT] > 0 and tallies[WEIGHT] <= 0:  # a huge weight came and went
+                self.sum_rows()
+        if self.can_repair and self.has_empty():
+            movement = self.repair_empty()
+        for c in range(self.table.n_clusters):
+            tallies = self.sums.tallies_of(c)
+            if tallies[COUNT] == 0:
+                self.sums.clear(c, 1)
+            elif tallies[TRAFFIC] > 0:
+                tallies[TRAFFIC] = 0
+                self.mean_offset(c, self.point)
+                movement += self.shift_center(c)
+        return movement
+
+    cdef void mean_offset(self, Py_ssize_t c, double* out) noexcept nogil:
+        cdef const double* offsets = self.sums.offsets_of(c)
+        cdef double weight = self.sums.tallies_of(c)[WEIGHT]
+        cdef Py_ssize_t j
+        for j in range(self.table.stride):
+            out[j] = offsets[j] / weight if weight > 0 else 0
+
+    cdef double shift_center(self, Py_ssize_t c) noexcept nogil:
+        """Move a centre by the scaled offset in `point`, then onto the sphere if it must be."""
+        cdef const double* center = center_at(&self.table, c)
+        cdef double* point = self.point
+        cdef double unit = 1 / self.table.scale, norm = 0
+        cdef Py_ssize_t j
+        for j in range(self.table.stride):
+            point[j] = center[j] + point[j] * unit
+        if self.spherical:
+            for j in range(self.table.stride):
+                norm += point[j] * point[j]
+            norm = root(norm)
+            for j in range(self.table.stride):
+                point[j] = point[j] / norm if norm > 0 else center[j]
+        return self.place_center(c)
+
+    cdef double place_center(self, Py_ssize_t c) noexcept nogil:
+        """Put a centre at `point`, rounded to the data's type. Returns its squared movement."""
+        cdef double* center = center_at(&self.table, c)
+        cdef double* offsets = self.sums.offsets_of(c)
+        cdef double* point = self.point
+        cdef double weight = self.sums.tallies_of(c)[WEIGHT], scale = self.table.scale, movement
+        cdef Py_ssize_t j
+        if self.table.single:
+            for j in range(self.table.stride):
+                point[j] = <float>point[j]
+        movement = distance_between(&self.table, point, center)
+        for j in range(self.table.stride):
+            offsets[j] -= weight * ((point[j] - center[j]) * scale)
+            center[j] = point[j]
+        if movement != 0:
+            self.table.drift[c] = (self.table.drift[c] + root(movement)) * (1 + 4 * ROUNDING) + 1e-30
+        return movement
+
+    cdef void place_centers(self, const double* centers) noexcept nogil:
+        cdef Py_ssize_t c
+        for c in range(self.table.n_clusters):
+            memcpy(self.point, centers + c * self.table.stride, 8 * self.table.stride)
+            self.place_center(c)
+
+    cdef void take_row(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.table.n_features):
+            self.point[j] = cell(&self.table, row, j)
+
+    cdef bint has_empty(self) noexcept nogil:
+        cdef Py_ssize_t c
+        for c in range(self.table.n_clusters):
+            if self.sums.tallies_of(c)[COUNT] == 0:
+                return True
+        return False
+
+    cdef double repair_empty(self) except -1 nogil:
+        """Give each empty cluster the row that is farthest from its own centre."""
+        cdef int32_t* labels = self.table.labels
+        cdef double movement = 0
+        cdef Py_ssize_t row, c
+        self.do_each(MEASURE, 0, self.n_chunks)
+        for c in range(self.table.n_clusters):
+            if self.sums.tallies_of(c)[COUNT] > 0:
+                continue
+            row = self.claim_farthest()
+            if row < 0:
+                self.can_repair = False
+                break
+            self.sums.move_row(row, labels[row], -1, self.sums.values)
+            self.sums.clear(c, 1)
+            self.take_row(row)
+            movement += self.place_center(c)
+            self.sums.move_row(row, c, 1, self.sums.values)
+            labels[row] = c
+            self.screen.forget(row)
+            self.spend(64.0 * self.table.n_samples)
+        return movement
+
+    cdef Py_ssize_t claim_farthest(self) noexcept nogil:
+        """The farthest row that its cluster can spare, or -1. Its copies are struck off too."""
+        cdef double* squares = self.squares
+        cdef double largest = 0
+        cdef Py_ssize_t farthest = -1, row
+        for row in range(self.table.n_samples):
+            if squares[row] > largest and self.sums.tallies_of(self.table.labels[row])[COUNT] > 1:
+                largest, farthest = squares[row], row
+        if farthest >= 0:
+            self.take_row(farthest)
+            for row in range(farthest, self.table.n_samples):
+                if squares[row] == largest and exact_distance(&self.table, row, self.point) == 0:
+                    squares[row] = 0
+        return farthest
+
+    cdef int mend_sums(self, bint converged) except -1 nogil:
+        """Sum afresh, and correct any centre that rounding in the running sums has displaced.
+
+        A distant row that passes through a cluster leaves such a residue.
+        """
+        cdef Py_ssize_t stride = self.table.stride, _attempt, c, j
+        cdef double error
+        cdef double* running
+        cdef bint displaced
+        for _attempt in range(4):
+            for c in range(self.table.n_clusters):
+                self.mean_offset(c, self.kept + c * stride)
+            self.sum_rows()
+            displaced = False
+            for c in range(self.table.n_clusters):
+                running, error = self.kept + c * stride, 0
+                self.mean_offset(c, self.point)
+                for j in range(stride):
+                    error += (self.point[j] - running[j]) * (self.point[j] - running[j])
+                    self.point[j] -= 0 if converged else running[j]
+                if error * self.sums.tallies_of(c)[WEIGHT] > RESIDUE * self.sums.inertia_of(c):
+                    displaced |= self.shift_center(c) > 0
+            if not displaced:
+                return 0
+            converged &= self.reassign() == 0
+        self.sum_rows()
+        return 0
+
+    cdef double total_inertia(self) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t c
+        for c in range(self.table.n_clusters):
+            total += self.sums.inertia_of(c)
+        return total
+
+    cdef double column_variance(self) noexcept nogil:
+        """The columns' mean variance, scaled, from fresh sums. See DISTANT."""
+        cdef const Table* table = &self.table
+        cdef double* means = self.point
+        cdef double within = self.total_inertia(), total = within, total_weight = 0
+        cdef double weight, offset, place
+        cdef Py_ssize_t c, j
+        for j in range(table.n_features):
+            means[j] = 0
+        for c in range(table.n_clusters):
+            weight = self.sums.tallies_of(c)[WEIGHT]
+            total_weight += weight
+            for j in range(table.n_features):
+                offset = self.sums.offsets_of(c)[j]
+                place = (center_at(table, c)[j] - table.shift[j]) * table.scale
+                means[j] += weight * place + offset
+                total += place * (weight * place + 2 * offset)
+        for j in range(table.n_features):
+            total -= means[j] * (means[j] / total_weight)
+        return (total if total < DISTANT * within else within) / total_weight / table.n_features
+
+    cdef void rate_rows(self, double* chances) noexcept nogil:
+        """The running total of w d²."""
+        cdef double total = 0
+        cdef Py_ssize_t row
+        self.do_each(MEASURE, 0, self.n_chunks)
+        for row in range(self.table.n_samples):
+            total += weight_of(&self.table, row) * self.squares[row]
+            chances[row] = total
+
+    cdef int rate_centers(self, double* costs) except -1 nogil:
+        """What losing each centre would cost: the least rise in inertia from merging it."""
+        cdef const Table* table = &self.table
+        cdef double a, b, cost
+        cdef Py_ssize_t c, other
+        for c in range(table.n_clusters):
+            costs[c], a = INFINITY, self.sums.tallies_of(c)[WEIGHT]
+            for other in range(c):
+                b = self.sums.tallies_of(other)[WEIGHT]
+                cost = distance_between(table, center_at(table, c), center_at(table, other))
+                cost *= a * (b / (a + b)) if a > 0 else 0
+                costs[c], costs[other] = min(costs[c], cost), min(costs[other], cost)
+            self.spend(16.0 * c * table.stride)
+        return 0
+
+    cdef Py_ssize_t draw_row(self, double* chances, uint64_t* seed) noexcept nogil:
+        cdef double* last = chances + self.table.n_samples - 1
+        return upper_bound(chances, last, random_uniform(seed) * last[0]) - chances
+
+    cdef Py_ssize_t draw_center(self, const double* costs, uint64_t* seed) noexcept nogil:
+        """The cheapest of a few centres drawn at random."""
+        cdef Py_ssize_t cheapest = random_below(seed, self.table.n_clusters), _draw, c
+        for _draw in range(self.table.n_clusters // 8):
+            c = random_below(seed, self.table.n_clusters)
+            cheapest = c if costs[c] < costs[cheapest] * (1 - GAIN) else cheapest
+        return cheapest

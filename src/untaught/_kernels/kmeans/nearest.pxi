@@ -1,0 +1,159 @@
+# Passes over all the rows: the choice of screen, threads, and room for Ctrl-C.
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange, threadid
+from libc.string cimport memcpy
+
+from untaught._kernels.simd cimport HAS_VNNI
+
+cdef enum Task:
+    ASSIGN
+    MEASURE  # each row's exact d² to its centre
+    ADD_ALL
+    ADD_CHANGES
+
+cdef double WORK_PER_POLL = 2.0 ** 32  # multiply-adds between two looks at Ctrl-C
+cdef double WORK_PER_TASK = 2.0 ** 26
+
+
+cdef class Nearest:
+    """Rows, centres, and the nearest centre of each row."""
+    cdef Memory memory
+    cdef object X
+    cdef Table table
+    cdef Screen screen
+    cdef Sums sums
+    cdef double* squares  # where MEASURE writes
+    cdef int n_threads
+    cdef Py_ssize_t chunk, n_chunks
+    cdef double chunk_work, unpolled_work
+
+    def __init__(self, X, centers, int n_threads):
+        self.memory, self.X, self.n_threads = Memory(), X, n_threads
+        open_table(&self.table, self.memory, X, centers)
+        cdef double row_work = self.table.n_clusters * (self.table.n_features + 5.0)
+        cdef double rows = min(WORK_PER_TASK / row_work, <double>CHUNK_ROWS)
+        if n_threads > 1:
+            rows = min(rows, self.table.n_samples / (4.0 * n_threads))
+        self.chunk = round_up(<Py_ssize_t>max(rows, 1), 64)
+        self.n_chunks = (self.table.n_samples + self.chunk - 1) // self.chunk
+        self.chunk_work = self.chunk * row_work
+
+    cdef int use_screen(self, str route, bint remembers) except -1:
+        cdef ByteScreen byte_screen
+        if route in ("bytes", "7-bit"):
+            self.screen = byte_screen = ByteScreen()
+            byte_screen.vnni = HAS_VNNI and route == "bytes"
+        else:
+            self.screen = FloatScreen() if route == "floats" else Screen()
+        self.screen.table, self.screen.remembers = &self.table, remembers
+        self.screen.open(self.memory, self.n_threads)
+        for c in range(self.table.n_clusters):
+            self.table.drift[c] = INFINITY
+        return 0
+
+    cdef int open_sums(self) except -1:
+        self.sums = Sums()
+        return self.sums.open(self.memory, &self.table, self.n_threads)
+
+    cdef Py_ssize_t do(self, Task task, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Table* table = &self.table
+        cdef Py_ssize_t start = index * self.chunk, stop = min(start + self.chunk, table.n_samples)
+        cdef Py_ssize_t row
+        if task == ADD_CHANGES:
+            return self.sums.add_changes(index)
+        if task == ASSIGN:
+            if self.screen.remembers:
+                memcpy(self.sums.counted + start, table.labels + start, 4 * (stop - start))
+            return self.screen.assign(start, stop, thread)
+        if task == ADD_ALL:
+            self.sums.add_all(index)
+        else:
+            for row in range(start, stop):
+                self.squares[row] = exact_distance(table, row, center_at(table, table.labels[row]))
+        return 0
+
+    cdef Py_ssize_t do_each(self, Task task, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t total = 0, index
+        if self.n_threads == 1:  # even a team of one takes longer to form than a small pass
+            for index in range(first, stop):
+                total += self.do(task, index, 0)
+        else:
+            for index in prange(first, stop, schedule="dynamic", num_threads=self.n_threads):
+                total += self.do(task, index, threadid())
+        return total
+
+    cdef int spend(self, double work) except -1 nogil:
+        self.unpolled_work += work
+        if self.unpolled_work >= WORK_PER_POLL:
+            self.unpolled_work = 0
+            with gil:
+                self.poll()
+        return 0
+
+    cdef int poll(self) except -1:
+        return PyErr_CheckSignals()
+
+    cdef int assign_rows(self) except -1 nogil:
+        cdef Py_ssize_t slab = self.n_threads * <Py_ssize_t>max(WORK_PER_POLL / self.chunk_work, 1)
+        cdef Py_ssize_t first = 0, stop, n_exact, c
+        self.screen.follow_centers()
+        while first < self.n_chunks:
+            stop = min(first + slab, self.n_chunks)
+            n_exact = self.do_each(ASSIGN, first, stop)
+            self.spend((stop - first) * (self.chunk_work + 500.0 * self.chunk)
+                       + 16.0 * n_exact * self.table.stride)
+            first = stop
+        for c in range(self.table.n_clusters):
+            self.table.drift[c] = 0
+        return 0
+
+    cdef void sum_rows(self) noexcept nogil:
+        self.sums.clear(0, self.table.n_clusters)
+        self.do_each(ADD_ALL, 0, self.sums.n_shards * self.sums.n_parts)
+        self.sums.merge()
+
+
+def assign(X, centers, int32_t[::1] labels, double[::1] squares, str route, int n_threads):
+    """Fill the labels, and the squared distances unless None. Returns whether all were finite."""
+    cdef Nearest nearest = Nearest(X, centers, n_threads)
+    cdef Py_ssize_t row
+    cdef double unit = 1 / nearest.table.scale
+    nearest.table.labels = &labels[0]
+    nearest.use_screen(route, False)
+    with nogil:
+        nearest.assign_rows()
+        if squares is not None:
+            nearest.squares = &squares[0]
+            nearest.do_each(MEASURE, 0, nearest.n_chunks)
+            for row in range(squares.shape[0]):
+                squares[row] = squares[row] * unit * unit
+    return not nearest.screen.saw_non_finite
+
+
+def update_centers(X, const int32_t[::1] labels, const double[::1] weights,
+                   double[:, ::1] centers, double[::1] totals, int n_threads):
+    """Fill `centers` and `totals`, which start as zeros, with each cluster's mean and weight."""
+    cdef Nearest nearest = Nearest(X, centers, n_threads)
+    cdef Table* table = &nearest.table
+    cdef Py_ssize_t n_unseen = table.n_clusters, row = 0, c, j
+    table.labels = <int32_t*>&labels[0]
+    if weights is not None:
+        table.weights = &weights[0]
+    nearest.open_sums()
+    with nogil:
+        while n_unseen and row < table.n_samples:  # sum each cluster about one of its own rows
+            c = labels[row]
+            if totals[c] == 0 and weight_of(table, row) > 0:
+                totals[c] = 1
+                n_unseen -= 1
+                for j in range(table.n_features):
+                    center_at(table, c)[j] = cell(table, row, j)
+            row += 1
+        table.scale = 1
+        nearest.sum_rows()
+        for c in range(table.n_clusters):
+            totals[c] = nearest.sums.tallies_of(c)[WEIGHT]
+            for j in range(table.n_features):
+                centers[c, j] = center_at(table, c)[j] + nearest.sums.offsets_of(c)[j] / (
+                    totals[c] if totals[c] > 0 else 1
+                )

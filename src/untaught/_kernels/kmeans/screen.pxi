@@ -1,0 +1,44 @@
+# A screen finds each row's nearest centre with cheap arithmetic and a proven bound on its error,
+# and leaves the close calls to the exact formula. All screens therefore give the same labels.
+from libc.math cimport INFINITY
+
+cdef double ROUNDING = 2.0 ** -24  # the relative error of one float32 operation
+cdef float TRUSTED = 1e30  # float32 squares beyond this may overflow, and are not relied on
+
+
+cdef class Screen:
+    """No screen at all: the exact formula for every pair, which suits a handful of rows."""
+    cdef Table* table
+    cdef bint remembers  # whether it keeps bounds from one assignment to the next
+    cdef bint saw_non_finite
+
+    cdef int open(self, Memory memory, int n_threads) except -1:
+        return 0
+
+    cdef void follow_centers(self) noexcept nogil:
+        """Prepare for an assignment, after the centres have moved by `table.drift`."""
+
+    cdef void forget(self, Py_ssize_t row) noexcept nogil:
+        """Drop what is known of a row whose label was changed from outside."""
+
+    cdef Py_ssize_t assign(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+        """Label at most CHUNK_ROWS rows. Returns the number of exact distances that it took."""
+        cdef Py_ssize_t row
+        for row in range(start, stop):
+            self.settle(row)
+        return (stop - start) * self.table.n_clusters
+
+    cdef void settle(self, Py_ssize_t row) noexcept nogil:
+        cdef double best = INFINITY, distance
+        cdef Py_ssize_t label = 0, c
+        for c in range(self.table.n_clusters):
+            distance = exact_distance(self.table, row, center_at(self.table, c))
+            label = c if distance < best else label
+            best = distance if distance < best else best
+        self.table.labels[row] = label
+        if best == INFINITY:
+            self.saw_non_finite = True
+
+
+cdef enum:
+    CHUNK_ROWS = 4096  # the most rows in one task

@@ -1,0 +1,144 @@
+# Each cluster's statistics about its own centre, in float64 and scaled:
+#
+#     [ sum of w (x - c) | sum of w (x - c)² | sum of w, rows, rows that came or went ]
+#
+# Offsets from the centre stay small wherever the data lies. After one full pass, only rows that
+# changed cluster are taken out and put in, which leaves the squares stale until the next.
+#
+# Shards of rows have sums of their own, merged in order into the first. Where the sums are too
+# large to have many shards, threads divide the clusters instead, which changes no order.
+cimport cython
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memset
+
+from untaught._kernels.rows cimport shard_start
+from untaught._kernels.simd cimport DOUBLE_LANES, FLOAT_LANES, batch, fma, load, lowest_bit
+
+cdef enum:
+    WEIGHT = 0
+    COUNT = 1
+    TRAFFIC = 2
+    TALLIES = 8  # room for those three, in a whole cache line
+    BATCH_ROWS = 256  # changed rows that are fetched from memory together
+
+
+cdef inline void add_row(bint single, bint squares, const Table* table, Py_ssize_t row,
+                         Py_ssize_t cluster, double sign, double* sums) noexcept nogil:
+    cdef const char* x = row_at(table, row)
+    cdef const double* center = center_at(table, cluster)
+    cdef double weight = sign * weight_of(table, row), scale = table.scale
+    cdef Py_ssize_t n_features = table.n_features, stride = table.stride, j = 0
+    cdef batch[double] offset, weighted
+    while j < n_features:
+        offset = offsets(single, x, center, j, min(n_features - j, DOUBLE_LANES), scale)
+        weighted = offset * batch[double](weight)
+        (load(sums + j) + weighted).store(sums + j)
+        if squares:
+            fma(weighted, offset, load(sums + stride + j)).store(sums + stride + j)
+        j += DOUBLE_LANES
+    sums[2 * stride + WEIGHT] += weight
+    sums[2 * stride + COUNT] += sign
+    sums[2 * stride + TRAFFIC] += 1
+
+
+@cython.final
+cdef class Sums:
+    cdef Table* table
+    cdef double* values
+    cdef int32_t* counted  # the labels that the sums reflect
+    cdef Py_ssize_t width, n_shards, n_parts
+
+    cdef int open(self, Memory memory, Table* table, int n_threads) except -1:
+        self.table = table
+        self.width = 2 * table.stride + TALLIES
+        cdef Py_ssize_t n_bytes = 8 * self.width * table.n_clusters
+        # Merging must stay cheap beside a late iteration, in which few rows change.
+        self.n_shards = 1
+        while self.n_shards < 16 and self.n_shards * n_bytes <= 2 ** 19 and (
+            table.n_samples >= self.n_shards * max(4096, 64 * table.n_clusters)
+        ):
+            self.n_shards *= 2
+        self.n_parts = (n_threads + self.n_shards - 1) // self.n_shards
+        self.values = <double*>memory.take(self.n_shards * n_bytes)
+        return 0
+
+    cdef inline double* offsets_of(self, Py_ssize_t cluster) noexcept nogil:
+        return self.values + cluster * self.width
+
+    cdef inline double* squares_of(self, Py_ssize_t cluster) noexcept nogil:
+        return self.offsets_of(cluster) + self.table.stride
+
+    cdef inline double* tallies_of(self, Py_ssize_t cluster) noexcept nogil:
+        return self.offsets_of(cluster) + 2 * self.table.stride
+
+    cdef double inertia_of(self, Py_ssize_t cluster) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t j
+        for j in range(self.table.n_features):
+            total += self.squares_of(cluster)[j]
+        return total
+
+    cdef void clear(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        memset(self.offsets_of(first), 0, 8 * self.width * count)
+
+    cdef void merge(self) noexcept nogil:
+        cdef Py_ssize_t size = self.width * self.table.n_clusters, shard, i
+        cdef double* values = self.values
+        for shard in range(1, self.n_shards):
+            for i in range(size):
+                values[i] += values[shard * size + i]
+                values[shard * size + i] = 0
+
+    cdef void move_row(self, Py_ssize_t row, Py_ssize_t cluster, double sign,
+                       double* sums) noexcept nogil:
+        if self.table.single:
+            add_row(True, False, self.table, row, cluster, sign, sums + cluster * self.width)
+        else:
+            add_row(False, False, self.table, row, cluster, sign, sums + cluster * self.width)
+
+    cdef void add_all(self, Py_ssize_t task) noexcept nogil:
+        cdef Table table = self.table[0]
+        cdef Py_ssize_t shard = task // self.n_parts, part = task % self.n_parts, row, c
+        cdef Py_ssize_t low = table.n_clusters * part // self.n_parts, width = self.width
+        cdef Py_ssize_t high = table.n_clusters * (part + 1) // self.n_parts
+        cdef double* sums = self.offsets_of(shard * table.n_clusters)
+        for row in range(shard_start(shard, self.n_shards, table.n_samples),
+                         shard_start(shard + 1, self.n_shards, table.n_samples)):
+            c = table.labels[row]
+            if not low <= c < high:
+                continue
+            if table.single:
+                add_row(True, True, &table, row, c, 1, sums + c * width)
+            else:
+                add_row(False, True, &table, row, c, 1, sums + c * width)
+
+    cdef Py_ssize_t add_changes(self, Py_ssize_t task) noexcept nogil:
+        """Move the rows whose label is not the counted one. Returns how many came in."""
+        cdef const Table* table = self.table
+        cdef Py_ssize_t shard = task // self.n_parts, part = task % self.n_parts
+        cdef Py_ssize_t low = table.n_clusters * part // self.n_parts
+        cdef Py_ssize_t high = table.n_clusters * (part + 1) // self.n_parts
+        cdef Py_ssize_t start = shard_start(shard, self.n_shards, table.n_samples)
+        cdef Py_ssize_t stop = shard_start(shard + 1, self.n_shards, table.n_samples)
+        cdef double* sums = self.offsets_of(shard * table.n_clusters)
+        cdef Py_ssize_t changed[BATCH_ROWS + FLOAT_LANES]
+        cdef Py_ssize_t n_moved = 0, count, row, i
+        cdef uint64_t mask
+        while start < stop:
+            count = 0
+            while start < stop and count < BATCH_ROWS:  # both label arrays are padded with zeros
+                mask = (load(table.labels + start) != load(self.counted + start)).mask()
+                while mask:
+                    changed[count] = start + lowest_bit(mask)
+                    prefetch_row(table, changed[count])
+                    count += 1
+                    mask &= mask - 1
+                start += FLOAT_LANES
+            for i in range(count):
+                row = changed[i]
+                if low <= self.counted[row] < high:
+                    self.move_row(row, self.counted[row], -1, sums)
+                if low <= table.labels[row] < high:
+                    self.move_row(row, table.labels[row], 1, sums)
+                    n_moved += 1
+        return n_moved

@@ -1,0 +1,212 @@
+# The rows, the centres, and the one exact formula that decides which centre is nearest:
+#
+#     d²(x, c) = sum over j of ((x[j] - c[j]) * scale)², in float64; the lowest index wins a tie.
+#
+# `scale` is a power of two that brings the data's spread near 1. It rounds nothing, and keeps the
+# squares in range. Centres are float64 rows, padded with zeros to `stride`, whole vectors.
+cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.math cimport INFINITY, fabs, frexp, ldexp
+from libc.math cimport sqrt as root
+from libc.stdint cimport int32_t, uint32_t, uintptr_t
+from libcpp.vector cimport vector
+
+from untaught._kernels.simd cimport (
+    DOUBLE_LANES, FLOAT_LANES, batch, fma, load, load_first, prefetch, reduce_add, round_up,
+)
+
+import numpy as np
+
+cdef enum:
+    N_PROBES = 27  # rows that are sampled for the data's middle and spread
+    HUGE_PAGE = 1 << 21  # NumPy asks for huge pages, which are several times quicker to touch
+
+
+@cython.final
+cdef class Memory:
+    """Zeroed buffers on cache lines, which live as long as this object."""
+    cdef vector[void*] small
+    cdef list large
+
+    def __cinit__(self):
+        self.large = []
+
+    def __dealloc__(self):
+        for buffer in self.small:
+            PyMem_Free(buffer)
+
+    cdef void* take(self, Py_ssize_t n_bytes) except NULL:
+        cdef unsigned char[::1] array
+        cdef void* start
+        if n_bytes >= HUGE_PAGE:
+            self.large.append(np.zeros(n_bytes + 64, np.uint8))
+            array = self.large[len(self.large) - 1]
+            start = &array[0]
+        else:
+            start = PyMem_Calloc(n_bytes + 64, 1)
+            if start == NULL:
+                raise MemoryError()
+            self.small.push_back(start)
+        return <void*>((<uintptr_t>start + 63) // 64 * 64)
+
+
+cdef struct Table:
+    const char* data
+    bint single  # float32 rather than float64
+    Py_ssize_t n_samples, n_features, n_clusters, stride, row_bytes
+    const double* weights  # or NULL
+    double* centers
+    float* drift  # how far each centre has moved since the last assignment, rounded up
+    int32_t* labels
+    double* shift  # a robust middle of the rows, about which the screens work
+    float* single_shift
+    double scale
+    double radius  # a typical row's scaled distance from the shift
+
+
+cdef inline const char* row_at(const Table* table, Py_ssize_t row) noexcept nogil:
+    return table.data + row * table.row_bytes
+
+
+cdef inline double cell(const Table* table, Py_ssize_t row, Py_ssize_t j) noexcept nogil:
+    if table.single:
+        return (<const float*>row_at(table, row))[j]
+    return (<const double*>row_at(table, row))[j]
+
+
+cdef inline double weight_of(const Table* table, Py_ssize_t row) noexcept nogil:
+    return table.weights[row] if table.weights else 1
+
+
+cdef inline double* center_at(const Table* table, Py_ssize_t cluster) noexcept nogil:
+    return table.centers + cluster * table.stride
+
+
+cdef inline void prefetch_row(const Table* table, Py_ssize_t row) noexcept nogil:
+    """Ask for the start of a row. The processor follows a long one by itself."""
+    cdef Py_ssize_t line
+    for line in range(min((table.row_bytes + 126) // 64, 8)):
+        prefetch(row_at(table, row) + 64 * line)
+
+
+cdef inline batch[double] offsets(
+    bint single, const char* row, const double* center, Py_ssize_t first, int count, double scale,
+) noexcept nogil:
+    """(x - c) * scale for `count` columns from `first` on; zero in the other lanes."""
+    cdef float narrow[FLOAT_LANES]
+    cdef double wide[DOUBLE_LANES]
+    cdef const float* source = <const float*>row + first
+    cdef batch[double] x
+    cdef int i
+    if single:
+        if count < DOUBLE_LANES:
+            load_first(source, count).store(narrow)
+            source = narrow
+        for i in range(DOUBLE_LANES):
+            wide[i] = source[i]
+        x = load(&wide[0])
+    elif count < DOUBLE_LANES:
+        x = load_first(<const double*>row + first, count)
+    else:
+        x = load(<const double*>row + first)
+    return (x - load(center + first)) * batch[double](scale)
+
+
+cdef inline double squared_distance(
+    bint single, const char* row, const double* center, Py_ssize_t n_features, double scale,
+) noexcept nogil:
+    cdef batch[double] even = batch[double](0), odd = even, step
+    cdef Py_ssize_t first = 0
+    while first + 2 * DOUBLE_LANES <= n_features:
+        step = offsets(single, row, center, first, DOUBLE_LANES, scale)
+        even = fma(step, step, even)
+        step = offsets(single, row, center, first + DOUBLE_LANES, DOUBLE_LANES, scale)
+        odd = fma(step, step, odd)
+        first += 2 * DOUBLE_LANES
+    while first < n_features:
+        step = offsets(single, row, center, first, min(n_features - first, DOUBLE_LANES), scale)
+        even = fma(step, step, even)
+        first += DOUBLE_LANES
+    return reduce_add(even + odd)
+
+
+cdef double exact_distance(const Table* table, Py_ssize_t row, const double* center) noexcept nogil:
+    """The exact formula."""
+    if table.single:
+        return squared_distance(True, row_at(table, row), center, table.n_features, table.scale)
+    return squared_distance(False, row_at(table, row), center, table.n_features, table.scale)
+
+
+cdef double distance_between(const Table* table, const double* a, const double* b) noexcept nogil:
+    return squared_distance(False, <const char*>a, b, table.n_features, table.scale)
+
+
+cdef inline Py_ssize_t probe(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
+    """Spread over range(size) by the golden ratio, which falls in step with no period."""
+    return <Py_ssize_t>(<uint32_t>(index * 2654435769U) / 4294967296.0 * size)
+
+
+cdef void find_middle(Table* table) noexcept nogil:
+    """The median of medians of three, column by column: no outlier can drag it away."""
+    cdef double values[N_PROBES]
+    cdef double low, high
+    cdef Py_ssize_t j, i, count
+    for j in range(table.n_features):
+        for i in range(N_PROBES):
+            values[i] = cell(table, probe(i, table.n_samples), j)
+        count = N_PROBES
+        while count > 1:
+            count //= 3
+            for i in range(count):
+                low = min(values[3 * i], values[3 * i + 1])
+                high = max(values[3 * i], values[3 * i + 1])
+                values[i] = max(low, min(high, values[3 * i + 2]))
+        table.shift[j] = values[0]
+        table.single_shift[j] = <float>values[0]
+
+
+cdef void find_scale(Table* table) noexcept nogil:
+    cdef double spread = 0
+    cdef Py_ssize_t n_rows = min(table.n_samples, N_PROBES), i, j
+    cdef int exponent = 0, limit = 120 if table.single else 1000
+    cdef const double* center
+    for i in range(max(n_rows, min(table.n_clusters, 4))):
+        center = center_at(table, probe(i, table.n_clusters))
+        for j in range(table.n_features):
+            spread = max(spread, fabs(center[j] - table.shift[j]))
+            spread = max(spread, fabs(cell(table, probe(i, table.n_samples), j) - table.shift[j]))
+    frexp(spread, &exponent)
+    table.scale = ldexp(1, -max(-limit, min(exponent, limit)))
+    table.radius = 0
+    for i in range(n_rows):
+        table.radius += root(exact_distance(table, probe(i, table.n_samples), table.shift)) / n_rows
+
+
+cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers) except -1:
+    """Point the table at X, which the caller keeps alive, and copy the centres in."""
+    cdef const float[:, ::1] singles
+    cdef const double[:, ::1] doubles
+    cdef Py_ssize_t c, j
+    table.single = X.itemsize == 4
+    table.weights = NULL
+    if table.single:
+        singles = X
+        table.data = <const char*>&singles[0, 0]
+    else:
+        doubles = X
+        table.data = <const char*>&doubles[0, 0]
+    table.n_samples, table.n_features = X.shape
+    table.n_clusters = centers.shape[0]
+    table.stride = round_up(table.n_features, DOUBLE_LANES)
+    table.row_bytes = table.n_features * (4 if table.single else 8)
+    table.centers = <double*>memory.take(8 * table.n_clusters * table.stride)
+    table.drift = <float*>memory.take(4 * table.n_clusters)
+    table.shift = <double*>memory.take(8 * table.stride)
+    table.single_shift = <float*>memory.take(4 * table.stride)
+    for c in range(table.n_clusters):
+        table.drift[c] = INFINITY
+        for j in range(table.n_features):
+            center_at(table, c)[j] = centers[c, j]
+    find_middle(table)
+    find_scale(table)
+    return 0

@@ -1,0 +1,176 @@
+"""The two steps of k-means, and distances from rows to centres."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from untaught._kernels.common import layout
+from untaught._kernels.kmeans import distances, lloyd
+from untaught.backend._arrays import (
+    FLOAT64,
+    aligned_empty,
+    as_matrix,
+    as_weights,
+    check_finite,
+    column_names,
+)
+from untaught.backend._checks import check_integer, check_memory
+from untaught.backend._threads import READ_COST, row_blocks, threads_for
+
+MAX_CLUSTERS = 2**24  # labels pass through float32 lanes
+MAX_BYTE_FEATURES = 2**16  # products of bytes must add up within 32 bits
+ROW_OVERHEAD = 300  # what a row costs beside its distances, in multiply-adds
+
+
+def pass_work(n_samples: int, n_features: int, n_clusters: int) -> int:
+    """The cost of one assignment, in multiply-adds."""
+    return n_samples * (n_clusters * (n_features + 5) + READ_COST * n_features + ROW_OVERHEAD)
+
+
+def choose_route(n_samples: int, n_features: int, n_clusters: int) -> str:
+    """The quickest screen for this shape. The labels are the same on every route."""
+    if n_samples <= 8 or n_samples * n_clusters <= 64:
+        return "exact"  # a screen would take longer to prepare
+    wide = 32 <= n_features <= MAX_BYTE_FEATURES
+    return "bytes" if wide and n_clusters >= 32 and n_features * n_clusters >= 8192 else "floats"
+
+
+def refuse_non_finite(X: np.ndarray, columns: Sequence[Any] | None = None) -> NoReturn:
+    """Explain why a result came out NaN or infinite."""
+    check_finite(X, "X", columns)
+    raise ValueError(f"The values of X are too far apart: their distances overflow {X.dtype}.")
+
+
+def nearest_centers(
+    X: np.ndarray,
+    centers: np.ndarray,
+    squares: np.ndarray | None = None,
+    columns: Sequence[Any] | None = None,
+) -> np.ndarray:
+    """Return the labels of a float matrix, and fill in float64 `squares` if they are wanted."""
+    shape = *X.shape, len(centers)
+    labels = np.empty(len(X), np.int32)
+    centers = np.ascontiguousarray(centers, FLOAT64)
+    route, n_threads = choose_route(*shape), threads_for(pass_work(*shape))
+    if not lloyd.assign(X, centers, labels, squares, route, n_threads):
+        refuse_non_finite(X, columns)
+    return labels
+
+
+def assign(X: Any, centers: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Find the nearest centre of each row: the E step of k-means.
+
+    The result is that of comparing sums of squared differences in float64, whatever the type and
+    offset of the data. The lowest index wins a tie.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+    centers : array-like of shape (n_clusters, n_features)
+
+    Returns
+    -------
+    labels : int32 array of shape (n_samples,)
+    squared_distances : array of shape (n_samples,), in the float type of `X`
+
+    Examples
+    --------
+    >>> from untaught import backend
+    >>> backend.assign([[0], [4], [9]], [[1], [10]])
+    (array([0, 0, 1], dtype=int32), array([1., 9., 1.]))
+    """
+    values, points = as_matrix(X, finite=False), as_matrix(centers, "centers", FLOAT64)
+    check_integer("The number of centers", len(points), 1, MAX_CLUSTERS)
+    if points.shape[1] != values.shape[1]:
+        raise ValueError(f"X has {values.shape[1]} columns, but centers has {points.shape[1]}.")
+    squares = np.empty(len(values))
+    labels = nearest_centers(values, points, squares, None if values is X else column_names(X))
+    if values.dtype != FLOAT64:
+        with np.errstate(over="ignore"):
+            squares = squares.astype(values.dtype)
+    if not layout.all_finite(squares, 1):
+        refuse_non_finite(values)
+    return labels, squares
+
+
+def update_centers(
+    X: Any, labels: Any, n_clusters: int, weights: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find the mean of each cluster: the M step of k-means.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+    labels : array-like of shape (n_samples,)
+        Integers from 0 to ``n_clusters - 1``.
+    n_clusters : int
+    weights : array-like of shape (n_samples,), optional
+
+    Returns
+    -------
+    centers : array of shape (n_clusters, n_features), in the float type of `X`
+        Zeros for a cluster without weight.
+    total_weights : float64 array of shape (n_clusters,)
+
+    Examples
+    --------
+    >>> from untaught import backend
+    >>> backend.update_centers([[0], [4], [9]], [0, 0, 1], 2)
+    (array([[2.],
+           [9.]]), array([2., 1.]))
+    """
+    values = as_matrix(X, finite=False)
+    n_samples, n_features = values.shape
+    n_clusters = check_integer("n_clusters", n_clusters, 1, MAX_CLUSTERS)
+    check_memory(32 * n_clusters * (n_features + 12), f"n_clusters={n_clusters}")
+    labels = np.asarray(labels)
+    if labels.dtype.kind not in "iub":
+        raise TypeError(f"labels must be integers, not {labels.dtype}.")
+    if labels.shape != (n_samples,):
+        raise ValueError(f"labels must have shape ({n_samples},), not {labels.shape}.")
+    if labels.min() < 0 or labels.max() >= n_clusters:
+        row = np.argmax((labels < 0) | (labels >= n_clusters))
+        raise ValueError(f"labels must be 0 to {n_clusters - 1}, but row {row} has {labels[row]}.")
+    weights = as_weights(weights, n_samples, "weights")
+    centers, totals = np.zeros((n_clusters, n_features)), np.zeros(n_clusters)
+    n_threads = threads_for(pass_work(n_samples, n_features, 1))
+    lloyd.update_centers(values, labels.astype(np.int32), weights, centers, totals, n_threads)
+    if not layout.all_finite(centers.reshape(-1), 1):
+        refuse_non_finite(values, column_names(X))
+    return centers.astype(values.dtype, copy=False), totals
+
+
+def scale_for(values: np.ndarray) -> float:
+    """A power of two that brings the largest value near 2²⁰, with room for squares either way."""
+    exponent = math.frexp(max(float(values.max()), -float(values.min())))[1]
+    return math.ldexp(1, min(20 - exponent, 120 if values.itemsize == 4 else 1000))
+
+
+def distances_to(
+    X: np.ndarray, centers: np.ndarray, columns: Sequence[Any] | None = None
+) -> np.ndarray:
+    """Return the distance from each row of a float matrix to each centre, in the matrix's type."""
+    check_memory(len(X) * len(centers) * X.itemsize, f"{len(X)} × {len(centers)} distances")
+    out = np.empty((len(X), len(centers)), np.result_type(X, centers))
+    if not _fill_distances(X, centers, scale_for(centers), out):
+        check_finite(X, "X", columns)
+        if not _fill_distances(X, centers, scale_for(X), out):  # rows far beyond the centres
+            refuse_non_finite(X)
+    return out.astype(X.dtype, copy=False)
+
+
+def _fill_distances(X: np.ndarray, centers: np.ndarray, scale: float, out: np.ndarray) -> bool:
+    n_clusters, n_features = centers.shape
+    points = np.zeros((n_clusters + distances.GROUP, n_features), out.dtype)
+    np.multiply(centers, out.dtype.type(scale), out=points[:n_clusters])
+    row_work = pass_work(1, n_features + READ_COST, n_clusters)
+    shape = threads_for(len(X) * row_work), n_features + 64, distances.tile_rows(out.itemsize)
+    scratch = aligned_empty(shape, out.dtype)
+    return all(
+        distances.to_points(
+            X[block].astype(out.dtype, copy=False), points, points[-1], scale, scratch, out[block]
+        )
+        for block in row_blocks(len(X), row_work)
+    )
