@@ -1,2 +1,2 @@
-kernels = []
-headers = []
+kernels = ['scatter', 'affine', 'contrast']
+headers = ['blocks', 'products']

@@ -1,0 +1,287 @@
+"""Principal axes, by the fastest route that gets every wanted variance right.
+
+    tall table                      eigenvectors of the columns' products
+    wide table                      eigenvectors of the rows' products
+    a few axes of a large table     the same, by Lanczos, without forming the products
+
+Products square the condition number, so a route's answer stands only if the smallest wanted
+variance is far above its rounding errors, or if a further pass confirms it. Otherwise float32
+gives way to float64, and float64 to the singular values of a root of the products.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from untaught._core.blas import blas_threads_for, one_blas_thread
+from untaught._core.rows import Rows
+from untaught.backend._arrays import FLOAT32, FLOAT64
+from untaught.backend._checks import check_integer, check_real
+from untaught.backend._threads import READ_COST, row_blocks
+from untaught.decompose._moments import Moments, chunk_work, measure, measure_root
+from untaught.decompose._passes import Affine, Units, gram_matrix, square_sums, weighted_sums
+from untaught.decompose._solvers import (
+    Pairs,
+    block_size,
+    completed,
+    eigenpairs,
+    leading_pairs,
+    signs,
+    singular_pairs,
+)
+
+
+@dataclass(frozen=True)
+class Precision:
+    """What a float type can be relied on for."""
+
+    trusted: float  # a variance above this share of the largest needs no second look
+    tolerance: float  # for such a look, and for Lanczos's residuals
+    resolution: float  # a deviation below this share of its columns' own is rounding
+    spacing: float  # of the numbers near 1
+
+
+PRECISION = {
+    FLOAT32: Precision(trusted=1e-2, tolerance=5e-5, resolution=5e-7, spacing=2.0**-23),
+    FLOAT64: Precision(trusted=1e-7, tolerance=1e-7, resolution=3e-14, spacing=2.0**-52),
+}
+SMALL_JOB = 2**18  # multiply-adds: below this, float64 costs no more than float32
+EIGEN_WORK = 6  # multiply-adds that take as long as LAPACK's leading pairs do, over size³
+LEAST_BUDGET = 8  # Lanczos needs about so many steps on easy data
+SPOT_CHECKS = 8  # doubtful axes whose variance is measured again
+
+Wanted = int | float  # a count of axes, or a share of the variance
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Orthonormal `vectors` in the `units` of a table, and its variance along each."""
+
+    moments: Moments
+    units: Units
+    variances: np.ndarray
+    vectors: np.ndarray
+    total_variance: float
+    is_real: np.ndarray  # false where the variance is no more than the rounding of the data
+
+
+def check_wanted(name: str, value: Any, most: int, shape: str) -> Wanted:
+    """A count of at most `most`, which None stands for, or a share below 1."""
+    if value is None:
+        return most
+    if isinstance(value, float | np.floating):
+        return check_real(f"{name}, as a share of the variance,", value, above=0, below=1)
+    if check_integer(name, value) > most:
+        raise ValueError(f"{name}={value} is more than the {most} that X allows, with {shape}.")
+    return int(value)
+
+
+def count_for(wanted: Wanted, variances: np.ndarray, total: float) -> int:
+    """The number of leading `variances` that `wanted` asks for."""
+    if isinstance(wanted, int):
+        return wanted
+    reached = np.searchsorted(np.cumsum(variances), wanted * total * (1 - 1e-12))
+    return max(1, min(int(reached) + 1, int(np.count_nonzero(variances > 0))))
+
+
+def principal_axes(rows: Rows, wanted: Wanted, scale: bool) -> Axes:
+    shape, data_type = (rows.n_samples, rows.n_features), rows.values.dtype
+    tall, budget = shape[0] > shape[1], _lanczos_budget(*shape, wanted)
+    dtype = data_type if min(shape) * shape[0] * shape[1] > SMALL_JOB else FLOAT64
+    while True:
+        moments, dtype = measure(rows, dtype, products=tall and not budget)
+        search = _Search(moments, wanted, scale, data_type)
+        if not search.total:
+            return search.finish(*search.by_root())
+        if budget and dtype == data_type:
+            with one_blas_thread:
+                if pairs := search.by_lanczos(rows, budget):
+                    return search.finish(*pairs)
+        if tall and budget:  # the products were put off
+            budget = 0
+            continue
+        with blas_threads_for(min(shape)):
+            if pairs := (search.by_columns if tall else search.by_rows)(rows, dtype):
+                return search.finish(*pairs)
+            if dtype == FLOAT64:
+                return axes_of_root(measure_root(rows, moments), wanted, scale, data_type)
+        dtype = FLOAT64
+
+
+def axes_of_root(moments: Moments, wanted: Wanted, scale: bool, data_type: np.dtype) -> Axes:
+    search = _Search(moments, wanted, scale, data_type)
+    return search.finish(*search.by_root())
+
+
+def _lanczos_budget(n_samples: int, n_features: int, wanted: Wanted) -> int:
+    """The steps that cost as much as forming and solving the products; 0 if they are too few."""
+    size = min(n_samples, n_features)
+    if isinstance(wanted, float) or size < 16 * block_size(wanted):
+        return 0
+    direct = size * (1 / 2 + EIGEN_WORK * size / max(n_samples, n_features))
+    budget = int(direct / (2 * (block_size(wanted) + 2 * READ_COST)))
+    return budget if budget >= LEAST_BUDGET else 0
+
+
+class _Search:
+    """The routes to the axes of one table. Each gives sums of squares and vectors, or None."""
+
+    def __init__(self, moments: Moments, wanted: Wanted, scale: bool, data_type: np.dtype) -> None:
+        self.moments, self.wanted, self.precision = moments, wanted, PRECISION[data_type]
+        self.size, self.mean, self.scales = len(moments.squares), moments.mean, None
+        self.squares = moments.squares  # in the units of the analysis, as is `blur`
+        self.blur = moments.n_samples * np.square(
+            self.precision.spacing * self.mean.clip(-1e150, 1e150)
+        )
+        if scale:
+            varies = 4 * self.squares > self.blur
+            self.scales = np.sqrt(moments.variances) * varies
+            self.blur = np.divide(self.blur, moments.variances, np.zeros(self.size), where=varies)
+            self.squares = (moments.n_samples - 1.0) * varies
+        self.units = Units(self.size, self.mean, self.scales)
+        self.varying = self.squares.nonzero()[0]
+        self.total = float(np.add.reduce(self.squares))
+        self.most = min(len(self.varying), moments.n_samples - 1)
+        self.needed = min(wanted, self.most) if isinstance(wanted, int) else self.most
+
+    def by_columns(self, rows: Rows, dtype: np.dtype) -> Pairs | None:
+        scatter = self._narrow(self._narrow(self.moments.scatter).T)
+        values, vectors = self._keep(*eigenpairs(scatter, self.needed))
+        return self._confirm(rows, dtype, values, self._widen(vectors))
+
+    def by_rows(self, rows: Rows, dtype: np.dtype) -> Pairs | None:
+        gram = np.zeros((rows.n_samples, rows.n_samples))
+        for X, units in self._strips(rows, dtype):
+            gram += gram_matrix(X, units)
+        gram -= gram.mean(axis=0)  # takes out what the rounding of the means left
+        gram -= gram.mean(axis=1, keepdims=True)
+        return self._from_scores(rows, dtype, *self._keep(*eigenpairs(gram, self.needed)))
+
+    def by_lanczos(self, rows: Rows, budget: int) -> Pairs | None:
+        dtype, tall = rows.values.dtype, rows.n_samples > self.size
+        row_work = 2 * self.size * (block_size(self.needed) + READ_COST)
+        norm = self.total  # vectors are scaled so that float32 holds all the products
+
+        def project(vectors: np.ndarray) -> Affine:
+            matrix = np.ascontiguousarray(vectors / norm, dtype)
+            return Affine(self.units, matrix, Units(len(vectors)))
+
+        def times_scatter(vectors: np.ndarray) -> np.ndarray:
+            scores = project(vectors).apply
+            return rows.sum(
+                lambda block: (weighted_sums(scores(block.values), block.values, self.units),),
+                row_work,
+            )[0]
+
+        def times_gram(weights: np.ndarray) -> np.ndarray:
+            sums = self._weigh_rows(rows, dtype, weights)
+            return rows.map(project(sums).apply, row_work, (len(sums),), dtype).T
+
+        apply, size = (times_scatter, self.size) if tall else (times_gram, rows.n_samples)
+        pairs = leading_pairs(apply, size, self.needed, PRECISION[dtype].tolerance, budget)
+        if not pairs:
+            return None
+        route = self._confirm if tall else self._from_scores
+        return route(rows, dtype, pairs[0] * norm, pairs[1])
+
+    def by_root(self) -> Pairs:
+        if not self.total:
+            return np.zeros(0), np.zeros((0, self.size))
+        values, vectors = singular_pairs(self._narrow(self.moments.root), self.needed)
+        values, vectors = values[: self.most] ** 2, self._widen(vectors[: self.most])
+        values[values <= self._rounding(vectors)] = 0
+        order = np.argsort(-values, kind="stable")
+        return self._keep(values[order], vectors[order])
+
+    def finish(self, values: np.ndarray, vectors: np.ndarray) -> Axes:
+        """Add the axes along which nothing varies, settle signs, and divide by n - 1."""
+        count, degrees = count_for(self.wanted, values, self.total), self.moments.n_samples - 1
+        vectors = completed(np.ascontiguousarray(vectors), count)
+        vectors *= signs(vectors)[:, None]
+        if len(values) < count:
+            values = np.concatenate([values, np.zeros(count - len(values))])
+        is_real = values > 4 * self.blur.max()
+        if not is_real[-1]:
+            is_real = values > 4 * np.einsum("ij,ij,j->i", vectors, vectors, self.blur)
+        units = self.units
+        if self.scales is not None:  # new rows may differ in a column that was constant
+            units = Units(self.size, self.mean, np.where(self.scales > 0, self.scales, 1))
+        degrees = max(degrees, 1)
+        return Axes(self.moments, units, values / degrees, vectors, self.total / degrees, is_real)
+
+    def _keep(self, values: np.ndarray, vectors: np.ndarray) -> Pairs:
+        count = min(count_for(self.wanted, values, self.total), self.most)
+        return values[:count], vectors[:count]
+
+    def _narrow(self, matrix: Any) -> np.ndarray:
+        """The columns that vary, in the units of the analysis."""
+        if len(self.varying) < self.size:
+            matrix = matrix[:, self.varying]
+        return matrix if self.scales is None else matrix / self.scales[self.varying]
+
+    def _widen(self, vectors: np.ndarray) -> np.ndarray:
+        if len(self.varying) == self.size:
+            return vectors
+        wide = np.zeros((len(vectors), self.size))
+        wide[:, self.varying] = vectors
+        return wide
+
+    def _rounding(self, vectors: np.ndarray) -> np.ndarray:
+        """The sum of squares that rounding alone leaves along each vector."""
+        return self.precision.resolution**2 * (np.square(vectors) @ self.squares)
+
+    def _strips(self, rows: Rows, dtype: np.dtype) -> Iterator[tuple[np.ndarray, Units]]:
+        """The columns of a wide table, in pieces that are each short enough for one call."""
+        n_samples, converted = rows.n_samples, rows.values.dtype != dtype
+        work = chunk_work(n_samples, products=True) if converted else n_samples**2 / 16
+        for strip in row_blocks(self.size, work):
+            yield rows.values[:, strip].astype(dtype, copy=False), self.units.of_columns(strip)
+
+    def _weigh_rows(self, rows: Rows, dtype: np.dtype, weights: np.ndarray) -> np.ndarray:
+        columns = np.ascontiguousarray((weights - weights.mean(axis=1, keepdims=True)).T, dtype)
+        parts = [weighted_sums(columns, X, units) for X, units in self._strips(rows, dtype)]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def _from_scores(
+        self, rows: Rows, dtype: np.dtype, values: np.ndarray, scores: np.ndarray
+    ) -> Pairs | None:
+        """Each axis is the sum of the rows, weighted by their scores. Its length is a check."""
+        precision = PRECISION[dtype]
+        if not values[-1] > precision.trusted * values[0] / 100:  # the axes would not be orthogonal
+            return None
+        vectors = self._weigh_rows(rows, dtype, scores)
+        measured = np.einsum("ij,ij->i", vectors, vectors)
+        if (np.abs(measured - values) > precision.tolerance * values).any():
+            return None
+        vectors /= np.sqrt(measured)[:, None]
+        return values, vectors
+
+    def _confirm(
+        self, rows: Rows, dtype: np.dtype, values: np.ndarray, vectors: np.ndarray
+    ) -> Pairs | None:
+        """Measure the smallest variances again, along their axes, where nothing cancels."""
+        precision = PRECISION[dtype]
+        if values[-1] > precision.trusted * values[0]:
+            return values, vectors
+        n_faint = int(np.count_nonzero(values < 8 * precision.spacing * values[0]))
+        doubtful = slice(-min(n_faint + SPOT_CHECKS, len(values)), None)
+        claimed, axes = values[doubtful], np.ascontiguousarray(vectors[doubtful], dtype)
+        measured = _squares_along(rows, Affine(self.units, axes, Units(len(axes))))
+        null = (measured <= self._rounding(axes)) & (len(values) == self.most)
+        agreed = np.abs(measured - claimed) <= precision.tolerance * claimed
+        if not (agreed | null).all() or (null[:-1] > null[1:]).any():
+            return None
+        values[doubtful] = np.where(null, 0, claimed)
+        return values, vectors
+
+
+def _squares_along(rows: Rows, projection: Affine) -> np.ndarray:
+    dtype, plain = projection.matrix.dtype, projection.target
+    width = plain.size if dtype == rows.values.dtype else rows.n_features
+    squares, sums = rows.sum(
+        lambda block: square_sums(projection.apply(np.asarray(block.values, dtype)), plain),
+        max(projection.row_work, chunk_work(width, products=False)),
+    )
+    return squares - sums * (sums / rows.n_samples)

@@ -1,0 +1,148 @@
+"""Means and scatter about them: the statistics that PCA needs, which merge from block to block."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import qr
+
+from untaught._core.rows import Rows, Statistics
+from untaught.backend._arrays import FLOAT32, FLOAT64
+from untaught.backend._checks import check_memory
+from untaught.backend._threads import READ_COST, WORK_PER_BLOCK
+from untaught.decompose._passes import Affine, NotFiniteError, Units, scatter_sums, square_sums
+from untaught.decompose._solvers import eigenpairs
+
+SAMPLE_ROWS = 32  # their mean is the origin of all sums, so that no offset spoils them
+CHUNK_VALUES = 2**20  # in a converted copy of some rows
+SMALLEST_SQUARE = {FLOAT32: 1e-30, FLOAT64: 1e-290}  # below it, squares underflow
+LARGEST_SUM = 1e300
+WELL_CONDITIONED = 1e-7  # an eigenvalue of correlations above this has nine good digits
+
+Pass = Callable[[np.ndarray, Units], Statistics]
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A table's count, means and sums of squares, and perhaps the products of its columns.
+
+    The products are `scatter`, Xc.T @ Xc for the centred table, or a `root` R of it, with
+    R.T @ R = scatter. A root holds twice as many digits of the small variances.
+    """
+
+    n_samples: int
+    origin: np.ndarray
+    offset: np.ndarray  # the mean is origin + offset, which one float64 would round
+    squares: np.ndarray
+    scatter: np.ndarray | None = None
+    root: np.ndarray | None = None
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.origin + self.offset
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self.squares / max(self.n_samples - 1, 1)
+
+
+def measure(rows: Rows, dtype: np.dtype, products: bool) -> tuple[Moments, np.dtype]:
+    """One pass in `dtype`, or in float64 if float32 cannot hold the squares; and which it was."""
+    n_samples, n_features = rows.n_samples, rows.n_features
+    step = max(1, n_samples // SAMPLE_ROWS)
+    sample = np.array(rows.take(slice(0, None, step)).values, FLOAT64, order="C")
+    with np.errstate(all="ignore"):
+        deviations = sample - sample[0]  # so that a constant column's origin is exact
+        origin = sample[0] + np.add.reduce(deviations) / len(sample)
+        kernel = scatter_sums if products else square_sums
+        second, sums = _sum_blocks(rows, kernel, Units(n_features, origin), dtype, products)
+        offset = sums / n_samples
+        second = second - (offset[:, None] if products else offset) * sums
+    squares = second.diagonal() if products else second
+    if _in_range(squares, sums, deviations, SMALLEST_SQUARE[dtype] * n_samples):
+        return Moments(n_samples, origin, offset, squares, second if products else None), dtype
+    if dtype == FLOAT32:
+        return measure(rows, FLOAT64, products)
+    raise NotFiniteError(
+        "A column's standard deviation is outside 1e-145 to 1e145, the range in which float64 "
+        "holds its square: rescale the data."
+    )
+
+
+def _in_range(squares: np.ndarray, sums: np.ndarray, deviations: np.ndarray, least: float) -> bool:
+    if not squares.max() < LARGEST_SUM:
+        return False
+    if squares.min() >= least:
+        return True
+    small = squares < least  # these columns must be constant
+    return not (squares[small].any() or sums[small].any() or deviations[:, small].any())
+
+
+def _sum_blocks(
+    rows: Rows, kernel: Pass, units: Units, dtype: np.dtype, products: bool
+) -> Statistics:
+    # An eighth of the true work: long blocks spread the cost of clearing and adding their sums.
+    row_work = rows.n_features * (READ_COST + (rows.n_features / 16 if products else 0))
+    if rows.values.dtype != dtype:
+        row_work = chunk_work(rows.n_features, products)
+    return rows.sum(lambda block: kernel(block.values.astype(dtype, copy=False), units), row_work)
+
+
+def chunk_work(n_features: int, products: bool) -> float:
+    """The `row_work` that makes blocks short enough to be copied."""
+    return WORK_PER_BLOCK / max(CHUNK_VALUES / n_features, 4 * n_features if products else 1)
+
+
+def measure_root(rows: Rows, known: Moments | None = None) -> Moments:
+    """Moments whose root is as accurate as a QR factorisation of the centred table.
+
+    `known` are float64 moments of the same rows. Where columns are almost dependent, a second
+    pass rotates them apart before it multiplies them, which leaves nothing to cancel.
+    """
+    n_samples, n_features = rows.n_samples, rows.n_features
+    moments = known or measure(rows, FLOAT64, products=n_samples > n_features)[0]
+    if moments.scatter is None:
+        check_memory(32 * n_samples * n_features, "An accurate decomposition")
+        root = np.subtract(rows.values, moments.origin, order="C")
+        root -= moments.offset
+        return replace(moments, root=root)
+    strengths, axes, norms = _correlation_axes(moments.scatter)
+    if strengths[-1] > WELL_CONDITIONED:
+        return replace(moments, scatter=None, root=np.sqrt(strengths)[:, None] * axes * norms)
+    plain = Units(n_features)
+    rotation = Affine(Units(n_features, moments.mean, norms), axes, plain)
+    scatter, sums = rows.sum(
+        lambda block: scatter_sums(rotation.apply(np.asarray(block.values, FLOAT64)), plain),
+        chunk_work(n_features, products=True),
+    )
+    root = _root_of(scatter - np.outer(sums / n_samples, sums)) @ axes * norms
+    return replace(moments, scatter=None, root=root)
+
+
+def _correlation_axes(scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Eigenpairs of the correlations, which no column's scale can upset, and the columns' norms."""
+    norms = np.sqrt(np.maximum(scatter.diagonal(), 0))
+    inverse = Units(len(norms), scale=norms).terms(FLOAT64)[1]
+    correlations = scatter * inverse * inverse[:, None]
+    np.fill_diagonal(correlations, 1)
+    return (*eigenpairs(correlations, len(norms)), norms)
+
+
+def _root_of(scatter: np.ndarray) -> np.ndarray:
+    strengths, axes, norms = _correlation_axes(scatter)
+    return np.sqrt(np.maximum(strengths, 0))[:, None] * axes * norms
+
+
+def merge(old: Moments, new: Moments) -> Moments:
+    """The moments of two tables together: scatter within each, and scatter between their means."""
+    n_samples = old.n_samples + new.n_samples
+    gap = (new.origin - old.origin) + (new.offset - old.offset)
+    between = gap * np.sqrt(old.n_samples * new.n_samples / n_samples)
+    if not np.abs(between).max() < np.sqrt(LARGEST_SUM):
+        raise NotFiniteError("These rows are too far from the earlier ones: rescale the data.")
+    roots = [m.root if m.scatter is None else _root_of(m.scatter) for m in (old, new)]
+    root = np.vstack([*roots, between])  # type: ignore[list-item]
+    if len(root) > len(gap):
+        root = qr(root, mode="r", overwrite_a=True, check_finite=False)[0][: len(gap)].copy()
+    offset = old.offset + gap * (new.n_samples / n_samples)
+    return Moments(n_samples, old.origin, offset, old.squares + new.squares + between**2, root=root)

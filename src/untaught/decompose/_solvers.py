@@ -1,0 +1,126 @@
+"""Eigenvalue and singular value solvers. Values come largest first, and vectors as rows."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack, qr, svd
+
+Pairs = tuple[np.ndarray, np.ndarray]
+
+FEW = 8  # for fewer than one pair in so many, LAPACK's solver for a subset is the faster
+GRADED = 10  # columns whose norms differ by more than this may need Jacobi's method
+KRYLOV_BLOCKS, RESTART_BLOCKS = 8, 3  # the basis grows to the first, then shrinks to the second
+
+
+def eigenpairs(matrix: np.ndarray, count: int) -> Pairs:
+    """At least the leading `count` pairs of a symmetric matrix, each to 1e-16 of the largest."""
+    size = len(matrix)
+    if count * FEW < size:
+        values, vectors, found, _, failed = lapack.dsyevr(
+            matrix.T, range="I", il=size - count + 1, iu=size, lower=True
+        )
+        if found == count and not failed:
+            return values[count - 1 :: -1], vectors.T[::-1]
+    values, vectors, failed = lapack.dsyevd(matrix.T, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    return values[::-1], vectors.T[::-1]
+
+
+def singular_pairs(matrix: np.ndarray, count: int) -> Pairs:
+    """Singular values and right vectors. The first `count` are accurate however columns are scaled.
+
+    The usual method errs by 1e-16 of the largest value. One-sided Jacobi (Drmač and Veselić 2008)
+    is several times slower, and errs by no more than rounding each column would.
+    """
+    tall = matrix.shape[0] >= matrix.shape[1]
+    upright = matrix if tall else matrix.T
+    left, values, right = svd(upright, full_matrices=False, check_finite=False)
+    norms = np.linalg.norm(matrix, axis=0)
+    if values[:count][-1] > 1e-7 * values[0] or norms.max() < GRADED * norms.min():
+        return np.where(values > 1e-14 * values[0], values, 0), right if tall else left.T
+    del left, right
+    values, left, right, scale, _, failed = lapack.dgejsv(upright, joba=2, jobr=0, jobp=0)
+    if failed:
+        raise np.linalg.LinAlgError("The singular values did not converge.")
+    return values * (scale[0] / scale[1]), (right if tall else left).T
+
+
+def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    """The orthogonal matrix nearest to a square one."""
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
+
+
+def block_size(count: int) -> int:
+    """A few more vectors than are wanted speed the last ones up. Kernels take four at a time."""
+    return (count + count // 8 + 7) // 4 * 4
+
+
+def leading_pairs(
+    apply: Callable[[np.ndarray], np.ndarray], size: int, count: int, tol: float, budget: int
+) -> Pairs | None:
+    """Leading pairs of the symmetric map ``rows -> rows @ matrix``, by restarted block Lanczos.
+
+    Each residual ends within `tol` of its eigenvalue. Returns None as soon as it is plain that
+    this would take more than `budget` applications.
+    """
+    width = block_size(count)
+    basis = images = np.empty((0, size))
+    block = np.random.default_rng(0).standard_normal((width, size))
+    errors: list[float] = []
+    while len(errors) < budget:
+        for _ in range(2):  # once leaves rounding errors along the basis
+            block -= block @ basis.T @ basis
+            block = qr(block.T, mode="economic", check_finite=False)[0].T
+        basis, images = np.vstack([basis, block]), np.vstack([images, apply(block)])
+        values, mix = eigenpairs(basis @ images.T, len(basis))
+        if not values[count - 1] > 0:
+            return None
+        vectors = mix[:width] @ basis
+        block = (mix[:width] @ images - values[:width, None] * vectors) / values[0]
+        misses = np.linalg.norm(block[:count], axis=1) * (values[0] / values[:count])
+        errors.append(misses.max() / tol)
+        if errors[-1] <= 1:
+            return values[:count], vectors[:count]
+        if len(errors) >= max(4, budget // 3) and _steps_left(errors) > budget:
+            return None
+        if len(basis) >= KRYLOV_BLOCKS * width:
+            kept = mix[: RESTART_BLOCKS * width]
+            basis, images = kept @ basis, kept @ images
+    return None
+
+
+def _steps_left(errors: list[float]) -> float:
+    """Until the error is 1, at the recent rate."""
+    rate = math.log(errors[-3] / errors[-1]) / 2
+    return math.log(errors[-1]) / rate if rate > 0 else math.inf
+
+
+def completed(vectors: np.ndarray, count: int) -> np.ndarray:
+    """Extend orthonormal rows to `count`, each time towards the column that they span least."""
+    if len(vectors) == count:
+        return vectors
+    out = np.zeros((count, vectors.shape[1]), vectors.dtype)
+    out[: len(vectors)] = vectors
+    spanned = np.einsum("ij,ij->j", vectors, vectors)
+    for i in range(len(vectors), count):
+        column = np.argmin(spanned)
+        new = -out[:i, column] @ out[:i] if spanned[column] else out[i]
+        new[column] += 1
+        out[i] = new / np.linalg.norm(new)
+        spanned += out[i] ** 2
+    return out
+
+
+def signs(vectors: np.ndarray) -> np.ndarray:
+    """The sign of each row's largest entry. Among entries that all but tie, the first decides."""
+    high, low = vectors.max(axis=1), vectors.min(axis=1)
+    balance, margin = high + low, 1e-4 * high
+    result = np.copysign(1, balance)
+    for i in (np.abs(balance) <= margin).nonzero()[0]:
+        result[i] = np.copysign(
+            1, vectors[i, np.argmax(np.abs(vectors[i]) >= high[i] - 2 * margin[i])]
+        )
+    return result

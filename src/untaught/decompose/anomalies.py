@@ -1,0 +1,84 @@
+"""The rows that a model reconstructs worst, and the columns responsible."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from untaught._core.report import table
+from untaught.backend._arrays import is_from
+from untaught.backend._checks import check_integer, check_real
+
+BLAME = 0.8  # the columns responsible are the fewest that hold this share of a row's error
+SHOWN_COLUMNS = 3
+
+
+def worst_rows(errors: np.ndarray, top: Any) -> np.ndarray:
+    """The positions of the largest errors, from the worst down. In a tie the earlier row wins."""
+    if isinstance(top, float | np.floating):
+        share = check_real("top, as a share of the rows,", top, above=0, at_most=1)
+        top = max(1, math.ceil(round(share * len(errors), 9)))
+    count = min(check_integer("top", top, 1, 2**63), len(errors))
+    rows = np.flatnonzero(errors >= np.partition(errors, -count)[-count])
+    return rows[np.argsort(-errors[rows], kind="stable")[:count]]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Anomalies:
+    """What `anomalies` returns. Every attribute has an entry for each row, from the worst down.
+
+    Attributes
+    ----------
+    rows : ndarray of int
+        Positions in the data, counted from 0.
+    labels : list
+        Their labels in a pandas index; otherwise the positions again.
+    errors : ndarray
+        The mean squared error of each row.
+    columns : list of list of str
+        The fewest columns that hold 80% of the row's error, from the worst down.
+    shares : list of ndarray
+        The share of the row's error in each of those columns.
+    """
+
+    rows: np.ndarray
+    labels: list[Any]
+    errors: np.ndarray
+    columns: list[list[str]]
+    shares: list[np.ndarray]
+
+    @classmethod
+    def of(
+        cls, X: Any, rows: np.ndarray, errors: np.ndarray, cells: np.ndarray, names: list[str]
+    ) -> Self:
+        """Apportion each row's error among its `cells`."""
+        labels = X.index[rows] if is_from(X, "pandas", "DataFrame") else rows
+        order = np.argsort(-cells, axis=1, kind="stable")
+        ranked = np.take_along_axis(cells, order, axis=1).astype(np.float64)
+        totals = ranked.sum(axis=1, keepdims=True)
+        counts = (ranked.cumsum(axis=1) - ranked < BLAME * totals).sum(axis=1)
+        columns = [[names[j] for j in row[:n]] for row, n in zip(order, counts, strict=True)]
+        shares = [row[:n] / total for row, n, total in zip(ranked, counts, totals, strict=True)]
+        return cls(rows, labels.tolist(), errors, columns, shares)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with the `labels` as its index."""
+        import pandas as pd
+
+        fields = {"row": self.rows, "error": self.errors, "columns": self.columns}
+        return pd.DataFrame({**fields, "shares": self.shares}, index=pd.Index(self.labels))
+
+    def __repr__(self) -> str:
+        causes = map(_cause, self.columns, self.shares)
+        lines = zip(map(str, self.labels), self.errors, causes, strict=True)
+        return table(["row", "error", "columns responsible"], lines)
+
+
+def _cause(columns: list[str], shares: np.ndarray) -> str:
+    parts = [f"{name} {share:.0%}" for name, share in zip(columns, shares, strict=True)]
+    more = [f"{len(parts) - SHOWN_COLUMNS} more"] if len(parts) > SHOWN_COLUMNS else []
+    return ", ".join(parts[:SHOWN_COLUMNS] + more)

@@ -1,0 +1,160 @@
+"""Independent component analysis, by FastICA (Hyvärinen 1999)."""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from untaught._core.blas import blas_threads_for
+from untaught._core.estimator import fresh_fit
+from untaught._core.iteration import converge
+from untaught._core.progress import Progress, Verbose
+from untaught._core.randomness import RandomState, as_generator
+from untaught._core.rows import Rows
+from untaught.backend._checks import check_choice, check_integer, check_real
+from untaught.decompose._axes import Axes
+from untaught.decompose._passes import Affine, Units, contrast_sums
+from untaught.decompose._reducer import Reducer
+from untaught.decompose._solvers import nearest_rotation, signs
+
+SHORTEST_STRIDE = 1 / 16
+
+
+class ICA(Reducer):
+    """Independent component analysis: separate a mixture into independent sources.
+
+    The data is whitened by PCA, then rotated until each coordinate is as far from Gaussian as it
+    can be. Sources have variance 1, and come in order of the variance that they explain. Two
+    Gaussian sources cannot be told apart by any method.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default None
+        The number of sources, or the share of the variance that they must reach. None takes as
+        many as the data has independent columns: constant and redundant ones add none.
+    fun : {"logcosh", "exp", "cube"}, default "logcosh"
+        The measure of distance from the Gaussian. "exp" best resists outliers; "cube" is kurtosis.
+    max_iter : int, default 200
+    tol : float, default 1e-6
+        Stop when no direction would turn by more than this, measured as 1 - cos(angle).
+    random_state : int, Generator, RandomState or None, default None
+        Seeds the first rotation.
+    verbose : bool or None, default None
+        Show a progress bar: always, never, or for long fits in a terminal or notebook.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        The unmixing matrix: the sources are ``(X - mean_) @ components_.T``.
+    mixing_ : ndarray of shape (n_features, n_components_)
+        Each source's part in each column. The largest entry for a source is positive.
+    mean_ : ndarray of shape (n_features,)
+    n_components_, n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from untaught import ICA
+    >>> t = np.linspace(0, 60, 2000)
+    >>> sources = np.column_stack([np.sin(t), np.sign(np.sin(2.7 * t))])
+    >>> found = ICA(random_state=0).fit_transform(sources @ [[3, 2], [1, 2]])
+    >>> np.corrcoef(found.T, sources.T)[:2, 2:].round(1) + 0
+    array([[1., 0.],
+           [0., 1.]])
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        fun: str = "logcosh",
+        max_iter: int = 200,
+        tol: float = 1e-6,
+        random_state: RandomState = None,
+        verbose: Verbose = None,
+    ) -> None:
+        self.n_components = n_components
+        self.fun = fun
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fresh_fit
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the sources. Each row of X is one moment, and each column one channel."""
+        fun = check_choice("fun", self.fun, ("logcosh", "exp", "cube"))
+        max_iter = check_integer("max_iter", self.max_iter)
+        tol = check_real("tol", self.tol, at_least=0)
+        rng = as_generator(self.random_state)
+        rows, axes = self._principal_axes(X, "n_components", self.n_components, scale=False)
+        size, dtype = self._count_sources(axes), rows.values.dtype
+        vectors, deviations = axes.vectors[axes.is_real], np.sqrt(axes.variances[axes.is_real])
+
+        whitening = Affine(axes.units, vectors, Units(size, scale=1 / deviations))
+        white = Rows(rows.map(whitening.apply, whitening.row_work, (size,), dtype))
+        with Progress(self.verbose, "ICA", max_iter) as progress, blas_threads_for(size):
+            start = nearest_rotation(rng.standard_normal((size, size)))
+            step = partial(_fixed_point_step, white, fun)
+            run = converge(step, _Search(start, start, 1.0), max_iter, tol, progress)
+        if not run.converged and tol > 0:
+            warnings.warn(
+                f"ICA did not converge in {max_iter} iterations. Several sources may be almost "
+                "Gaussian: ask for fewer n_components, or raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+        mixing = run.state.rotation * deviations @ vectors
+        order = np.argsort(-np.linalg.norm(mixing, axis=1), kind="stable")
+        flips = signs(mixing[order])[:, None]
+        self.components_ = (flips * run.state.rotation[order] / deviations @ vectors).astype(dtype)
+        self.mixing_ = (flips * mixing[order]).T.astype(dtype)
+        self.mean_ = axes.moments.mean.astype(dtype)
+        self.n_components_, self.n_iter_, self.converged_ = size, run.n_iter, run.converged
+        self._encoder_ = Affine(axes.units, self.components_, Units(size))
+        self._decoder_ = Affine(Units(size), self.mixing_, axes.units)
+        return self
+
+    def _count_sources(self, axes: Axes) -> int:
+        rank = int(np.count_nonzero(axes.is_real))
+        if rank == 0:
+            raise ValueError("Every column of X is constant, so there are no sources to find.")
+        if rank < len(axes.is_real) and self.n_components is not None:
+            warnings.warn(
+                f"n_components is {self.n_components}, but X has only {rank} independent columns, "
+                f"so there are {rank} sources.",
+                stacklevel=4,
+            )
+        return rank
+
+
+@dataclass(frozen=True)
+class _Search:
+    rotation: np.ndarray
+    previous: np.ndarray
+    stride: float  # the part of the way to the fixed-point target that a step goes
+
+
+def _turn(old: np.ndarray, new: np.ndarray) -> float:
+    """1 - cos(angle), for the row that turns the most."""
+    return float(1 - np.abs(np.einsum("ij,ij->i", old, new)).min())
+
+
+def _fixed_point_step(white: Rows, fun: str, at: _Search) -> tuple[_Search, float, float]:
+    """w ← E[z g(w·z)] - E[g'(w·z)] w for all rows w at once, which are then made orthogonal."""
+    products, slopes = white.sum(
+        lambda block: contrast_sums(block.values, at.rotation, fun), 4 * at.rotation.size
+    )
+    target = nearest_rotation(products - slopes[:, None] * at.rotation)
+    change, stride = _turn(at.rotation, target), at.stride
+    if _turn(at.previous, target) < change / 2:  # the steps go to and fro
+        stride = max(stride / 2, SHORTEST_STRIDE)
+    if stride < 1:
+        target *= np.copysign(1, np.einsum("ij,ij->i", at.rotation, target))[:, None]
+        target = nearest_rotation(at.rotation + stride * (target - at.rotation))
+    return _Search(target, at.rotation, stride), change, change

@@ -1,0 +1,157 @@
+"""Principal component analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from untaught._core.blas import blas_threads_for
+from untaught._core.estimator import continued_fit, fresh_fit
+from untaught._core.report import MAX_COLUMNS, MAX_ROWS, Report, scale_note, table
+from untaught.backend._checks import check_flag
+from untaught.decompose._axes import Axes, axes_of_root, check_wanted
+from untaught.decompose._moments import Moments, measure_root, merge
+from untaught.decompose._passes import Affine, Units
+from untaught.decompose._reducer import Reducer, locating_gaps
+
+RESUMABLE_COLUMNS = 1024  # up to here `fit` keeps the columns' products, of at most 8 MB
+
+
+class PCA(Reducer):
+    """Principal component analysis: the orthogonal directions in which the data varies most.
+
+    The route is chosen from the shape of the data and checked against its rounding errors, so that
+    every variance returned is accurate, the small ones too. Variances divide by n - 1, as in R.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default None
+        The number of components, or the share of the variance (between 0 and 1) that they must
+        reach. None keeps ``min(n_samples, n_features)``.
+    scale : bool, default False
+        Divide each column by its standard deviation first. Use it when columns differ in units.
+    whiten : bool, default False
+        Give the codes a variance of 1. A component without variance gives 0.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        The directions, as unit rows. The largest entry of each is positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
+        The variance along each, its share of the total, and the norm of the unwhitened codes.
+    noise_variance_ : float
+        The mean variance along the directions that were left out.
+    mean_, scale_ : ndarray of shape (n_features,)
+        What each column is centred on and divided by. A constant column has a scale of 1.
+    n_components_, n_samples_ : int
+    rank_ : int
+        The number of components whose variance is more than the rounding of the data.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from untaught import PCA
+    >>> X = load_iris().data
+    >>> pca = PCA(2).fit(X)
+    >>> pca.explained_variance_ratio_.round(3)
+    array([0.925, 0.053])
+    >>> print(pca.reconstruction_error(X).mean().round(6))
+    0.025341
+    """
+
+    components_: np.ndarray
+    _moments_: Moments | None
+
+    def __init__(
+        self, n_components: int | float | None = None, *, scale: bool = False, whiten: bool = False
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.whiten = whiten
+
+    @fresh_fit
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components of a table of at least two rows. `y` is ignored."""
+        rows, axes = self._principal_axes(X, "n_components", self.n_components, self.scale)
+        self._adopt(axes, rows.values.dtype)
+        moments = axes.moments
+        resumable = moments.scatter is not None or moments.root is not None
+        self._moments_ = moments if resumable and rows.n_features <= RESUMABLE_COLUMNS else None
+        return self
+
+    @continued_fit
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Take in more rows. The result equals `fit` on all the rows so far.
+
+        Until there have been `n_components` rows, there are only as many components as rows.
+        """
+        fitted = self.__sklearn_is_fitted__()
+        values = (self._read if fitted else self._read_training)(X, finite=False, any_order=True)
+        n_features = self.n_features_in_
+        wanted = check_wanted("n_components", self.n_components, n_features, f"{n_features=}")
+        scale = check_flag("scale", self.scale)
+        dtype = self.components_.dtype if fitted and values.dtype != np.float32 else values.dtype
+        with blas_threads_for(n_features):
+            moments = locating_gaps(X, values, measure_root)
+            if fitted:
+                moments = merge(self._history(), moments)
+            if isinstance(wanted, int):
+                wanted = min(wanted, moments.n_samples)
+            self._adopt(axes_of_root(moments, wanted, scale, dtype), dtype)
+        self._moments_ = moments
+        return self
+
+    def summary(self) -> Report:
+        """Return a report of each component's importance and its loadings on the named columns."""
+        self._check_fitted()
+        names = [f"PC{i + 1}" for i in range(self.n_components_)]
+        columns, shares = self._column_labels(), self.explained_variance_ratio_
+        importance = [
+            ["standard deviation", *np.sqrt(self.explained_variance_)],
+            ["share of variance", *shares],
+            ["cumulative share", *np.cumsum(shares)],
+        ]
+        scaled = self._encoder_.source.scale is not None
+        loadings = self.components_[:MAX_COLUMNS].T.round(4) + 0.0
+        order = np.arange(len(columns))
+        if len(columns) > MAX_ROWS:  # the report is cut short, so the weightiest come first
+            order = np.argsort(-(np.square(loadings) @ shares[:MAX_COLUMNS]), kind="stable")
+        return Report.of(
+            f"PCA of {self.n_samples_} rows and {len(columns)} columns, "
+            f"centred{' and scaled' if scaled else ''}",
+            table(["Importance", *names], importance),
+            table(["Loadings", *names], ([columns[j], *loadings[j]] for j in order)),
+            "" if scaled else scale_note(self._variances_, columns, "Consider scale=True."),
+        )
+
+    def _history(self) -> Moments:
+        if self._moments_ is not None:
+            return self._moments_
+        raise ValueError(
+            "partial_fit cannot go on from this fit, which found its components without keeping "
+            "the covariance of so many columns. Use partial_fit from the first rows on."
+        )
+
+    def _adopt(self, axes: Axes, dtype: np.dtype) -> None:
+        variances, units, n_samples = axes.variances, axes.units, axes.moments.n_samples
+        count, total = len(variances), axes.total_variance
+        if variances[0] > float(np.finfo(dtype).max):
+            raise ValueError(f"The variance is too large for {dtype}: use float64 or scale=True.")
+        deviations = np.sqrt(variances)
+        self.components_ = axes.vectors.astype(dtype, copy=False)
+        self.explained_variance_ = variances.astype(dtype)
+        self.explained_variance_ratio_ = (variances / (total or 1)).astype(dtype)
+        self.singular_values_ = (deviations * (n_samples - 1) ** 0.5).astype(dtype)
+        n_left = min(n_samples, units.size) - count
+        self.noise_variance_ = max(total - float(variances.sum()), 0) / n_left if n_left else 0.0
+        self.mean_ = axes.moments.mean.astype(dtype)
+        self.scale_ = (
+            np.ones(units.size, dtype) if units.scale is None else units.scale.astype(dtype)
+        )
+        self.n_components_, self.n_samples_ = count, n_samples
+        self.rank_ = int(np.count_nonzero(axes.is_real))
+        self._variances_ = axes.moments.variances
+        codes = Units(count)
+        if check_flag("whiten", self.whiten):
+            codes = Units(count, scale=1 / np.where(axes.is_real, deviations, np.inf))
+        self._encoder_ = Affine(units, self.components_, codes)
+        self._decoder_ = Affine(codes, self.components_.T, units)

@@ -1,0 +1,109 @@
+"""Feature selection without labels: the columns from which the rest are best predicted."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+from sklearn.feature_selection import SelectorMixin
+
+from untaught._core.blas import blas_threads_for
+from untaught._core.estimator import fresh_fit
+from untaught._core.report import Report, scale_note, table
+from untaught.decompose._axes import check_wanted
+from untaught.decompose._passes import Affine
+from untaught.decompose._reducer import Reducer
+from untaught.decompose._subset import best_columns
+
+
+class FeatureSelector(Reducer, SelectorMixin):
+    """Pick the existing columns that best reconstruct the whole table by linear regression.
+
+    Columns are added one at a time, each the one that explains the most of what is left. Then a
+    chosen column is exchanged for another as long as that explains more.
+
+    Parameters
+    ----------
+    n_features : int or float, default 0.95
+        The number of columns, or the share of the variance (between 0 and 1) to explain.
+    scale : bool, default False
+        Count every column's variance as 1. Use it when columns differ in units.
+
+    Attributes
+    ----------
+    selected_ : ndarray of int
+        The chosen columns, most informative first. `transform` keeps the table's own order.
+    explained_variance_, explained_variance_ratio_ : ndarray
+        The variance of the table that each adds to those before it, and its share of the total.
+    n_features_ : int
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from untaught import FeatureSelector
+    >>> selector = FeatureSelector(2).fit(load_iris(as_frame=True).data)
+    >>> selector.get_feature_names_out().tolist()
+    ['sepal length (cm)', 'petal length (cm)']
+    >>> selector.explained_variance_ratio_.round(3)
+    array([0.921, 0.048])
+    """
+
+    def __init__(self, n_features: int | float = 0.95, *, scale: bool = False) -> None:
+        self.n_features = n_features
+        self.scale = scale
+
+    @fresh_fit
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the columns. `y` is ignored."""
+        rows, axes = self._principal_axes(X, "n_features", None, self.scale)
+        size, dtype, units = rows.n_features, rows.values.dtype, axes.units
+        wanted = check_wanted("n_features", self.n_features, size, f"{size} feature(s)")
+        variances = axes.variances[axes.is_real]
+        root = np.sqrt(variances)[:, None] * axes.vectors[axes.is_real]
+        with blas_threads_for(len(root)):
+            selected, gains = best_columns(root, variances, wanted)
+
+        self.selected_, self.n_features_ = selected, len(selected)
+        self.explained_variance_ = gains
+        self.explained_variance_ratio_ = gains / (axes.total_variance or 1)
+        self._variances_ = axes.moments.variances
+
+        useful, kept = selected[gains > 0], np.sort(selected)
+        regression = np.zeros((size, len(kept)))
+        if len(useful):
+            basis, triangle = qr(root[:, useful], mode="economic")
+            regression[:, kept.searchsorted(useful)] = solve_triangular(triangle, basis.T @ root).T
+        regression[kept] = np.eye(len(kept))
+        self._kept_ = kept
+        self._decoder_ = Affine(units.of_columns(kept), regression.astype(dtype), units)
+        return self
+
+    def summary(self) -> Report:
+        """Return a report of the chosen columns and the variance that each adds."""
+        self._check_fitted()
+        columns, shares = self._column_labels(), self.explained_variance_ratio_
+        names = [columns[j] for j in self.selected_]
+        lines = zip(names, self.explained_variance_, shares, np.cumsum(shares), strict=True)
+        scaled = self._decoder_.target.scale is not None
+        return Report.of(
+            f"{self.n_features_} of {len(columns)} columns: {shares.sum():.1%} of the variance",
+            table(["column", "variance added", "share", "cumulative share"], lines),
+            "" if scaled else scale_note(self._variances_, columns, "Consider scale=True."),
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the names of the chosen columns, in the table's order."""
+        return SelectorMixin.get_feature_names_out(self, input_features)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the chosen columns, in the table's order."""
+        return self._encode(self._read(X, any_order=True))
+
+    def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        return X.take(self._kept_, axis=1) if X.flags.c_contiguous else X.T[self._kept_].T
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_features_
+
+    def _get_support_mask(self) -> np.ndarray:
+        return np.isin(np.arange(self.n_features_in_), self.selected_)

@@ -1,0 +1,90 @@
+"""Anomaly detection is written once, and holds for every model that reconstructs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from untaught import PCA
+
+MODELS = [PCA(2)]
+PLANTED = {40: "c3", 7: "c0", 333: "c9"}
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    angles = np.linspace(0, np.pi, 12, endpoint=False)
+    X = rng.standard_normal((600, 2)) @ [np.cos(angles), np.sin(angles)]
+    X += 0.03 * rng.standard_normal(X.shape)
+    table = pd.DataFrame(X, np.arange(600) + 1000, [f"c{j}" for j in range(12)])
+    for size, (row, column) in zip([2, -1.5, 1], PLANTED.items(), strict=True):
+        table.loc[row + 1000, column] += size
+    return table
+
+
+@pytest.fixture(scope="module", params=MODELS, ids=lambda model: type(model).__name__)
+def model(request, table):
+    return clone(request.param).fit(table)
+
+
+def test_planted_anomalies_rank_first_with_their_columns(model, table):
+    found = model.anomalies(table, top=3)
+    assert found.rows.tolist() == list(PLANTED)
+    assert found.labels == [row + 1000 for row in PLANTED]
+    assert [columns[0] for columns in found.columns] == list(PLANTED.values())
+    assert all(shares.sum() >= 0.8 > shares[:-1].sum() for shares in found.shares)
+    assert_array_equal(found.errors, model.reconstruction_error(table)[found.rows])
+    assert found.to_frame().loc[1007, "columns"][0] == "c0"
+    assert repr(found).splitlines()[1].split()[::2][:2] == ["1040", "c3"]
+
+
+def test_errors_are_those_of_the_round_trip(model, table):
+    cells = np.square(table - model.inverse_transform(model.transform(table))).to_numpy()
+    assert_allclose(model.reconstruction_error(table, by="cell"), cells, atol=1e-6)
+    assert_allclose(model.reconstruction_error(table), cells.mean(axis=1), atol=1e-6)
+    assert model.score(table) == pytest.approx(-cells.mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("by", ["row", "cell"])
+def test_a_gap_is_located(model, table, by):
+    with pytest.raises(ValueError, match=r"NaN.*row 2, column 'c1'"):
+        model.reconstruction_error(table.replace(table.iloc[2, 1], np.nan), by=by)
+
+
+def test_bad_codes_are_refused(model):
+    with pytest.raises(ValueError, match=r"3 columns.*codes have 2"):
+        model.inverse_transform(np.zeros((1, 3)))
+    with pytest.raises(ValueError, match="infinity at row 0, column 1"):
+        model.inverse_transform([[0, np.inf]])
+
+
+@pytest.mark.parametrize("unfitted", MODELS)
+def test_scaled_models_find_anomalies_in_small_columns(unfitted, table):
+    skewed = table * np.where(table.columns.isin(PLANTED.values()), 1e-6, 1e3)
+    model = clone(unfitted).set_params(scale=True).fit(skewed)
+    assert model.anomalies(skewed, top=3).rows.tolist() == list(PLANTED)
+
+
+@pytest.mark.parametrize("unfitted", MODELS)
+def test_a_change_in_a_constant_column_is_an_anomaly(unfitted, table):
+    steady = table.assign(flag=5.0)
+    model = clone(unfitted).fit(steady)
+    steady.loc[1100, "flag"] = 9
+    found = model.anomalies(steady, top=1)
+    assert (found.labels, found.columns) == ([1100], [["flag"]])
+    assert found.errors[0] == pytest.approx(16 / 13, rel=0.01)
+
+
+def test_top_is_a_count_or_a_share(table):
+    pca = PCA(2).fit(table)
+    assert [len(pca.anomalies(table, top)) for top in (1, 0.07, 1.0, 10**9)] == [1, 42, 600, 600]
+    for top in (0, 1.5, "3", None):
+        with pytest.raises((TypeError, ValueError), match="top"):
+            pca.anomalies(table, top)
+
+
+def test_perfect_rows_tie_in_order_and_blame_nothing():
+    found = PCA(1).fit(np.ones((5, 2))).anomalies(np.ones((5, 2)), top=2)
+    assert (found.rows.tolist(), found.columns) == ([0, 1], [[], []])

@@ -1,0 +1,97 @@
+"""Each kernel against its twin: every instruction set, type, layout and remainder."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from bench.baseline import decompose as twin
+from tests.contract import threads
+from untaught.decompose import _passes as passes
+from untaught.decompose._passes import Affine, NotFiniteError, Units
+
+TOLERANCE = {np.float32: 3e-6, np.float64: 1e-13}  # of the largest entry
+SHAPES = [(n, n * 7 % 71 + 1) for n in range(1, 72)] + [(300, 257), (131, 600), (9001, 35)]
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+
+@pytest.fixture(params=["C", "F"])
+def tables(request, rng, dtype):
+    """Tables far from the origin, each with centres that its type cannot hold, and scales."""
+
+    def table(shape):
+        center, scale = 1000 + rng.random(shape[1]), 0.5 + rng.random(shape[1])
+        X = np.array(center + rng.standard_normal(shape), dtype, order=request.param)
+        return X, center, scale
+
+    return map(table, SHAPES)
+
+
+def assert_close(result, expected, dtype, floor=1):
+    assert_allclose(
+        result, expected, rtol=0, atol=TOLERANCE[dtype] * (np.abs(expected).max() + floor)
+    )
+
+
+@pytest.mark.parametrize("name", ["scatter_sums", "square_sums"])
+def test_sums_of_columns(tables, dtype, name):
+    for X, center, scale in tables:
+        results = getattr(passes, name)(X, Units(X.shape[1], center, scale))
+        for result, expected in zip(results, getattr(twin, name)(X, center, scale), strict=True):
+            assert_close(result, expected, dtype)
+
+
+def test_gram_matrix(tables, dtype):
+    for X, center, scale in tables:
+        gram = passes.gram_matrix(X[:300], Units(X.shape[1], center, scale))
+        assert_close(gram, twin.gram_matrix(X[:300], center, scale), dtype)
+
+
+def test_weighted_sums(tables, dtype, rng):
+    for X, center, scale in tables:
+        weights = rng.standard_normal((len(X), len(X) % 301)).astype(dtype)
+        sums = passes.weighted_sums(weights, X, Units(X.shape[1], center, scale))
+        assert_close(sums, twin.weighted_sums(weights, X, center, scale), dtype)
+
+
+def test_project_and_misfit(tables, dtype, rng):
+    for X, center, scale in tables:
+        size = len(X) % 301
+        matrix = rng.standard_normal((X.shape[1], size)).astype(dtype).T
+        matrix = matrix if size % 2 else matrix.copy()
+        target = rng.random(size), 0.5 + rng.random(size)
+        affine = Affine(Units(X.shape[1], center, scale), matrix, Units(size, *target))
+        assert_close(affine.apply(X), twin.project(X, center, scale, matrix, *target), dtype)
+        truth = rng.standard_normal((len(X), size)).astype(dtype)
+        errors = affine.misfit(X, truth, False, np.empty(len(X), dtype))
+        assert_close(errors, twin.misfit(truth, X, center, scale, matrix, *target), dtype)
+
+
+@pytest.mark.parametrize("fun", ["logcosh", "exp", "cube"])
+def test_contrast_sums(dtype, rng, fun):
+    for shape in SHAPES:
+        Z = rng.standard_normal(shape).astype(dtype)
+        unmixing = np.linalg.qr(rng.standard_normal((shape[1],) * 2))[0]
+        results = passes.contrast_sums(Z, unmixing, fun)
+        for result, expected in zip(results, twin.contrast_sums(Z, unmixing, fun), strict=True):
+            assert_close(result, expected, dtype, floor=np.sqrt(len(Z)))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_projection_notices_every_bad_cell_even_with_a_weight_of_zero(dtype, bad):
+    affine = Affine(Units(5), np.zeros((2, 5)), Units(2))
+    for cell in range(19 * 5):
+        X = np.ones((19, 5), dtype)
+        X.flat[cell] = bad
+        with pytest.raises(NotFiniteError):
+            affine.apply(X)
+
+
+def test_sums_have_the_same_bits_on_any_threads_and_layout(rng, dtype):
+    X = rng.standard_normal((9000, 270)).astype(dtype)
+    results = []
+    for count, order in [(1, "C"), (2, "F"), (3, "C")]:
+        with threads(count):
+            results.append(np.vstack(passes.scatter_sums(np.array(X, order=order), Units(270))))
+    assert_array_equal(results[0], results[1])
+    assert_array_equal(results[0], results[2])
