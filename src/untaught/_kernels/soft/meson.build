@@ -1,2 +1,2 @@
-kernels = []
-headers = []
+kernels = ['cmeans', 'gaussians', 'latent', 'distinct']
+headers = ['deviations', 'posterior', 'scatter']

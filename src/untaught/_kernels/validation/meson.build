@@ -1,2 +1,2 @@
-kernels = []
+kernels = ['pairs']
 headers = []

@@ -1,0 +1,216 @@
+"""Fuzzy c-means: memberships, and the sums that move the centres, in one pass.
+
+With d[c] a row's squared distance to centre c, and r[c] = min(d) / d[c], which lies in [0, 1]:
+
+    u[c] = r[c]^(1 / (m - 1)) / S,  where S makes the memberships sum to 1
+    u[c]^m = u[c] r[c] S^(1 - m)
+
+So there is one power for each distance, which cannot overflow, and none at m = 2. A row's pull on
+a centre is u^m k^(m - 1): that constant factor keeps a large m from underflowing.
+
+Each thread's scratch holds a tile of rows, then a tile each of distances and of memberships.
+"""
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
+from libc.math cimport INFINITY, isfinite, sqrt
+
+from untaught._kernels.rows cimport pack_rows, shard_start, unpack_rows
+from untaught._kernels.simd cimport (
+    batch, exp, fma, lanes_of, load, log, maximum, minimum, reduce_add, round_up, select,
+)
+from untaught._kernels.soft.deviations cimport TILE, add_deviations, read_weights
+from untaught._kernels.tile cimport SCALARS, VECTORS, add_squared_differences
+
+TILE_ROWS = TILE
+
+
+cdef inline void measure(
+    int scalars, const floating* strip, const floating* centers, Py_ssize_t n_features,
+    floating* distances,
+) noexcept nogil:
+    """Squared distances to `scalars` centres. Those that overflow are all equally far."""
+    cdef batch[floating] sums[SCALARS * VECTORS]
+    cdef batch[floating] far = batch[floating](FLT_MAX if floating is float else DBL_MAX)
+    cdef int s, v
+    for s in range(scalars * VECTORS):
+        sums[s] = batch[floating](0)
+    add_squared_differences(scalars, VECTORS, n_features, centers, n_features, 1, strip, TILE, sums)
+    for s in range(scalars):
+        for v in range(VECTORS):
+            minimum(sums[s * VECTORS + v], far).store(distances + s * TILE + v * lanes_of(strip))
+
+
+cdef void measure_tile(
+    const floating* X, Py_ssize_t count, Py_ssize_t n_features, const floating* origin,
+    floating scale, const floating* scaled, Py_ssize_t n_clusters, floating* tile,
+) noexcept nogil:
+    """Pack the rows into `tile`, and write their squared distances after it."""
+    cdef floating* distances = tile + n_features * TILE
+    cdef Py_ssize_t width = VECTORS * lanes_of(X), whole = n_clusters // SCALARS, strip, group, c, i
+    pack_rows(X, count, n_features, origin, scale, tile, TILE)
+    for strip in range((count + width - 1) // width):
+        i = strip * width
+        for group in range(whole):
+            c = group * SCALARS
+            measure(SCALARS, tile + i, scaled + c * n_features, n_features,
+                    distances + c * TILE + i)
+        for c in range(whole * SCALARS, n_clusters):
+            measure(1, tile + i, scaled + c * n_features, n_features, distances + c * TILE + i)
+
+
+cdef void share_out(
+    floating* ratios, Py_ssize_t count, Py_ssize_t n_clusters, double m,
+    floating* shares, floating* nearest, floating* inverse,
+) noexcept nogil:
+    """Turn distances into r, in place. Then shares = u S, nearest = min(d) and inverse = 1 / S."""
+    cdef batch[floating] one = batch[floating](1), zero = batch[floating](0), least, total, r
+    cdef batch[floating] tiny = batch[floating](FLT_MIN if floating is float else DBL_MIN)
+    cdef batch[floating] power = batch[floating](1 / (m - 1))
+    cdef Py_ssize_t lanes = lanes_of(ratios), v, c, at
+    for v in range((count + lanes - 1) // lanes):
+        least, total = load(ratios + v * lanes), zero
+        for c in range(1, n_clusters):
+            least = minimum(least, load(ratios + c * TILE + v * lanes))
+        for c in range(n_clusters):
+            at = c * TILE + v * lanes
+            r = select(load(ratios + at) == least, one, least / load(ratios + at))
+            r.store(ratios + at)
+            if m != 2:
+                r = select(r > zero, exp(power * log(maximum(r, tiny))), zero)
+            r.store(shares + at)
+            total = total + r
+        least.store(nearest + v * lanes)
+        (one / total).store(inverse + v * lanes)
+
+
+cdef void to_pulls(
+    const floating* ratios, Py_ssize_t count, Py_ssize_t n_clusters, double m, floating* shares,
+    const floating* nearest, const floating* inverse, const floating* weights,
+    double* sums, Py_ssize_t sums_row,
+) noexcept nogil:
+    """Turn shares into pulls. Add pull, pull × d and weight × u² to each cluster's three sums."""
+    cdef floating gains[TILE]
+    cdef batch[floating] gain, u, pull, pulls, spread, crispness
+    # Only a row that sits on a centre has so large a gain, and it outweighs all others anyway.
+    cdef batch[floating] most = batch[floating](40 if floating is float else 300)
+    cdef Py_ssize_t lanes = lanes_of(ratios), n_vectors = (count + lanes - 1) // lanes, v, c, i
+    for v in range(n_vectors):
+        gain = batch[floating](n_clusters) * load(inverse + v * lanes)
+        if m != 2:
+            gain = exp(minimum(batch[floating](m - 1) * log(gain), most))
+        (gain * load(weights + v * lanes)).store(gains + v * lanes)
+    for c in range(n_clusters):
+        pulls = spread = crispness = batch[floating](0)
+        for v in range(n_vectors):
+            i = v * lanes
+            u = load(shares + c * TILE + i) * load(inverse + i)
+            crispness = fma(u * u, load(weights + i), crispness)
+            gain = u * load(&gains[i])
+            spread = fma(gain, load(nearest + i), spread)
+            pull = gain * load(ratios + c * TILE + i)
+            pull.store(shares + c * TILE + i)
+            pulls = pulls + pull
+        sums[c * sums_row] += reduce_add(pulls)
+        sums[c * sums_row + 1] += reduce_add(spread)
+        sums[c * sums_row + 2] += reduce_add(crispness)
+
+
+cdef void sum_shard(
+    const floating[:, ::1] X, const double* weights, Py_ssize_t start, Py_ssize_t stop,
+    const floating[:, ::1] centers, const floating* origin, floating scale, const floating* scaled,
+    double m, floating* tile, double* sums, Py_ssize_t sums_row,
+) noexcept nogil:
+    cdef Py_ssize_t n_clusters = centers.shape[0], n_features = centers.shape[1], count
+    cdef floating* ratios = tile + n_features * TILE
+    cdef floating* shares = ratios + n_clusters * TILE
+    cdef floating nearest[TILE]
+    cdef floating inverse[TILE]
+    cdef floating row_weights[TILE]
+    while start < stop:
+        count = min(<Py_ssize_t>TILE, stop - start)
+        read_weights(weights, start, count, &row_weights[0])
+        measure_tile(&X[start, 0], count, n_features, origin, scale, scaled, n_clusters, tile)
+        share_out(ratios, count, n_clusters, m, shares, nearest, inverse)
+        to_pulls(ratios, count, n_clusters, m, shares, nearest, inverse, row_weights,
+                 sums, sums_row)
+        add_deviations(False, &X[start, 0], count, n_features, shares, &centers[0, 0], n_clusters,
+                       sums + 3, sums + 3, sums_row)
+        start += TILE
+
+
+def accumulate(
+    const floating[:, ::1] X, const double[::1] weights, const floating[:, ::1] centers,
+    const floating[:, ::1] scaled, double scale, double m, floating[:, ::1] scratch,
+    double[:, :, ::1] sums,
+):
+    """Add to sums[shard, c] the totals of pull, pull × d, weight × u² and pull × (x - centre).
+
+    Distances are measured after multiplying by `scale`: `scaled` holds the centres so multiplied,
+    then a row of zeros. The last axis of `sums` has room for a vector beyond the columns.
+    """
+    cdef Py_ssize_t n_shards = sums.shape[0], n_samples = X.shape[0], shard
+    cdef const double* row_weights = <const double*>NULL if weights is None else &weights[0]
+    cdef int n_threads = scratch.shape[0]
+    for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=n_threads):
+        sum_shard(X, row_weights, shard_start(shard, n_shards, n_samples),
+                  shard_start(shard + 1, n_shards, n_samples), centers,
+                  &scaled[centers.shape[0], 0], <floating>scale, &scaled[0, 0], m,
+                  &scratch[threadid(), 0], &sums[shard, 0, 0], sums.shape[2])
+
+
+def move(
+    const double[:, ::1] sums, const floating[:, ::1] centers, double scale, floating[:, ::1] moved,
+):
+    """Move each centre to the mean of its pulls, given the shards' total from `accumulate`.
+
+    Return the sum of pull × d, the longest move as a share of its cluster's radius, and a centre
+    that nothing pulls, or None.
+    """
+    cdef double loss = 0, longest = 0, travel
+    cdef Py_ssize_t c, j
+    starved = None
+    for c in range(centers.shape[0]):
+        if sums[c, 0] == 0:
+            starved = c
+        travel = 0
+        for j in range(centers.shape[1]):
+            moved[c, j] = <floating>(centers[c, j] + sums[c, 3 + j] / max(sums[c, 0], DBL_MIN))
+            travel += sums[c, 0] * ((<double>moved[c, j] - centers[c, j]) * scale) ** 2
+        if not isfinite(travel):
+            return loss, INFINITY, starved
+        longest = max(longest, travel / max(sums[c, 1], travel, DBL_MIN))
+        loss += sums[c, 1]
+    return loss, sqrt(longest), starved
+
+
+cdef void write_tile(
+    const floating* X, Py_ssize_t count, Py_ssize_t n_features, floating scale,
+    const floating* scaled, Py_ssize_t n_clusters, double m, floating* tile, floating* out,
+) noexcept nogil:
+    cdef floating* ratios = tile + n_features * TILE
+    cdef floating* shares = ratios + n_clusters * TILE
+    cdef floating nearest[TILE]
+    cdef floating inverse[TILE]
+    cdef Py_ssize_t c, i
+    measure_tile(X, count, n_features, scaled + n_clusters * n_features, scale, scaled, n_clusters,
+                 tile)
+    share_out(ratios, count, n_clusters, m, shares, nearest, inverse)
+    for c in range(n_clusters):
+        for i in range(round_up(count, lanes_of(X))):
+            shares[c * TILE + i] *= inverse[i]
+    unpack_rows(shares, TILE, count, n_clusters, out, n_clusters)
+
+
+def memberships(
+    const floating[:, ::1] X, const floating[:, ::1] scaled, double scale, double m,
+    floating[:, ::1] scratch, floating[:, ::1] out,
+):
+    """out[i, c] = u[c] of row i. The other arguments are those of `accumulate`."""
+    cdef Py_ssize_t n_samples = X.shape[0], t
+    cdef int n_threads = scratch.shape[0]
+    for t in prange((n_samples + TILE - 1) // TILE, nogil=True, schedule="guided",
+                    num_threads=n_threads):
+        write_tile(&X[t * TILE, 0], min(<Py_ssize_t>TILE, n_samples - t * TILE), X.shape[1],
+                   <floating>scale, &scaled[0, 0], out.shape[1], m, &scratch[threadid(), 0],
+                   &out[t * TILE, 0])

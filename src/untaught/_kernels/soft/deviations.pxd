@@ -1,0 +1,103 @@
+# The update step of soft clustering, for one tile of rows:
+#
+#     first[c, j]  += sum over i of shares[c, i] (X[i, j] - centers[c, j])
+#     second[c, j] += sum over i of shares[c, i] (X[i, j] - centers[c, j])²
+#
+# Deviations from each cluster's own centre keep their precision however far apart the clusters
+# lie. Here the lanes run across columns, so rows are read where they are. A tile is summed in the
+# rows' type, and added to float64 sums whose rows are padded to whole vectors.
+from cython cimport floating
+
+from untaught._kernels.simd cimport FLOAT_LANES, batch, fma, lanes_of, load, load_first
+
+cdef enum:
+    TILE = 64  # rows; shares[c, i] is at shares + c * TILE + i
+    GROUP = 4  # clusters that share each load of a row
+
+
+cdef inline batch[floating] load_part(const floating* values, Py_ssize_t count) noexcept nogil:
+    """The next vector of `count` remaining values, filled up with zeros."""
+    if count >= lanes_of(values):
+        return load(values)
+    return load_first(values, count)
+
+
+cdef inline void add_lanes(
+    double* sums, batch[floating] terms, const floating* like,
+) noexcept nogil:
+    cdef floating lanes[FLOAT_LANES]
+    cdef int i
+    terms.store(lanes)
+    for i in range(lanes_of(like)):
+        sums[i] += lanes[i]
+
+
+cdef inline void add_columns(
+    bint squares, int vectors, Py_ssize_t n_columns, const floating* X, Py_ssize_t count,
+    Py_ssize_t n_features, const floating* shares, const floating* centers, Py_ssize_t n_clusters,
+    double* first, double* second, Py_ssize_t sums_row,
+) noexcept nogil:
+    """The sums of `n_columns` columns, which fill `vectors` vectors, for a group of clusters."""
+    cdef batch[floating] center[2 * GROUP]
+    cdef batch[floating] linear[2 * GROUP]
+    cdef batch[floating] square[2 * GROUP]
+    cdef batch[floating] x, share, deviation
+    cdef Py_ssize_t lanes = lanes_of(X), last = n_clusters - 1, i, c, v, s
+    for c in range(GROUP):
+        for v in range(vectors):
+            s = 2 * c + v
+            center[s] = load_part(centers + min(c, last) * n_features + v * lanes,
+                                  n_columns - v * lanes)
+            linear[s] = square[s] = batch[floating](0)
+    for i in range(count):
+        for v in range(vectors):
+            x = load_part(X + i * n_features + v * lanes, n_columns - v * lanes)
+            for c in range(GROUP):
+                s = 2 * c + v
+                share = batch[floating](shares[min(c, last) * TILE + i])
+                deviation = x - center[s]
+                linear[s] = fma(share, deviation, linear[s])
+                if squares:
+                    square[s] = fma(share * deviation, deviation, square[s])
+    for c in range(GROUP):
+        for v in range(vectors):
+            if c <= last:
+                add_lanes(first + c * sums_row + v * lanes, linear[2 * c + v], X)
+                if squares:
+                    add_lanes(second + c * sums_row + v * lanes, square[2 * c + v], X)
+
+
+cdef inline void add_deviations(
+    bint squares, const floating* X, Py_ssize_t count, Py_ssize_t n_features,
+    const floating* shares, const floating* centers, Py_ssize_t n_clusters,
+    double* first, double* second, Py_ssize_t sums_row,
+) noexcept nogil:
+    """`squares` is a constant. Without it, `second` is left alone."""
+    cdef Py_ssize_t lanes = lanes_of(X), group, c, j, at
+    for group in range((n_clusters + GROUP - 1) // GROUP):
+        c, j = group * GROUP, 0
+        while j < n_features:
+            at = c * sums_row + j
+            # Two vectors hide the latency of the sums, if there are registers for them.
+            if j + 2 * lanes <= n_features and not squares:
+                add_columns(squares, 2, 2 * lanes, X + j, count, n_features, shares + c * TILE,
+                            centers + c * n_features + j, n_clusters - c,
+                            first + at, second + at, sums_row)
+                j += 2 * lanes
+            else:
+                add_columns(squares, 1, n_features - j, X + j, count, n_features, shares + c * TILE,
+                            centers + c * n_features + j, n_clusters - c,
+                            first + at, second + at, sums_row)
+                j += lanes
+
+
+cdef inline void read_weights(
+    const double* weights, Py_ssize_t start, Py_ssize_t count, floating* out,
+) noexcept nogil:
+    """A tile's weights: 1 if `weights` is NULL, and 0 past the last row."""
+    cdef Py_ssize_t i
+    for i in range(TILE):
+        out[i] = i < count
+    if weights != NULL:
+        for i in range(count):
+            out[i] = <floating>weights[start + i]

@@ -1,0 +1,8 @@
+from numpy import ndarray
+
+MOST_CELLS: int
+
+def number(
+    cells: ndarray, codes: ndarray, firsts: ndarray, n_found: ndarray, n_threads: int
+) -> None: ...
+def add_digits(codes: ndarray, digits: ndarray, out: ndarray) -> None: ...

@@ -1,0 +1,79 @@
+# Bayes' rule for a tile of rows, which lie across the lanes:
+#
+#     evidence[i] = log of the sum over c of exp(joint[c, i])
+#     posterior[c, i] = exp(joint[c, i] - evidence[i])
+from cython cimport floating
+
+from untaught._kernels.rows cimport unpack_rows
+from untaught._kernels.simd cimport batch, exp, lanes_of, load, log, maximum, reduce_add, select
+from untaught._kernels.soft.deviations cimport TILE
+
+
+cdef inline void apply_bayes(
+    floating* joint, Py_ssize_t count, Py_ssize_t n_components, floating cutoff, floating* evidence,
+) noexcept nogil:
+    """Overwrite `joint`. What is `cutoff` or more below a row's greatest value becomes 0."""
+    cdef batch[floating] top, total, term, low = batch[floating](-cutoff)
+    cdef Py_ssize_t lanes = lanes_of(joint), v, c
+    cdef floating* column
+    for v in range((count + lanes - 1) // lanes):
+        column = joint + v * lanes
+        top, total = load(column), batch[floating](0)
+        for c in range(1, n_components):
+            top = maximum(top, load(column + c * TILE))
+        for c in range(n_components):
+            term = load(column + c * TILE) - top
+            term = select(term > low, exp(maximum(term, low)), batch[floating](0))
+            term.store(column + c * TILE)
+            total = total + term
+        (top + log(total)).store(evidence + v * lanes)
+        total = batch[floating](1) / total
+        for c in range(n_components):
+            (load(column + c * TILE) * total).store(column + c * TILE)
+
+
+cdef inline double weigh(
+    floating* values, const floating* weights, Py_ssize_t count,
+) noexcept nogil:
+    """Multiply a row of a tile by the rows' weights, and return its sum."""
+    cdef batch[floating] term, total = batch[floating](0)
+    cdef Py_ssize_t lanes = lanes_of(values), v
+    for v in range((count + lanes - 1) // lanes):
+        term = load(values + v * lanes) * load(weights + v * lanes)
+        term.store(values + v * lanes)
+        total = total + term
+    return reduce_add(total)
+
+
+cdef inline void write_labels(
+    const floating* shares, Py_ssize_t count, Py_ssize_t n_components, Py_ssize_t* labels,
+) noexcept nogil:
+    """The most probable component of each row; the first of them in a tie."""
+    cdef floating found[TILE]
+    cdef batch[floating] top, label, share
+    cdef Py_ssize_t lanes = lanes_of(shares), v, c, i
+    for v in range((count + lanes - 1) // lanes):
+        top, label = load(shares + v * lanes), batch[floating](0)
+        for c in range(1, n_components):
+            share = load(shares + c * TILE + v * lanes)
+            label = select(share > top, batch[floating](c), label)
+            top = maximum(top, share)
+        label.store(found + v * lanes)
+    for i in range(count):
+        labels[i] = <Py_ssize_t>found[i]
+
+
+cdef inline void write_results(
+    const floating* shares, const floating* evidence, Py_ssize_t start, Py_ssize_t count,
+    Py_ssize_t n_components, floating* densities, floating* posteriors, Py_ssize_t* labels,
+) noexcept nogil:
+    """Copy a tile's results, from row `start` on, to those outputs that are not NULL."""
+    cdef Py_ssize_t i
+    if densities != NULL:
+        for i in range(count):
+            densities[start + i] = evidence[i]
+    if posteriors != NULL:
+        unpack_rows(shares, TILE, count, n_components, posteriors + start * n_components,
+                    n_components)
+    if labels != NULL:
+        write_labels(shares, count, n_components, labels + start)

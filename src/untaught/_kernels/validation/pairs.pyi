@@ -1,0 +1,18 @@
+from numpy import ndarray
+
+TILE_ROWS: int
+
+def sweep(
+    X: ndarray,
+    weights: ndarray,
+    bounds: ndarray,
+    cluster_weights: ndarray,
+    start: int,
+    stop: int,
+    squared: bool,
+    scratch: ndarray,
+    own: ndarray,
+    nearest: ndarray,
+    mirrors: ndarray | None,
+    n_shards: int,
+) -> None: ...

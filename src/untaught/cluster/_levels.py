@@ -1,0 +1,207 @@
+"""Columns of labels as users bring them, turned into small integer codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from untaught._kernels.soft import distinct
+from untaught.backend._arrays import describe_cell, is_from
+from untaught.backend._threads import READ_COST, threads_for
+
+HASH_COST = 8 * READ_COST  # of looking up one cell
+
+
+@dataclass(frozen=True)
+class Column:
+    """Row i holds ``cells[codes[i]]``. Cells may repeat, and None is a missing one."""
+
+    codes: np.ndarray  # uint8 or int32
+    cells: list[Any]
+    declared: bool = False  # whether the order of the cells is the user's own
+
+    def levels(self, rows: np.ndarray | None = None) -> list[Any]:
+        """The distinct values, in order, of all rows or of those that a mask selects."""
+        cells = self.cells
+        if rows is not None:
+            cells = [cells[code] for code in np.flatnonzero(np.bincount(self.codes[rows]))]
+        found = [cell for cell in dict.fromkeys(cells) if cell is not None]
+        return found if self.declared else _in_order(found)
+
+    def positions(self, levels: Sequence[Any]) -> list[int]:
+        """Where each cell is among `levels`; ``len(levels)`` if it is missing or not there."""
+        index = {level: position for position, level in enumerate(levels)}
+        return [index.get(cell, len(levels)) for cell in self.cells]
+
+    def missing(self) -> np.ndarray:
+        """A mask of the rows."""
+        return np.array([cell is None for cell in self.cells])[self.codes]
+
+
+def _in_order(levels: list[Any]) -> list[Any]:
+    try:
+        return sorted(levels)
+    except TypeError:  # numbers first, then all else by its text
+        return sorted(levels, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
+
+
+def level_array(levels: list[Any]) -> np.ndarray:
+    """Booleans or numbers in their own type; text and mixtures as objects."""
+    if {type(level) for level in levels} in ({bool}, {int}, {float}):
+        array = np.array(levels)
+        if array.tolist() == levels:  # integers beyond int64 may have become floats
+            return array
+    return np.fromiter(levels, object, len(levels))
+
+
+def read_table(X: Any) -> list[Column]:
+    """The columns of an array, a list of rows, or a pandas or polars table."""
+    if is_from(X, "scipy.sparse", "sparray", "spmatrix"):
+        raise TypeError("X is sparse, and sparse input is not supported: use .toarray().")
+    is_frame = is_from(X, "pandas", "DataFrame") or is_from(X, "polars", "DataFrame")
+    table = X if is_frame else as_cells(X)
+    if len(table.shape) != 2:
+        raise ValueError(
+            f"X must have rows of equal length, but its shape is {table.shape}. Reshape your data "
+            "with .reshape(-1, 1) if it is one column, or .reshape(1, -1) if it is one row."
+        )
+    if 0 in table.shape:
+        lacking = "feature(s)" if len(table) else "sample(s)"
+        raise ValueError(
+            f"X has 0 {lacking} (shape={table.shape}) while a minimum of 1 is required."
+        )
+    if is_from(X, "polars", "DataFrame"):
+        return [_read_polars(series, "X") for series in X]
+    if not is_frame:
+        return _read_array(table, "X")
+    dtypes = set(X.dtypes)
+    if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
+        return _read_array(X.to_numpy(), "X")
+    return [_read_pandas(series, "X") for _, series in X.items()]
+
+
+def read_labels(labels: Any, name: str) -> tuple[np.ndarray, list[Any]]:
+    """Return each row's position among the distinct labels, and those labels in order."""
+    if is_from(labels, "pandas", "Series", "Index", "Categorical") and len(labels):
+        column = _read_pandas(labels, name)
+    elif is_from(labels, "polars", "Series") and len(labels):
+        column = _read_polars(labels, name)
+    else:
+        cells = as_cells(labels)
+        if cells.size == 0 or cells.shape not in ((cells.size,), (cells.size, 1)):
+            raise ValueError(f"{name} must hold one label for each row, not shape {cells.shape}.")
+        (column,) = _read_array(cells.reshape(-1, 1), name)
+    levels = column.levels()
+    codes = np.array(column.positions(levels))[column.codes]
+    if codes.max() == len(levels):
+        raise ValueError(f"{name} has a missing value at row {codes.argmax()}.")
+    return codes, levels
+
+
+def as_cells(data: Any) -> np.ndarray:
+    """An array in which text is still text, numbers are still numbers and masked cells are None."""
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.array(None), np.asarray(data))
+    return np.asarray(data) if hasattr(data, "__array__") else np.array(data, dtype=object)
+
+
+def _read_array(table: np.ndarray, name: str) -> list[Column]:
+    if table.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold labels.")
+    if table.dtype.kind not in "biufUSmM":
+        return [_read_objects(column.tolist(), name, j) for j, column in enumerate(table.T)]
+    word = next(size for size in (8, 4, 1) if table.itemsize % size == 0)
+    words = np.require(table[..., None].view(f"u{word}"), requirements="A")
+    n_samples, n_features = table.shape
+    codes = np.empty((n_features, n_samples), np.uint8)
+    firsts = np.zeros((n_features, min(n_samples, distinct.MOST_CELLS)), np.intp)
+    n_found = np.zeros(n_features, np.intp)
+    distinct.number(words, codes, firsts, n_found, threads_for(HASH_COST * words.size))
+    return [
+        Column(codes[j], _plain(table[firsts[j, :count], j]))
+        if count <= distinct.MOST_CELLS
+        else _read_by_sorting(table[:, j])
+        for j, count in enumerate(n_found.tolist())
+    ]
+
+
+def _from_codes(codes: np.ndarray, cells: list[Any], declared: bool = False) -> Column:
+    """A column from codes of any integer type, in which -1 is a missing cell."""
+    narrow = codes.astype(np.uint8 if len(cells) < distinct.MOST_CELLS else np.int32)
+    if codes.min() < 0:
+        narrow, cells = narrow + 1, [None, *cells]  # in a byte, 255 + 1 is 0
+    if declared:  # categories that no row has are replaced by one that some row has
+        counts = np.bincount(narrow)
+        first = cells[(counts > 0).argmax()]
+        cells = [cell if count else first for cell, count in zip(cells, counts, strict=False)]
+    return Column(narrow, cells, declared)
+
+
+def _read_by_sorting(values: np.ndarray) -> Column:
+    cells, codes = np.unique(values, return_inverse=True)
+    return _from_codes(codes, _plain(cells))
+
+
+def _plain(cells: np.ndarray) -> list[Any]:
+    if cells.dtype.kind in "mM":  # in finer units, dates would become integers
+        cells = cells.astype(f"{cells.dtype.kind}8[us]")
+    return [cell if cell == cell else None for cell in cells.tolist()]
+
+
+def _read_objects(values: list[Any], name: str, column: Any) -> Column:
+    try:
+        index = {cell: code for code, cell in enumerate(dict.fromkeys(values))}
+    except TypeError:
+        for row, cell in enumerate(values):
+            try:
+                hash(cell)
+            except TypeError:
+                raise TypeError(
+                    f"{name} has {cell!r:.60} at {describe_cell((row, 0), [column])}: as a label, "
+                    "the argument must be a string or a number, or else hashable."
+                ) from None
+        raise
+    codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
+    return _from_codes(codes, [_plain_object(cell) for cell in index])
+
+
+def _plain_object(cell: Any) -> Any:
+    same = cell == cell  # false for NaN and NaT; pandas' NA answers with itself
+    if not isinstance(same, bool | np.bool_) or not same:
+        return None
+    return _plain(np.array([cell]))[0] if isinstance(cell, np.generic) else cell
+
+
+def _read_pandas(series: Any, name: str) -> Column:
+    if series.dtype.name == "category":
+        values = getattr(series, "array", series)
+        return _from_codes(values.codes, values.categories.tolist(), declared=True)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
+        return _read_array(series.to_numpy()[:, None], name)[0]
+    try:
+        codes, cells = series.factorize()
+    except TypeError:
+        return _read_objects(series.tolist(), name, series.name)
+    return _from_codes(codes, [_plain_object(cell) for cell in cells.tolist()])
+
+
+def _read_polars(series: Any, name: str) -> Column:
+    import polars
+
+    if series.dtype == polars.String:
+        levels = series.unique().drop_nulls().sort()
+        series = series.cast(polars.Enum(levels))
+    if series.dtype == polars.Enum:
+        codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
+        return _from_codes(codes, series.dtype.categories.to_list(), declared=True)
+    if series.dtype == polars.Categorical:
+        return _read_polars(series.cast(polars.String), name)
+    if not (series.dtype.is_integer() or series.dtype.is_float() or series.dtype == polars.Boolean):
+        return _read_objects(series.to_list(), name, series.name)
+    if not series.has_nulls():
+        return _read_array(series.to_numpy()[:, None], name)[0]
+    (filled,) = _read_array(series.fill_null(strategy="min").to_numpy()[:, None], name)
+    codes = np.where(series.is_null().to_numpy(), np.int32(-1), filled.codes)
+    return _from_codes(codes, filled.cells)

@@ -1,0 +1,272 @@
+"""The naive-Bayes mixture, or latent class model."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from untaught._core.estimator import fresh_fit
+from untaught._core.iteration import best_run, converge
+from untaught._core.progress import Progress, Verbose
+from untaught._core.randomness import RandomState, as_generator
+from untaught._core.report import Report, cell_text, table
+from untaught._core.rows import Rows
+from untaught.backend._arrays import as_weights, column_names
+from untaught.backend._checks import check_integer, check_real
+from untaught.cluster._filling import Fills, filled, library_of, new_table
+from untaught.cluster._latent import IMPOSSIBLE, MAX_LEVELS, Classes, LatentPasses, PackedTable
+from untaught.cluster._levels import Column, level_array, read_table
+from untaught.cluster._mixture import Mixture
+
+# n_init="auto" tries several starts briefly, on a sample, and runs the most promising to the end.
+TRIALS, TRIAL_ITERATIONS, TRIAL_TOL, TRIAL_ROWS_PER_CLASS = 10, 40, 1e-4, 500
+START_SPREAD = 0.3  # of the log probabilities: classes that start alike find better optima
+PRODUCT_COST = 256  # per multiply-add in `impute`, which keeps its blocks of products small
+FEW_LEVELS = 9  # so few are categories, however short the table
+MARKS, LEAST_MARK = 5, 0.1  # levels that `summary` shows for a class, and their least excess
+
+
+class CategoricalMixture(Mixture):
+    """Hidden classes behind categorical columns that are independent within each class.
+
+    EM learns Pr(class) and Pr(level | class) for every column. Cells may be booleans, text, numbers
+    or categories. A missing cell, or a level that the fit never saw, carries no evidence.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        The number of classes. They are numbered from the largest to the smallest.
+    alpha : float, default=0
+        Smoothing: a count added to every level in every class.
+    n_init : int or "auto", default="auto"
+        The number of random starts; the highest likelihood wins. "auto" tries ten briefly, on a
+        sample if there are many rows, and runs the best of them to the end.
+    max_iter : int, default=1000
+    tol : float, default=1e-7
+        Stop when the mean log-likelihood of a row gains no more than this.
+    random_state : int, Generator or RandomState, optional
+    verbose : bool, optional
+        Whether to show progress. By default, a long fit shows it in a terminal or notebook.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+        Pr(class).
+    categories_ : list of ndarray
+        Each column's levels: sorted, or in the order of a categorical type.
+    probabilities_ : list of ndarray of shape (n_components, n_levels)
+        For each column, Pr(level | class).
+    lower_bounds_ : list of float
+        The mean log-likelihood of a row, plus the smoothing's log prior, before each iteration.
+    lower_bound_ : float
+        The last of them.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from untaught import CategoricalMixture
+    >>> patients = [["fever", True, "dry"], ["none", False, "none"], ["fever", True, None]]
+    >>> model = CategoricalMixture(2, random_state=0).fit(patients, sample_weight=[50, 30, 20])
+    >>> model.weights_.round(2)
+    array([0.7, 0.3])
+    >>> model.impute([["fever", None, None]])
+    array([['fever', True, 'dry']], dtype=object)
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        alpha: float = 0,
+        n_init: int | str = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-7,
+        random_state: RandomState = None,
+        verbose: Verbose = None,
+    ) -> None:
+        self.n_components = n_components
+        self.alpha = alpha
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fresh_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the classes. A row of weight w counts as w copies; `y` is ignored."""
+        n_components = check_integer("n_components", self.n_components)
+        alpha = check_real("alpha", self.alpha, at_least=0)
+        n_init = None if self.n_init == "auto" else check_integer("n_init", self.n_init)
+        max_iter = check_integer("max_iter", self.max_iter)
+        tol = check_real("tol", self.tol, at_least=0)
+        rng = as_generator(self.random_state)
+
+        columns = read_table(X)
+        weights = as_weights(sample_weight, len(columns[0].codes))
+        levels = _levels_of(columns, weights, column_names(X))
+        packed = PackedTable(columns, levels)
+        rows, passes = packed.distinct_rows(weights), LatentPasses(packed, n_components)
+        with Progress(self.verbose, type(self).__name__) as progress:
+            starts = _random_starts(passes, rows, n_components, n_init or TRIALS, rng)
+            if n_init is None:
+                starts = iter([_best_trial(passes, rows, alpha, starts, max_iter, rng, progress)])
+            step = partial(passes.step, rows, alpha)
+            run = best_run(converge(step, start, max_iter, tol, progress) for start in starts)
+
+        order = np.argsort(-run.state.weights, kind="stable")
+        probabilities = run.state.probabilities.T[order]
+        probabilities[probabilities < IMPOSSIBLE] = 0
+        self.weights_ = run.state.weights[order]
+        self.categories_ = [level_array(item) for item in levels]
+        self.probabilities_ = np.split(probabilities, np.cumsum(packed.n_levels)[:-1], axis=1)
+        self._library_ = library_of(X)
+        self._note_columns(X, len(columns))
+        self._note_run(run)
+        return self
+
+    def _read_columns(self, X: Any) -> list[Column]:
+        self._check_fitted()
+        self._match_names(X)
+        columns = read_table(X)
+        self._match_width(len(columns))
+        return columns
+
+    def _scorer(self, X: Any) -> tuple[Rows, Callable[..., None], float, DTypeLike]:
+        columns = self._read_columns(X)
+        packed = PackedTable(columns, [item.tolist() for item in self.categories_])
+        passes = LatentPasses(packed, len(self.weights_))
+        passes.load(Classes(self.weights_, np.concatenate(self.probabilities_, axis=1).T))
+        return Rows(packed.codes), passes.evaluate, passes.row_work, np.float64
+
+    def _n_parameters(self) -> int:
+        free = sum(max(len(item) - 1, 0) for item in self.categories_)
+        return len(self.weights_) * (free + 1) - 1
+
+    def impute(self, X: Any) -> Any:
+        """Return a copy of `X` in which each missing cell has its most probable level.
+
+        A DataFrame stays a DataFrame; all else becomes an array. A column that had no level in the
+        fit is left as it is.
+        """
+        posteriors = self.predict_proba(X)
+        fills: Fills = {}
+        for j, column in enumerate(read_table(X)):
+            gaps, levels = np.flatnonzero(column.missing()), self.categories_[j]
+            if len(gaps) and len(levels):
+                likeliest = partial(_most_probable, self.probabilities_[j])
+                work = PRODUCT_COST * self.probabilities_[j].size
+                fills[j] = gaps, levels[Rows(posteriors[gaps]).map(likeliest, work, (), np.intp)]
+        return filled(X, fills)
+
+    def sample(
+        self, n_samples: int = 1, random_state: RandomState = None
+    ) -> tuple[Any, np.ndarray]:
+        """Draw new rows, and return them with their classes.
+
+        The rows are a DataFrame if the fit had one with named columns, and otherwise an array.
+        `random_state` defaults to the model's.
+        """
+        classes, rng = self._draw_components(n_samples, random_state)
+        members = [np.flatnonzero(classes == c) for c in range(len(self.weights_))]
+        columns = []
+        for levels, probabilities in zip(self.categories_, self.probabilities_, strict=True):
+            columns.append(np.empty(len(classes), levels.dtype))
+            for rows, chances in zip(members, probabilities, strict=True) if len(levels) else ():
+                columns[-1][rows] = levels[rng.choice(len(levels), len(rows), p=chances)]
+        names = self._column_labels() if hasattr(self, "feature_names_in_") else None
+        return new_table(columns, names, self._library_), classes
+
+    def summary(self) -> Report:
+        """Report each class's share, and the levels that set it apart from the other classes."""
+        self._check_fitted()
+        title = f"{len(self.weights_)} classes behind {self.n_features_in_} columns"
+        return Report.of(self._headline(title), *map(self._describe, range(len(self.weights_))))
+
+    def _describe(self, c: int) -> str:
+        others = np.delete(self.weights_, c)
+        marks = []
+        for name, levels, chances in zip(
+            self._column_labels(), self.categories_, self.probabilities_, strict=True
+        ):
+            if len(levels) and others.any():
+                elsewhere = np.average(np.delete(chances, c, axis=0), axis=0, weights=others)
+                best = np.argmax(chances[c] - elsewhere)
+                label = f"{cell_text(name)} = {cell_text(levels[best])}"
+                marks.append((label, chances[c, best], elsewhere[best]))
+        marks.sort(key=lambda mark: mark[2] - mark[1])
+        shown = [
+            (f"  {label}", f"{here:.0%}", f"{elsewhere:.0%}")
+            for label, here, elsewhere in marks[:MARKS]
+            if here - elsewhere >= LEAST_MARK
+        ]
+        heading = f"Class {c}: {self.weights_[c]:.1%} of rows"
+        if not shown:
+            return f"{heading}; no level sets it apart"
+        return table([heading, "in class", "elsewhere"], shown)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def _most_probable(probabilities: np.ndarray, posteriors: np.ndarray, out: np.ndarray) -> None:
+    np.argmax(posteriors @ probabilities, axis=1, out=out)
+
+
+def _levels_of(
+    columns: list[Column], weights: np.ndarray | None, names: list[Any] | None
+) -> list[list[Any]]:
+    """Each column's levels in the rows of positive weight, once it is known to be categorical."""
+    present = None if weights is None or weights.all() else weights > 0
+    levels = [column.levels(present) for column in columns]
+    for j, (column, item) in enumerate(zip(columns, levels, strict=True)):
+        if len(item) > FEW_LEVELS:
+            known = ~column.missing() if present is None else present & ~column.missing()
+            n_rows = np.count_nonzero(known)
+            # A table of counts has few rows for its levels, but then each stands for many.
+            counted = weights is not None and weights[known].sum() >= 2 * len(item)
+            if len(item) > min((0.9 if counted else 0.5) * n_rows, MAX_LEVELS):
+                raise ValueError(
+                    f"Column {names[j] if names else j!r} has {len(item):,} levels in {n_rows:,} "
+                    "rows, so it looks like an id or a measurement. Drop it, or cut it into bins."
+                )
+    if not any(levels):
+        raise ValueError("Every cell of X is missing.")
+    return levels
+
+
+def _random_starts(
+    passes: LatentPasses, rows: Rows, n_components: int, count: int, rng: np.random.Generator
+) -> Iterator[Classes]:
+    """Classes of equal weight, scattered about the levels' overall frequencies."""
+    weights = np.full(n_components, 1 / n_components)
+    uniform = passes.normalized(np.ones((passes.n_levels, n_components)))
+    overall = passes.step(rows, 0, Classes(weights, uniform))[0].probabilities
+    for _ in range(count):
+        noise = np.exp(START_SPREAD * rng.standard_normal(overall.shape))
+        yield Classes(weights, passes.normalized(overall * noise))
+
+
+def _best_trial(
+    passes: LatentPasses,
+    rows: Rows,
+    alpha: float,
+    starts: Iterator[Classes],
+    max_iter: int,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Classes:
+    size = TRIAL_ROWS_PER_CLASS * passes.n_components
+    if rows.n_samples > 2 * size:
+        chances = None if rows.weights is None else rows.weights / rows.total_weight
+        rows = Rows(rows.take(rng.choice(rows.n_samples, size, p=chances)).values)
+        # EM never revives a probability of 0, which a level that the sample lacks would get.
+        alpha = 0.5
+    step, max_iter = partial(passes.step, rows, alpha), min(max_iter, TRIAL_ITERATIONS)
+    best = best_run(converge(step, start, max_iter, TRIAL_TOL, progress) for start in starts).state
+    return Classes(best.weights, best.probabilities)

@@ -1,0 +1,220 @@
+"""Fuzzy c-means (Dunn 1973, Bezdek 1981)."""
+
+import math
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial import KDTree
+from sklearn.base import ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from untaught._core.estimator import TableEstimator, fresh_fit
+from untaught._core.iteration import best_run, converge
+from untaught._core.progress import Progress, Verbose
+from untaught._core.randomness import RandomState, as_generator
+from untaught._core.report import Report, table
+from untaught._core.rows import Rows
+from untaught.backend._arrays import as_weights
+from untaught.backend._checks import check_integer, check_real
+from untaught.backend._fuzzy import FuzzyPasses, memberships, safe_scale
+from untaught.backend._kmeans import nearest_centers
+from untaught.cluster._seeding import seeder
+from untaught.cluster._starts import kmeans_centers, weighted_rows
+
+MERGED = 0.05  # centres that are closer than this share of their clusters' radii count as one
+TINY = np.finfo(np.float64).tiny
+
+
+class FuzzyCMeans(ClusterMixin, TableEstimator):
+    """Clusters to which every row belongs by degrees.
+
+    It minimises the sum, over rows and clusters, of ``weight * u ** m * d ** 2``, where ``d`` is
+    the row's distance to the centre and its memberships ``u`` sum to 1.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    m : float, default=2.0
+        The fuzzifier, above 1. Near 1 this is k-means; larger values share rows more evenly.
+    init : {"k-means++", "random", "random-partition"} or array-like, default="k-means++"
+        The seeding of a brief k-means, whose centres are the start. An array of shape
+        (n_clusters, n_features) is itself the start.
+    n_init : int or "auto", default="auto"
+        The number of starts; the lowest objective wins. "auto" makes one, for which k-means
+        uses its own restarts and search.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop when no centre moves by more than this share of its cluster's radius.
+    random_state : int, Generator or RandomState, optional
+    verbose : bool, optional
+        Whether to show progress. By default, a long fit shows it in a terminal or notebook.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre, in which it has its greatest membership.
+    objective_ : float
+        The objective at those centres.
+    partition_coefficient_ : float
+        The mean sum of a row's squared memberships: 1 for crisp clusters, 1 / n_clusters for none.
+    n_iter_ : int
+    converged_ : bool
+
+    Warns
+    -----
+    ConvergenceWarning
+        If centres merge, as they can with many columns. A lower `m` keeps them apart.
+
+    Examples
+    --------
+    >>> from untaught import FuzzyCMeans
+    >>> model = FuzzyCMeans(2, init=[[0], [9]]).fit([[0], [1], [10], [11]])
+    >>> model.predict_proba([[3], [5.5]]).round(2)
+    array([[0.9, 0.1],
+           [0.5, 0.5]])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        m: float = 2.0,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: RandomState = None,
+        verbose: Verbose = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.m = m
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fresh_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres. A row of weight w counts as w copies; `y` is ignored."""
+        m = self._m_ = check_real("m", self.m, above=1)
+        max_iter = check_integer("max_iter", self.max_iter)
+        tol = check_real("tol", self.tol, at_least=0)
+        values = self._read_training(X)
+        rows, unit = weighted_rows(values, sample_weight)
+
+        starts = self._starts(rows)
+        scale = safe_scale(np.concatenate([starts[0], rows.values[: len(starts[0]) + 1]]))
+        passes = FuzzyPasses(rows.n_samples, starts[0], m, scale)
+        step = partial(_step, passes, rows)
+        with Progress(self.verbose, type(self).__name__) as progress:
+            run = best_run(converge(step, start, max_iter, tol, progress) for start in starts)
+
+        centers = self.cluster_centers_ = run.state
+        self.n_iter_, self.converged_ = run.n_iter, run.converged
+        self.labels_ = nearest_centers(values, centers)
+        pulls, spreads, crispness = _sums(passes, rows, centers).T[:3]
+        self.objective_ = passes.objective(spreads) * unit
+        self.partition_coefficient_ = float(crispness.sum()) / rows.total_weight
+        self._shares_ = np.bincount(
+            self.labels_, as_weights(sample_weight, len(values)), len(centers)
+        )
+        self._radii_ = np.sqrt(spreads / np.maximum(pulls, TINY)) / scale
+        if note := self._merger_note():
+            warnings.warn(note, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _starts(self, rows: Rows) -> list[np.ndarray]:
+        """A centre on a row gets all of that row's pull and is slow to leave it: k-means helps."""
+        n_clusters = check_integer("n_clusters", self.n_clusters)
+        n_init = None if self.n_init == "auto" else check_integer("n_init", self.n_init)
+        rng = as_generator(self.random_state)
+        if not isinstance(self.init, str):
+            return [seeder(self.init, rows, n_clusters)(rng)]
+        n_starts = n_init or 1
+        return [
+            kmeans_centers(rows, n_clusters, self.init, not n_init, rng) for _ in range(n_starts)
+        ]
+
+    def _merger_note(self) -> str:
+        unit = safe_scale(self.cluster_centers_)
+        centers, radii = self.cluster_centers_.astype(np.float64) * unit, self._radii_ * unit
+        if len(centers) == 1:
+            return ""
+        gaps, neighbors = KDTree(centers).query(centers, [2])
+        merged = gaps[:, 0] <= MERGED * np.minimum(radii, radii[neighbors[:, 0]])
+        if not merged.any():
+            return ""
+        if not radii.any():
+            return f"X has fewer distinct rows than n_clusters={len(centers)}, so centres coincide."
+        return (
+            f"{merged.sum()} of the {len(centers)} centres have merged with another, as they can "
+            f"with many columns. Try a lower m, such as m={1 + (self._m_ - 1) / 4:.4g}, or fewer "
+            "clusters."
+        )
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Find the centres, and return `labels_`."""
+        return self.fit(X, y, sample_weight).labels_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the cluster in which each row has its greatest membership."""
+        return nearest_centers(self._read(X), self.cluster_centers_)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the memberships, shaped (n_samples, n_clusters). Each row sums to 1."""
+        values = self._read(X)
+        return memberships(values, self.cluster_centers_, self._m_)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the objective on these rows, negated so that higher is better."""
+        rows, unit = weighted_rows(self._read(X, np.float64), sample_weight)
+        centers = self.cluster_centers_.astype(np.float64)
+        passes = FuzzyPasses(rows.n_samples, centers, self._m_, safe_scale(centers))
+        return -passes.objective(_sums(passes, rows, centers)[:, 1]) * unit
+
+    def summary(self) -> Report:
+        """Report the objective, and each cluster's share of the rows, radius and centre."""
+        self._check_fitted()
+        n_clusters = len(self.cluster_centers_)
+        ending = "converged" if self.converged_ else "stopped without converging"
+        rows = zip(
+            self._shares_ / self._shares_.sum(), self._radii_, self.cluster_centers_, strict=True
+        )
+        return Report.of(
+            f"Fuzzy c-means with {n_clusters} clusters and m = {self._m_:g}; {ending} after "
+            f"{self.n_iter_} iterations.\nObjective {self.objective_:.6g}. Partition coefficient "
+            f"{self.partition_coefficient_:.3f} ({1 / n_clusters:.3g} is shapeless, 1 is crisp).",
+            table(
+                ["cluster", "share", "radius", *self._column_labels()],
+                (
+                    [c, f"{share:.1%}", radius, *center]
+                    for c, (share, radius, center) in enumerate(rows)
+                ),
+            ),
+            self._merger_note(),
+        )
+
+
+def _sums(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> np.ndarray:
+    def of_block(block: Rows) -> tuple[np.ndarray]:
+        return (passes.sums(block.values, block.weights, centers),)
+
+    return rows.sum(of_block, passes.row_work)[0]
+
+
+def _step(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> tuple[np.ndarray, float, float]:
+    moved, loss, change, starved = passes.move(_sums(passes, rows, centers), centers)
+    if not math.isfinite(change):
+        raise ValueError(f"The differences within X overflow {centers.dtype}: rescale it.")
+    if starved is not None and loss > 0:
+        # Near m = 1 all of a centre's pulls can underflow. It goes where it is needed most.
+        squares = np.empty(rows.n_samples)
+        nearest_centers(rows.values, moved, squares)
+        moved[starved] = rows.values[squares.argmax()]
+        change = math.inf
+    return moved, loss, change
