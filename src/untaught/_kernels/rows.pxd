@@ -55,16 +55,16 @@ cdef inline void load_shifted(
 
 
 cdef inline void pack_square(
-    const floating** rows, Py_ssize_t first, int count, int most,
+    const floating** rows, Py_ssize_t first, int count,
     const floating* shift, floating scale, stored* tile, Py_ssize_t width,
 ) noexcept nogil:
-    """Pack `count` columns from `first` on. The constant `most` prunes unused shuffles."""
+    """Pack `count` columns from `first` on."""
     cdef batch[stored] square[FLOAT_LANES]
     cdef int i
     for i in range(lanes_of(tile)):
-        load_shifted(rows[i] + first, shift + first, scale, min(count, most), tile, square + i)
+        load_shifted(rows[i] + first, shift + first, scale, count, tile, square + i)
     transpose(square, tile)
-    for i in range(most):
+    for i in range(lanes_of(tile)):
         if i < count:
             square[i].store(tile + (first + i) * width)
 
@@ -74,13 +74,20 @@ cdef inline void pack_lanes(
     stored* tile, Py_ssize_t width,
 ) noexcept nogil:
     """tile[j * width + i] = (rows[i][j] - shift[j]) * scale, for one vector's worth of rows."""
-    cdef Py_ssize_t lanes = lanes_of(tile), rest = n_features % lanes, square
+    cdef Py_ssize_t lanes = lanes_of(tile), rest = n_features % lanes, square, j, i
+    cdef floating column[FLOAT_LANES]
+    cdef floating origin
     for square in range(n_features // lanes):
-        pack_square(rows, square * lanes, lanes, lanes, shift, scale, tile, width)
-    if rest > 4:
-        pack_square(rows, n_features - rest, rest, lanes, shift, scale, tile, width)
-    elif rest > 0:
-        pack_square(rows, n_features - rest, rest, min(4, lanes), shift, scale, tile, width)
+        pack_square(rows, square * lanes, lanes, shift, scale, tile, width)
+    if rest > 5:
+        pack_square(rows, n_features - rest, rest, shift, scale, tile, width)
+        return
+    for j in range(n_features - rest, n_features):  # a few columns are quicker picked one by one
+        origin = shift[j]
+        for i in range(lanes):
+            column[i] = rows[i][j]
+        for i in range(lanes):
+            tile[j * width + i] = <stored>((column[i] - origin) * scale)
 
 
 cdef inline void pack_rows(

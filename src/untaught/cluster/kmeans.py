@@ -87,6 +87,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     ([0.5, 10.5], 1.0)
     """
 
+    cluster_centers_: np.ndarray
+
     def __init__(
         self,
         n_clusters: int = 8,

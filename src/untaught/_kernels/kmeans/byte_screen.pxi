@@ -10,7 +10,7 @@
 # need no product at all. A bound is stored in 16 bits as distance + the centre's travel so far:
 # taking off the travel by now ages it, and no bound is rewritten unless it is looked at again.
 cimport cython
-from libc.math cimport INFINITY, sqrtf
+from libc.math cimport INFINITY, fabsf, sqrtf
 from libc.math cimport sqrt as root
 from libc.stdint cimport int8_t, int16_t, int32_t, uint64_t
 from libc.string cimport memcpy
@@ -18,8 +18,8 @@ from libc.string cimport memcpy
 from untaught._kernels.rows cimport load_shifted
 from untaught._kernels.simd cimport (
     FLOAT_LANES, absolute, batch, count_bits, dot_bytes, fma, fnma, load, lowest_bit,
-    maximum, minimum, reduce_add, reduce_max, reduce_min, round_up, saturating_add, sqrt, to_float,
-    to_int,
+    maximum, minimum, prefetch, reduce_add, reduce_max, reduce_min, round_up, saturating_add, sqrt,
+    to_float, to_int,
 )
 from untaught._kernels.tile cimport PRODUCT, SCALARS, VECTORS, VNNI_PRODUCT, accumulate
 
@@ -27,6 +27,9 @@ cdef enum:
     BLOCK_ROWS = 64  # rows that go through each stage together
     PANEL = VECTORS * FLOAT_LANES  # centres in one register tile
     WORD = 64  # centres in one bit mask; their number is padded to a multiple of this
+    PLACE_SHIFT = 24
+    CENTER_MASK = (1 << PLACE_SHIFT) - 1
+    AHEAD = 2048  # how far ahead stored bounds are fetched
     TOP = 32767  # the largest stored bound
 
 # The float32 d² of two rounded points is off by at most 4 roundings of (|x| + |c|)², which is
@@ -43,13 +46,14 @@ cdef struct Scratch:  # one thread's
     float* values  # a row, before rounding
     int8_t* levels  # the rows that wait for the tile
     float* squares  # their d² to each centre
-    uint64_t* masks
-    int32_t* candidates  # the shortlists of a block's rows, one after the other
-    Py_ssize_t n_candidates, n_close, n_waiting
-    Py_ssize_t close[BLOCK_ROWS]  # rows with a shortlist,
-    Py_ssize_t ends[BLOCK_ROWS]  # and where each list ends
+    # Lists of pairs run on from row to row, since a short loop for each row mispredicts its end.
+    # A pair is the row's place in its block << PLACE_SHIFT | the centre.
+    int32_t* suspects  # not ruled out by the stored bounds
+    int32_t* finalists  # nor by the bytes
+    Py_ssize_t start, n_suspects, n_finalists, n_waiting
     Py_ssize_t waiting[BLOCK_ROWS]
     Code codes[BLOCK_ROWS]
+    float upper[BLOCK_ROWS]
 
 
 cdef Code round_to_bytes(const Table* table, bint single, const char* point, int most,
@@ -108,6 +112,7 @@ cdef class ByteScreen(Screen):
     cdef Py_ssize_t n_bounded  # rows that have stored bounds: as many as memory allows
     cdef Py_ssize_t few  # with more candidates than this, a row is cheaper on the tile
     cdef bint bounds_hold
+    cdef float top  # TOP; against a constant, the compiler clamps with a branch
     cdef float per_unit  # stored units in a distance of 1
     cdef double* travel  # in stored units, as are the next two
     cdef float* travel_down
@@ -135,8 +140,8 @@ cdef class ByteScreen(Screen):
             self.scratch[i].values = <float*>memory.take(4 * depth)
             self.scratch[i].levels = <int8_t*>memory.take(BLOCK_ROWS * depth)
             self.scratch[i].squares = <float*>memory.take(4 * BLOCK_ROWS * padded)
-            self.scratch[i].candidates = <int32_t*>memory.take(4 * BLOCK_ROWS * padded)
-            self.scratch[i].masks = <uint64_t*>memory.take(8 * padded // WORD)
+            self.scratch[i].suspects = <int32_t*>memory.take(4 * (BLOCK_ROWS * padded + 8))
+            self.scratch[i].finalists = <int32_t*>memory.take(4 * (BLOCK_ROWS * padded + 8))
         self.travel = <double*>memory.take(8 * padded)
         self.travel_down = <float*>memory.take(4 * padded)
         self.travel_up = <int16_t*>memory.take(2 * padded)
@@ -149,6 +154,7 @@ cdef class ByteScreen(Screen):
         self.upper = <float*>memory.take(4 * self.n_bounded)
         self.row_levels = <int8_t*>memory.take(self.n_bounded * self.depth)
         self.row_codes = <Code*>memory.take(self.n_bounded * sizeof(Code))
+        self.top = TOP
         self.per_unit = TOP / (12 * max(self.table.radius, 1e-6))
         # Cycles for one pair on the tile, over those for one pair alone.
         self.few = self.table.n_clusters * (self.depth + 100) // (4 * self.depth + 1500)
@@ -193,11 +199,13 @@ cdef class ByteScreen(Screen):
         while start < stop:
             end = min(start + BLOCK_ROWS, stop)
             known = max(start, min(end, self.n_bounded)) if self.bounds_hold else start
-            scratch.n_candidates = scratch.n_close = scratch.n_waiting = 0
+            scratch.start = start
+            scratch.n_suspects = scratch.n_finalists = scratch.n_waiting = 0
             for row in range(start, known):
                 self.age_upper(row)
             for row in range(start, known):
                 self.check_bounds(row, scratch)
+            self.sift_suspects(scratch)
             for row in range(known, end):
                 self.wait_for_tile(row, scratch)
             if self.vnni:
@@ -206,8 +214,7 @@ cdef class ByteScreen(Screen):
                 self.tile_squares(False, scratch)
             for row in range(scratch.n_waiting):
                 self.sift_all(row, scratch)
-            self.settle_shortlists(scratch)
-            n_exact += scratch.n_candidates
+            n_exact += self.settle_finalists(scratch)
             start = end
         return n_exact
 
@@ -217,18 +224,23 @@ cdef class ByteScreen(Screen):
         cdef const int32_t* center = <const int32_t*>(self.center_levels + c * self.depth)
         cdef const Code* code = self.row_codes + row
         cdef batch[int32_t] sums = batch[int32_t](0)
+        cdef int32_t lanes[FLOAT_LANES]
+        cdef int32_t total = -self.zero_level * code.total
         cdef Py_ssize_t v
         for v in range(self.depth // (4 * FLOAT_LANES)):
             sums = dot_bytes(self.vnni, load(center + v * FLOAT_LANES), load(x + v * FLOAT_LANES),
                              sums)
-        cdef float product = reduce_add(sums) - self.zero_level * code.total
-        product *= (code.step + code.step) * self.steps[c]
-        return sqrtf(max(code.norm + self.norms[c] - product, <float>0))
+        sums.store(lanes)
+        for v in range(FLOAT_LANES):  # compiles to fewer instructions than reduce_add
+            total += lanes[v]
+        cdef float product = (code.step + code.step) * self.steps[c] * total
+        return sqrtf(fabsf(code.norm + self.norms[c] - product))
 
     cdef inline void raise_lower(self, Py_ssize_t row, Py_ssize_t c, float bound) noexcept nogil:
         cdef int16_t* lower = self.lower + row * self.padded + c
         cdef float stored = bound * self.per_unit + self.travel_down[c]
-        lower[0] = <int16_t>min(max(stored, <float>lower[0]), <float>TOP)
+        cdef int32_t whole = <int32_t>min(max(stored, -self.top), self.top)
+        lower[0] = max(whole, <int32_t>lower[0])
 
     cdef inline void age_upper(self, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t c = self.table.labels[row]
@@ -243,37 +255,43 @@ cdef class ByteScreen(Screen):
         cdef const int16_t* lower = self.lower + row * self.padded
         cdef float units = min(self.upper[row] * self.per_unit + 2, <float>TOP)
         cdef batch[int16_t] upper = batch[int16_t](<int16_t>units), limit
+        cdef int32_t* suspects = scratch.suspects + scratch.n_suspects
+        cdef int32_t tag = (row - scratch.start) << PLACE_SHIFT
         cdef Py_ssize_t count = 0, word, part, c
         cdef uint64_t mask
         for word in range(self.padded // WORD):
             mask = 0
             for part in range(WORD // (2 * FLOAT_LANES)):
                 c = word * WORD + part * 2 * FLOAT_LANES
+                prefetch(lower + c + AHEAD)
                 limit = saturating_add(upper, load(self.travel_up + c))
                 mask |= (load(lower + c) <= limit).mask() << (part * 2 * FLOAT_LANES)
-            scratch.masks[word] = mask
-            count += count_bits(mask)
-        if count > self.few or units >= TOP:  # at TOP even the padding would be a candidate
+            count += list_sparse_bits(mask, tag + word * WORD, suspects + count)
+        scratch.upper[row - scratch.start] = self.upper[row]
+        if count > self.few or units >= TOP:  # at TOP even the padding would be a suspect
             self.wait_for_tile(row, scratch)
-        elif count > 1:
-            self.sift_few(row, scratch)
+        else:
+            scratch.n_suspects += count * (count > 1)
 
-    cdef void sift_few(self, Py_ssize_t row, Scratch* scratch) noexcept nogil:
-        cdef int32_t* candidates = scratch.candidates + scratch.n_candidates
-        cdef Py_ssize_t count = list_bits(scratch.masks, self.padded // WORD, candidates)
-        cdef float error = self.row_codes[row].error, upper = self.upper[row], distance
+    cdef void sift_suspects(self, Scratch* scratch) noexcept nogil:
+        cdef const int32_t* suspects = scratch.suspects
         cdef float* lower = scratch.squares
-        cdef Py_ssize_t n_kept = 0, i, c
-        for i in range(count):
-            c = candidates[i]
-            distance = self.pair_distance(row, c)
-            upper = min(upper, distance + (error + self.errors[c]))
-            lower[i] = distance - (error + self.errors[c])
-            self.raise_lower(row, c, lower[i])
-        for i in range(count):
-            candidates[n_kept] = candidates[i]
-            n_kept += lower[i] <= upper
-        self.conclude(row, n_kept, upper, scratch)
+        cdef float distance, error
+        cdef Py_ssize_t count = 0, i, place, row, c
+        for i in range(scratch.n_suspects):
+            lower[i] = self.pair_distance(scratch.start + (suspects[i] >> PLACE_SHIFT),
+                                          suspects[i] & CENTER_MASK)
+        for i in range(scratch.n_suspects):
+            place, c = suspects[i] >> PLACE_SHIFT, suspects[i] & CENTER_MASK
+            row = scratch.start + place
+            distance, error = lower[i], self.row_codes[row].error + self.errors[c]
+            scratch.upper[place] = min(scratch.upper[place], distance + error)
+            lower[i] = distance - error
+            self.raise_lower(row, c, distance - error)
+        for i in range(scratch.n_suspects):
+            scratch.finalists[count] = suspects[i]
+            count += lower[i] <= scratch.upper[suspects[i] >> PLACE_SHIFT]
+        scratch.n_finalists = count
 
     cdef void wait_for_tile(self, Py_ssize_t row, Scratch* scratch) noexcept nogil:
         cdef int8_t* levels = scratch.levels + scratch.n_waiting * self.depth
@@ -314,35 +332,32 @@ cdef class ByteScreen(Screen):
                                       batch[float](codes[s].norm) + load(self.norms + c))
                         square.store(scratch.squares + (group * SCALARS + s) * self.padded + c)
 
-    cdef void sift_all(self, Py_ssize_t place, Scratch* scratch) noexcept nogil:
-        """Turn a waiting row's d² into bounds and a shortlist."""
-        cdef Py_ssize_t row = scratch.waiting[place], word, part, c, count
-        cdef float* bounds = scratch.squares + place * self.padded
-        cdef float error = scratch.codes[place].error, upper
+    cdef void sift_all(self, Py_ssize_t turn, Scratch* scratch) noexcept nogil:
+        """Turn a waiting row's d² into bounds and finalists."""
+        cdef Py_ssize_t row = scratch.waiting[turn], place = row - scratch.start, word, part, c
+        cdef float* bounds = scratch.squares + turn * self.padded
+        cdef float error = scratch.codes[turn].error, upper
         cdef batch[float] distance, least = batch[float](INFINITY)
         cdef uint64_t mask
         for part in range(self.padded // FLOAT_LANES):
             c = part * FLOAT_LANES
-            distance = sqrt(maximum(load(bounds + c), batch[float](0)))
+            distance = sqrt(absolute(load(bounds + c)))
             least = minimum(least, distance + load(self.errors + c))
             (distance - load(self.errors + c) - batch[float](error)).store(bounds + c)
-        upper = reduce_min(least) + error
-        if upper == INFINITY:
-            self.settle(row)
+        scratch.upper[place] = upper = reduce_min(least) + error
         if row < self.n_bounded:
             self.store_bounds(bounds, self.lower + row * self.padded)
             self.upper[row] = upper
         if upper == INFINITY:
+            self.settle(row)
             return
         for word in range(self.padded // WORD):
             mask = 0
             for part in range(WORD // FLOAT_LANES):
                 c = word * WORD + part * FLOAT_LANES
                 mask |= (load(bounds + c) <= batch[float](upper)).mask() << (part * FLOAT_LANES)
-            scratch.masks[word] = mask
-        count = list_bits(scratch.masks, self.padded // WORD,
-                          scratch.candidates + scratch.n_candidates)
-        self.conclude(row, count, upper, scratch)
+            scratch.n_finalists += list_sparse_bits(mask, (place << PLACE_SHIFT) + word * WORD,
+                                                    scratch.finalists + scratch.n_finalists)
 
     cdef inline void store_bounds(self, const float* bounds, int16_t* lower) noexcept nogil:
         cdef int32_t wide[FLOAT_LANES]
@@ -355,46 +370,47 @@ cdef class ByteScreen(Screen):
             for i in range(FLOAT_LANES):
                 lower[v * FLOAT_LANES + i] = <int16_t>wide[i]
 
-    cdef inline void conclude(self, Py_ssize_t row, Py_ssize_t count, float upper,
-                              Scratch* scratch) noexcept nogil:
-        """Accept a lone candidate, or keep the shortlist until the row has come from memory."""
-        if count == 1:
-            self.table.labels[row] = scratch.candidates[scratch.n_candidates]
+    cdef Py_ssize_t settle_finalists(self, Scratch* scratch) noexcept nogil:
+        """A row's lone finalist wins; rivals meet the exact formula. Returns how many did."""
+        cdef int32_t* finalists = scratch.finalists
+        cdef int32_t* labels = self.table.labels + scratch.start
+        cdef Py_ssize_t n_rivals = 0, previous = -1, label = 0, i, place, row, c
+        cdef double best = 0, distance
+        cdef bint rivalled
+        finalists[scratch.n_finalists] = -1
+        for i in range(scratch.n_finalists):
+            place = finalists[i] >> PLACE_SHIFT
+            rivalled = (place == previous) | (place == finalists[i + 1] >> PLACE_SHIFT)
+            labels[place] = finalists[i] & CENTER_MASK
+            if scratch.start + place < self.n_bounded:
+                self.upper[scratch.start + place] = scratch.upper[place]
+            scratch.suspects[n_rivals] = finalists[i]
+            n_rivals += rivalled
+            previous = place
+        cdef const int32_t* rivals = scratch.suspects
+        previous = -1
+        for i in range(n_rivals):
+            prefetch_row(self.table, scratch.start + (rivals[min(i + 8, n_rivals - 1)] >> PLACE_SHIFT))
+            place, c = rivals[i] >> PLACE_SHIFT, rivals[i] & CENTER_MASK
+            row = scratch.start + place
+            distance = exact_distance(self.table, row, center_at(self.table, c))
+            rivalled = (place != previous) | (distance < best)
+            label = c if rivalled else label
+            best = distance if rivalled else best
+            labels[place], previous = label, place
             if row < self.n_bounded:
-                self.upper[row] = upper
-            return
-        prefetch_row(self.table, row)
-        scratch.n_candidates += count
-        scratch.close[scratch.n_close] = row
-        scratch.ends[scratch.n_close] = scratch.n_candidates
-        scratch.n_close += 1
-
-    cdef void settle_shortlists(self, Scratch* scratch) noexcept nogil:
-        cdef Py_ssize_t start = 0, place, row, label, i, c
-        cdef double best, distance
-        for place in range(scratch.n_close):
-            row, best, label = scratch.close[place], INFINITY, 0
-            for i in range(start, scratch.ends[place]):
-                c = scratch.candidates[i]
-                distance = exact_distance(self.table, row, center_at(self.table, c))
-                label = c if distance < best else label
-                best = distance if distance < best else best
-                if row < self.n_bounded:
-                    self.raise_lower(row, c, sqrtf(<float>min(distance, <double>TRUSTED)))
-            self.table.labels[row] = label
-            if row < self.n_bounded:
+                self.raise_lower(row, c, sqrtf(<float>min(distance, <double>TRUSTED)))
                 self.upper[row] = root(best) * (1 + 4 * ROUNDING) + 1e-15
-            start = scratch.ends[place]
+        return n_rivals
 
 
-cdef inline Py_ssize_t list_bits(const uint64_t* masks, Py_ssize_t n_words,
-                                 int32_t* positions) noexcept nogil:
-    cdef Py_ssize_t count = 0, word
-    cdef uint64_t mask
-    for word in range(n_words):
-        mask = masks[word]
-        while mask:
-            positions[count] = word * WORD + lowest_bit(mask)
-            count += 1
+cdef inline Py_ssize_t list_sparse_bits(uint64_t mask, int32_t first, int32_t* out) noexcept nogil:
+    """Like list_bits, for few bits: four at a time, so that the loop nearly always ends at once."""
+    cdef Py_ssize_t count = count_bits(mask), i
+    while True:
+        for i in range(4):
+            out[i] = first + lowest_bit(mask | <uint64_t>1 << 63)
             mask &= mask - 1
-    return count
+        if not mask:
+            return count
+        out += 4

@@ -50,7 +50,8 @@ cdef bint write_distances(const floating* tile, Py_ssize_t count, Py_ssize_t n_f
     while first < n_points:
         n_columns = min(n_points - first, SPAN)
         for group in range((n_columns + SCALARS - 1) // SCALARS):
-            group_squares(tile, points + (first + group * SCALARS) * n_features, n_features, squares)
+            group_squares(tile, points + (first + group * SCALARS) * n_features, n_features,
+                          squares)
             for i in range(SCALARS * VECTORS):
                 distance = sqrt(squares[i]) * batch[floating](unit)
                 non_finite = non_finite | (distance - distance)

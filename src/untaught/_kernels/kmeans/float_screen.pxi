@@ -12,11 +12,12 @@
 # have used it up (Hamerly 2010).
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 from untaught._kernels.rows cimport pack_lanes
 from untaught._kernels.simd cimport (
-    FLOAT_LANES, batch, batch_bool, fma, load, maximum, minimum, round_up, select, sqrt, to_int,
+    FLOAT_LANES, batch, batch_bool, fma, load, lowest_bit, maximum, minimum, round_up, select, sqrt,
+    to_int,
 )
 from untaught._kernels.tile cimport SCALARS, VECTORS, multiply_add
 
@@ -45,16 +46,22 @@ cdef inline void add_products(
 
 
 cdef inline void two_nearest(
-    bint deep, const float* centers, const float* norms, Py_ssize_t n_clusters, const float* tile,
-    Py_ssize_t n_features, batch[float]* best, batch[float]* second, batch[float]* label,
+    bint deep, const Table* table, const float* centers, const float* norms, const float* tile,
+    const int32_t* ahead, batch[float]* best, batch[float]* second, batch[float]* label,
 ) noexcept nogil:
+    """Meanwhile the rows `ahead` are fetched, a few at a time so that memory is never idle."""
+    cdef Py_ssize_t n_features = table.n_features, group, s, v, fetched = 0
+    cdef Py_ssize_t n_groups = (table.n_clusters + SCALARS - 1) // SCALARS
+    cdef Py_ssize_t share = TILE_ROWS // n_groups + 1 if table.row_bytes > 16 else 0
     cdef batch[float] sums[SCALARS * VECTORS]
     cdef batch[float] score, index = batch[float](0)
-    cdef Py_ssize_t group, s, v
     for v in range(VECTORS):
         best[v] = second[v] = batch[float](REMOTE)
         label[v] = index
-    for group in range((n_clusters + SCALARS - 1) // SCALARS):
+    for group in range(n_groups):
+        for s in range(fetched, min(fetched + share, TILE_ROWS)):
+            prefetch_row(table, ahead[s])
+        fetched += share
         for s in range(SCALARS):
             for v in range(VECTORS):
                 sums[s * VECTORS + v] = batch[float](norms[group * SCALARS + s])
@@ -85,7 +92,7 @@ cdef class FloatScreen(Screen):
         self.losses = <float*>memory.take(4 * padded)
         self.tiles = <float*>memory.take(4 * n_threads * n_features * TILE_ROWS)
         if self.remembers:
-            self.margins = <float*>memory.take(4 * self.table.n_samples)
+            self.margins = <float*>memory.take(4 * round_up(self.table.n_samples, 64))
         for c in range(padded):
             self.norms[c] = REMOTE
         self.error = 2.02 * (min(n_features, RUN) + n_features // RUN + 12) * ROUNDING
@@ -120,61 +127,68 @@ cdef class FloatScreen(Screen):
         self.margins[row] = 0
 
     cdef Py_ssize_t assign(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef int32_t doubtful[CHUNK_ROWS + TILE_ROWS]
+        cdef Table chunk = self.table[0]  # from `start` on
+        chunk.data, chunk.labels = row_at(self.table, start), self.table.labels + start
+        cdef int32_t doubtful[CHUNK_ROWS + 2 * TILE_ROWS]
         cdef int32_t labels[TILE_ROWS]
         cdef float margins[TILE_ROWS]
-        cdef float* tile = self.tiles + thread * self.table.n_features * TILE_ROWS
-        cdef Py_ssize_t count = self.list_doubtful(start, stop, doubtful), done = 0, n_exact = 0
-        cdef bint scattered = count < stop - start and self.table.row_bytes > 16
-        cdef Py_ssize_t i, row
-        while done < count:
-            if scattered:
-                for i in range(done + TILE_ROWS, min(done + 2 * TILE_ROWS, count)):
-                    prefetch_row(self.table, start + doubtful[i])
-            self.pack(start, doubtful + done, tile)
-            self.judge(tile, labels, margins)
-            for i in range(min(count - done, TILE_ROWS)):
-                row = start + doubtful[done + i]
-                self.table.labels[row] = labels[i]
-                if self.remembers:
-                    self.margins[row] = margins[i]
-                if margins[i] <= 0:
-                    self.settle(row)
-                    n_exact += self.table.n_clusters
-            done += TILE_ROWS
+        cdef float* tile = self.tiles + thread * chunk.n_features * TILE_ROWS
+        cdef float* kept = self.margins + start
+        cdef Py_ssize_t count = self.list_doubtful(start, stop, doubtful), n_exact = 0, i
+        cdef int32_t* rows = doubtful
+        cdef uint64_t close
+        while count > 0:
+            self.pack(&chunk, rows, tile)
+            close = self.judge(&chunk, tile, rows + TILE_ROWS, labels, margins)
+            for i in range(min(count, TILE_ROWS)):
+                chunk.labels[rows[i]] = labels[i]
+            if self.remembers:
+                for i in range(min(count, TILE_ROWS)):
+                    kept[rows[i]] = margins[i]
+            while close and lowest_bit(close) < count:
+                self.settle(start + rows[lowest_bit(close)])
+                n_exact += chunk.n_clusters
+                close &= close - 1
+            rows += TILE_ROWS
+            count -= TILE_ROWS
         return n_exact
 
     cdef Py_ssize_t list_doubtful(self, Py_ssize_t start, Py_ssize_t stop,
                                   int32_t* doubtful) noexcept nogil:
-        """Shrink the margins, and list the rows that have none left, padded to a whole tile."""
+        """Shrink the margins, and list the rows that have none left, then two tiles of padding."""
         cdef const int32_t* labels = self.table.labels + start
-        cdef const float* losses = self.losses
         cdef float* margins = self.margins + start
-        cdef float margin, rounded_down = 1 - 4 * ROUNDING
-        cdef Py_ssize_t count = 0, i
+        cdef const float* losses = self.losses
+        cdef float lost[FLOAT_LANES]
+        cdef batch[float] margin, rounded_down = batch[float](1 - 4 * ROUNDING)
+        cdef Py_ssize_t count = 0, v, i
         if self.remembers:
-            for i in range(stop - start):
-                margin = margins[i] * rounded_down - losses[labels[i]]
-                margins[i] = margin
-                doubtful[count] = i
-                count += not margin > 0
+            for v in range((stop - start + FLOAT_LANES - 1) // FLOAT_LANES):  # both are padded
+                for i in range(FLOAT_LANES):
+                    lost[i] = losses[labels[v * FLOAT_LANES + i]]
+                margin = load(margins + v * FLOAT_LANES) * rounded_down - load(&lost[0])
+                margin.store(margins + v * FLOAT_LANES)
+            for v in range((stop - start + FLOAT_LANES - 1) // FLOAT_LANES):
+                count += list_bits((~(load(margins + v * FLOAT_LANES) > batch[float](0))).mask(),
+                                   FLOAT_LANES, v * FLOAT_LANES, doubtful + count)
+            while count and doubtful[count - 1] >= stop - start:
+                count -= 1
         else:
             count = stop - start
             for i in range(count):
                 doubtful[i] = i
-        for i in range(TILE_ROWS):
+        for i in range(2 * TILE_ROWS):
             doubtful[count + i] = 0
         return count
 
-    cdef void pack(self, Py_ssize_t start, const int32_t* rows, float* tile) noexcept nogil:
-        cdef const Table* table = self.table
+    cdef void pack(self, const Table* table, const int32_t* rows, float* tile) noexcept nogil:
         cdef const char* pointers[FLOAT_LANES]
         cdef float* out
         cdef Py_ssize_t v, i
         for v in range(VECTORS):
             out = tile + v * FLOAT_LANES
             for i in range(FLOAT_LANES):
-                pointers[i] = row_at(table, start + rows[v * FLOAT_LANES + i])
+                pointers[i] = row_at(table, rows[v * FLOAT_LANES + i])
             if table.single:
                 pack_lanes[float, float](<const float**>pointers, table.n_features,
                                          table.single_shift, table.scale, out, TILE_ROWS)
@@ -182,9 +196,11 @@ cdef class FloatScreen(Screen):
                 pack_lanes[double, float](<const double**>pointers, table.n_features,
                                           table.shift, table.scale, out, TILE_ROWS)
 
-    cdef void judge(self, const float* tile, int32_t* labels, float* margins) noexcept nogil:
-        """The likeliest label of each row in the tile, and a lower bound on its margin."""
-        cdef Py_ssize_t n_features = self.table.n_features, n_clusters = self.table.n_clusters, v, j
+    cdef uint64_t judge(self, const Table* table, const float* tile, const int32_t* ahead,
+                        int32_t* labels, float* margins) noexcept nogil:
+        """Find each row's likeliest label and least margin. Returns a mask of the close calls."""
+        cdef Py_ssize_t n_features = table.n_features, v, j
+        cdef uint64_t close = 0
         cdef batch[float] best[VECTORS]
         cdef batch[float] second[VECTORS]
         cdef batch[float] label[VECTORS]
@@ -192,11 +208,9 @@ cdef class FloatScreen(Screen):
         cdef batch[float] z, near, far, zero = batch[float](0)
         cdef batch_bool[float] trusted
         if n_features > RUN:
-            two_nearest(True, self.centers, self.norms, n_clusters, tile, n_features, best, second,
-                        label)
+            two_nearest(True, table, self.centers, self.norms, tile, ahead, best, second, label)
         else:
-            two_nearest(False, self.centers, self.norms, n_clusters, tile, n_features, best, second,
-                        label)
+            two_nearest(False, table, self.centers, self.norms, tile, ahead, best, second, label)
         for v in range(VECTORS):
             norms[v] = zero
         for j in range(n_features):
@@ -209,10 +223,13 @@ cdef class FloatScreen(Screen):
             trusted = norms[v] + near < batch[float](TRUSTED)
             near = sqrt(near + self.error_in(near, norms[v]))
             far = sqrt(maximum(far - self.error_in(far, norms[v]), zero))
-            select(trusted, far - near, zero).store(margins + v * FLOAT_LANES)
+            z = select(trusted, far - near, zero)
+            z.store(margins + v * FLOAT_LANES)
             to_int(label[v]).store(labels + v * FLOAT_LANES)
+            close |= (z <= zero).mask() << (v * FLOAT_LANES)
+        return close
 
     cdef inline batch[float] error_in(self, batch[float] square, batch[float] norm) noexcept nogil:
         cdef batch[float] reach = batch[float](2) * (norm + square)
         cdef batch[float] center_norm = minimum(batch[float](self.largest_norm), reach)
-        return fma(batch[float](self.error), norm + center_norm, batch[float](1 / TRUSTED))
+        return fma(batch[float](self.error), norm + center_norm, batch[float](1e-30))

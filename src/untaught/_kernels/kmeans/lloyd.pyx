@@ -70,7 +70,7 @@ cdef class Lloyd(Nearest):
         return self.inertia, n_iter
 
     def search(self, Py_ssize_t n_swaps, uint64_t seed):
-        """Move a spare centre to a badly served row and iterate; keep the result if it is better."""
+        """Move a spare centre to a badly served row and iterate; keep a better result."""
         cdef Py_ssize_t size = self.table.n_clusters * self.table.stride, swap
         cdef double* best = <double*>self.memory.take(8 * size)
         cdef double* chances = <double*>self.memory.take(8 * self.table.n_samples)
@@ -191,6 +191,7 @@ cdef class Lloyd(Nearest):
         """Put a centre at `point`, rounded to the data's type. Returns its squared movement."""
         cdef double* center = center_at(&self.table, c)
         cdef double* offsets = self.sums.offsets_of(c)
+        cdef float* drift = self.table.drift + c
         cdef double* point = self.point
         cdef double weight = self.sums.tallies_of(c)[WEIGHT], scale = self.table.scale, movement
         cdef Py_ssize_t j
@@ -202,7 +203,7 @@ cdef class Lloyd(Nearest):
             offsets[j] -= weight * ((point[j] - center[j]) * scale)
             center[j] = point[j]
         if movement != 0:
-            self.table.drift[c] = (self.table.drift[c] + root(movement)) * (1 + 4 * ROUNDING) + 1e-30
+            drift[0] = (drift[0] + root(movement)) * (1 + 4 * ROUNDING) + 1e-30
         return movement
 
     cdef void place_centers(self, const double* centers) noexcept nogil:

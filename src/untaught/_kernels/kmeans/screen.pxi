@@ -1,9 +1,36 @@
 # A screen finds each row's nearest centre with cheap arithmetic and a proven bound on its error,
 # and leaves the close calls to the exact formula. All screens therefore give the same labels.
 from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
+
+from untaught._kernels.simd cimport count_bits
 
 cdef double ROUNDING = 2.0 ** -24  # the relative error of one float32 operation
 cdef float TRUSTED = 1e30  # float32 squares beyond this may overflow, and are not relied on
+
+cdef enum:
+    CHUNK_ROWS = 4096  # the most rows in one task
+
+cdef int32_t[256][8] SET_BITS  # the positions of the set bits of each byte
+for _byte in range(256):
+    for _rank, _bit in enumerate([_bit for _bit in range(8) if _byte >> _bit & 1]):
+        SET_BITS[_byte][_rank] = _bit
+
+
+cdef inline Py_ssize_t list_bits(uint64_t mask, int n_bits, int32_t first,
+                                 int32_t* out) noexcept nogil:
+    """List first + the position of each set bit, without a branch. May write 8 values too many."""
+    cdef Py_ssize_t count = 0, part, i
+    cdef int32_t positions[8]
+    cdef uint64_t byte
+    for part in range((n_bits + 7) // 8):
+        byte = mask >> (8 * part) & 255
+        for i in range(8):
+            positions[i] = SET_BITS[byte][i] + first + 8 * <int32_t>part
+        memcpy(out + count, positions, sizeof(positions))
+        count += count_bits(byte)
+    return count
 
 
 cdef class Screen:
@@ -38,7 +65,3 @@ cdef class Screen:
         self.table.labels[row] = label
         if best == INFINITY:
             self.saw_non_finite = True
-
-
-cdef enum:
-    CHUNK_ROWS = 4096  # the most rows in one task
