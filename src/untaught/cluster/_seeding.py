@@ -39,11 +39,6 @@ def seeder(init: Any, rows: Rows, n_clusters: int) -> Seeder:
     return lambda rng: centers.copy()
 
 
-def initial_centers(init: Any, rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw one start."""
-    return seeder(init, rows, n_clusters)(rng)
-
-
 def _random_rows(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     chances = None if rows.weights is None else rows.weights / rows.total_weight
     return rows.values[rng.choice(rows.n_samples, n_clusters, replace=False, p=chances)]

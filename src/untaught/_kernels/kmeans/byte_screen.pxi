@@ -10,16 +10,15 @@
 # need no product at all. A bound is stored in 16 bits as distance + the centre's travel so far:
 # taking off the travel by now ages it, and no bound is rewritten unless it is looked at again.
 cimport cython
-from libc.math cimport INFINITY, fabsf, sqrtf
-from libc.math cimport sqrt as root
+from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int8_t, int16_t, int32_t, uint64_t
 from libc.string cimport memcpy
 
 from untaught._kernels.rows cimport load_shifted
 from untaught._kernels.simd cimport (
-    FLOAT_LANES, absolute, batch, count_bits, dot_bytes, fma, fnma, load, lowest_bit,
-    maximum, minimum, prefetch, reduce_add, reduce_max, reduce_min, round_up, saturating_add, sqrt,
-    to_float, to_int,
+    FLOAT_LANES, absolute, batch, bits_float, count_bits, dot_bytes, float_bits, fma, fnma, load,
+    lowest_bit, maximum, minimum, prefetch, reduce_add, reduce_max, reduce_min, round_up,
+    saturating_add, sqrt, to_float, to_int, zip_high, zip_low,
 )
 from untaught._kernels.tile cimport PRODUCT, SCALARS, VECTORS, VNNI_PRODUCT, accumulate
 
@@ -39,13 +38,14 @@ cdef float FLOAT_ERROR = 6e-4
 
 cdef struct Code:
     float step, norm, error  # the value of one level; the squared length; e
-    int32_t total  # the sum of the levels
+    int32_t offset  # takes out of a product what the centres' zero level put in
 
 
 cdef struct Scratch:  # one thread's
     float* values  # a row, before rounding
     int8_t* levels  # the rows that wait for the tile
-    float* squares  # their d² to each centre
+    float* lows  # their d² to each centre; or bounds on the distances of listed pairs
+    float* highs
     # Lists of pairs run on from row to row, since a short loop for each row mispredicts its end.
     # A pair is the row's place in its block << PLACE_SHIFT | the centre.
     int32_t* suspects  # not ruled out by the stored bounds
@@ -57,7 +57,7 @@ cdef struct Scratch:  # one thread's
 
 
 cdef Code round_to_bytes(const Table* table, bint single, const char* point, int most,
-                         float* values, int8_t* levels) noexcept nogil:
+                         int zero_level, float* values, int8_t* levels) noexcept nogil:
     """Shift and scale a point, and round it to levels within ±most."""
     cdef Py_ssize_t n_vectors = (table.n_features + FLOAT_LANES - 1) // FLOAT_LANES, v, j, i
     cdef batch[float] z, level, largest = batch[float](0), lost = largest
@@ -89,7 +89,7 @@ cdef Code round_to_bytes(const Table* table, bint single, const char* point, int
         whole.store(wide)
         for i in range(FLOAT_LANES):
             levels[v * FLOAT_LANES + i] = <int8_t>wide[i]
-    code.total = reduce_add(total)
+    code.offset = -zero_level * reduce_add(total)
     code.norm = <double>code.step * code.step * reduce_add(norm)
     code.error = 1.001 * sqrtf(reduce_add(lost)) + FLOAT_ERROR * sqrtf(code.norm) + 1e-15
     if not code.norm + code.error < TRUSTED:  # then it is a candidate for everything
@@ -111,8 +111,7 @@ cdef class ByteScreen(Screen):
 
     cdef Py_ssize_t n_bounded  # rows that have stored bounds: as many as memory allows
     cdef Py_ssize_t few  # with more candidates than this, a row is cheaper on the tile
-    cdef bint bounds_hold
-    cdef float top  # TOP; against a constant, the compiler clamps with a branch
+    cdef bint bounds_hold, much_moved
     cdef float per_unit  # stored units in a distance of 1
     cdef double* travel  # in stored units, as are the next two
     cdef float* travel_down
@@ -126,6 +125,7 @@ cdef class ByteScreen(Screen):
     cdef int open(self, Memory memory, int n_threads) except -1:
         cdef Py_ssize_t depth = round_up(self.table.n_features, 4 * FLOAT_LANES)
         cdef Py_ssize_t padded = round_up(self.table.n_clusters, WORD), i
+        cdef Py_ssize_t n_pairs = BLOCK_ROWS * padded + FLOAT_LANES
         self.depth, self.padded = depth, padded
         self.zero_level = 128 if self.vnni else 64
         self.center_levels = <int8_t*>memory.take(padded * depth)
@@ -139,36 +139,38 @@ cdef class ByteScreen(Screen):
         for i in range(n_threads):
             self.scratch[i].values = <float*>memory.take(4 * depth)
             self.scratch[i].levels = <int8_t*>memory.take(BLOCK_ROWS * depth)
-            self.scratch[i].squares = <float*>memory.take(4 * BLOCK_ROWS * padded)
-            self.scratch[i].suspects = <int32_t*>memory.take(4 * (BLOCK_ROWS * padded + 8))
-            self.scratch[i].finalists = <int32_t*>memory.take(4 * (BLOCK_ROWS * padded + 8))
+            self.scratch[i].lows = <float*>memory.take(4 * n_pairs)
+            self.scratch[i].highs = <float*>memory.take(4 * n_pairs)
+            self.scratch[i].suspects = <int32_t*>memory.take(4 * n_pairs)
+            self.scratch[i].finalists = <int32_t*>memory.take(4 * n_pairs)
         self.travel = <double*>memory.take(8 * padded)
         self.travel_down = <float*>memory.take(4 * padded)
         self.travel_up = <int16_t*>memory.take(2 * padded)
         return 0
 
-    cdef int keep_bounds(self, Memory memory, Py_ssize_t n_bytes) except -1:
+    cdef int use_spare(self, Memory memory, Py_ssize_t n_bytes) except -1:
         cdef Py_ssize_t row_bytes = 2 * self.padded + self.depth + sizeof(Code) + 4
         self.n_bounded = max(0, min(n_bytes // row_bytes, self.table.n_samples))
         self.lower = <int16_t*>memory.take(2 * self.n_bounded * self.padded)
         self.upper = <float*>memory.take(4 * self.n_bounded)
         self.row_levels = <int8_t*>memory.take(self.n_bounded * self.depth)
         self.row_codes = <Code*>memory.take(self.n_bounded * sizeof(Code))
-        self.top = TOP
         self.per_unit = TOP / (12 * max(self.table.radius, 1e-6))
         # Cycles for one pair on the tile, over those for one pair alone.
         self.few = self.table.n_clusters * (self.depth + 100) // (4 * self.depth + 1500)
         return 0
 
     cdef void follow_centers(self) noexcept nogil:
-        cdef Py_ssize_t c
+        cdef Py_ssize_t n_moved = 0, c
         self.n_passes += 1
         self.bounds_hold = self.n_passes > 1
         for c in range(self.table.n_clusters):
             if self.table.drift[c] > 0:
                 self.pack_center(c)
+                n_moved += 1
             self.travel[c] += <double>self.table.drift[c] * self.per_unit
             self.bounds_hold &= self.travel[c] < TOP // 2
+        self.much_moved = 4 * n_moved > self.table.n_clusters
         for c in range(self.table.n_clusters):
             if not self.bounds_hold:
                 self.travel[c] = 0
@@ -180,7 +182,7 @@ cdef class ByteScreen(Screen):
         cdef int8_t* levels = self.center_levels + c * self.depth
         cdef int32_t* panel = self.panels + (c - c % PANEL) * (self.depth // 4) + c % PANEL
         cdef Code code = round_to_bytes(self.table, False, <const char*>center_at(self.table, c),
-                                        self.zero_level - 1, self.scratch.values, levels)
+                                        self.zero_level - 1, 0, self.scratch.values, levels)
         cdef int zero_level = self.zero_level
         cdef Py_ssize_t j
         self.steps[c], self.norms[c], self.errors[c] = code.step, code.norm, code.error
@@ -201,8 +203,7 @@ cdef class ByteScreen(Screen):
             known = max(start, min(end, self.n_bounded)) if self.bounds_hold else start
             scratch.start = start
             scratch.n_suspects = scratch.n_finalists = scratch.n_waiting = 0
-            for row in range(start, known):
-                self.age_upper(row)
+            self.age_upper(known - start, scratch)
             for row in range(start, known):
                 self.check_bounds(row, scratch)
             self.sift_suspects(scratch)
@@ -218,37 +219,98 @@ cdef class ByteScreen(Screen):
             start = end
         return n_exact
 
-    cdef inline float pair_distance(self, Py_ssize_t row, Py_ssize_t c) noexcept nogil:
-        """The distance between a rounded row and a rounded centre."""
-        cdef const int32_t* x = <const int32_t*>(self.row_levels + row * self.depth)
-        cdef const int32_t* center = <const int32_t*>(self.center_levels + c * self.depth)
-        cdef const Code* code = self.row_codes + row
-        cdef batch[int32_t] sums = batch[int32_t](0)
-        cdef int32_t lanes[FLOAT_LANES]
-        cdef int32_t total = -self.zero_level * code.total
-        cdef Py_ssize_t v
-        for v in range(self.depth // (4 * FLOAT_LANES)):
-            sums = dot_bytes(self.vnni, load(center + v * FLOAT_LANES), load(x + v * FLOAT_LANES),
-                             sums)
-        sums.store(lanes)
-        for v in range(FLOAT_LANES):  # compiles to fewer instructions than reduce_add
-            total += lanes[v]
-        cdef float product = (code.step + code.step) * self.steps[c] * total
-        return sqrtf(fabsf(code.norm + self.norms[c] - product))
+    cdef inline batch[int32_t] pair_products(self, bint vnni, const int32_t* pairs,
+                                             Py_ssize_t start) noexcept nogil:
+        """The products of bytes for one vector's worth of pairs."""
+        cdef Py_ssize_t quads = self.depth // 4, half = FLOAT_LANES // 2, i, v
+        cdef const int32_t* rows = <const int32_t*>self.row_levels + start * quads
+        cdef const int32_t* x
+        cdef const int32_t* center
+        cdef batch[int32_t] sums[FLOAT_LANES]
+        cdef batch[int32_t] total
+        cdef batch[float] a, b
+        for i in range(FLOAT_LANES):
+            x = rows + (pairs[i] >> PLACE_SHIFT) * quads
+            center = <const int32_t*>self.center_levels + (pairs[i] & CENTER_MASK) * quads
+            total, v = batch[int32_t](0), 0
+            while v < quads:
+                total = dot_bytes(vnni, load(center + v), load(x + v), total)
+                v += FLOAT_LANES
+            sums[i] = total
+        while half:  # a transposition that adds as it goes
+            for i in range(half):
+                a, b = bits_float(sums[i]), bits_float(sums[i + half])
+                sums[i] = float_bits(zip_low(a, b)) + float_bits(zip_high(a, b))
+            half //= 2
+        return sums[0]
 
-    cdef inline void raise_lower(self, Py_ssize_t row, Py_ssize_t c, float bound) noexcept nogil:
-        cdef int16_t* lower = self.lower + row * self.padded + c
-        cdef float stored = bound * self.per_unit + self.travel_down[c]
-        cdef int32_t whole = <int32_t>min(max(stored, -self.top), self.top)
-        lower[0] = max(whole, <int32_t>lower[0])
+    cdef void bound_pairs(self, int32_t* pairs, Py_ssize_t count, Scratch* scratch) noexcept nogil:
+        """Put bounds on each pair's distance in `scratch.lows` and `scratch.highs`."""
+        cdef const Code* codes = self.row_codes + scratch.start
+        cdef float steps[FLOAT_LANES]
+        cdef float norms[FLOAT_LANES]
+        cdef float errors[FLOAT_LANES]
+        cdef int32_t totals[FLOAT_LANES]
+        cdef batch[int32_t] products
+        cdef batch[float] distance
+        cdef const Code* code
+        cdef Py_ssize_t first = 0, i, c
+        for i in range(FLOAT_LANES):
+            pairs[count + i] = 0
+        while first < count:
+            for i in range(FLOAT_LANES):
+                code, c = codes + (pairs[first + i] >> PLACE_SHIFT), pairs[first + i] & CENTER_MASK
+                steps[i], norms[i] = code.step * self.steps[c], code.norm + self.norms[c]
+                errors[i], totals[i] = code.error + self.errors[c], code.offset
+            if self.vnni:
+                products = self.pair_products(True, pairs + first, scratch.start)
+            else:
+                products = self.pair_products(False, pairs + first, scratch.start)
+            distance = load(&steps[0]) * batch[float](2)
+            distance = fnma(distance, to_float(products + load(&totals[0])), load(&norms[0]))
+            distance = sqrt(absolute(distance))
+            (distance - load(&errors[0])).store(scratch.lows + first)
+            (distance + load(&errors[0])).store(scratch.highs + first)
+            first += FLOAT_LANES
 
-    cdef inline void age_upper(self, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t c = self.table.labels[row]
-        cdef float aged, fresh
-        if self.table.drift[c] > 0:
-            aged = (self.upper[row] + self.table.drift[c]) * <float>(1 + 4 * ROUNDING)
-            fresh = self.pair_distance(row, c) + self.errors[c] + self.row_codes[row].error
-            self.upper[row] = min(aged, fresh)
+    cdef inline void raise_lower(self, const int32_t* pairs, Py_ssize_t count,
+                                 const Scratch* scratch) noexcept nogil:
+        """Store `scratch.lows` where they are better than the stored bounds."""
+        cdef int16_t* lower = self.lower + scratch.start * self.padded
+        cdef int16_t* bound
+        cdef float travel[FLOAT_LANES]
+        cdef int32_t units[FLOAT_LANES]
+        cdef Py_ssize_t first = 0, i
+        while first < count:
+            for i in range(FLOAT_LANES):
+                travel[i] = self.travel_down[pairs[first + i] & CENTER_MASK]
+            self.in_units(scratch.lows + first, travel).store(units)
+            for i in range(min(count - first, FLOAT_LANES)):
+                bound = lower + (pairs[first + i] >> PLACE_SHIFT) * self.padded
+                bound += pairs[first + i] & CENTER_MASK
+                bound[0] = max(units[i], <int32_t>bound[0])
+            first += FLOAT_LANES
+
+    cdef inline batch[int32_t] in_units(self, const float* lows,
+                                        const float* travel) noexcept nogil:
+        cdef batch[float] units = fma(load(lows), batch[float](self.per_unit), load(travel))
+        return to_int(minimum(maximum(units, batch[float](0)), batch[float](TOP)))
+
+    cdef void age_upper(self, Py_ssize_t n_rows, Scratch* scratch) noexcept nogil:
+        """Renew the bound on each row's distance to its own centre, if that has moved."""
+        cdef const int32_t* labels = self.table.labels + scratch.start
+        cdef const float* drift = self.table.drift
+        cdef float* upper = self.upper + scratch.start
+        cdef float aged, rounded_up = 1 + 4 * ROUNDING
+        cdef Py_ssize_t count = 0, place, i
+        for place in range(n_rows):
+            scratch.suspects[count] = place << PLACE_SHIFT | labels[place]
+            count += drift[labels[place]] > 0
+        self.bound_pairs(scratch.suspects, count, scratch)
+        for i in range(count):
+            place = scratch.suspects[i] >> PLACE_SHIFT
+            aged = (upper[place] + drift[labels[place]]) * rounded_up
+            upper[place] = min(aged, scratch.highs[i])
 
     cdef void check_bounds(self, Py_ssize_t row, Scratch* scratch) noexcept nogil:
         """Find the centres that the stored bounds do not rule out. The row's own is among them."""
@@ -268,29 +330,25 @@ cdef class ByteScreen(Screen):
                 mask |= (load(lower + c) <= limit).mask() << (part * 2 * FLOAT_LANES)
             count += list_sparse_bits(mask, tag + word * WORD, suspects + count)
         scratch.upper[row - scratch.start] = self.upper[row]
+        if self.much_moved:
+            for part in range(self.depth // 64):
+                prefetch(self.row_levels + (row + BLOCK_ROWS) * self.depth + 64 * part)
         if count > self.few or units >= TOP:  # at TOP even the padding would be a suspect
             self.wait_for_tile(row, scratch)
         else:
             scratch.n_suspects += count * (count > 1)
 
     cdef void sift_suspects(self, Scratch* scratch) noexcept nogil:
-        cdef const int32_t* suspects = scratch.suspects
-        cdef float* lower = scratch.squares
-        cdef float distance, error
-        cdef Py_ssize_t count = 0, i, place, row, c
-        for i in range(scratch.n_suspects):
-            lower[i] = self.pair_distance(scratch.start + (suspects[i] >> PLACE_SHIFT),
-                                          suspects[i] & CENTER_MASK)
-        for i in range(scratch.n_suspects):
-            place, c = suspects[i] >> PLACE_SHIFT, suspects[i] & CENTER_MASK
-            row = scratch.start + place
-            distance, error = lower[i], self.row_codes[row].error + self.errors[c]
-            scratch.upper[place] = min(scratch.upper[place], distance + error)
-            lower[i] = distance - error
-            self.raise_lower(row, c, distance - error)
-        for i in range(scratch.n_suspects):
+        cdef int32_t* suspects = scratch.suspects
+        cdef Py_ssize_t n_suspects = scratch.n_suspects, count = 0, i
+        self.bound_pairs(suspects, n_suspects, scratch)
+        self.raise_lower(suspects, n_suspects, scratch)
+        for i in range(n_suspects):
+            if scratch.highs[i] < scratch.upper[suspects[i] >> PLACE_SHIFT]:
+                scratch.upper[suspects[i] >> PLACE_SHIFT] = scratch.highs[i]
+        for i in range(n_suspects):
             scratch.finalists[count] = suspects[i]
-            count += lower[i] <= scratch.upper[suspects[i] >> PLACE_SHIFT]
+            count += scratch.lows[i] <= scratch.upper[suspects[i] >> PLACE_SHIFT]
         scratch.n_finalists = count
 
     cdef void wait_for_tile(self, Py_ssize_t row, Scratch* scratch) noexcept nogil:
@@ -303,7 +361,7 @@ cdef class ByteScreen(Screen):
             memcpy(levels, self.row_levels + row * self.depth, self.depth)
             return
         code[0] = round_to_bytes(self.table, self.table.single, row_at(self.table, row), 127,
-                                 scratch.values, levels)
+                                 self.zero_level, scratch.values, levels)
         if row < self.n_bounded:
             self.row_codes[row] = code[0]
             memcpy(self.row_levels + row * self.depth, levels, self.depth)
@@ -320,7 +378,7 @@ cdef class ByteScreen(Screen):
                 codes = scratch.codes + group * SCALARS
                 for s in range(SCALARS):
                     for v in range(VECTORS):
-                        sums[s * VECTORS + v] = batch[int32_t](-self.zero_level * codes[s].total)
+                        sums[s * VECTORS + v] = batch[int32_t](codes[s].offset)
                 accumulate(VNNI_PRODUCT if vnni else PRODUCT, SCALARS, VECTORS, used,
                            <const int32_t*>scratch.levels + group * SCALARS * quads, quads, 1,
                            self.panels + panel * PANEL * quads, PANEL, sums)
@@ -330,12 +388,12 @@ cdef class ByteScreen(Screen):
                         square = fnma(batch[float](2 * codes[s].step) * load(self.steps + c),
                                       to_float(sums[s * VECTORS + v]),
                                       batch[float](codes[s].norm) + load(self.norms + c))
-                        square.store(scratch.squares + (group * SCALARS + s) * self.padded + c)
+                        square.store(scratch.lows + (group * SCALARS + s) * self.padded + c)
 
     cdef void sift_all(self, Py_ssize_t turn, Scratch* scratch) noexcept nogil:
         """Turn a waiting row's d² into bounds and finalists."""
         cdef Py_ssize_t row = scratch.waiting[turn], place = row - scratch.start, word, part, c
-        cdef float* bounds = scratch.squares + turn * self.padded
+        cdef float* bounds = scratch.lows + turn * self.padded
         cdef float error = scratch.codes[turn].error, upper
         cdef batch[float] distance, least = batch[float](INFINITY)
         cdef uint64_t mask
@@ -361,12 +419,9 @@ cdef class ByteScreen(Screen):
 
     cdef inline void store_bounds(self, const float* bounds, int16_t* lower) noexcept nogil:
         cdef int32_t wide[FLOAT_LANES]
-        cdef batch[float] stored
         cdef Py_ssize_t v, i
         for v in range(self.padded // FLOAT_LANES):
-            stored = fma(load(bounds + v * FLOAT_LANES), batch[float](self.per_unit),
-                         load(self.travel_down + v * FLOAT_LANES))
-            to_int(minimum(maximum(stored, batch[float](0)), batch[float](TOP))).store(wide)
+            self.in_units(bounds + v * FLOAT_LANES, self.travel_down + v * FLOAT_LANES).store(wide)
             for i in range(FLOAT_LANES):
                 lower[v * FLOAT_LANES + i] = <int16_t>wide[i]
 
@@ -374,8 +429,7 @@ cdef class ByteScreen(Screen):
         """A row's lone finalist wins; rivals meet the exact formula. Returns how many did."""
         cdef int32_t* finalists = scratch.finalists
         cdef int32_t* labels = self.table.labels + scratch.start
-        cdef Py_ssize_t n_rivals = 0, previous = -1, label = 0, i, place, row, c
-        cdef double best = 0, distance
+        cdef Py_ssize_t n_rivals = 0, previous = -1, i, place
         cdef bint rivalled
         finalists[scratch.n_finalists] = -1
         for i in range(scratch.n_finalists):
@@ -387,21 +441,36 @@ cdef class ByteScreen(Screen):
             scratch.suspects[n_rivals] = finalists[i]
             n_rivals += rivalled
             previous = place
-        cdef const int32_t* rivals = scratch.suspects
-        previous = -1
-        for i in range(n_rivals):
-            prefetch_row(self.table, scratch.start + (rivals[min(i + 8, n_rivals - 1)] >> PLACE_SHIFT))
-            place, c = rivals[i] >> PLACE_SHIFT, rivals[i] & CENTER_MASK
-            row = scratch.start + place
-            distance = exact_distance(self.table, row, center_at(self.table, c))
-            rivalled = (place != previous) | (distance < best)
-            label = c if rivalled else label
-            best = distance if rivalled else best
-            labels[place], previous = label, place
-            if row < self.n_bounded:
-                self.raise_lower(row, c, sqrtf(<float>min(distance, <double>TRUSTED)))
-                self.upper[row] = root(best) * (1 + 4 * ROUNDING) + 1e-15
+        self.settle_rivals(scratch.suspects, n_rivals, scratch)
         return n_rivals
+
+    cdef void settle_rivals(self, int32_t* rivals, Py_ssize_t count,
+                            Scratch* scratch) noexcept nogil:
+        cdef Py_ssize_t previous = -1, n_bounded = 0, label = 0, i, row, c
+        cdef double best = 0, square
+        cdef bint leads
+        for i in range(count):
+            row = scratch.start + (rivals[i] >> PLACE_SHIFT)
+            if row != previous:
+                prefetch_row(self.table, row)
+            previous = row
+        previous = -1
+        for i in range(count):
+            row, c = scratch.start + (rivals[i] >> PLACE_SHIFT), rivals[i] & CENTER_MASK
+            square = exact_distance(self.table, row, center_at(self.table, c))
+            leads = (row != previous) | (square < best)
+            label, best = c if leads else label, square if leads else best
+            self.table.labels[row], previous = label, row
+            scratch.lows[i], scratch.highs[i] = min(square, <double>TRUSTED), best
+            n_bounded += row < self.n_bounded
+        for i in range(n_bounded):
+            scratch.lows[i] = sqrtf(scratch.lows[i])
+            scratch.highs[i] = sqrtf(scratch.highs[i]) * <float>(1 + 4 * ROUNDING) + <float>1e-15
+        for i in range(n_bounded):
+            self.upper[scratch.start + (rivals[i] >> PLACE_SHIFT)] = scratch.highs[i]
+        for i in range(FLOAT_LANES):
+            rivals[count + i] = 0
+        self.raise_lower(rivals, n_bounded, scratch)
 
 
 cdef inline Py_ssize_t list_sparse_bits(uint64_t mask, int32_t first, int32_t* out) noexcept nogil:

@@ -14,10 +14,10 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 
-from untaught._kernels.rows cimport pack_lanes
+from untaught._kernels.rows cimport load_shifted, pack_lanes
 from untaught._kernels.simd cimport (
     FLOAT_LANES, batch, batch_bool, fma, load, lowest_bit, maximum, minimum, round_up, select, sqrt,
-    to_int,
+    store_first, to_int,
 )
 from untaught._kernels.tile cimport SCALARS, VECTORS, multiply_add
 
@@ -83,6 +83,8 @@ cdef class FloatScreen(Screen):
     cdef float* margins
     cdef float* losses  # the most that a margin in each cluster can just have shrunk
     cdef float* tiles  # one for each thread
+    cdef Table narrow  # float64 rows again, shifted and scaled in float32: half as much to read
+    cdef Py_ssize_t n_passes
 
     cdef int open(self, Memory memory, int n_threads) except -1:
         cdef Py_ssize_t n_features = self.table.n_features, c
@@ -98,11 +100,36 @@ cdef class FloatScreen(Screen):
         self.error = 2.02 * (min(n_features, RUN) + n_features // RUN + 12) * ROUNDING
         return 0
 
+    cdef int use_spare(self, Memory memory, Py_ssize_t n_bytes) except -1:
+        cdef Py_ssize_t size = 4 * self.table.n_samples * self.table.n_features
+        if not self.table.single and self.table.n_features >= 6 and 2 * HUGE_PAGE <= size <= n_bytes:
+            self.narrow = self.table[0]
+            self.narrow.data = <char*>memory.take(size)
+            self.narrow.single_shift = <float*>memory.take(4 * self.table.stride)
+            self.narrow.single, self.narrow.scale = True, 1
+            self.narrow.row_bytes //= 2
+        return 0
+
+    cdef void fill_narrow(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Table table = self.table[0]
+        cdef batch[float] shifted[1]
+        cdef float* out
+        cdef Py_ssize_t row, j, count
+        for row in range(start, stop):
+            out, j = <float*>row_at(&self.narrow, row), 0
+            while j < table.n_features:
+                count = min(table.n_features - j, FLOAT_LANES)
+                load_shifted[double, float](<const double*>row_at(&table, row) + j, table.shift + j,
+                                            table.scale, count, out, shifted)
+                store_first(out + j, count, shifted[0])
+                j += FLOAT_LANES
+
     cdef void follow_centers(self) noexcept nogil:
         cdef const float* drift = self.table.drift
         cdef float most = 0, next_most = 0
         cdef Py_ssize_t c
         self.largest_norm = 0
+        self.n_passes += 1
         for c in range(self.table.n_clusters):
             if drift[c] > 0:
                 self.pack_center(c)
@@ -127,8 +154,10 @@ cdef class FloatScreen(Screen):
         self.margins[row] = 0
 
     cdef Py_ssize_t assign(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Table chunk = self.table[0]  # from `start` on
-        chunk.data, chunk.labels = row_at(self.table, start), self.table.labels + start
+        cdef Table chunk = self.narrow if self.narrow.data else self.table[0]  # from `start` on
+        chunk.data, chunk.labels = row_at(&chunk, start), self.table.labels + start
+        if self.narrow.data and self.n_passes == 1:
+            self.fill_narrow(start, stop)
         cdef int32_t doubtful[CHUNK_ROWS + 2 * TILE_ROWS]
         cdef int32_t labels[TILE_ROWS]
         cdef float margins[TILE_ROWS]

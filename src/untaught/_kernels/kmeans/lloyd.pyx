@@ -55,8 +55,7 @@ cdef class Lloyd(Nearest):
         self.point = <double*>self.memory.take(8 * self.table.stride)
         self.kept = <double*>self.memory.take(8 * self.table.n_clusters * self.table.stride)
         self.use_screen(route, True)
-        if isinstance(self.screen, ByteScreen):
-            (<ByteScreen>self.screen).keep_bounds(self.memory, spare_bytes)
+        self.screen.use_spare(self.memory, spare_bytes)
 
     def run(self, const double[:, ::1] centers):
         """Iterate from the given centres. Returns the inertia, scaled, and the iterations."""

@@ -42,6 +42,10 @@ cdef class Screen:
     cdef int open(self, Memory memory, int n_threads) except -1:
         return 0
 
+    cdef int use_spare(self, Memory memory, Py_ssize_t n_bytes) except -1:
+        """Take up to this much memory for whatever speeds up repeated assignments."""
+        return 0
+
     cdef void follow_centers(self) noexcept nogil:
         """Prepare for an assignment, after the centres have moved by `table.drift`."""
 
