@@ -7,6 +7,8 @@ import numpy as np
 
 from untaught._kernels.neural import standardize
 
+ROUNDING = 2.0**-52  # a column that varies by less than this share of its size is constant
+
 
 def column_moments(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The float64 mean and standard deviation of each finite column; exactly 0 if constant."""
@@ -25,12 +27,18 @@ class Scaler:
     @classmethod
     def of(cls, X: np.ndarray) -> Self:
         """Bring columns to mean 0 and variance 1. A constant one is 0, now and in new data."""
-        return cls(*column_moments(X))
+        means, deviations = column_moments(X)
+        deviations[deviations <= ROUNDING * np.abs(means)] = 0
+        return cls(means, deviations)
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         out = np.empty(X.shape, np.float32)
         standardize.apply(X, self.mean, self.scale, out)
         return out
+
+    def apply_exactly(self, X: np.ndarray) -> np.ndarray:
+        """Like `apply`, in float64 and for an array of any shape that ends in the columns."""
+        return (X - self.mean) / np.where(self.scale > 0, self.scale, np.inf)
 
     def undo(self, Z: np.ndarray) -> np.ndarray:
         """Return float64 values in the data's units."""

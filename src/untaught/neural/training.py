@@ -17,6 +17,7 @@ from untaught.backend._checks import check_integer, check_memory, check_real
 from untaught.backend._threads import WORK_PER_BLOCK
 
 COOLING_SHARE = 0.3  # of the epochs, at the end, in which the rate falls to zero
+PATIENT_STEPS, PATIENT_EPOCHS = 1000, (5, 100)  # long enough to cross an early plateau
 BATCH_OVERHEAD = 2**16  # multiply-adds that take as long as the smallest step
 
 
@@ -44,20 +45,43 @@ class Recipe:
     weight_decay: float = 0.0
     max_norm: float = 1.0  # of the gradient of the mean loss
     patience: int = 10  # epochs without a gain on the held-out examples
-    tol: float = 0.0  # the share of the held-out loss that counts as a gain
+    tol: float = 1e-3  # the share of the held-out loss that counts as a gain
 
     @classmethod
-    def checked(
-        cls, max_epochs: Any, batch_size: Any, learning_rate: Any, weight_decay: Any, **others: Any
+    def for_examples(
+        cls,
+        n_examples: int,
+        max_epochs: Any,
+        batch_size: Any,
+        learning_rate: Any,
+        weight_decay: Any,
+        auto_steps: int = 12_000,
+        auto_epochs: tuple[int, int] = (10, 1000),
+        **others: Any,
     ) -> Self:
-        """A recipe from the parameters that every network takes from its user."""
+        """Check the parameters that every network takes from its user.
+
+        Patience and ``max_epochs="auto"`` are counted in steps, so that little data gets many
+        epochs and much data few.
+        """
+        batch_size = min(check_integer("batch_size", batch_size), n_examples)
+
+        def epochs_for(n_steps: int, fewest: int, most: int) -> int:
+            return min(max(math.ceil(n_steps / math.ceil(n_examples / batch_size)), fewest), most)
+
+        if is_auto(max_epochs):
+            max_epochs = epochs_for(auto_steps, *auto_epochs)
         return cls(
             check_integer("max_epochs", max_epochs),
-            check_integer("batch_size", batch_size),
+            batch_size,
             check_real("learning_rate", learning_rate, above=0, at_most=10),
             check_real("weight_decay", weight_decay, at_least=0),
-            **others,
+            **{"patience": epochs_for(PATIENT_STEPS, *PATIENT_EPOCHS)} | others,
         )
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
 
 
 @dataclass
@@ -70,10 +94,20 @@ class History:
     n_skipped: int = 0  # steps whose gradient overflowed
 
 
-def split(n: int, fraction: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Number n examples and hold a random share of them out. At least one is left to train on."""
-    held = np.zeros(n, bool)
-    held[rng.permutation(n)[: min(round(fraction * n), n - 1)]] = True
+def split(
+    n: int, fraction: float, rng: np.random.Generator, classes: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number n examples and hold a random share out, evenly across any classes.
+
+    Each class keeps at least one example to train on.
+    """
+    order, held = rng.permutation(n), np.zeros(n, bool)
+    if classes is not None:
+        order = order[np.argsort(classes[order], kind="stable")]
+    count = min(round(fraction * n), n - 1)
+    held[order[(2 * np.arange(count) + 1) * n // (2 * count)]] = True
+    if classes is not None:
+        held[order[np.unique(classes[order], return_index=True)[1]]] = False
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
@@ -142,11 +176,8 @@ class Trainer:
         n, rate, total = len(order), self._recipe.learning_rate, 0.0
         for start in range(0, n, self._block):
             stop = min(start + self._block, n)
-            total += self._stepper.learn(
-                order[start:stop],
-                rate * min(1, (epochs_left - start / n) / cooling),
-                rate * min(1, (epochs_left - stop / n) / cooling),
-            )
+            first, last = (rate * (epochs_left - done / n) / cooling for done in (start, stop))
+            total += self._stepper.learn(order[start:stop], rate, first, last)
         return total / n
 
 

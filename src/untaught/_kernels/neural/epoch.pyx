@@ -95,7 +95,7 @@ cdef class Stepper:
     cdef const int64_t* examples
     cdef Py_ssize_t n_examples, n_batches, n_tasks
     cdef bint learning
-    cdef double first_rate, last_rate
+    cdef double rate, first_ceiling, last_ceiling
     cdef atomic[int64_t] taken, finished, last_skipped
 
     def __init__(self, network, float[:, ::1] state, Py_ssize_t batch_size, double decay,
@@ -118,9 +118,12 @@ cdef class Stepper:
         for part in range(self.n_parts):
             self.objective.refresh(self.objective.network, part)
 
-    def learn(self, const int64_t[::1] examples, double first_rate, double last_rate):
-        """Take a step for each batch, as the rate moves in a line. Returns the sum of losses."""
-        self.learning, self.first_rate, self.last_rate = True, first_rate, last_rate
+    def learn(self, const int64_t[::1] examples, double rate, double first, double last):
+        """Take a step for each batch, and return the sum of the losses.
+
+        The rate is held under a ceiling that moves in a line from `first` to `last`.
+        """
+        self.learning, self.rate, self.first_ceiling, self.last_ceiling = True, rate, first, last
         self.n_tasks = self.n_shards + self.n_parts * (1 if self.clip_by_part else 2)
         loss = self.run(examples)
         self.n_steps += self.n_batches
@@ -216,9 +219,10 @@ cdef class Stepper:
             return
         cdef Py_ssize_t at = self.parts[part]
         cdef double progress = (number + 0.5) / self.n_batches
+        cdef double ceiling = (1 - progress) * self.first_ceiling + progress * self.last_ceiling
         adam(&self.weights[at], &self.state[0, at], &self.state[1, at], gradient,
              self.parts[part + 1] - at,
              1 / max(<double>count, scalar_sqrt(squares) / self.max_norm),
-             self.first_rate + progress * (self.last_rate - self.first_rate),
+             min(self.rate, ceiling),
              self.decay if part < self.n_decayed else 0, self.n_steps + number + 1)
         self.objective.refresh(self.objective.network, part)

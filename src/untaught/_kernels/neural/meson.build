@@ -1,2 +1,2 @@
-kernels = ['epoch', 'standardize']
-headers = ['activations', 'dense', 'objective']
+kernels = ['epoch', 'recurrence', 'standardize']
+headers = ['activations', 'cells', 'dense', 'losses', 'objective', 'packs', 'unroll']

@@ -1,0 +1,287 @@
+"""Recurrent networks: training, prediction for one sequence, and the backend's two passes.
+
+Every contender trains with AdamW, clipping to norm 1, shuffled batches and the same schedule. The
+quality is the mean squared error on new sequences, as a share of the targets' variance.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from bench.baseline import rnn as twin
+from untaught import RNNRegressor, backend
+
+by = pytest.mark.by
+GATES = {"elman": 1, "gru": 3, "lstm": 4}
+RATE, DECAY, N_SEQUENCES = 0.005, 0.01, 1024
+
+
+class Job(NamedTuple):
+    cell: str
+    n_hidden: int
+    batch_size: int
+    n_epochs: int
+    n_steps: int = 50
+    n_features: int = 8
+    n_layers: int = 1
+    every_step: bool = False
+
+    def __str__(self):
+        units = f"{self.n_layers} × " * (self.n_layers > 1) + f"{self.n_hidden} units"
+        return f"{self.cell}, {units}, {self.n_steps} steps" + ", each scored" * self.every_step
+
+    @property
+    def fit_title(self):
+        return f"RNN fit: {self}, batch {self.batch_size}, {self.n_epochs} epochs"
+
+    def data(self, seed=0):
+        """The target is a fading sum of products of two features."""
+        shape = N_SEQUENCES, self.n_steps, self.n_features
+        X = np.random.default_rng(seed).standard_normal(shape, np.float32)
+        y = X[:, :, :1] + 0.5 * X[:, :, :1] * X[:, :, -1:]
+        for t in range(1, self.n_steps):
+            y[:, t] += 0.7 * y[:, t - 1]
+        y = (y - y.mean()) / y.std()
+        return X, y if self.every_step else y[:, -1]
+
+    def error(self, predict):
+        X, y = self.data(seed=1)
+        return np.mean((np.asarray(predict(X)) - y) ** 2)
+
+    def weights(self, read_out=True):
+        """Drawn as PyTorch draws them."""
+        n_rows, rng = GATES[self.cell] * self.n_hidden, np.random.default_rng(0)
+        shapes = {"weight_out": (1, self.n_hidden), "bias_out": (1,)} if read_out else {}
+        for k in range(self.n_layers):
+            shapes[f"weight_ih_l{k}"] = n_rows, self.n_hidden if k else self.n_features
+            shapes[f"weight_hh_l{k}"] = n_rows, self.n_hidden
+            shapes[f"bias_ih_l{k}"] = shapes[f"bias_hh_l{k}"] = (n_rows,)
+        limit = self.n_hidden**-0.5
+        return {name: rng.uniform(-limit, limit, s).astype("f4") for name, s in shapes.items()}
+
+    def batches(self):
+        """The sequences and the rate of each step."""
+        rng = np.random.default_rng(0)
+        order = np.array([rng.permutation(N_SEQUENCES) for _ in range(self.n_epochs)])
+        order = order.reshape(-1, self.batch_size)
+        left = 1 - (np.arange(len(order)) + 0.5) / len(order)
+        return order, RATE * np.minimum(1, left / 0.3)
+
+    def estimator(self):
+        return RNNRegressor(
+            cell=self.cell,
+            hidden_size=self.n_hidden,
+            n_layers=self.n_layers,
+            batch_size=self.batch_size,
+            max_epochs=self.n_epochs,
+            learning_rate=RATE,
+            weight_decay=DECAY,
+            early_stopping=False,
+            random_state=0,
+        )
+
+
+def over(jobs):
+    return pytest.mark.parametrize("job", jobs, ids=lambda job: f"{job.cell}{job.n_hidden}")
+
+
+SMALL, LARGE = [Job(cell, 32, 32, 4) for cell in GATES], [Job(cell, 128, 64, 2) for cell in GATES]
+OTHERS = [
+    Job("elman", 24, 32, 4, n_features=1, every_step=True),
+    Job("gru", 20, 16, 2, n_steps=100, n_features=3, every_step=True),
+    Job("lstm", 50, 128, 4, n_steps=20, n_features=30, n_layers=2),
+    Job("lstm", 256, 32, 1, n_steps=20),
+]
+fits, passes = over(SMALL + LARGE + OTHERS), over(SMALL + LARGE)
+
+
+@by("untaught")
+@fits
+def test_rnn_fit(measure, job):
+    X, y = job.data()
+    measure(job.fit_title, lambda: job.estimator().fit(X, y), lambda fit: job.error(fit.predict))
+
+
+def numpy_predict(job, weights, X):
+    outputs = twin.rnn_forward(job.cell, weights, X)[0]
+    states = outputs if job.every_step else outputs[:, -1]
+    return states @ weights["weight_out"].T + weights["bias_out"]
+
+
+@by("NumPy")
+@passes
+def test_rnn_fit_numpy(measure, job):
+    X, y = job.data()
+    last = np.s_[:, -1]
+
+    def fit():
+        adam = twin.Adam(job.weights(), DECAY)
+        for rows, rate in zip(*job.batches(), strict=True):
+            _, gradient = twin.loss_and_gradient(job.cell, adam.weights, X[rows], y[rows], last)
+            adam.step(gradient, float(rate))
+        return adam.weights
+
+    measure(job.fit_title, fit, lambda weights: job.error(lambda X: numpy_predict(job, weights, X)))
+
+
+def torch_network(job):
+    """The layers, all parameters, and the function from sequences to predictions."""
+    torch = pytest.importorskip("torch")
+    kind = {"elman": torch.nn.RNN, "gru": torch.nn.GRU, "lstm": torch.nn.LSTM}[job.cell]
+    layers = kind(job.n_features, job.n_hidden, job.n_layers, batch_first=True)
+    layers.load_state_dict({k: torch.tensor(w) for k, w in job.weights(read_out=False).items()})
+    torch.manual_seed(0)
+    read_out = torch.nn.Linear(job.n_hidden, 1)
+
+    def predict(X):
+        outputs = layers(torch.as_tensor(X))[0]
+        return read_out(outputs if job.every_step else outputs[:, -1])
+
+    return layers, [*layers.parameters(), *read_out.parameters()], predict
+
+
+@by("PyTorch")
+@fits
+def test_rnn_fit_torch(measure, job):
+    torch = pytest.importorskip("torch")
+    X, y = map(torch.tensor, job.data())
+
+    def fit():
+        _, parameters, predict = torch_network(job)
+        adam = torch.optim.AdamW(parameters, weight_decay=DECAY, fused=True)
+        for rows, rate in zip(*job.batches(), strict=True):
+            adam.param_groups[0]["lr"] = rate
+            adam.zero_grad()
+            torch.nn.functional.mse_loss(predict(X[rows]), y[rows]).backward()
+            torch.nn.utils.clip_grad_norm_(parameters, 1)
+            adam.step()
+        return torch.inference_mode()(predict)
+
+    measure(job.fit_title, fit, job.error)
+
+
+def jax_predict(job, weights, X):
+    import jax
+    import jax.numpy as jnp
+
+    def step(state, p, k):
+        h, c = state
+        q = h @ weights[f"weight_hh_l{k}"].T + weights[f"bias_hh_l{k}"]
+        if job.cell == "elman":
+            h = jnp.tanh(p + q)
+        elif job.cell == "gru":
+            r, z, _ = jnp.split(jax.nn.sigmoid(p + q), 3, axis=1)
+            n = jnp.tanh(p[:, -job.n_hidden :] + r * q[:, -job.n_hidden :])
+            h = n + z * (h - n)
+        else:
+            i, f, g, o = jnp.split(p + q, 4, axis=1)
+            c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+            h = jax.nn.sigmoid(o) * jnp.tanh(c)
+        return (h, c), h
+
+    states, zeros = jnp.swapaxes(X, 0, 1), jnp.zeros((len(X), job.n_hidden))
+    for k in range(job.n_layers):
+        p = states @ weights[f"weight_ih_l{k}"].T + weights[f"bias_ih_l{k}"]
+        (last, _), states = jax.lax.scan(lambda s, p, k=k: step(s, p, k), (zeros, zeros), p)
+    states = states.swapaxes(0, 1) if job.every_step else last
+    return states @ weights["weight_out"].T + weights["bias_out"]
+
+
+@by("JAX")
+@fits
+def test_rnn_fit_jax(measure, job):
+    jax, optax = pytest.importorskip("jax"), pytest.importorskip("optax")
+    order, rates = map(jax.numpy.asarray, job.batches())
+    adam = optax.chain(
+        optax.clip_by_global_norm(1), optax.adamw(lambda i: rates[i], weight_decay=DECAY)
+    )
+
+    @jax.jit
+    def fit(weights, X, y):
+        def step(state, rows):
+            weights, moments = state
+            loss = jax.grad(lambda w: ((jax_predict(job, w, X[rows]) - y[rows]) ** 2).mean())
+            change, moments = adam.update(loss(weights), moments, weights)
+            return (optax.apply_updates(weights, change), moments), None
+
+        return jax.lax.scan(step, (weights, adam.init(weights)), order)[0][0]
+
+    arguments = jax.device_put((job.weights(), *job.data()))
+    measure(
+        job.fit_title,
+        lambda: jax.block_until_ready(fit(*arguments)),
+        lambda weights: job.error(lambda X: jax_predict(job, weights, X)),
+    )
+
+
+counts = pytest.mark.parametrize("count", [1, N_SEQUENCES])
+
+
+@by("untaught")
+@passes
+@counts
+def test_rnn_predict(measure, job, count):
+    X, y = job.data()
+    model = job.estimator().fit(X[:8], y[:8])
+    measure(f"RNN predict: {job}, {count} sequence(s)", lambda: model.predict(X[:count]))
+
+
+@by("NumPy")
+@passes
+@counts
+def test_rnn_predict_numpy(measure, job, count):
+    X, weights = job.data()[0][:count], job.weights()
+    measure(f"RNN predict: {job}, {count} sequence(s)", lambda: numpy_predict(job, weights, X))
+
+
+@by("PyTorch")
+@passes
+@counts
+def test_rnn_predict_torch(measure, job, count):
+    torch = pytest.importorskip("torch")
+    X, predict = torch.tensor(job.data()[0][:count]), torch_network(job)[2]
+    with torch.inference_mode():
+        measure(f"RNN predict: {job}, {count} sequence(s)", lambda: predict(X))
+
+
+def both_passes(module, job):
+    """A call that returns the outputs, and the gradients of half the sum of their squares."""
+    X, weights = job.data()[0][: job.batch_size], job.weights(read_out=False)
+
+    def run():
+        outputs, tape = module.rnn_forward(job.cell, weights, X)
+        return module.rnn_backward(tape, outputs) | {"outputs": outputs}
+
+    return run
+
+
+@passes
+@pytest.mark.parametrize(
+    "module", [pytest.param(backend, marks=by("untaught")), pytest.param(twin, marks=by("NumPy"))]
+)
+def test_rnn_backend(measure, job, module):
+    measure(f"RNN forward and backward: {job}, batch {job.batch_size}", both_passes(module, job))
+
+
+@by("PyTorch")
+@passes
+def test_rnn_backend_torch(measure, job):
+    """The quality is the largest difference from our outputs and gradients, relative to each."""
+    torch = pytest.importorskip("torch")
+    X = torch.tensor(job.data()[0][: job.batch_size], requires_grad=True)
+    layers = torch_network(job)[0]
+    leaves = dict(layers.named_parameters()) | {"input": X}
+
+    def run():
+        outputs = layers(X)[0]
+        gradients = torch.autograd.grad(outputs, list(leaves.values()), outputs.detach())
+        return dict(zip(leaves, gradients, strict=True)) | {"outputs": outputs.detach()}
+
+    def difference(theirs):
+        ours = both_passes(backend, job)()
+        worst = max(np.abs(v - theirs[k].numpy()).max() / np.abs(v).max() for k, v in ours.items())
+        assert worst < 1e-4
+        return worst
+
+    measure(f"RNN forward and backward: {job}, batch {job.batch_size}", run, difference)

@@ -1,0 +1,161 @@
+# Where the numbers of a recurrent network lie. `backend/_rnn_layout.py` decides the sizes.
+#
+# Weights. Matrix 2l is layer l's W_ih, matrix 2l + 1 its W_hh, and the last one the read-out. Each
+# is a row of biases, then a row for each input. Gates lie side by side, each padded with zeros.
+#
+# Packs. One thread takes up to PACK sequences through time together, longest first, so that those
+# still running at a step are the first few. Sequence i's step t is row offsets[t] + i of every
+# buffer, and padding is never computed. The initial states are the rows of step -1.
+from cython cimport floating
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from untaught._kernels.neural.cells cimport LSTM
+from untaught._kernels.simd cimport lanes_of, load, load_first, store_first
+
+cdef enum:
+    PACK = 16
+
+
+cdef struct Plan:
+    int cell
+    Py_ssize_t n_layers, n_inputs, n_hidden, n_outputs
+    Py_ssize_t padded, width  # of one gate, and of all
+    Py_ssize_t input_row, state_row, weight_row, gate_row, output_row  # strides
+    Py_ssize_t capacity, run_rows  # rows on the tape, and of deltas
+    # Positions on the tape, which starts with the inputs. Each layer is `layer_size` further on.
+    Py_ssize_t gates, states, memories, layer_size, tape_size
+    # Positions in the scratch memory, which starts with the offsets.
+    Py_ssize_t deltas, state_gradient, memory_gradient, finals, upstream, scores, scratch_size
+
+
+cdef struct Pack:
+    Py_ssize_t count, n_steps
+    int64_t examples[PACK]
+    int64_t first[PACK]  # the row of the caller's data at which the present stretch starts
+    int64_t lengths[PACK]  # of that stretch
+    int64_t left[PACK]  # steps after it
+    int64_t* offsets
+
+
+cdef inline Py_ssize_t matrix_start(const Plan* plan, Py_ssize_t m) noexcept nogil:
+    return (1 + plan.n_inputs + (m - 1) * (1 + plan.n_hidden)) * plan.weight_row if m else 0
+
+
+cdef inline Py_ssize_t transpose_start(const Plan* plan, Py_ssize_t m) noexcept nogil:
+    """Among the transposed copies, which have no biases."""
+    return (plan.input_row + (m - 1) * plan.state_row) * plan.width if m else 0
+
+
+cdef inline Py_ssize_t states_of(const Plan* plan, Py_ssize_t layer) noexcept nogil:
+    return plan.states + layer * plan.layer_size
+
+
+cdef inline void open_pack(
+    Pack* pack, const int64_t* examples, Py_ssize_t count, const int64_t* starts,
+    const int64_t* lengths, void* scratch,
+) noexcept nogil:
+    """Line up the sequences, longest first, before their first step."""
+    cdef Py_ssize_t i, place
+    for i in range(count):
+        place = i
+        while place and lengths[pack.examples[place - 1]] < lengths[examples[i]]:
+            pack.examples[place] = pack.examples[place - 1]
+            place -= 1
+        pack.examples[place] = examples[i]
+    for i in range(count):
+        pack.first[i], pack.left[i] = starts[pack.examples[i]], lengths[pack.examples[i]]
+        pack.lengths[i] = 0
+    pack.count, pack.offsets = count, <int64_t*>scratch + 1
+
+
+cdef inline void next_stretch(Pack* pack, int64_t most, int64_t spared) noexcept nogil:
+    """Move on to each sequence's next `most` steps, short of its last `spared`."""
+    cdef Py_ssize_t running = pack.count, i, t
+    for i in range(pack.count):
+        pack.first[i] += pack.lengths[i]
+        pack.lengths[i] = max(0, min(most, pack.left[i] - spared))
+        pack.left[i] -= pack.lengths[i]
+    pack.n_steps = pack.lengths[0]
+    (pack.offsets - 1)[0], pack.offsets[0] = -pack.count, 0
+    for t in range(pack.n_steps):
+        while pack.lengths[running - 1] <= t:
+            running -= 1
+        pack.offsets[t + 1] = pack.offsets[t] + running
+
+
+cdef inline Py_ssize_t running_at(const Pack* pack, Py_ssize_t t) noexcept nogil:
+    return pack.offsets[t + 1] - pack.offsets[t]
+
+
+cdef inline Py_ssize_t last_row(const Pack* pack, Py_ssize_t i) noexcept nogil:
+    return pack.offsets[pack.lengths[i] - 1] + i
+
+
+cdef inline void read_row(const floating* values, Py_ssize_t size, floating* row) noexcept nogil:
+    """Copy into a row of whole vectors. Up to `round_up(size, 16)`, the rest becomes zero."""
+    cdef Py_ssize_t lanes = lanes_of(row), at = 0
+    while at + lanes <= size:
+        load(values + at).store(row + at)
+        at += lanes
+    while at < size or at % 16:
+        load_first(values + at, max(0, size - at)).store(row + at)
+        at += lanes
+
+
+cdef inline void write_row(const floating* row, Py_ssize_t size, floating* values) noexcept nogil:
+    cdef Py_ssize_t lanes = lanes_of(row), at = 0
+    while at + lanes <= size:
+        load(row + at).store(values + at)
+        at += lanes
+    if at < size:
+        store_first(values + at, size - at, load(row + at))
+
+
+cdef inline void read_steps(
+    const Pack* pack, const floating* values, Py_ssize_t size, floating* rows, Py_ssize_t stride,
+) noexcept nogil:
+    """The stretch's steps, from the caller's order into the pack's."""
+    cdef Py_ssize_t i, t
+    for i in range(pack.count):
+        for t in range(pack.lengths[i]):
+            read_row(values + (pack.first[i] + t) * size, size,
+                     rows + (pack.offsets[t] + i) * stride)
+
+
+cdef inline void write_steps(
+    const Pack* pack, const floating* rows, Py_ssize_t stride, Py_ssize_t size, floating* values,
+) noexcept nogil:
+    cdef Py_ssize_t i, t
+    for i in range(pack.count):
+        for t in range(pack.lengths[i]):
+            write_row(rows + (pack.offsets[t] + i) * stride, size,
+                      values + (pack.first[i] + t) * size)
+
+
+cdef inline Py_ssize_t n_kept(const Plan* plan) noexcept nogil:
+    """The states that pass from step to step: each layer's h, then in an LSTM each layer's c."""
+    return plan.n_layers * (2 if plan.cell == LSTM else 1)
+
+
+cdef inline floating* kept_state(const Plan* plan, floating* tape, Py_ssize_t k) noexcept nogil:
+    tape += plan.states if k < plan.n_layers else plan.memories
+    return tape + k % plan.n_layers * plan.layer_size
+
+
+cdef inline void clear_states(const Plan* plan, const Pack* pack, floating* tape) noexcept nogil:
+    cdef Py_ssize_t size = pack.count * plan.state_row, k
+    for k in range(n_kept(plan)):
+        memset(kept_state(plan, tape, k) - size, 0, size * sizeof(floating))
+
+
+cdef inline void carry_states(const Plan* plan, const Pack* pack, floating* tape) noexcept nogil:
+    """Make the states at the end of this stretch the initial ones of the next."""
+    cdef Py_ssize_t k, i
+    cdef floating* states
+    for k in range(n_kept(plan)):
+        states = kept_state(plan, tape, k)
+        for i in range(pack.count):
+            if pack.lengths[i]:
+                memcpy(states + (i - pack.count) * plan.state_row,
+                       states + last_row(pack, i) * plan.state_row, plan.padded * sizeof(floating))

@@ -1,0 +1,58 @@
+import numpy as np
+
+def forward(
+    plan: dict[str, int],
+    weights: np.ndarray,
+    X: np.ndarray,
+    sequences: np.ndarray,
+    pack_size: int,
+    states: np.ndarray,
+    outputs: np.ndarray,
+    tapes: np.ndarray,
+    scratches: np.ndarray,
+) -> None: ...
+def backward(
+    plan: dict[str, int],
+    transposes: np.ndarray,
+    grad_outputs: np.ndarray,
+    sequences: np.ndarray,
+    pack_size: int,
+    tapes: np.ndarray,
+    grad_inputs: np.ndarray,
+    gradients: np.ndarray,
+    scratches: np.ndarray,
+) -> None: ...
+def predict(
+    plan: dict[str, int],
+    weights: np.ndarray,
+    X: np.ndarray,
+    sequences: np.ndarray,
+    first: int,
+    stop: int,
+    pack_size: int,
+    every_step: bool,
+    out: np.ndarray,
+    memory: np.ndarray,
+) -> None: ...
+
+class Learner:
+    def __init__(
+        self,
+        plan: dict[str, int],
+        weights: np.ndarray,
+        X: np.ndarray,
+        sequences: np.ndarray,
+        targets: np.ndarray,
+        *,
+        every_step: bool,
+        classes: bool,
+        scale: float,
+        taped: int,
+        pack_size: int,
+        shard_size: int,
+        parts: np.ndarray,
+        transposes: np.ndarray,
+        gradients: np.ndarray,
+        memory: np.ndarray,
+    ) -> None: ...
+    def objective(self) -> object: ...

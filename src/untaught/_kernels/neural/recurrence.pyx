@@ -1,0 +1,353 @@
+"""Stacked recurrent layers: the backend's two passes, and a network with a linear read-out.
+
+cells.pxd has the equations, packs.pxd the memory layout and unroll.pxd the time loop. Sequence e
+is rows starts[e] to starts[e] + lengths[e] of X, so that windows can overlap without copies.
+"""
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memset
+
+from untaught._kernels.neural.dense cimport product, transpose_into
+from untaught._kernels.neural.losses cimport cross_entropy, squared_error
+from untaught._kernels.neural.objective cimport (
+    Objective, Shard, as_capsule, flush_subnormals, restore_subnormals,
+)
+from untaught._kernels.neural.packs cimport (
+    PACK, Pack, Plan, carry_states, clear_states, kept_state, last_row, matrix_start, n_kept,
+    next_stretch, open_pack, read_row, read_steps, states_of, transpose_start, write_row,
+    write_steps,
+)
+from untaught._kernels.neural.unroll cimport (
+    Product, add_affine_gradient, affine, layer_backward, layer_forward,
+)
+from untaught._kernels.simd cimport FLOAT_LANES, batch, load, round_up
+
+
+cdef void multiply(
+    Py_ssize_t n_rows, Py_ssize_t width, Py_ssize_t depth,
+    const floating* a, Py_ssize_t a_row, Py_ssize_t a_step, const floating* b, Py_ssize_t b_row,
+    const floating* start, Py_ssize_t start_row, floating* out, Py_ssize_t out_row,
+) noexcept nogil:
+    product(n_rows, width, depth, a, a_row, a_step, b, b_row, start, start_row, out, out_row)
+
+
+cdef inline Product product_for(const floating* like) noexcept nogil:
+    return <Product>multiply[floating]
+
+
+cdef void stack_forward(
+    const Plan* plan, const Pack* pack, const floating* weights, const floating* X,
+    floating* tape, floating* scratch,
+) noexcept nogil:
+    cdef Py_ssize_t layer
+    read_steps(pack, X, plan.n_inputs, tape, plan.input_row)
+    for layer in range(plan.n_layers):
+        layer_forward(product_for(X), plan, pack, layer, weights, tape, scratch)
+
+
+cdef void stack_backward(
+    const Plan* plan, const Pack* pack, const floating* transposes, const floating* tape,
+    floating* scratch, bint every_step, floating* grad_inputs, floating* gradient,
+) noexcept nogil:
+    """Each layer replaces the scratch memory's `upstream` by the gradient of the one below."""
+    cdef floating* upstream = scratch + plan.upstream
+    cdef Py_ssize_t layer
+    for layer in range(plan.n_layers - 1, -1, -1):
+        layer_backward(product_for(tape), plan, pack, layer, transposes, tape, scratch,
+                       upstream if every_step or layer < plan.n_layers - 1 else <floating*>NULL,
+                       upstream if layer else grad_inputs, gradient)
+
+
+cdef inline floating* on_cache_line(floating* memory) noexcept nogil:
+    """The caller's buffers have a line to spare."""
+    return <floating*>((<uintptr_t>memory + 63) // 64 * 64)
+
+
+def forward(Plan plan, const floating[::1] weights, const floating[::1] X,
+            const int64_t[:, ::1] sequences, Py_ssize_t pack_size, floating[:, :, ::1] states,
+            floating[::1] outputs, floating[:, ::1] tapes, floating[:, ::1] scratches):
+    """Run packs of sequences, given as rows of numbers, starts and lengths, on a tape each.
+
+    `states` goes in as the initial ones and comes out as the final ones.
+    """
+    cdef Py_ssize_t p
+    for p in prange(tapes.shape[0], nogil=True, schedule="dynamic",
+                    num_threads=scratches.shape[0]):
+        forward_pack(&plan, &weights[0], &X[0], &sequences[0, 0], sequences.shape[1],
+                     p * pack_size, pack_size, &states[0, 0, 0], &outputs[0], &tapes[p, 0],
+                     on_cache_line(&scratches[threadid(), 0]))
+
+
+cdef void open_sequences(
+    Pack* pack, const int64_t* sequences, Py_ssize_t n_sequences, Py_ssize_t first,
+    Py_ssize_t pack_size, void* scratch,
+) noexcept nogil:
+    open_pack(pack, sequences + first, min(pack_size, n_sequences - first),
+              sequences + n_sequences, sequences + 2 * n_sequences, scratch)
+
+
+cdef void forward_pack(
+    const Plan* plan, const floating* weights, const floating* X, const int64_t* sequences,
+    Py_ssize_t n_sequences, Py_ssize_t first, Py_ssize_t pack_size, floating* states,
+    floating* outputs, floating* tape, floating* scratch,
+) noexcept nogil:
+    cdef Pack pack
+    cdef Py_ssize_t size = plan.n_hidden, k, i
+    open_sequences(&pack, sequences, n_sequences, first, pack_size, scratch)
+    next_stretch(&pack, plan.capacity, 0)
+    for k in range(n_kept(plan)):
+        for i in range(pack.count):
+            read_row(states + (k * n_sequences + pack.examples[i]) * size, size,
+                     kept_state(plan, tape, k) + (i - pack.count) * plan.state_row)
+    stack_forward(plan, &pack, weights, X, tape, scratch)
+    write_steps(&pack, tape + states_of(plan, plan.n_layers - 1), plan.state_row, size, outputs)
+    for k in range(n_kept(plan)):
+        for i in range(pack.count):
+            write_row(kept_state(plan, tape, k) + last_row(&pack, i) * plan.state_row, size,
+                      states + (k * n_sequences + pack.examples[i]) * size)
+
+
+def backward(Plan plan, const floating[::1] transposes, const floating[::1] grad_outputs,
+             const int64_t[:, ::1] sequences, Py_ssize_t pack_size, const floating[:, ::1] tapes,
+             floating[::1] grad_inputs, floating[:, ::1] gradients, floating[:, ::1] scratches):
+    """Add the weights' gradient from pack p to row p % n of `gradients`, which has n rows."""
+    cdef Py_ssize_t n_shards = gradients.shape[0], shard, p
+    for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=scratches.shape[0]):
+        p = shard
+        while p < tapes.shape[0]:
+            backward_pack(&plan, &transposes[0], &grad_outputs[0], &sequences[0, 0],
+                          sequences.shape[1], p * pack_size, pack_size, &tapes[p, 0],
+                          &grad_inputs[0], &gradients[shard, 0],
+                          on_cache_line(&scratches[threadid(), 0]))
+            p = p + n_shards
+
+
+cdef void backward_pack(
+    const Plan* plan, const floating* transposes, const floating* grad_outputs,
+    const int64_t* sequences, Py_ssize_t n_sequences, Py_ssize_t first, Py_ssize_t pack_size,
+    const floating* tape, floating* grad_inputs, floating* gradient, floating* scratch,
+) noexcept nogil:
+    cdef Pack pack
+    cdef unsigned mode = flush_subnormals()
+    open_sequences(&pack, sequences, n_sequences, first, pack_size, scratch)
+    next_stretch(&pack, plan.capacity, 0)
+    read_steps(&pack, grad_outputs, plan.n_hidden, scratch + plan.upstream, plan.state_row)
+    stack_backward(plan, &pack, transposes, tape, scratch, True, scratch + plan.scores, gradient)
+    write_steps(&pack, scratch + plan.scores, plan.input_row, plan.n_inputs, grad_inputs)
+    restore_subnormals(mode)
+
+
+cdef struct Model:  # a stack with a read-out, on some data
+    Plan plan
+    const float* weights
+    const float* X
+    bint every_step  # has an output, rather than only the last
+
+
+cdef inline Py_ssize_t n_scored(const Model* model, const Pack* pack) noexcept nogil:
+    return pack.offsets[pack.n_steps] if model.every_step else pack.count
+
+
+cdef const float* read_out(
+    const Model* model, const Pack* pack, const float* tape, float* scratch,
+) noexcept nogil:
+    """Fill the scratch memory's `scores`. Returns the states that they were read from."""
+    cdef const Plan* plan = &model.plan
+    cdef const float* states = tape + states_of(plan, plan.n_layers - 1)
+    cdef Py_ssize_t i
+    if not model.every_step:
+        for i in range(pack.count):
+            read_row(states + last_row(pack, i) * plan.state_row, plan.padded,
+                     scratch + plan.finals + i * plan.state_row)
+        states = scratch + plan.finals
+    affine(product_for(tape), n_scored(model, pack), states, plan.state_row, plan.n_hidden,
+           model.weights + matrix_start(plan, 2 * plan.n_layers), plan.output_row,
+           round_up(plan.n_outputs, FLOAT_LANES), scratch + plan.scores, plan.output_row)
+    return states
+
+
+def predict(Plan plan, const float[::1] weights, const float[:, ::1] X,
+            const int64_t[:, ::1] sequences, Py_ssize_t first, Py_ssize_t stop,
+            Py_ssize_t pack_size, bint every_step, float[:, ::1] out, float[:, ::1] memory):
+    """Write the scores of a range of sequences, in stretches that stay in cache."""
+    cdef Model model = Model(plan, &weights[0], &X[0, 0], every_step)
+    cdef Py_ssize_t p
+    if stop - first <= pack_size:
+        with nogil:
+            predict_pack(&model, &sequences[0, 0], sequences.shape[1], first, stop - first,
+                         &out[0, 0], on_cache_line(&memory[0, 0]))
+        return
+    for p in prange(first, stop, pack_size, nogil=True, schedule="dynamic",
+                    num_threads=memory.shape[0]):
+        predict_pack(&model, &sequences[0, 0], sequences.shape[1], p, min(pack_size, stop - p),
+                     &out[0, 0], on_cache_line(&memory[threadid(), 0]))
+
+
+cdef void predict_pack(
+    const Model* model, const int64_t* sequences, Py_ssize_t n_sequences, Py_ssize_t first,
+    Py_ssize_t pack_size, float* out, float* tape,
+) noexcept nogil:
+    cdef const Plan* plan = &model.plan
+    cdef float* scratch = tape + plan.tape_size
+    cdef Pack pack
+    cdef Py_ssize_t i
+    cdef unsigned mode = flush_subnormals()
+    open_sequences(&pack, sequences, n_sequences, first, pack_size, scratch)
+    clear_states(plan, &pack, tape)
+    while pack.left[0]:
+        next_stretch(&pack, plan.capacity // pack.count, 0)
+        stack_forward(plan, &pack, model.weights, model.X, tape, scratch)
+        if model.every_step:
+            read_out(model, &pack, tape, scratch)
+            write_steps(&pack, scratch + plan.scores, plan.output_row, plan.n_outputs, out)
+        carry_states(plan, &pack, tape)
+    if not model.every_step:
+        read_out(model, &pack, tape, scratch)
+        for i in range(pack.count):
+            write_row(scratch + plan.scores + i * plan.output_row, plan.n_outputs,
+                      out + pack.examples[i] * plan.n_outputs)
+    restore_subnormals(mode)
+
+
+cdef struct Lesson:  # a model that is learning
+    Model model
+    const int64_t* starts
+    const int64_t* lengths
+    const float* targets  # a row for each row of X, or for each sequence; or a class number
+    bint classes
+    float scale  # of the loss
+    Py_ssize_t taped, pack_size, shard_size, n_weights
+    const int64_t* parts  # for each: its matrix, first row and number of rows
+    float* transposes
+    float* gradients  # a row for each shard
+    float* memory  # a tape and scratch for each thread
+
+
+cdef inline float row_loss(const Lesson* lesson, float* scores, int64_t target) noexcept nogil:
+    cdef Py_ssize_t size = lesson.model.plan.n_outputs
+    if lesson.classes:
+        return cross_entropy(scores, <Py_ssize_t>lesson.targets[target], size, lesson.scale)
+    return squared_error(scores, lesson.targets + target * size, size, lesson.scale)
+
+
+cdef double pack_loss(const Lesson* lesson, const Pack* pack, float* scores) noexcept nogil:
+    cdef Py_ssize_t output_row = lesson.model.plan.output_row, i, t
+    cdef double loss = 0
+    for i in range(pack.count):
+        if lesson.model.every_step:
+            for t in range(pack.lengths[i]):
+                loss += row_loss(lesson, scores + (pack.offsets[t] + i) * output_row,
+                                 pack.first[i] + t)
+        else:
+            loss += row_loss(lesson, scores + i * output_row, pack.examples[i])
+    return loss * lesson.scale
+
+
+cdef double learn_pack(
+    const Lesson* lesson, const int64_t* examples, Py_ssize_t count, float* tape, float* gradient,
+) noexcept nogil:
+    """Only the last `taped` steps count. Any before them just set the state."""
+    cdef const Model* model = &lesson.model
+    cdef const Plan* plan = &model.plan
+    cdef float* scratch = tape + plan.tape_size
+    cdef Py_ssize_t top = 2 * plan.n_layers
+    cdef Pack pack
+    open_pack(&pack, examples, count, lesson.starts, lesson.lengths, scratch)
+    clear_states(plan, &pack, tape)
+    while pack.left[0] > lesson.taped:
+        next_stretch(&pack, min(lesson.taped, <int>PACK), lesson.taped)
+        stack_forward(plan, &pack, model.weights, model.X, tape, scratch)
+        carry_states(plan, &pack, tape)
+    next_stretch(&pack, lesson.taped, 0)
+    stack_forward(plan, &pack, model.weights, model.X, tape, scratch)
+    cdef const float* states = read_out(model, &pack, tape, scratch)
+    cdef double loss = pack_loss(lesson, &pack, scratch + plan.scores)
+    if gradient:
+        add_affine_gradient(product_for(tape), n_scored(model, &pack), states, plan.state_row,
+                            plan.n_hidden, gradient + matrix_start(plan, top), plan.output_row,
+                            round_up(plan.n_outputs, FLOAT_LANES), scratch + plan.scores,
+                            plan.output_row)
+        multiply(n_scored(model, &pack), plan.padded, plan.n_outputs, scratch + plan.scores,
+                 plan.output_row, 1, lesson.transposes + transpose_start(plan, top),
+                 plan.state_row, <float*>NULL, 0,
+                 scratch + (plan.upstream if model.every_step else plan.state_gradient),
+                 plan.state_row)
+        stack_backward(plan, &pack, lesson.transposes, tape, scratch, model.every_step,
+                       <float*>NULL, gradient)
+    return loss
+
+
+cdef double propagate(void* network, const Shard* shard) noexcept nogil:
+    cdef const Lesson* lesson = <Lesson*>network
+    cdef const Plan* plan = &lesson.model.plan
+    cdef float* tape = lesson.memory + shard.thread * (plan.tape_size + plan.scratch_size)
+    cdef float* gradient = NULL
+    cdef Py_ssize_t first = 0
+    cdef double loss = 0
+    if shard.learning:
+        gradient = lesson.gradients + shard.index * lesson.n_weights
+        memset(gradient, 0, lesson.n_weights * sizeof(float))
+    while first < shard.count:
+        loss += learn_pack(lesson, shard.examples + first,
+                           min(lesson.pack_size, shard.count - first), tape, gradient)
+        first += lesson.pack_size
+    return loss
+
+
+cdef inline Py_ssize_t stride_of(const Plan* plan, Py_ssize_t m) noexcept nogil:
+    return plan.output_row if m == 2 * plan.n_layers else plan.weight_row
+
+
+cdef void gather(void* network, Py_ssize_t part, Py_ssize_t count, float* out) noexcept nogil:
+    """Add up the shards' gradients, in order."""
+    cdef const Lesson* lesson = <Lesson*>network
+    cdef const int64_t* place = lesson.parts + 3 * part
+    cdef Py_ssize_t stride = stride_of(&lesson.model.plan, place[0]), v, shard
+    cdef Py_ssize_t n_shards = (count + lesson.shard_size - 1) // lesson.shard_size
+    cdef const float* first = (
+        lesson.gradients + matrix_start(&lesson.model.plan, place[0]) + place[1] * stride
+    )
+    cdef batch[float] total
+    for v in range(place[2] * stride // FLOAT_LANES):
+        total = load(first + v * FLOAT_LANES)
+        for shard in range(1, n_shards):
+            total = total + load(first + shard * lesson.n_weights + v * FLOAT_LANES)
+        total.store(out + v * FLOAT_LANES)
+
+
+cdef void refresh(void* network, Py_ssize_t part) noexcept nogil:
+    """Transpose a part's rows, but for biases and the first matrix: X needs no gradient."""
+    cdef const Lesson* lesson = <Lesson*>network
+    cdef const Plan* plan = &lesson.model.plan
+    cdef const int64_t* place = lesson.parts + 3 * part
+    cdef Py_ssize_t m = place[0], top = max(1, place[1]), stride = stride_of(plan, m)
+    if m:
+        transpose_into(place[1] + place[2] - top,
+                       plan.n_outputs if m == 2 * plan.n_layers else plan.width,
+                       lesson.model.weights + matrix_start(plan, m) + top * stride, stride,
+                       lesson.transposes + transpose_start(plan, m) + top - 1, plan.state_row)
+
+
+cdef class Learner:
+    """A network and its training data, for the trainer. `Lesson` explains the arguments."""
+
+    cdef Lesson lesson
+    cdef Objective hooks
+    cdef object arrays  # keeps alive what `lesson` points to
+
+    def __init__(self, Plan plan, const float[::1] weights, const float[:, ::1] X,
+                 const int64_t[:, ::1] sequences, const float[:, ::1] targets, *, bint every_step,
+                 bint classes, float scale, Py_ssize_t taped, Py_ssize_t pack_size,
+                 Py_ssize_t shard_size, const int64_t[:, ::1] parts, float[::1] transposes,
+                 float[:, ::1] gradients, float[:, ::1] memory):
+        self.arrays = weights, X, sequences, targets, parts, transposes, gradients, memory
+        self.lesson = Lesson(
+            Model(plan, &weights[0], &X[0, 0], every_step), &sequences[1, 0], &sequences[2, 0],
+            &targets[0, 0], classes, scale, taped, pack_size, shard_size, weights.shape[0],
+            &parts[0, 0], &transposes[0], &gradients[0, 0], &memory[0, 0],
+        )
+        self.hooks = Objective(&self.lesson, propagate, gather, refresh)
+
+    def objective(self):
+        return as_capsule(&self.hooks)

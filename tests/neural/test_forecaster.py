@@ -1,0 +1,153 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from tests.series.contract import ForecasterContract, dated, wave
+from untaught import RNNForecaster
+
+
+def quick(**parameters):
+    return RNNForecaster(**{"max_epochs": 5, "random_state": 0} | parameters)
+
+
+def mackey_glass(n, substeps):
+    """Delay 17, by Euler's method, at every 6th unit of time once the start is forgotten."""
+    delay, x = 17 * substeps, [1.2] * (17 * substeps + 1)
+    for _ in range((6 * n + 300) * substeps):
+        past = x[-1 - delay]
+        x.append(x[-1] + (0.2 * past / (1 + past**10) - 0.1 * x[-1]) / substeps)
+    return np.array(x[:: 6 * substeps][-n:])
+
+
+def one_step_rmse(model, y):
+    """Over the last fifth, which the fit never sees."""
+    cut, errors = int(0.8 * len(y)), []
+    model.fit(y[:cut])
+    for value in y[cut:]:
+        errors.append(model.forecast(1).mean[0] - value)
+        model.update(value)
+    return np.sqrt(np.mean(np.square(errors)))
+
+
+def autoregression_rmse(y, order):
+    windows, cut = sliding_window_view(y, order + 1), int(0.8 * len(y)) - order
+    design = np.column_stack([windows[:, :-1], np.ones(len(windows))])
+    coefficients = np.linalg.lstsq(design[:cut], windows[:cut, -1])[0]
+    return np.sqrt(np.mean((design[cut:] @ coefficients - windows[cut:, -1]) ** 2))
+
+
+class TestForecaster(ForecasterContract):
+    model = quick()
+
+    def long_fit(self):
+        return quick(max_epochs=10**6, early_stopping=False), self.data(self.n_large)
+
+
+class TestForecasterThatKeepsItsNetwork(TestForecaster):
+    model = quick(early_stopping=False, max_epochs=2, cell="lstm")
+
+
+@pytest.mark.parametrize("substeps", [1, 10])
+def test_defaults_learn_mackey_glass(substeps):
+    assert one_step_rmse(RNNForecaster(random_state=0), mackey_glass(1000, substeps)) < 0.005
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_defaults_do_not_lose_to_the_best_autoregression_on_sunspots(seed):
+    reference = json.loads((Path(__file__).parents[1] / "reference/series_r.json").read_text())
+    y = np.array(reference["series"]["sunspot.year"]["values"])
+    best = min(autoregression_rmse(y, order) for order in range(1, 30))
+    assert one_step_rmse(RNNForecaster(random_state=seed), y) < 1.05 * best
+
+
+def test_a_line_is_continued():
+    assert_allclose(RNNForecaster().fit(range(100, 220, 2)).forecast(3).mean, [220, 222, 224])
+
+
+@pytest.mark.parametrize("period", [12, 52])
+def test_a_season_on_a_trend_is_followed_beyond_the_training_range(rng, period):
+    t = np.arange(10 * period)
+    signal = 0.2 * t + np.tile(3 * rng.standard_normal(period), 10)
+    model = quick().fit((signal + 0.1 * rng.standard_normal(len(t)))[:-period])
+    assert model.window_ > period
+    assert_allclose(model.forecast(period).mean, signal[-period:], atol=1)
+
+
+def test_a_calendar_gives_the_season_of_a_short_series():
+    assert quick().fit(dated(wave(36))).window_ > 12
+
+
+def test_regressors_act_beyond_their_range_and_in_curves(rng):
+    X = rng.uniform(-1, 1, (500, 2))
+    y = 3 * X[:, 0] + 2 * X[:, 1] ** 2 + 0.05 * rng.standard_normal(500)
+    future = np.array([[0, 0], [0, 0.9], [0.5, -0.9], [10, 0]])
+    mean = quick(max_epochs=60, window=4).fit(y, X).forecast(4, future).mean
+    assert_allclose(mean, 3 * future[:, 0] + 2 * future[:, 1] ** 2, atol=0.15, rtol=0.05)
+
+
+def test_constant_and_repeated_regressors_do_no_harm(rng):
+    x = rng.standard_normal(205)
+    X = np.column_stack([x, x, np.ones(205)])
+    model = quick().fit(2 * x[:200] + 0.01 * rng.standard_normal(200), X[:200])
+    assert_allclose(model.forecast(5, X[200:]).mean, 2 * x[200:], atol=0.05)
+
+
+@pytest.mark.parametrize("gaps", [np.s_[150], np.s_[::10], np.s_[-3:], np.s_[-9:-2:2], np.s_[:99]])
+def test_gaps_are_skipped(gaps):
+    y = np.sin(np.arange(306) / 3)
+    seen = y[:300].copy()
+    seen[gaps] = np.nan
+    assert_allclose(quick().fit(seen).forecast(6).mean, y[300:], atol=1e-3)
+
+
+def test_gaps_at_the_end_are_steps_already_forecast(rng):
+    model = quick().fit(rng.standard_normal(300).cumsum())
+    expected = model.forecast(8)
+    later = model.update([np.nan] * 3).forecast(5)
+    assert_allclose([later.mean, later.std], [expected.mean[3:], expected.std[3:]])
+
+
+@pytest.mark.parametrize("memory", [0.6, 1])
+def test_intervals_cover_about_their_level(memory):
+    hits = []
+    for seed in range(40):
+        y = np.random.default_rng(seed).standard_normal(330)
+        for t in range(1, len(y)):
+            y[t] += memory * y[t - 1]
+        forecast = quick(max_epochs=1).fit(y[:300]).forecast(30, level=0.8)
+        hits.append((forecast.lower < y[300:]) & (y[300:] < forecast.upper))
+    assert 0.7 < np.mean(hits) < 0.9
+
+
+def test_the_errors_of_a_chaotic_series_grow_to_its_spread():
+    y = [0.3]
+    for _ in range(300):
+        y.append(3.9 * y[-1] * (1 - y[-1]))
+    forecast = quick(window=2, max_epochs=200).fit(y).forecast(500)
+    assert forecast.std[0] < 0.1 * np.std(y)
+    assert 0.8 < forecast.std[-1] / np.std(y) < 1.7
+    assert np.abs(forecast.mean - 0.5).max() < 0.6
+
+
+def test_explosive_growth_gives_finite_forecasts():
+    forecast = quick().fit(1.1 ** np.arange(60)).forecast(20_000)
+    assert np.isfinite([forecast.lower, forecast.upper]).all()
+
+
+def test_a_constant_series_follows_a_new_level():
+    assert_array_equal(quick().fit([5] * 30).update([7]).forecast(2).mean, [7, 7])
+
+
+def test_the_shortest_series_is_six_points():
+    model = quick()
+    assert_allclose(clone(model).fit([1, 2, 3, 4, 5, 6]).forecast(1).mean, 7)
+    for y in ([1], [1, 2, 3, 4, 5], [1, np.nan] * 50):
+        with pytest.raises(ValueError, match="too short, or has too many gaps"):
+            model.fit(y)
+    with pytest.raises(ValueError, match="window of 50"):
+        quick(window=50).fit(wave(40))

@@ -1,0 +1,144 @@
+"""The trainer, through a recurrent network."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
+
+from bench.baseline import rnn as twin
+from tests.contract import threads
+from untaught._core.progress import Progress
+from untaught._kernels.neural import epoch
+from untaught.backend._rnn_layout import Layout
+from untaught.neural.sequences import Sequences
+from untaught.neural.stack import Stack
+from untaught.neural.training import Recipe, Trainer, split
+
+SILENT = Progress(False, "")
+
+
+def sequences(X, lengths):
+    rows = X.reshape(-1, X.shape[2]).astype(np.float32)
+    return Sequences.at(rows, np.arange(len(X)) * X.shape[1], lengths)
+
+
+def learner(stack, data, targets, batch_size, truncation=500, every_step=False, classes=False):
+    targets = targets.reshape(-1, targets.shape[-1]).astype(np.float32)
+    return stack.learner(
+        data,
+        targets,
+        every_step=every_step,
+        classes=classes,
+        batch_size=batch_size,
+        truncation=truncation,
+    )
+
+
+@pytest.mark.parametrize("cell", ["elman", "gru", "lstm"])
+@pytest.mark.parametrize("every_step", [False, True])
+@pytest.mark.parametrize(("n_hidden", "n_outputs", "classes"), [(7, 18, False), (120, 19, True)])
+def test_steps_match_the_twin(isa, rng, cell, every_step, n_hidden, n_outputs, classes):
+    n, n_steps = 37, 5
+    X, lengths = rng.standard_normal((n, n_steps, 3)), rng.integers(1, n_steps + 1, n)
+    shape = (n, n_steps) if every_step else (n,)
+    y = rng.integers(0, n_outputs, (*shape, 1)) if classes else rng.normal(size=(*shape, n_outputs))
+    stack = Stack.random(Layout(cell, 3, n_hidden, 2, n_outputs), n_steps, rng, silent=False)
+    adam = twin.Adam({k: w.astype(float) for k, w in stack.layout.unpack(stack.weights).items()}, 2)
+
+    network = learner(stack, sequences(X, lengths), y, n, every_step=every_step, classes=classes)
+    history = Trainer(network, Recipe(4, n, 0.01, 2), rng).fit(np.arange(n), None, SILENT)
+
+    steps = np.arange(n_steps)
+    scored = steps < lengths[:, None] if every_step else steps == lengths[:, None] - 1
+    y = y[scored] if every_step else y
+    for ours, rate in zip(history.losses, [0.01, 0.01, 0.01, 0.01 / 1.2 / 2], strict=True):
+        loss, gradient = twin.loss_and_gradient(
+            cell, adam.weights, X, y[:, 0] if classes else y, scored, lengths
+        )
+        assert_allclose(ours, loss, rtol=1e-4)
+        adam.step(gradient, rate)
+    for name, weights in stack.layout.unpack(stack.weights).items():
+        # Adam turns the rounding of a gradient near zero into a step, so a few weights may stray.
+        assert np.quantile(np.abs(weights - adam.weights[name]), 0.99) < 2e-5, name
+
+
+def test_steps_before_the_truncation_still_set_the_state(isa, rng):
+    X, y = rng.standard_normal((20, 60, 2)), rng.standard_normal((20, 1))
+    data = sequences(X, rng.integers(1, 61, 20))
+    stack = Stack.random(Layout("lstm", 2, 8, 2, 1), 60, rng, silent=False)
+    trainer = Trainer(learner(stack, data, y, 8, truncation=7), Recipe(1, 8, 0.01), rng)
+    expected = np.mean((stack.predict(data, every_step=False) - y) ** 2)
+    assert_allclose(trainer.loss(np.arange(20)), expected, rtol=1e-5)
+
+
+def exploding(n_steps, rng):
+    """One unit with recurrent weight 2 and no input: the bias's gradient is about 2^n_steps."""
+    layout = Layout("elman", 1, 1, 1, 1)
+    named = {"weight_ih_l0": [[0]], "weight_hh_l0": [[2]], "weight_out": [[1]]}
+    stack = Stack(layout, layout.pack({k: np.array(w) for k, w in named.items()}, np.float32))
+    network = learner(stack, sequences(np.zeros((1, n_steps, 1)), n_steps), np.ones((1, 1)), 1)
+    state = np.zeros((3, layout.n_weights), np.float32)
+    return network, state, epoch.Stepper(network, state, 1, 0, 1, 0)
+
+
+def test_a_gradient_whose_square_overflows_is_clipped_to_unit_norm(isa, rng):
+    _, state, stepper = exploding(70, rng)
+    stepper.learn(np.arange(1), 0.01, 1, 1)
+    assert stepper.n_skipped == 0
+    assert_allclose(np.linalg.norm(state[0]) / 0.1, 1, rtol=1e-5)  # Adam's first mean
+
+
+def test_a_gradient_that_overflows_is_skipped_and_reported(isa, rng):
+    network = exploding(140, rng)[0]
+    before = network.weights.copy()
+    with pytest.warns(ConvergenceWarning, match="2 of 2 steps were skipped"):
+        history = Trainer(network, Recipe(2, 1, 0.01), rng).fit(np.arange(1), None, SILENT)
+    assert history.n_skipped == 2
+    assert_array_equal(network.weights, before)
+
+
+def noise_problem(rng, batch_size):
+    X, y = rng.standard_normal((700, 6, 2)), rng.standard_normal((700, 1))
+    stack = Stack.random(Layout("gru", 2, 40, 1, 1), 6, rng, silent=False)
+    return learner(stack, sequences(X, 6), y, batch_size)
+
+
+def test_early_stopping_cools_down_and_restores_the_best_weights(rng):
+    trainer = Trainer(noise_problem(rng, 16), Recipe(500, 16, 0.02, patience=10), rng)
+    held = np.arange(100, 200)
+    initial = trainer.loss(held)
+    history = trainer.fit(np.arange(100), held, SILENT)
+    losses = [initial, *history.held_out_losses]
+    assert 13 <= len(history.losses) < 50
+    assert trainer.loss(held) == min(losses) == losses[history.best_epoch] < losses[-1]
+
+
+@pytest.mark.parametrize("batch_size", [33, 600])
+def test_any_number_of_threads_gives_the_same_bits(batch_size):
+    results = []
+    for count in (1, 2, 5):
+        with threads(count):
+            network = noise_problem(rng := np.random.default_rng(0), batch_size)
+            trainer = Trainer(network, Recipe(3, batch_size, 0.01), rng)
+            history = trainer.fit(np.arange(650), np.arange(650, 700), SILENT)
+        assert (network.n_threads > 1) == (count > 1)
+        results.append([network.weights, history.losses, history.held_out_losses])
+    np.testing.assert_equal(results[1:], results[:1] * 2)
+
+
+def test_every_order_is_about_equally_likely():
+    seed, orders = 0, []
+    for _ in range(1200):
+        order = np.arange(3)
+        seed = epoch.shuffle(order, seed)
+        orders.append(order)
+    counts = np.unique(orders, axis=0, return_counts=True)[1]
+    assert_allclose(counts, [200] * 6, atol=45)
+
+
+def test_a_split_is_even_across_classes_and_leaves_each_one_to_learn(rng):
+    classes = rng.permutation(np.repeat([0, 1, 2], [80, 19, 1]))
+    kept, held = split(100, 0.2, rng, classes)
+    assert sorted([*kept, *held]) == list(range(100))
+    assert np.bincount(classes[held], minlength=3).tolist() == [16, 4, 0]
+    assert [len(part) for part in split(1, 0.9, rng)] == [1, 0]
