@@ -136,10 +136,9 @@ def test_gaussian_gmmx(gaussian):
     kind = options["covariance_type"]
     if kind == "tied":
         pytest.skip("gmmx has no tied covariance")
-    jax.config.update("jax_enable_x64", X.dtype == np.float64)
-    start = gmmx.GaussianMixtureModelJax.from_squeezed(
-        options["means_init"], options["precisions_init"], options["weights_init"], kind
-    )
+    names = "means_init", "precisions_init", "weights_init"
+    singles = (options[name].astype(np.float32) for name in names)  # it has no float64
+    start = gmmx.GaussianMixtureModelJax.from_squeezed(*singles, kind)
     fitter, rows = gmmx.EMFitter(tol=0, max_iter=ITERATIONS), jax.numpy.asarray(X)
     fit = jax.jit(lambda rows, start: fitter.fit(rows, start).gmm)  # so as to compile only once
     run(lambda: jax.block_until_ready(fit(rows, start)), lambda model: model.score(rows))

@@ -188,6 +188,12 @@ def test_counts_are_copies_and_zero_deletes():
     assert weighted.bic(patterns, counts) == pytest.approx(repeated.bic(X))
 
 
+@pytest.mark.parametrize("weight", [1e-300, 1e306])
+def test_the_unit_of_the_weights_does_not_matter(weight):
+    X = draw(300)
+    assert_allclose(fit(X, 2, np.full(300, weight)).weights_, fit(X, 2).weights_)
+
+
 def test_gaps_and_new_levels_carry_no_evidence():
     model = fit(draw(500))
     assert_allclose(model.predict_proba([[None] * 10, ["new"] * 10]), [model.weights_] * 2)

@@ -158,6 +158,14 @@ def test_a_thin_direction_keeps_its_variance(rng, kind):
     assert 1 / factor[1, 1] == pytest.approx(np.diff(X).std(), rel=0.01)
 
 
+@kinds
+def test_rounding_parameters_to_float32_does_not_blur_the_answers(rng, kind):
+    X = (3e6 + rng.integers(4, size=(50, 2)) / 4).astype(np.float32)
+    model = fit(X, 1, kind)
+    assert model.means_.dtype == model.score_samples(X).dtype == np.float32
+    assert model.score(X) == pytest.approx(fit(X.astype(float), 1, kind).score(X), abs=1e-6)
+
+
 @pytest.mark.parametrize("kind", ["full", "tied", "diag"])
 def test_a_column_in_huge_units_does_not_hide_the_groups(rng, kind):
     groups = np.arange(400) % 2

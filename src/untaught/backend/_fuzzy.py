@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from untaught._kernels.soft import cmeans
-from untaught.backend._arrays import aligned_empty, as_matrix
+from untaught.backend._arrays import as_matrix
 from untaught.backend._checks import check_memory, check_real
+from untaught.backend._scratch import thread_scratch
 from untaught.backend._threads import row_blocks, shards_for, threads_for
 
 SHARE_COST, POWER_COST = 12, 60  # multiply-adds that one membership, and one power, are worth
@@ -80,7 +81,7 @@ class FuzzyPasses:
         self.m, self.scale = m, scale
         self.row_work = n_clusters * (3 * n_features + SHARE_COST + POWER_COST * (m != 2))
         size = (n_features + 2 * n_clusters) * cmeans.TILE_ROWS
-        self._scratch = aligned_empty((threads_for(n_samples * self.row_work), size), centers.dtype)
+        self._scratch = thread_scratch(threads_for(n_samples * self.row_work), size, centers.dtype)
         self._scaled = np.zeros((n_clusters + 1, n_features), centers.dtype)
 
     def memberships(self, X: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:

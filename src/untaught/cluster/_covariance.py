@@ -82,14 +82,14 @@ def _raise_matrices(
     raw: np.ndarray, noise: Callable[[], np.ndarray], floor: np.ndarray
 ) -> tuple[Spreads, np.ndarray]:
     n_features, variances = raw.shape[1], diagonals(raw)
-    floors = np.maximum(floor, RESOLUTION * n_features * variances)  # Cholesky needs that much
+    floors = np.maximum(floor, RESOLUTION * n_features * variances)  # below that is rounding
     # A column that is constant within a component is a direction by itself, and quick to raise.
     flat = variances <= RESOLUTION * floors
     covariances, n_raised, thinnest = raw.copy(), flat.sum(axis=1), np.ones(len(raw))
     if n_raised.any():
         diagonals(covariances)[flat] = floors[flat]
         thinnest = (np.where(flat & (variances > noise()), variances, floors) / floors).min(axis=1)
-    factors = np.array([inverse_factor(matrix) for matrix in covariances])
+    factors = np.array([_inverse_factor(matrix) for matrix in covariances])
     precisions = np.einsum("cij,cij->cj", factors, factors)
 
     # The trace of floor @ precision bounds its largest eigenvalue, so most need no closer look.
@@ -100,7 +100,9 @@ def _raise_matrices(
         low = heights < 1
         deficit = directions[:, low] * np.sqrt(1 - heights[low]) * roots[:, None]
         covariances[c][block] += deficit @ deficit.T
-        factors[c] = inverse_factor(covariances[c])
+        # From the directions themselves, as that sum rounds away much of what was added.
+        factors[c] = np.diag(floors[c] ** -0.5)
+        factors[c][block] = _lower_root((directions / np.sqrt(np.maximum(heights, 1))).T) / roots
         precisions[c] = (factors[c] ** 2).sum(axis=0)
         n_raised[c] += low.sum()
         real = heights > n_features * (noise()[c] / floors[c])[rest].sum()
@@ -108,7 +110,13 @@ def _raise_matrices(
     return Spreads(covariances, factors, precisions, floor, n_raised), thinnest
 
 
-def inverse_factor(covariance: np.ndarray) -> np.ndarray:
+def _lower_root(A: np.ndarray) -> np.ndarray:
+    """The lower triangle W, with a positive diagonal, for which ``W.T @ W`` is ``A.T @ A``."""
+    lower = np.linalg.qr(A[:, ::-1], mode="r")[::-1, ::-1]
+    return lower * np.sign(lower.diagonal())[:, None]
+
+
+def _inverse_factor(covariance: np.ndarray) -> np.ndarray:
     """The inverse of the lower Cholesky factor; NaN if the matrix is not positive definite."""
     upper, failed = dpotrf(covariance.T)  # LAPACK's upper triangle is our lower one
     if failed:

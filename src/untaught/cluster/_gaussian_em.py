@@ -39,7 +39,7 @@ class Components:
     weights: np.ndarray
     means: np.ndarray
     spreads: Spreads
-    dtype: np.dtype
+    dtype: str
     loss: float
 
 
@@ -84,7 +84,7 @@ class GaussianEM:
         raise ValueError(OUT_OF_RANGE)
 
     def step(self, old: Components) -> tuple[Components, float, float]:
-        for dtype in dict.fromkeys([old.dtype, FLOAT64]):
+        for dtype in dict.fromkeys([np.dtype(old.dtype), FLOAT64]):
             passes = self._passes_in(dtype)
             passes.load(old.weights, old.means, old.spreads.factors)
             if estimate := self._estimate(passes, passes.moments):
@@ -178,7 +178,7 @@ class GaussianEM:
             estimate.weights, estimate.means, spreads, self._type_for(estimate, spreads), loss
         )
 
-    def _type_for(self, estimate: Estimate, spreads: Spreads) -> np.dtype:
+    def _type_for(self, estimate: Estimate, spreads: Spreads) -> str:
         precisions = spreads.precisions
         single = (
             self.rows.values.dtype == FLOAT32
@@ -186,7 +186,7 @@ class GaussianEM:
             and (estimate.squares * precisions).max() < SINGLE_CANCELLATION
             and (estimate.means**2 * precisions).max() < SINGLE_OFFSET**2
         )
-        return FLOAT32 if single else FLOAT64
+        return "float32" if single else "float64"
 
 
 def fits_in(dtype: np.dtype, spreads: Spreads) -> bool:

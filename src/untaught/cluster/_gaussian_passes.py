@@ -7,8 +7,8 @@ from numpy.typing import DTypeLike
 
 from untaught._core.rows import Rows
 from untaught._kernels.soft import gaussians
-from untaught.backend._arrays import aligned_empty
 from untaught.backend._checks import check_memory
+from untaught.backend._scratch import thread_scratch
 from untaught.backend._threads import shards_for, threads_for
 from untaught.cluster._covariance import diagonals
 
@@ -32,9 +32,8 @@ class GaussianPasses:
         n_threads = threads_for(n_samples * self.row_work)
         size = (2 * n_features + n_components) * gaussians.TILE_ROWS
         size += full * (n_components + padded + SUM_PADDING) * gaussians.QUEUE_ROWS
-        self._scratch = aligned_empty((n_threads, size), dtype)
-        self._scratch.fill(0)
-        self._queues = np.zeros((n_threads, n_components, gaussians.QUEUE_ROWS + 1), np.intp)
+        self._scratch = thread_scratch(n_threads, size, dtype)
+        self._queues = thread_scratch(n_threads, n_components * (gaussians.QUEUE_ROWS + 1), np.intp)
         depth = -(-n_features // FACTOR_PADDING) * FACTOR_PADDING if full else 1
         self._factors = np.zeros((shape[0], depth, n_features), dtype)
         self._constants = np.zeros(n_components, dtype)
@@ -55,8 +54,14 @@ class GaussianPasses:
         )
 
     def evaluate(self, X: np.ndarray, **outputs: np.ndarray) -> None:
-        X = X.astype(self.means.dtype, copy=False)
-        gaussians.evaluate(X, self.means, self._factors, self._constants, self._scratch, **outputs)
+        """Fill one output, which may be of a narrower float type than the passes'."""
+        ((name, out),) = outputs.items()
+        dtype = self.means.dtype
+        wide = out if out.dtype in (dtype, np.intp) else np.empty(out.shape, dtype)
+        parameters = self.means, self._factors, self._constants
+        gaussians.evaluate(X.astype(dtype, copy=False), *parameters, self._scratch, **{name: wide})
+        if wide is not out:
+            np.maximum(wide, np.finfo(out.dtype).min, out=out, casting="same_kind")
 
     def moments(self, block: Rows, labels: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         """The components' weights and the log-likelihood; first moments; second moments.

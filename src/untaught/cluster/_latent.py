@@ -15,16 +15,20 @@ from untaught._core.rows import Rows
 from untaught._kernels.soft import distinct, latent
 from untaught.backend._arrays import aligned_empty
 from untaught.backend._checks import check_memory
-from untaught.backend._threads import shards_for, threads_for
+from untaught.backend._scratch import thread_scratch
+from untaught.backend._threads import WORK_PER_BLOCK, shards_for, threads_for
 from untaught.cluster._levels import Column
 from untaught.cluster._mixture import gain
 
 MAX_LEVELS = 2**16 - 1  # of one item: joint codes have 16 bits, and one of them means "missing"
 JOINT_LEVELS = 256  # of a group of items, whose table should stay in the cache
-ROWS_PER_JOINT_LEVEL = 64  # with fewer, building the tables costs more than they save
+ROWS_PER_JOINT_LEVEL = 32  # with fewer, building the tables costs more than they save
+MAX_PATTERNS = 2**21  # that are worth tallying, and the rows that are tallied at once
 IMPOSSIBLE = 1e-250  # stands in for a probability of 0, so that every row has a posterior
+TINY = 1e-300  # a share of the weight that spares empty classes a division by zero
 LOOKUP_COST, BAYES_COST = 6, 80  # multiply-adds for each class
 CLASS_PADDING = 8
+DENSE_CELLS = 10_000  # a matrix this small multiplies faster than a sparse one is set up
 
 
 @dataclass(frozen=True)
@@ -52,33 +56,42 @@ class PackedTable:
         for column, positions, group, stride in zip(columns, digits, groups, strides, strict=True):
             values = np.array([position * stride for position in positions], np.uint16)
             distinct.add_digits(column.codes, values, codes[group])
-        self.codes, self.sizes = np.ascontiguousarray(codes.T), np.array(sizes)
-        self.offsets = np.cumsum(self.sizes) - self.sizes
+        self.codes, self.sizes = codes.T, np.array(sizes)
+        self.offsets = _starts(self.sizes)
+        self.holds = self._levels_held(np.array(groups), np.array(strides), np.array(radices))
 
-        # Each joint code holds one level of each of its group's items, unless that cell is missing.
+    def _levels_held(self, groups: np.ndarray, strides: np.ndarray, radices: np.ndarray) -> Any:
+        """Joint codes × levels. A code holds one level of each of its items that is not missing."""
         spans = self.sizes[groups]
-        item = np.repeat(np.arange(len(levels)), spans)
-        code = np.arange(len(item)) - (np.cumsum(spans) - spans)[item]
-        level = code // np.take(strides, item) % np.take(radices, item)
+        item = np.repeat(np.arange(len(groups)), spans)
+        code = np.arange(len(item)) - _starts(spans)[item]
+        level = code // strides[item] % radices[item]
         held = level < self.n_levels[item]
-        where = (
-            self.offsets[groups][item] + code,
-            (np.cumsum(self.n_levels) - self.n_levels)[item] + level,
-        )
-        self.holds = csc_array(
-            (np.ones(held.sum()), (where[0][held], where[1][held])),
-            shape=(sum(sizes), self.n_levels.sum()),
-        )
+        rows = (self.offsets[groups][item] + code)[held]
+        columns = (_starts(self.n_levels)[item] + level)[held]
+        shape = self.sizes.sum(), self.n_levels.sum()
+        if math.prod(shape) > DENSE_CELLS:
+            return csc_array((np.ones(len(rows)), (rows, columns)), shape)
+        dense = np.zeros(shape)
+        dense[rows, columns] = 1
+        return dense
 
-    def distinct_rows(self, weights: np.ndarray | None) -> Rows:
-        """The rows; if few patterns are possible, each pattern once, with its total weight."""
-        if np.log(self.sizes).sum() > math.log(4 * len(self.codes)):
-            rows = Rows(self.codes, weights)
-            return rows if weights is None else rows.take(np.flatnonzero(weights))
-        totals = np.bincount(np.ravel_multi_index(tuple(self.codes.T), self.sizes), weights)
-        patterns = np.flatnonzero(totals)
-        codes = np.column_stack(np.unravel_index(patterns, self.sizes)).astype(np.uint16)
-        return Rows(codes, totals[patterns].astype(np.float64))
+    def condensed(self, rows: Rows) -> Rows:
+        """If few patterns are possible, each pattern once, with the total weight of its rows."""
+        if np.log(self.sizes).sum() > math.log(min(4 * rows.n_samples, MAX_PATTERNS)):
+            return rows
+
+        def tally(block: Rows) -> tuple[np.ndarray]:
+            patterns = np.ravel_multi_index(tuple(block.values.T), self.sizes)
+            return (np.bincount(patterns, block.weights, self.sizes.prod()).astype(np.float64),)
+
+        (totals,) = rows.sum(tally, WORK_PER_BLOCK / MAX_PATTERNS)
+        found = np.flatnonzero(totals)
+        return Rows(np.array(np.unravel_index(found, self.sizes), np.uint16).T, totals[found])
+
+
+def _starts(sizes: np.ndarray) -> np.ndarray:
+    return np.cumsum(sizes) - sizes
 
 
 def _group(radices: list[int], most: int) -> tuple[list[int], list[int], list[int]]:
@@ -103,12 +116,12 @@ class LatentPasses:
         check_memory(8 * 8 * n_joint * padded, f"n_components={n_components}")
         self.row_work = padded * (LOOKUP_COST * len(table.sizes) + BAYES_COST)
         n_threads = threads_for(len(table.codes) * self.row_work)
-        self._scratch = aligned_empty((n_threads, (2 * latent.TILE_ROWS + 1) * padded), np.float64)
+        self._scratch = thread_scratch(n_threads, (2 * latent.TILE_ROWS + 1) * padded, np.float64)
         self._logs = aligned_empty((n_joint + 1, padded), np.float64)
-        self._scratch.fill(0)
         self._logs.fill(0)
+        self._counts = np.empty((0, n_joint + 2, padded))
         self._n_levels = table.n_levels[table.n_levels > 0]
-        self._item_starts = np.cumsum(self._n_levels) - self._n_levels
+        self._item_starts = _starts(self._n_levels)
 
     def load(self, classes: Classes) -> np.ndarray:
         """Make these the parameters of later passes, and return the probabilities' logarithms."""
@@ -127,11 +140,13 @@ class LatentPasses:
         return self._table.offsets, self._logs[:-1], self._logs[-1], self.n_components, scratch
 
     def _count(self, block: Rows) -> tuple[np.ndarray]:
-        n_shards = shards_for(block.n_samples, self.row_work, 4 * self._logs.nbytes)
-        counts = aligned_empty((n_shards, len(self._logs) + 1, self._logs.shape[1]), np.float64)
+        n_shards = shards_for(block.n_samples, self.row_work, 2 * self._logs.nbytes)
+        if len(self._counts) != n_shards:
+            self._counts = aligned_empty((n_shards, *self._counts.shape[1:]), np.float64)
+        counts = self._counts
         counts.fill(0)
         latent.accumulate(block.values, block.weights, *self._arguments(block.n_samples), counts)
-        return (counts.sum(axis=0) if n_shards > 1 else counts[0],)
+        return (counts.sum(axis=0),)
 
     def normalized(self, counts: np.ndarray) -> np.ndarray:
         """Scale each class's positive counts to sum to 1 within each item."""
@@ -145,6 +160,6 @@ class LatentPasses:
         counts, totals = sums[:-2, : self.n_components], sums[-2, : self.n_components]
         total = totals.sum()
         loss = -float(sums[-1, 0] + (alpha and alpha * logs.sum())) / total
-        smoothed = (self._held_by @ counts) / total + max(alpha / total, IMPOSSIBLE**1.2)
+        smoothed = (self._held_by @ counts) / total + max(alpha / total, TINY)
         new = Classes(totals / total, self.normalized(smoothed), loss)
         return new, loss, gain(old.loss, loss, old.probabilities, new.probabilities)

@@ -1,6 +1,9 @@
 """Columns of labels as users bring them, turned into small integer codes."""
 
-from collections.abc import Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -107,24 +110,67 @@ def as_cells(data: Any) -> np.ndarray:
     return np.asarray(data) if hasattr(data, "__array__") else np.array(data, dtype=object)
 
 
-def _read_array(table: np.ndarray, name: str) -> list[Column]:
+def _read_array(table: np.ndarray, name: str, names: list[Any] | None = None) -> list[Column]:
     if table.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold labels.")
-    if table.dtype.kind not in "biufUSmM":
-        return [_read_objects(column.tolist(), name, j) for j, column in enumerate(table.T)]
-    word = next(size for size in (8, 4, 1) if table.itemsize % size == 0)
-    words = np.require(table[..., None].view(f"u{word}"), requirements="A")
-    n_samples, n_features = table.shape
+    keys = table if table.dtype.kind in "biufUSmM" else _object_keys(table, name, names)
+    return [
+        Column(codes, _plain(table[firsts, j])) for j, (codes, firsts) in enumerate(_number(keys))
+    ]
+
+
+def _number(keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each column of fixed-width keys: a code for each row, and the first row of each code."""
+    word = next(size for size in (8, 4, 1) if keys.itemsize % size == 0)
+    words = keys[..., None].view(f"u{word}")
+    n_samples, n_features = keys.shape
     codes = np.empty((n_features, n_samples), np.uint8)
     firsts = np.zeros((n_features, min(n_samples, distinct.MOST_CELLS)), np.intp)
     n_found = np.zeros(n_features, np.intp)
-    distinct.number(words, codes, firsts, n_found, threads_for(HASH_COST * words.size))
-    return [
-        Column(codes[j], _plain(table[firsts[j, :count], j]))
-        if count <= distinct.MOST_CELLS
-        else _read_by_sorting(table[:, j])
-        for j, count in enumerate(n_found.tolist())
-    ]
+    aligned = words if words.flags.aligned else words.copy()
+    distinct.number(aligned, codes, firsts, n_found, threads_for(HASH_COST * words.size))
+    for j, count in enumerate(n_found.tolist()):
+        if count <= distinct.MOST_CELLS:
+            yield codes[j], firsts[j, :count]
+        else:
+            _, rows, wide = np.unique(keys[:, j], return_index=True, return_inverse=True)
+            yield wide.astype(np.int32), rows
+
+
+def _object_keys(table: np.ndarray, name: str, names: list[Any] | None) -> np.ndarray:
+    """Integers that are equal where the cells are."""
+    keys: defaultdict[Any, int] = defaultdict(itertools.count().__next__)
+    try:
+        flat = np.fromiter(map(keys.__getitem__, table.flat), np.uint32, table.size)
+    except TypeError:
+        for index, cell in np.ndenumerate(table):
+            try:
+                hash(cell)
+            except TypeError:
+                raise TypeError(
+                    f"{name} has {cell!r:.60} at {describe_cell(index, names)}: as a label, the "
+                    "argument must be a string or a number, or else hashable."
+                ) from None
+        raise
+    return flat.reshape(table.shape)
+
+
+def _plain(cells: np.ndarray) -> list[Any]:
+    """Python's own values, with None for every kind of gap."""
+    if cells.dtype.kind in "mM":  # in finer units, dates would become integers
+        cells = cells.astype(f"{cells.dtype.kind}8[us]")
+    if cells.dtype.kind in "biuUSmM":
+        return cells.tolist()
+    return [_plain_cell(cell) for cell in cells.tolist()]
+
+
+def _plain_cell(cell: Any) -> Any:
+    same = cell == cell  # false for NaN and NaT; pandas' NA answers with itself
+    if same is not True and same is not np.True_:
+        return None
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return _plain(np.array([cell]))[0]
+    return cell.item() if isinstance(cell, np.generic) else cell
 
 
 def _from_codes(codes: np.ndarray, cells: list[Any], declared: bool = False) -> Column:
@@ -139,69 +185,27 @@ def _from_codes(codes: np.ndarray, cells: list[Any], declared: bool = False) -> 
     return Column(narrow, cells, declared)
 
 
-def _read_by_sorting(values: np.ndarray) -> Column:
-    cells, codes = np.unique(values, return_inverse=True)
-    return _from_codes(codes, _plain(cells))
-
-
-def _plain(cells: np.ndarray) -> list[Any]:
-    if cells.dtype.kind in "mM":  # in finer units, dates would become integers
-        cells = cells.astype(f"{cells.dtype.kind}8[us]")
-    return [cell if cell == cell else None for cell in cells.tolist()]
-
-
-def _read_objects(values: list[Any], name: str, column: Any) -> Column:
-    try:
-        index = {cell: code for code, cell in enumerate(dict.fromkeys(values))}
-    except TypeError:
-        for row, cell in enumerate(values):
-            try:
-                hash(cell)
-            except TypeError:
-                raise TypeError(
-                    f"{name} has {cell!r:.60} at {describe_cell((row, 0), [column])}: as a label, "
-                    "the argument must be a string or a number, or else hashable."
-                ) from None
-        raise
-    codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
-    return _from_codes(codes, [_plain_object(cell) for cell in index])
-
-
-def _plain_object(cell: Any) -> Any:
-    same = cell == cell  # false for NaN and NaT; pandas' NA answers with itself
-    if not isinstance(same, bool | np.bool_) or not same:
-        return None
-    return _plain(np.array([cell]))[0] if isinstance(cell, np.generic) else cell
-
-
 def _read_pandas(series: Any, name: str) -> Column:
     if series.dtype.name == "category":
         values = getattr(series, "array", series)
         return _from_codes(values.codes, values.categories.tolist(), declared=True)
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
-        return _read_array(series.to_numpy()[:, None], name)[0]
-    try:
-        codes, cells = series.factorize()
-    except TypeError:
-        return _read_objects(series.tolist(), name, series.name)
-    return _from_codes(codes, [_plain_object(cell) for cell in cells.tolist()])
+    if not isinstance(series.dtype, np.dtype):
+        with suppress(TypeError, NotImplementedError):  # lists and the like are located below
+            codes, cells = series.array.factorize()
+            return _from_codes(codes, [_plain_cell(cell) for cell in cells.tolist()])
+    return _read_array(series.to_numpy()[:, None], name, [series.name])[0]
 
 
 def _read_polars(series: Any, name: str) -> Column:
     import polars
 
-    if series.dtype == polars.String:
-        levels = series.unique().drop_nulls().sort()
-        series = series.cast(polars.Enum(levels))
-    if series.dtype == polars.Enum:
+    dtype = series.dtype
+    if dtype == polars.Enum:
         codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        return _from_codes(codes, series.dtype.categories.to_list(), declared=True)
-    if series.dtype == polars.Categorical:
-        return _read_polars(series.cast(polars.String), name)
-    if not (series.dtype.is_integer() or series.dtype.is_float() or series.dtype == polars.Boolean):
-        return _read_objects(series.to_list(), name, series.name)
-    if not series.has_nulls():
-        return _read_array(series.to_numpy()[:, None], name)[0]
-    (filled,) = _read_array(series.fill_null(strategy="min").to_numpy()[:, None], name)
-    codes = np.where(series.is_null().to_numpy(), np.int32(-1), filled.codes)
-    return _from_codes(codes, filled.cells)
+        return _from_codes(codes, dtype.categories.to_list(), declared=True)
+    if dtype.is_nested() or dtype == polars.Object:
+        cells = np.fromiter(series.to_list(), object, len(series))
+        return _read_array(cells[:, None], name, [series.name])[0]
+    # Two of a column's levels share a 64-bit hash less often than once in a billion columns.
+    ((codes, firsts),) = _number(series.hash().to_numpy()[:, None])
+    return Column(codes, [_plain_cell(cell) for cell in series.gather(firsts).to_list()])

@@ -11,6 +11,7 @@ from untaught.backend._arrays import as_weights
 from untaught.cluster.kmeans import KMeans
 
 LLOYD_ITERATIONS = 10  # enough to rank seedings and to bring centres into the thick of their groups
+MANY_CLUSTERS = 12  # with so many, even the best of several seedings often misses a group
 
 
 def weighted_rows(values: np.ndarray, sample_weight: Any) -> tuple[Rows, float]:
@@ -28,8 +29,8 @@ def kmeans_centers(
 ) -> np.ndarray:
     """The centres of a brief k-means. If this start is `alone`, k-means searches for a good one."""
     model = KMeans(n_clusters, init=init, max_iter=LLOYD_ITERATIONS, random_state=rng)
-    if not alone:
-        model.n_init, model.refine = 1, False
+    model.n_init = "auto" if alone else 1
+    model.refine = "auto" if alone and n_clusters >= MANY_CLUSTERS else False
     model._cosine_ = False
     with np.errstate(over="ignore", invalid="ignore"):
         centers = model._solve(rows, Progress(False, "KMeans")).results()[0]

@@ -19,6 +19,7 @@ from untaught.cluster._filling import Fills, filled, library_of, new_table
 from untaught.cluster._latent import IMPOSSIBLE, MAX_LEVELS, Classes, LatentPasses, PackedTable
 from untaught.cluster._levels import Column, level_array, read_table
 from untaught.cluster._mixture import Mixture
+from untaught.cluster._starts import weighted_rows
 
 # n_init="auto" tries several starts briefly, on a sample, and runs the most promising to the end.
 TRIALS, TRIAL_ITERATIONS, TRIAL_TOL, TRIAL_ROWS_PER_CLASS = 10, 40, 1e-4, 500
@@ -63,6 +64,7 @@ class CategoricalMixture(Mixture):
     lower_bound_ : float
         The last of them.
     n_iter_ : int
+        The iterations of the winning start, not counting its trial.
     converged_ : bool
 
     Examples
@@ -109,7 +111,9 @@ class CategoricalMixture(Mixture):
         weights = as_weights(sample_weight, len(columns[0].codes))
         levels = _levels_of(columns, weights, column_names(X))
         packed = PackedTable(columns, levels)
-        rows, passes = packed.distinct_rows(weights), LatentPasses(packed, n_components)
+        rows, unit = weighted_rows(packed.codes, weights)
+        rows, alpha = packed.condensed(rows), alpha / unit
+        passes = LatentPasses(packed, n_components)
         with Progress(self.verbose, type(self).__name__) as progress:
             starts = _random_starts(passes, rows, n_components, n_init or TRIALS, rng)
             if n_init is None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg import solve_triangular
 
+from untaught._core.blas import blas_threads_for
 from untaught._core.estimator import continued_fit, fresh_fit
 from untaught._core.iteration import best_run, converge
 from untaught._core.progress import Progress, Verbose
@@ -136,9 +137,10 @@ class GaussianMixture(Mixture):
             self._last_fit(em) if warm else self._start(em, method, n_init == 1, rng)
             for _ in range(n_starts)
         )
-        with Progress(self.verbose, type(self).__name__) as progress:
+        blas = blas_threads_for(rows.n_features)
+        with blas, Progress(self.verbose, type(self).__name__) as progress:
             run = best_run(converge(em.step, start, max_iter, tol, progress) for start in starts)
-        self._keep(run.state, kind, rows.values.dtype)
+            self._keep(run.state, kind, rows.values.dtype)
         self._note_run(run)
         return self
 
@@ -161,8 +163,11 @@ class GaussianMixture(Mixture):
             raise ValueError(
                 "warm_start needs the n_components and covariance_type of the last fit."
             )
-        start = starting.with_factors(em.start(self.means_), self._factors(), self._floor_)
-        return replace(start, weights=self.weights_, means=self.means_, loss=-self.lower_bound_)
+        last = self._fit_
+        start = starting.with_factors(
+            em.start(last.means), last.spreads.factors, last.spreads.floor
+        )
+        return replace(start, weights=last.weights, means=last.means, loss=last.loss)
 
     def _keep(self, fit: Components, kind: str, dtype: np.dtype) -> None:
         """Set the attributes, in the data's type unless variances are beyond its range."""
@@ -177,24 +182,16 @@ class GaussianMixture(Mixture):
             array.astype(dtype, order="C").reshape(shape)
             for array in (spreads.covariances, precisions, upper)
         )
-        self._kind_, self._floor_, self._n_raised_ = kind, spreads.floor, spreads.n_raised
-
-    def _stacked(self, array: np.ndarray) -> np.ndarray:
-        """An attribute as a stack of matrices, or as a row of values for each component."""
-        if self._kind_ == "spherical":
-            return array[:, None].repeat(self.n_features_in_, axis=1)
-        return array[None] if self._kind_ == "tied" else array
-
-    def _factors(self) -> np.ndarray:
-        upper = self._stacked(self.precisions_cholesky_)
-        return upper.transpose(0, 2, 1) if upper.ndim == 3 else upper
+        self._kind_, self._fit_ = kind, fit  # unrounded, as float32 can blur a thin component
 
     def _scorer(self, X: Any) -> tuple[Rows, Callable[..., None], float, DTypeLike]:
-        values, factors = self._read(X), self._factors()
-        dtype = np.promote_types(values.dtype, self.means_.dtype)
-        passes = GaussianPasses(len(values), len(self.weights_), factors.shape, dtype)
-        passes.load(self.weights_, self.means_, factors)
-        return Rows(values), passes.evaluate, passes.row_work, dtype
+        values, fit = self._read(X), self._fit_
+        shape = fit.spreads.factors.shape
+        shape = shape if len(shape) == 3 else fit.means.shape
+        dtype = np.promote_types(values.dtype, fit.dtype)
+        passes = GaussianPasses(len(values), len(fit.weights), shape, dtype)
+        passes.load(fit.weights, fit.means, fit.spreads.factors)
+        return Rows(values), passes.evaluate, passes.row_work, np.result_type(values, self.means_)
 
     def _n_parameters(self) -> int:
         k, d = self.means_.shape
@@ -211,8 +208,8 @@ class GaussianMixture(Mixture):
         """
         components, rng = self._draw_components(n_samples, random_state)
         X = rng.standard_normal((len(components), self.n_features_in_), self.means_.dtype)
-        factors = self._factors()
-        for c, mean in enumerate(self.means_):
+        factors = self._fit_.spreads.factors
+        for c, mean in enumerate(self._fit_.means):
             rows, factor = np.flatnonzero(components == c), factors[min(c, len(factors) - 1)]
             if factor.ndim == 2:
                 X[rows] = mean + solve_triangular(factor, X[rows].T, lower=True).T
@@ -224,8 +221,8 @@ class GaussianMixture(Mixture):
         """Report each component's weight, means and standard deviations."""
         self._check_fitted()
         k, columns = len(self.weights_), self._column_labels()
-        deviations = np.sqrt(diagonals(self._stacked(self.covariances_)))
-        collapsed = np.flatnonzero(np.broadcast_to(self._n_raised_, k))
+        deviations = np.sqrt(diagonals(self._fit_.spreads.covariances))
+        collapsed = np.flatnonzero(np.broadcast_to(self._fit_.spreads.n_raised, k))
         return Report.of(
             self._headline(f"{k} Gaussians with {self._kind_} covariance")
             + f"\nMean log-likelihood {self.lower_bound_:.6g}.",

@@ -7,8 +7,9 @@ import numpy as np
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._kernels.validation import pairs
-from untaught.backend._arrays import aligned_empty, as_matrix, as_weights
+from untaught.backend._arrays import as_matrix, as_weights
 from untaught.backend._checks import check_choice, check_integer
+from untaught.backend._scratch import thread_scratch
 from untaught.backend._threads import row_blocks, shards_for, threads_for
 from untaught.cluster._levels import read_labels
 
@@ -173,8 +174,7 @@ def _sum_distances(
             count = block.stop - block.start
             n_shards = shards_for(2 * count, row_work / 2, 8 * n_samples)  # of 32 rows or more
             n_threads = min(n_shards, threads_for(count * row_work))
-            scratch = aligned_empty((n_threads, 2 * n_features * pairs.TILE_ROWS), X.dtype)
-            scratch.fill(0)
+            scratch = thread_scratch(n_threads, 2 * n_features * pairs.TILE_ROWS, X.dtype)
             mirrors = None if mirror is None else np.zeros((n_shards, n_samples))
             pairs.sweep(
                 X, row_weights, bounds[cluster:], totals[cluster:], first + block.start,

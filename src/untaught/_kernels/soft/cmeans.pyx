@@ -17,9 +17,10 @@ from libc.math cimport INFINITY, isfinite, sqrt
 
 from untaught._kernels.rows cimport pack_rows, shard_start, unpack_rows
 from untaught._kernels.simd cimport (
-    batch, exp, fma, lanes_of, load, log, maximum, minimum, reduce_add, round_up, select,
+    batch, fma, lanes_of, load, maximum, minimum, reduce_add, round_up, select,
 )
-from untaught._kernels.soft.deviations cimport TILE, add_deviations, read_weights
+from untaught._kernels.soft.deviations cimport TILE, add_deviations, fetch_ahead, read_weights
+from untaught._kernels.soft.powers cimport exp_or_zero, quick_exp, quick_log
 from untaught._kernels.tile cimport SCALARS, VECTORS, add_squared_differences
 
 TILE_ROWS = TILE
@@ -51,6 +52,7 @@ cdef void measure_tile(
     pack_rows(X, count, n_features, origin, scale, tile, TILE)
     for strip in range((count + width - 1) // width):
         i = strip * width
+        fetch_ahead(X, n_features, strip, TILE // width)
         for group in range(whole):
             c = group * SCALARS
             measure(SCALARS, tile + i, scaled + c * n_features, n_features,
@@ -59,28 +61,47 @@ cdef void measure_tile(
             measure(1, tile + i, scaled + c * n_features, n_features, distances + c * TILE + i)
 
 
+cdef inline batch[floating] log_power(
+    batch[floating] r, floating power, const floating* like,
+) noexcept nogil:
+    cdef batch[floating] tiny = batch[floating](FLT_MIN if floating is float else DBL_MIN)
+    return select(r >= tiny, batch[floating](power) * quick_log(r, like), batch[floating](-INFINITY))
+
+
 cdef void share_out(
     floating* ratios, Py_ssize_t count, Py_ssize_t n_clusters, double m,
     floating* shares, floating* nearest, floating* inverse,
 ) noexcept nogil:
     """Turn distances into r, in place. Then shares = u S, nearest = min(d) and inverse = 1 / S."""
-    cdef batch[floating] one = batch[floating](1), zero = batch[floating](0), least, total, r
-    cdef batch[floating] tiny = batch[floating](FLT_MIN if floating is float else DBL_MIN)
-    cdef batch[floating] power = batch[floating](1 / (m - 1))
-    cdef Py_ssize_t lanes = lanes_of(ratios), v, c, at
-    for v in range((count + lanes - 1) // lanes):
-        least, total = load(ratios + v * lanes), zero
+    cdef floating cutoff = 40 if floating is float else 340  # keeps u² from being subnormal
+    cdef batch[floating] one = batch[floating](1), least, total, r
+    cdef Py_ssize_t lanes = lanes_of(ratios), n_vectors = (count + lanes - 1) // lanes, v, c, at
+    for v in range(n_vectors):
+        least, total = load(ratios + v * lanes), batch[floating](0)
         for c in range(1, n_clusters):
             least = minimum(least, load(ratios + c * TILE + v * lanes))
         for c in range(n_clusters):
             at = c * TILE + v * lanes
             r = select(load(ratios + at) == least, one, least / load(ratios + at))
             r.store(ratios + at)
-            if m != 2:
-                r = select(r > zero, exp(power * log(maximum(r, tiny))), zero)
             r.store(shares + at)
             total = total + r
         least.store(nearest + v * lanes)
+        (one / total).store(inverse + v * lanes)
+    if m == 2:
+        return
+    # In loops of their own, many of these long chains of arithmetic are under way at once.
+    for v in range(n_vectors):
+        for c in range(n_clusters):
+            at = c * TILE + v * lanes
+            log_power(load(ratios + at), <floating>(1 / (m - 1)), ratios).store(shares + at)
+    for v in range(n_vectors):
+        total = batch[floating](0)
+        for c in range(n_clusters):
+            at = c * TILE + v * lanes
+            r = exp_or_zero(load(shares + at), cutoff, ratios)
+            r.store(shares + at)
+            total = total + r
         (one / total).store(inverse + v * lanes)
 
 
@@ -98,7 +119,8 @@ cdef void to_pulls(
     for v in range(n_vectors):
         gain = batch[floating](n_clusters) * load(inverse + v * lanes)
         if m != 2:
-            gain = exp(minimum(batch[floating](m - 1) * log(gain), most))
+            gain = batch[floating](m - 1) * quick_log(maximum(gain, batch[floating](1)), ratios)
+            gain = quick_exp(minimum(gain, most), ratios)
         (gain * load(weights + v * lanes)).store(gains + v * lanes)
     for c in range(n_clusters):
         pulls = spread = crispness = batch[floating](0)

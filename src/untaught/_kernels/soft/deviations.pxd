@@ -8,7 +8,9 @@
 # rows' type, and added to float64 sums whose rows are padded to whole vectors.
 from cython cimport floating
 
-from untaught._kernels.simd cimport FLOAT_LANES, batch, fma, lanes_of, load, load_first
+from untaught._kernels.simd cimport (
+    DOUBLE_LANES, FLOAT_LANES, batch, fma, lanes_of, load, load_first, prefetch,
+)
 
 cdef enum:
     TILE = 64  # rows; shares[c, i] is at shares + c * TILE + i
@@ -26,10 +28,14 @@ cdef inline void add_lanes(
     double* sums, batch[floating] terms, const floating* like,
 ) noexcept nogil:
     cdef floating lanes[FLOAT_LANES]
+    cdef double wide[FLOAT_LANES]
     cdef int i
     terms.store(lanes)
     for i in range(lanes_of(like)):
-        sums[i] += lanes[i]
+        wide[i] = lanes[i]
+    for i in range(lanes_of(like) // DOUBLE_LANES):
+        (load(sums + i * DOUBLE_LANES) + load(&wide[i * DOUBLE_LANES])).store(
+            sums + i * DOUBLE_LANES)
 
 
 cdef inline void add_columns(
@@ -89,6 +95,16 @@ cdef inline void add_deviations(
                             centers + c * n_features + j, n_clusters - c,
                             first + at, second + at, sums_row)
                 j += lanes
+
+
+cdef inline void fetch_ahead(
+    const floating* X, Py_ssize_t n_features, Py_ssize_t part, Py_ssize_t n_parts,
+) noexcept nogil:
+    """Ask for a part of the tile after the one at X, so that it arrives during the arithmetic."""
+    cdef Py_ssize_t n_lines = TILE * n_features * sizeof(floating) // 64, line
+    cdef Py_ssize_t size = n_lines // n_parts + 1
+    for line in range(part * size, min((part + 1) * size, n_lines)):
+        prefetch(<const char*>(X + TILE * n_features) + 64 * line)
 
 
 cdef inline void read_weights(

@@ -5,6 +5,8 @@ A cell is a fixed number of machine words, so one hash table serves booleans, nu
 from cython.parallel cimport prange
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
+from untaught._kernels.simd cimport prefetch
+
 ctypedef fused word:
     uint8_t
     uint32_t
@@ -18,7 +20,7 @@ cdef enum:
     MOST = 256  # distinct cells in a column, whose codes are bytes
     SLOT_BITS = 10  # the table stays sparse, so that probes seldom collide
     BUNDLE = 8  # columns that are read together, as they may share cache lines
-    STRETCH = 512  # rows that stay in the cache while a bundle is read
+    STRETCH = 128  # rows that stay in the cache while a bundle is read
 
 MOST_CELLS = MOST
 
@@ -31,6 +33,7 @@ cdef inline Py_ssize_t number_stretch(
     cdef Py_ssize_t i, w, slot, found
     cdef uint64_t mixed, difference
     for i in range(start, stop):
+        prefetch(column + (i + STRETCH) * step)
         mixed = 0
         for w in range(n_words):
             mixed = (mixed + column[i * step + w]) * 0x9E3779B97F4A7C15ULL

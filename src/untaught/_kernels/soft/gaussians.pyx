@@ -16,7 +16,7 @@ from libc.stdint cimport int32_t
 
 from untaught._kernels.rows cimport pack_rows, shard_start
 from untaught._kernels.simd cimport batch, fma, fnma, lanes_of, load, select
-from untaught._kernels.soft.deviations cimport TILE, add_deviations, read_weights
+from untaught._kernels.soft.deviations cimport TILE, add_deviations, fetch_ahead, read_weights
 from untaught._kernels.soft.posterior cimport apply_bayes, weigh, write_results
 from untaught._kernels.soft.scatter cimport QUEUE, add_scatter, enqueue
 from untaught._kernels.tile cimport SCALARS, VECTORS, multiply_add
@@ -98,6 +98,7 @@ cdef void expect_tile(
         deviations[j] = 0
     pack_rows(X, count, n_features, deviations, 1, tile, TILE)
     for c in range(n_components):
+        fetch_ahead(X, n_features, c, n_components)
         factor = &factors[min(c, factors.shape[0] - 1), 0, 0]
         for strip in range((count + width - 1) // width):
             i = strip * width
@@ -125,28 +126,29 @@ cdef void mark_labels(
 
 cdef void scatter_tile(
     const floating[:, ::1] X, Py_ssize_t start, Py_ssize_t count, bint last,
-    const floating[:, ::1] means, floating* shares, Py_ssize_t[:, ::1] queues,
+    const floating[:, ::1] means, floating* shares, Py_ssize_t* queues,
     double[:, ::1] first, double[:, :, ::1] second,
 ) noexcept nogil:
-    """queues[c] holds row numbers, then how many there are."""
+    """Each queue holds QUEUE row numbers, then how many of them count."""
     cdef Py_ssize_t n_components = means.shape[0], c, length
+    cdef Py_ssize_t* rows
     cdef floating* queued = shares + n_components * TILE
     for c in range(n_components):
-        length = enqueue(shares + c * TILE, start, count, &queues[c, 0], queued + c * QUEUE,
-                         queues[c, QUEUE])
+        rows = queues + c * (QUEUE + 1)
+        length = enqueue(shares + c * TILE, start, count, rows, queued + c * QUEUE, rows[QUEUE])
         if length > QUEUE - TILE or (last and length > 0):
-            add_scatter(&X[0, 0], X.shape[1], &means[c, 0], &queues[c, 0], queued + c * QUEUE,
+            add_scatter(&X[0, 0], X.shape[1], &means[c, 0], rows, queued + c * QUEUE,
                         length, queued + n_components * QUEUE, &first[c, 0],
                         &second[min(c, second.shape[0] - 1), 0, 0], second.shape[2])
             length = 0
-        queues[c, QUEUE] = length
+        rows[QUEUE] = length
 
 
 cdef void sum_shard(
     const floating[:, ::1] X, const double* weights, const int32_t* labels,
     Py_ssize_t start, Py_ssize_t stop, const floating[:, ::1] means,
     const floating[:, :, ::1] factors, const floating[::1] constants, floating* tile,
-    Py_ssize_t[:, ::1] queues, double* totals, double[:, ::1] first, double[:, :, ::1] second,
+    Py_ssize_t* queues, double* totals, double[:, ::1] first, double[:, :, ::1] second,
 ) noexcept nogil:
     cdef Py_ssize_t n_components = means.shape[0], n_features = means.shape[1], count, c
     cdef floating* shares = tile + 2 * n_features * TILE
@@ -174,7 +176,7 @@ cdef void sum_shard(
 def accumulate(
     const floating[:, ::1] X, const double[::1] weights, const int32_t[::1] labels,
     const floating[:, ::1] means, const floating[:, :, ::1] factors, const floating[::1] constants,
-    floating[:, ::1] scratch, Py_ssize_t[:, :, ::1] queues,
+    floating[:, ::1] scratch, Py_ssize_t[:, ::1] queues,
     double[:, ::1] totals, double[:, :, ::1] first, double[:, :, :, ::1] second,
 ):
     """Add up each shard's moments about the means. `labels`, if given, stand in for the E step.
@@ -189,7 +191,7 @@ def accumulate(
     for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=n_threads):
         sum_shard(X, row_weights, row_labels, shard_start(shard, n_shards, n_samples),
                   shard_start(shard + 1, n_shards, n_samples), means, factors, constants,
-                  &scratch[threadid(), 0], queues[threadid()], &totals[shard, 0], first[shard],
+                  &scratch[threadid(), 0], &queues[threadid(), 0], &totals[shard, 0], first[shard],
                   second[shard])
 
 

@@ -18,47 +18,66 @@ from untaught._kernels.soft.posterior cimport apply_bayes, weigh, write_results
 TILE_ROWS = TILE
 
 cdef enum:
+    ROWS = 4  # whose sums of look-ups are under way at once
     CUTOFF = 600  # a posterior below exp(-600) is 0, so that no product with it is subnormal
 
 
 cdef void expect_tile(
-    const uint16_t* codes, Py_ssize_t count, const Py_ssize_t[::1] offsets,
+    const uint16_t[:, :] codes, Py_ssize_t start, Py_ssize_t count, const Py_ssize_t[::1] offsets,
     const double[:, ::1] table, const double* priors, Py_ssize_t n_components,
     double* by_row, double* evidence,
 ) noexcept nogil:
-    cdef Py_ssize_t n_groups = offsets.shape[0], padded = table.shape[1], i, g, v, c
+    cdef Py_ssize_t n_groups = offsets.shape[0], padded = table.shape[1], band, top, i, g, v, c
     cdef double* shares = by_row + TILE * padded
-    cdef batch[double] joint
+    cdef batch[double] joint[ROWS]
+    cdef const uint16_t* row[ROWS]
+    cdef Py_ssize_t step = codes.strides[1] // 2
+    cdef const double* part
     for v in range((n_components + DOUBLE_LANES - 1) // DOUBLE_LANES):
         c = v * DOUBLE_LANES
-        for i in range(count):
-            joint = load(priors + c)
+        for band in range((count + ROWS - 1) // ROWS):
+            top = band * ROWS
+            for i in range(ROWS):
+                joint[i] = load(priors + c)
+                row[i] = &codes[start + min(top + i, count - 1), 0]
             for g in range(n_groups):
-                joint = joint + load(&table[offsets[g] + codes[i * n_groups + g], c])
-            joint.store(by_row + i * padded + c)
+                part = &table[offsets[g], c]
+                for i in range(ROWS):
+                    joint[i] = joint[i] + load(part + row[i][g * step] * padded)
+            for i in range(ROWS):
+                joint[i].store(by_row + (top + i) * padded + c)
     pack_rows(<const double*>by_row, count, padded, shares + TILE * padded, 1.0, shares, TILE)
     apply_bayes(shares, count, n_components, <double>CUTOFF, evidence)
 
 
 cdef void count_tile(
-    const uint16_t* codes, Py_ssize_t count, const Py_ssize_t[::1] offsets,
+    const uint16_t[:, :] codes, Py_ssize_t start, Py_ssize_t count, const Py_ssize_t[::1] offsets,
     const double* by_row, Py_ssize_t n_components, double* counts, Py_ssize_t padded,
 ) noexcept nogil:
-    cdef Py_ssize_t n_groups = offsets.shape[0], i, g, v, c
-    cdef const Py_ssize_t* starts = &offsets[0]
-    cdef batch[double] share
+    cdef Py_ssize_t n_groups = offsets.shape[0], band, top, i, g, v, c
+    cdef batch[double] share[ROWS]
+    cdef const uint16_t* row[ROWS]
+    cdef Py_ssize_t step = codes.strides[1] // 2
+    cdef double* part
     cdef double* cell
     for v in range((n_components + DOUBLE_LANES - 1) // DOUBLE_LANES):
         c = v * DOUBLE_LANES
-        for i in range(count):
-            share = load(by_row + i * padded + c)
+        for band in range((count + ROWS - 1) // ROWS):
+            top = band * ROWS
+            for i in range(ROWS):
+                row[i] = &codes[start + min(top + i, count - 1), 0]
+                share[i] = load(by_row + (top + i) * padded + c)
+                if top + i >= count:
+                    share[i] = batch[double](0)
             for g in range(n_groups):
-                cell = counts + (starts[g] + codes[i * n_groups + g]) * padded + c
-                (load(cell) + share).store(cell)
+                part = counts + offsets[g] * padded + c
+                for i in range(ROWS):
+                    cell = part + row[i][g * step] * padded
+                    (load(cell) + share[i]).store(cell)
 
 
 cdef void sum_shard(
-    const uint16_t[:, ::1] codes, const double* weights, Py_ssize_t start, Py_ssize_t stop,
+    const uint16_t[:, :] codes, const double* weights, Py_ssize_t start, Py_ssize_t stop,
     const Py_ssize_t[::1] offsets, const double[:, ::1] table, const double* priors,
     Py_ssize_t n_components, double* by_row, double* counts,
 ) noexcept nogil:
@@ -69,18 +88,18 @@ cdef void sum_shard(
     cdef double row_weights[TILE]
     while start < stop:
         count = min(<Py_ssize_t>TILE, stop - start)
-        expect_tile(&codes[start, 0], count, offsets, table, priors, n_components, by_row, evidence)
+        expect_tile(codes, start, count, offsets, table, priors, n_components, by_row, evidence)
         read_weights(weights, start, count, &row_weights[0])
         totals[padded] += weigh(&evidence[0], &row_weights[0], count)
         for c in range(n_components):
             totals[c] += weigh(shares + c * TILE, &row_weights[0], count)
         unpack_rows(shares, TILE, count, padded, by_row, padded)
-        count_tile(&codes[start, 0], count, offsets, by_row, n_components, counts, padded)
+        count_tile(codes, start, count, offsets, by_row, n_components, counts, padded)
         start += TILE
 
 
 def accumulate(
-    const uint16_t[:, ::1] codes, const double[::1] weights, const Py_ssize_t[::1] offsets,
+    const uint16_t[:, :] codes, const double[::1] weights, const Py_ssize_t[::1] offsets,
     const double[:, ::1] table, const double[::1] priors, Py_ssize_t n_components,
     double[:, ::1] scratch, double[:, :, ::1] counts,
 ):
@@ -95,19 +114,19 @@ def accumulate(
 
 
 cdef void write_tile(
-    const uint16_t[:, ::1] codes, Py_ssize_t start, const Py_ssize_t[::1] offsets,
+    const uint16_t[:, :] codes, Py_ssize_t start, const Py_ssize_t[::1] offsets,
     const double[:, ::1] table, const double* priors, Py_ssize_t n_components, double* by_row,
     double* densities, double* posteriors, Py_ssize_t* labels,
 ) noexcept nogil:
     cdef Py_ssize_t count = min(<Py_ssize_t>TILE, codes.shape[0] - start)
     cdef double evidence[TILE]
-    expect_tile(&codes[start, 0], count, offsets, table, priors, n_components, by_row, evidence)
+    expect_tile(codes, start, count, offsets, table, priors, n_components, by_row, evidence)
     write_results(by_row + TILE * table.shape[1], &evidence[0], start, count, n_components,
                   densities, posteriors, labels)
 
 
 def evaluate(
-    const uint16_t[:, ::1] codes, const Py_ssize_t[::1] offsets, const double[:, ::1] table,
+    const uint16_t[:, :] codes, const Py_ssize_t[::1] offsets, const double[:, ::1] table,
     const double[::1] priors, Py_ssize_t n_components, double[:, ::1] scratch,
     double[::1] densities=None, double[:, ::1] posteriors=None, Py_ssize_t[::1] labels=None,
 ):

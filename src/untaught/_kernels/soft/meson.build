@@ -1,2 +1,2 @@
 kernels = ['cmeans', 'gaussians', 'latent', 'distinct']
-headers = ['deviations', 'posterior', 'scatter']
+headers = ['deviations', 'posterior', 'powers', 'scatter']

@@ -5,31 +5,39 @@
 from cython cimport floating
 
 from untaught._kernels.rows cimport unpack_rows
-from untaught._kernels.simd cimport batch, exp, lanes_of, load, log, maximum, reduce_add, select
+from untaught._kernels.simd cimport batch, lanes_of, load, maximum, reduce_add, select
 from untaught._kernels.soft.deviations cimport TILE
+from untaught._kernels.soft.powers cimport exp_or_zero, quick_log
 
 
 cdef inline void apply_bayes(
     floating* joint, Py_ssize_t count, Py_ssize_t n_components, floating cutoff, floating* evidence,
 ) noexcept nogil:
     """Overwrite `joint`. What is `cutoff` or more below a row's greatest value becomes 0."""
-    cdef batch[floating] top, total, term, low = batch[floating](-cutoff)
-    cdef Py_ssize_t lanes = lanes_of(joint), v, c
-    cdef floating* column
-    for v in range((count + lanes - 1) // lanes):
-        column = joint + v * lanes
-        top, total = load(column), batch[floating](0)
+    cdef floating totals[TILE]
+    cdef batch[floating] top, total, term
+    cdef Py_ssize_t lanes = lanes_of(joint), n_vectors = (count + lanes - 1) // lanes, v, c, i
+    # In short loops of their own, many long chains of arithmetic are under way at once.
+    for v in range(n_vectors):
+        top = load(joint + v * lanes)
         for c in range(1, n_components):
-            top = maximum(top, load(column + c * TILE))
+            top = maximum(top, load(joint + c * TILE + v * lanes))
+        top.store(evidence + v * lanes)
+    for v in range(n_vectors):
+        top, total = load(evidence + v * lanes), batch[floating](0)
         for c in range(n_components):
-            term = load(column + c * TILE) - top
-            term = select(term > low, exp(maximum(term, low)), batch[floating](0))
-            term.store(column + c * TILE)
+            term = exp_or_zero(load(joint + c * TILE + v * lanes) - top, cutoff, joint)
+            term.store(joint + c * TILE + v * lanes)
             total = total + term
-        (top + log(total)).store(evidence + v * lanes)
-        total = batch[floating](1) / total
+        total.store(totals + v * lanes)
+    for v in range(n_vectors):
+        i = v * lanes
+        (load(evidence + i) + quick_log(load(&totals[i]), joint)).store(evidence + i)
+        (batch[floating](1) / load(&totals[i])).store(&totals[i])
+    for v in range(n_vectors):
+        total = load(&totals[v * lanes])
         for c in range(n_components):
-            (load(column + c * TILE) * total).store(column + c * TILE)
+            (load(joint + c * TILE + v * lanes) * total).store(joint + c * TILE + v * lanes)
 
 
 cdef inline double weigh(

@@ -1,0 +1,41 @@
+"""Give each row a distribution over clusters: two ways for measurements, one for categories."""
+
+import numpy as np
+from sklearn.datasets import load_iris
+
+from untaught import CategoricalMixture, FuzzyCMeans, GaussianMixture, compare_with_classes
+
+iris = load_iris()
+species = iris.target_names[iris.target]
+
+fuzzy = FuzzyCMeans(3, random_state=0).fit(iris.data)
+print(fuzzy.summary())
+memberships = fuzzy.predict_proba(iris.data)
+torn = memberships.max(axis=1).argmin()
+print(f"\nFlower {torn} is the hardest to place: {memberships[torn].round(2)}\n")
+
+# Gaussians can be long and tilted, as the species are.
+gaussians = GaussianMixture(3, random_state=0).fit(iris.data)
+print(compare_with_classes(gaussians.predict(iris.data), species))
+
+# Invented patients with one of three illnesses. A tenth of their symptoms were not recorded.
+rng = np.random.default_rng(0)
+symptoms = np.array(["fever", "cough", "rash", "nausea", "headache", "cramps"])
+chances = np.array(
+    [
+        [0.9, 0.9, 0.1, 0.1, 0.7, 0.1],
+        [0.8, 0.1, 0.9, 0.1, 0.2, 0.1],
+        [0.2, 0.1, 0.1, 0.9, 0.3, 0.8],
+    ]
+)
+illness = rng.choice(3, 2000, p=[0.5, 0.3, 0.2])
+patients = np.where(rng.random((2000, 6)) < chances[illness], symptoms, "no").astype(object)
+patients[rng.random(patients.shape) < 0.1] = None
+
+models = [CategoricalMixture(k, random_state=0).fit(patients) for k in range(1, 5)]
+best = min(models, key=lambda model: model.bic(patients))
+print(f"\n{best.summary()}")
+
+newcomer = [["fever", None, "rash", None, "no", None]]
+print("\nA new patient's classes:", best.predict_proba(newcomer)[0].round(2))
+print("With the gaps filled in:", best.impute(newcomer)[0])

@@ -1,0 +1,21 @@
+"""Working memory for the threads of a kernel."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from untaught.backend._arrays import aligned_empty
+
+PAGE = 4096
+
+
+def thread_scratch(n_threads: int, size: int, dtype: DTypeLike) -> np.ndarray:
+    """Zeros, with a row of at least `size` for each thread.
+
+    The rows are a page apart. A core prefetches past the end of its own row, and if that is the
+    start of another core's, two threads are slower than one.
+    """
+    page = PAGE // np.dtype(dtype).itemsize
+    width = size if n_threads == 1 else (size // page + 2) * page
+    scratch = aligned_empty((n_threads, width), dtype)
+    scratch.fill(0)
+    return scratch
