@@ -112,7 +112,7 @@ def _raise_matrices(
 
 def _lower_root(A: np.ndarray) -> np.ndarray:
     """The lower triangle W, with a positive diagonal, for which ``W.T @ W`` is ``A.T @ A``."""
-    lower = np.linalg.qr(A[:, ::-1], mode="r")[::-1, ::-1]
+    lower = np.flip(np.linalg.qr(A[:, ::-1], mode="r"))
     return lower * np.sign(lower.diagonal())[:, None]
 
 

@@ -65,7 +65,8 @@ cdef inline batch[floating] log_power(
     batch[floating] r, floating power, const floating* like,
 ) noexcept nogil:
     cdef batch[floating] tiny = batch[floating](FLT_MIN if floating is float else DBL_MIN)
-    return select(r >= tiny, batch[floating](power) * quick_log(r, like), batch[floating](-INFINITY))
+    cdef batch[floating] exponent = batch[floating](power) * quick_log(r, like)
+    return select(r >= tiny, exponent, batch[floating](-INFINITY))
 
 
 cdef void share_out(
