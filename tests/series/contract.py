@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from tests.contract import Contract, read_only, unaligned
-from untaught import Forecast
+from untaught import Forecast, backtest, forecast_many
 
 
 def wave(n, seed=0):
@@ -165,3 +165,17 @@ class ForecasterContract(Contract):
     def test_regressors_that_were_not_fitted_are_refused(self, fitted):
         with pytest.raises(ValueError, match="regressors"):
             fitted.forecast(2, [1.0, 2.0])
+
+    @pytest.mark.parametrize("refit", [True, False])
+    def test_a_backtest_does_not_see_the_future(self, y, refit):
+        other = np.r_[y[:-3], 1000, -1000, 1000]
+        first, second = (
+            backtest(self.model, values, 3, n_origins=2, refit=refit) for values in (y, other)
+        )
+        assert_array_equal(as_array(first), as_array(second))
+
+    def test_forecast_many_equals_single_fits(self, y):
+        for forecast, values in zip(
+            forecast_many(self.model, [y, y[9:]], 6), [y, y[9:]], strict=True
+        ):
+            assert_array_equal(as_array(forecast), self.fitted_answer((values,)))

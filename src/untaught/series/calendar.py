@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,6 +11,7 @@ DAY = np.timedelta64(1, "D")
 WORKING_WEEK = "1111100"
 HALF_MONTHS = ("SMS", "SME")
 REGULAR_SHARE = 2 / 3  # of the intervals must be one step long: with fewer, the grid is a guess
+LONGEST_REMEMBERED = 4096  # series tend to share their times, and take longer to date than to fit
 DAYS_TO_SHOW_A_WEEK = 21  # a weekday that is absent for this long is taken to be a closing day
 
 
@@ -24,8 +26,12 @@ class Grid:
     day: int = 1  # of the month; a shorter month takes its last
     rule: str = ""  # a month's roll to a working day, a day's week mask, or an offset's name
 
-    def positions(self, times: np.ndarray) -> np.ndarray | None:
-        """The number of steps from the origin to each time; None if any is off the grid."""
+    def positions(self, clock: np.ndarray, instants: np.ndarray) -> np.ndarray | None:
+        """The number of steps from the origin to each time; None if any is off the grid.
+
+        Months and days follow the local `clock`; ticks count `instants`, which ignore summer time.
+        """
+        times = instants if self.unit == "tick" else clock
         positions = (self._count(times) - self._count(self._start())) // self.step
         return positions if np.array_equal(self.times(positions), times) else None
 
@@ -78,12 +84,24 @@ class Grid:
 def find_grid(
     clock: np.ndarray, instants: np.ndarray, offset: str | None
 ) -> tuple[Grid, np.ndarray] | None:
-    """The grid that increasing times lie on, and their positions on it.
+    """The grid that increasing times lie on, and their positions on it."""
+    if len(clock) > LONGEST_REMEMBERED:
+        return _search(clock, instants, offset)
+    return _recall(clock.tobytes(), instants.tobytes(), clock.dtype, offset)
 
-    Months and days follow the local `clock`; ticks count `instants`, which ignore summer time.
-    """
+
+@lru_cache(512)
+def _recall(
+    clock: bytes, instants: bytes, dtype: np.dtype, offset: str | None
+) -> tuple[Grid, np.ndarray] | None:
+    return _search(np.frombuffer(clock, dtype), np.frombuffer(instants, dtype), offset)
+
+
+def _search(
+    clock: np.ndarray, instants: np.ndarray, offset: str | None
+) -> tuple[Grid, np.ndarray] | None:
     for grid in _candidates(clock, instants, offset) if len(clock) > 1 else ():
-        positions = grid.positions(instants if grid.unit == "tick" else clock)
+        positions = grid.positions(clock, instants)
         if positions is None or not (intervals := np.diff(positions)).all():
             continue
         step = int(np.gcd.reduce(intervals))

@@ -1,5 +1,8 @@
 """The base of every forecaster: all that concerns the caller's data rather than the model."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from functools import lru_cache
 from statistics import NormalDist
 from typing import Any, Self
@@ -7,10 +10,14 @@ from typing import Any, Self
 import numpy as np
 
 from untaught._core.estimator import Estimator, continued_fit, fresh_fit
+from untaught._core.progress import Progress
 from untaught.backend._checks import check_integer, check_memory, check_real
+from untaught.backend._threads import available_threads
 from untaught.series.forecast import Forecast
 from untaught.series.reading import Observations, read_future_regressors, read_series
 from untaught.series.timeline import Timeline
+
+Outcome = np.ndarray | Exception  # rows of mean, std, lower and upper, or why there are none
 
 
 @lru_cache
@@ -101,6 +108,46 @@ class Forecaster(Estimator):
         self._update(series.values, regressors)
         return self
 
+    def _unfitted_copy(self) -> Self:
+        """A quick, silent clone. Each copy of a random generator starts from the same state."""
+        parameters = {name: value for name, value in vars(self).items() if name[-1] != "_"}
+        if "verbose" in parameters:
+            parameters["verbose"] = False
+        if "random_state" in parameters:
+            parameters["random_state"] = deepcopy(parameters["random_state"])
+        copy = object.__new__(type(self))
+        copy.__dict__ = parameters
+        return copy
+
+    def _fitted_copy(self, history: Observations) -> Self:
+        model, n = self._unfitted_copy(), len(history.values)
+        model._note_series(history)
+        model._fit(history.values.copy(), None if history.X is None else history.X[:n])
+        return model
+
+    def _forecast_one(self, history: Observations, steps: int, level: float) -> Outcome:
+        """Fit a copy and forecast. Any regressors run on for `steps` rows past the values."""
+        future = None if history.X is None else history.X[-steps:]
+        try:
+            return self._fitted_copy(history)._predict_interval(steps, future, level)
+        except ValueError as error:
+            if str(error).partition(" must ")[0] in vars(self):
+                raise  # a parameter is at fault, not this series
+            return error
+
+    def _forecast_each(
+        self, histories: Sequence[Observations], steps: int, level: float, progress: Progress
+    ) -> list[Outcome]:
+        """`_forecast_one` for each series, on all cores."""
+        outcomes, pool = [], ThreadPoolExecutor(available_threads())
+        try:
+            for outcome in pool.map(lambda one: self._forecast_one(one, steps, level), histories):
+                outcomes.append(outcome)
+                progress.advance()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return outcomes
+
     def _note_series(self, series: Observations) -> None:
         self._timeline_, self._dtype_ = series.timeline, series.dtype
         self.n_features_in_ = 0 if series.X is None else series.X.shape[1]
@@ -138,3 +185,9 @@ class Forecaster(Estimator):
                 "regressors."
             )
         return X
+
+
+def check_forecaster(model: Any) -> Forecaster:
+    if not isinstance(model, Forecaster):
+        raise TypeError(f"model must be a forecaster, such as AutoARIMA(), not {model!r:.60}.")
+    return model

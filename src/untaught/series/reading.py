@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from untaught.backend._arrays import FLOAT64, as_floats, check_finite, column_names, is_from
-from untaught.series.timeline import Timeline, read_stamps, read_timeline
+from untaught.series.labels import NO_LABELS, Labels, read_labels
+from untaught.series.timeline import Timeline, read_timeline
 
 
 @dataclass(slots=True)
@@ -24,20 +25,22 @@ def time_columns(table: Any) -> list[Any]:
     """The names of a pandas or polars table's columns of dates."""
     if is_from(table, "polars", "DataFrame"):
         return [name for name, dtype in table.schema.items() if dtype.is_temporal()]
-    return [name for name in table.columns if read_stamps(table[name]) is not None]
+    kinds = zip(table.columns, table.dtypes, strict=True)
+    others = [name for name, dtype in kinds if dtype.kind not in "biuf"]
+    return [name for name in others if read_labels(table[name], "pandas").kind]
 
 
-def split_labels(data: Any) -> tuple[Any, Any, str]:
-    """The numbers, their labels if any, and the library. A lone column of dates is the index."""
+def split_labels(data: Any) -> tuple[Any, Labels]:
+    """The numbers and the labels of their rows. A lone column of dates is the index."""
     if type(data) is np.ndarray:
-        return data, None, "numpy"
+        return data, NO_LABELS
     if is_from(data, "pandas", "Series", "DataFrame"):
         if data.ndim == 2 and data.shape[1] > 1 and len(dates := time_columns(data)) == 1:
             data = data.set_index(dates[0])
-        return data, data.index, "pandas"
+        return data, read_labels(data.index, "pandas")
     if is_from(data, "polars", "DataFrame") and len(dates := time_columns(data)) == 1:
-        return data.drop(dates), data[dates[0]], "polars"
-    return data, None, "polars" if is_from(data, "polars", "Series", "DataFrame") else "numpy"
+        return data.drop(dates), read_labels(data[dates[0]], "polars")
+    return data, Labels("polars") if is_from(data, "polars", "Series", "DataFrame") else NO_LABELS
 
 
 def _as_values(y: Any) -> np.ndarray:
@@ -55,9 +58,11 @@ def _as_values(y: Any) -> np.ndarray:
     return values
 
 
-def _as_regressors(X: Any, n_rows: int, purpose: str) -> tuple[np.ndarray, list[str] | None, Any]:
+def _as_regressors(
+    X: Any, n_rows: int, purpose: str
+) -> tuple[np.ndarray, list[str] | None, Labels]:
     """The rows, the names if they are text, and the labels of the rows."""
-    X, labels, _ = split_labels(X)
+    X, labels = split_labels(X)
     rows = as_floats(X, "X", FLOAT64)
     names = column_names(X) or [getattr(X, "name", None) or None]
     if rows.ndim < 2:
@@ -72,11 +77,11 @@ def _as_regressors(X: Any, n_rows: int, purpose: str) -> tuple[np.ndarray, list[
 
 
 def _read_past_regressors(
-    X: Any, values: np.ndarray, labels: Any
+    X: Any, values: np.ndarray, labels: Labels
 ) -> tuple[np.ndarray, list[str] | None]:
     rows, names, own_labels = _as_regressors(X, len(values), "value of y")
-    ours, theirs = read_stamps(own_labels), read_stamps(labels)
-    if ours and theirs and (differs := ours.instants != theirs.instants).any():
+    ours, theirs = own_labels.times("X"), labels.times("y")
+    if ours and theirs and (differs := ours[1] != theirs[1]).any():
         raise ValueError(f"The time indexes of X and y differ, first at row {differs.argmax()}.")
     unused = np.isnan(values)[:, None] & np.isnan(rows)
     check_finite(np.where(unused, 0, rows), "X", names)
@@ -104,7 +109,12 @@ def interpolate(values: np.ndarray) -> np.ndarray:
 
 def read_series(y: Any, X: Any = None, after: Timeline | None = None) -> Observations:
     """Read a series, or with `after`, the next part of one."""
-    y, labels, library = split_labels(y)
+    return read_labelled(*split_labels(y), X, after)
+
+
+def read_labelled(
+    y: Any, labels: Labels, X: Any = None, after: Timeline | None = None
+) -> Observations:
     given = _as_values(y)
     values = given.astype(FLOAT64)
     if after is not None:
@@ -113,7 +123,7 @@ def read_series(y: Any, X: Any = None, after: Timeline | None = None) -> Observa
     elif values[0] != values[0] and np.isnan(values).all():
         raise ValueError("y has no observations: every value is NaN (missing).")
     else:
-        timeline, positions = read_timeline(labels, len(values), library)
+        timeline, positions = read_timeline(labels, len(values))
     dtype = "float64" if given.dtype == FLOAT64 else "float32"
     if X is None:
         return Observations(_spread(values, positions), None, timeline, None, dtype)

@@ -2,84 +2,14 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from untaught.backend._arrays import is_from
 from untaught.backend._checks import check_memory
 from untaught.series.calendar import Grid, find_grid
-
-
-@dataclass(frozen=True)
-class Stamps:
-    """A column or index of times, in NumPy's terms."""
-
-    clock: np.ndarray  # local time
-    instants: np.ndarray  # the same in UTC
-    kind: str  # "datetime", "date", "timedelta", or the name of a pandas period
-    zone: str | None = None
-    offset: str | None = None  # the frequency that a pandas index declares
-
-    def on(self, grid: Grid) -> np.ndarray | None:
-        return grid.positions(self.instants if grid.unit == "tick" else self.clock)
-
-
-def read_stamps(labels: Any) -> Stamps | None:
-    """The times in a pandas index or column or a polars column; None if it holds no times."""
-    if is_from(labels, "polars", "Series"):
-        return _polars_stamps(labels)
-    if labels is None or labels.dtype.kind in "iuf":
-        return None
-    import pandas as pd
-
-    index = pd.Index(labels)
-    if isinstance(index, pd.PeriodIndex):
-        starts = index.to_timestamp().to_numpy()
-        return Stamps(starts, starts, index.freqstr)
-    if index.dtype.kind == "m":
-        since_1970 = pd.TimedeltaIndex(index).to_numpy() + np.datetime64(0, "s")
-        return Stamps(since_1970, since_1970, "timedelta")
-    if index.dtype.kind != "M" and index.inferred_type not in ("date", "datetime"):
-        return None
-    index = pd.DatetimeIndex(index)
-    if index.tz is None:
-        return Stamps(index.to_numpy(), index.to_numpy(), "datetime", None, index.freqstr)
-    zone = str(index.tz).removeprefix("tzfile('").removesuffix("')").split("zoneinfo/")[-1]
-    zone = "UTC" if zone == "tzutc()" else zone
-    clock, instants = index.tz_localize(None), index.tz_convert(None)
-    return Stamps(clock.to_numpy(), instants.to_numpy(), "datetime", zone, index.freqstr)
-
-
-def _polars_stamps(column: Any) -> Stamps | None:
-    import polars as pl
-
-    if column.dtype == pl.Date:
-        days = column.to_numpy().astype("M8[ms]")
-        return Stamps(days, days, "date")
-    if column.dtype != pl.Datetime:
-        return None
-    clock = column.dt.replace_time_zone(None).to_numpy()
-    return Stamps(clock, column.to_numpy(), "datetime", column.dtype.time_zone)
-
-
-def check_order(stamps: Stamps, name: str) -> None:
-    times = stamps.instants
-    if (times[1:] > times[:-1]).all() and not np.isnat(times[0]):
-        return
-    if np.isnat(times).any():
-        raise ValueError(f"The time index of {name} is missing at row {np.isnat(times).argmax()}.")
-    row = int(np.argmin(times[1:] > times[:-1])) + 1
-    when = np.datetime_as_string(stamps.clock[row], "auto")
-    if times[row] in times[:row]:
-        raise ValueError(
-            f"The time index of {name} has a repeated (duplicate) time, {when}, at row {row}. "
-            "Keep one value for each time."
-        )
-    raise ValueError(
-        f"The time index of {name} is not sorted: row {row}, {when}, is earlier than the row "
-        "before it. Sort it in increasing order first."
-    )
+from untaught.series.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -92,7 +22,7 @@ class Timeline:
     first: int = 0  # without a grid, the labels are the integers first, first + step, ...
     step: int = 1
     grid: Grid | None = None
-    kind: str = ""  # these two as in Stamps
+    kind: str = ""  # these two as in Labels
     zone: str | None = None
 
     @property
@@ -151,12 +81,11 @@ class Timeline:
 
         return pd.Series(values, self.labels(start, start + len(values)), name=name)
 
-    def locate_next(self, labels: Any, name: str) -> np.ndarray | None:
+    def locate_next(self, labels: Labels, name: str) -> np.ndarray | None:
         """How far past the end each of some later times lies; None where times are not in use."""
-        if self.grid is None or (stamps := read_stamps(labels)) is None:
+        if self.grid is None or (times := labels.times(name)) is None:
             return None
-        check_order(stamps, name)
-        positions = stamps.on(self.grid)
+        positions = self.grid.positions(*times)
         if positions is None or positions[0] < self.length:
             fault = "are off its calendar grid" if positions is None else "overlap it"
             raise ValueError(
@@ -170,32 +99,35 @@ class Timeline:
         return replace(self, length=self.length + n_points)
 
 
-def read_timeline(labels: Any, length: int, library: str) -> tuple[Timeline, np.ndarray | None]:
+def read_timeline(labels: Labels, length: int) -> tuple[Timeline, np.ndarray | None]:
     """The timeline of a series, and the positions of its rows if it lacks some points."""
-    if labels is None:
-        return Timeline(length, library), None
-    name = labels.name if isinstance(labels.name, str) else None
-    if (stamps := read_stamps(labels)) is None:
-        return _count_on(np.asarray(labels), length, library, name), None
-    check_order(stamps, "y")
-    if (found := find_grid(stamps.clock, stamps.instants, stamps.offset)) is None:
+    if labels.keys is None:
+        return _plain(length, labels.library), None
+    if (times := labels.times("y")) is None:
+        return _count_on(labels.keys, labels), None
+    if (found := find_grid(*times, labels.offset)) is None:
         if length > 1:
             warnings.warn(
                 "The time index of y is irregular: it fits no calendar grid. The values are taken "
                 "as evenly spaced, and forecasts are numbered instead of dated.",
-                stacklevel=5,
+                stacklevel=6,
             )
-        return Timeline(length, library), None
+        return _plain(length, labels.library), None
     grid, positions = found
     n_points = int(positions[-1]) + 1
-    timeline = Timeline(n_points, library, name, grid=grid, kind=stamps.kind, zone=stamps.zone)
+    timeline = Timeline(n_points, labels.library, labels.name, 0, 1, grid, labels.kind, labels.zone)
     return timeline, positions if n_points > length else None
 
 
-def _count_on(labels: np.ndarray, length: int, library: str, name: str | None) -> Timeline:
-    """Evenly rising integers, such as years, are continued. Other labels give way to positions."""
-    if labels.dtype.kind in "iu" and length > 1:
-        step = int(labels[1]) - int(labels[0])
-        if step > 0 and (np.diff(labels) == step).all():
-            return Timeline(length, library, name, int(labels[0]), step)
+@lru_cache(1024)
+def _plain(length: int, library: str) -> Timeline:
     return Timeline(length, library)
+
+
+def _count_on(keys: np.ndarray, labels: Labels) -> Timeline:
+    """Evenly rising integers, such as years, are continued. Other labels give way to positions."""
+    if keys.dtype.kind in "iu" and len(keys) > 1:
+        step = int(keys[1]) - int(keys[0])
+        if step > 0 and not np.count_nonzero(keys[1:] - keys[:-1] != step):
+            return Timeline(len(keys), labels.library, labels.name, int(keys[0]), step)
+    return _plain(len(keys), labels.library)

@@ -1,0 +1,240 @@
+# The exact innovations of an ARMA model, at O(q) a step, with a different model in each lane.
+#
+# First x = A(B) w, from a start of zeros. With F the variance of the innovation v, and a the part
+# of the coming x that is known, the Chandrasekhar recursions (Morf, Sidhu and Kailath 1974) are
+#
+#     v = x - a₀      aᵢ ← aᵢ₊₁ + Kᵢ v / F
+#     α = L₀ / F      Kᵢ ← Kᵢ - α Lᵢ₊₁      Lᵢ ← Lᵢ₊₁ - α Kᵢ      F ← F - α L₀
+#
+# Filtering by A first takes the AR terms out of them: after p steps only q elements are not zero.
+# Once L has died out, K and F are constant. All columns share K, L and F, and have their own a.
+
+cdef enum:
+    BLOCK = 32  # steps between looks at the steady state and the gaps
+    UNROLL = 8  # no more than MARGIN
+
+cdef double SETTLED = 1e-14  # Σ L² / F², which bounds the next change in K / F
+
+
+cdef struct Filter:
+    const Series* series
+    Watch* watch
+    Order order
+    Polynomial ar, ma
+    int n_columns
+    int size  # of K, L and each a, which all end with one more element, a zero
+    int active  # elements of K and L that are not zero
+    bint steady
+    Lanes F
+    Lanes* coefs
+    Lanes* K
+    Lanes* L
+    Lanes* states  # n_columns × (size + 1)
+    Lanes* errors  # n_columns × BLOCK: x, and then v
+    Lanes* weights  # BLOCK: 1 / F, or 0 for a step that does not count
+    Lanes* products  # n_columns × n_columns: Σ v v' / F, in the lower triangle
+    Lanes* scratch
+    Lanes log_variances  # Σ log F
+    Py_ssize_t n_counted
+    # For gaps:
+    Lanes* integrated  # size: -A(B) Δ(B), from B¹
+    Lanes* doubts  # most_doubts × (size + 1)
+    int n_doubts, most_doubts, n_diffuse
+    Py_ssize_t next_gap, doubt_until
+    vector[Lanes] memory
+
+
+cdef inline Lanes* take(Lanes** free, Py_ssize_t count) noexcept nogil:
+    free[0] += count
+    return free[0] - count
+
+
+cdef void set_model(Filter* f, const Series* series, const Order* order,
+                    bint in_levels) noexcept nogil:
+    """Lay out the filter. Its state includes the differences if `in_levels`, or there are gaps."""
+    f.series, f.order, f.n_columns = series, order[0], series.sources.size()
+    set_lags(&f.ar, order.p, order.P, order.period)
+    set_lags(&f.ma, order.q, order.Q, order.period)
+    cdef Py_ssize_t used = series.delta.size() - 1 if in_levels or series.gaps.size() else 0
+    cdef Py_ssize_t size = max(f.ar.degree + used, f.ma.degree, 1), width = f.n_columns
+    f.size, f.most_doubts = size, min(<Py_ssize_t>series.gaps.size(), size + size // 2 + 1)
+    cdef Py_ssize_t n_scratch = 5 * size + 2 + width
+    f.memory.resize(count_coefs(order) + (5 + width + f.most_doubts) * (size + 1)
+                    + (width + 1) * BLOCK + width * width + n_scratch)
+    cdef Lanes* free = f.memory.data()
+    f.coefs = take(&free, count_coefs(order))
+    f.ar.terms, f.ma.terms = take(&free, size + 1), take(&free, size + 1)
+    f.K, f.L = take(&free, size + 1), take(&free, size + 1)
+    f.states, f.products = take(&free, width * (size + 1)), take(&free, width * width)
+    f.errors, f.weights = take(&free, width * BLOCK), take(&free, BLOCK)
+    f.scratch, f.integrated = take(&free, n_scratch), take(&free, size + 1)
+    f.doubts = free
+
+
+cdef void start_filter(Filter* f) noexcept nogil:
+    """Start from the stationary distribution of the model in `coefs`."""
+    cdef const Order* o = &f.order
+    cdef Lanes* seasonal = f.coefs + o.p + o.q
+    cdef Lanes total
+    cdef int i, j
+    expand(&f.ar, f.coefs, o.p, seasonal, o.P, o.period, -1)
+    expand(&f.ma, f.coefs + o.p, o.q, seasonal + o.P, o.Q, o.period, 1)
+    f.active = max(f.ar.degree, f.ma.degree)
+    cdef Lanes* gamma = autocovariances(&f.ar, &f.ma, f.active, f.scratch)
+    clear(f.K, f.errors - f.K)  # K, L, the states and the products
+    for i in range(f.active):
+        total = gamma[i + 1]
+        for j in range(<int>f.ar.lags.size()):
+            if f.ar.lags[j] > i:
+                break
+            total = fma(f.ar.terms[f.ar.lags[j]], gamma[i + 1 - f.ar.lags[j]], total)
+        f.L[i] = total
+        f.K[i] = fma(f.ar.terms[i + 1], gamma[0], total) if i < f.ar.degree else total
+    f.F, f.log_variances, f.n_counted, f.steady = gamma[0], splat(0), 0, f.active == 0
+
+
+cdef void apply_ar(Filter* f, Py_ssize_t start, int count) noexcept nogil:
+    """x = A(B) w for a block of each column."""
+    cdef Lanes[UNROLL] sums
+    cdef Lanes term
+    cdef const double* w
+    cdef const int* lags = f.ar.lags.data()
+    cdef int n_lags = f.ar.lags.size(), c, part, t, j, u
+    for c in range(f.n_columns):
+        for part in range((count + UNROLL - 1) // UNROLL):
+            t = part * UNROLL
+            w = column(f.series, c) + start + t
+            for u in range(UNROLL):
+                sums[u] = splat(w[u])
+            for j in range(n_lags):
+                if lags[j] >= start + t + UNROLL:
+                    break
+                term = f.ar.terms[lags[j]]
+                for u in range(UNROLL):
+                    sums[u] = fma(term, splat((w - lags[j])[u]), sums[u])
+            for u in range(UNROLL):
+                f.errors[c * BLOCK + t + u] = sums[u]
+
+
+cdef inline void step_gains(Lanes* K, Lanes* L, Lanes alpha, int i) noexcept nogil:
+    cdef Lanes gain = K[i], next_change = L[i + 1]
+    K[i] = fnma(alpha, next_change, gain)
+    L[i] = fnma(alpha, gain, next_change)
+
+
+cdef void advance_gains(Filter* f) noexcept nogil:
+    """One step of K, L and F alone."""
+    cdef Lanes alpha = f.L[0] / f.F
+    cdef int i
+    f.F = fnma(alpha, f.L[0], f.F)
+    for i in range(f.active):
+        step_gains(f.K, f.L, alpha, i)
+    if f.active > f.ma.degree:
+        f.active -= 1
+        f.K[f.active] = f.L[f.active] = splat(0)
+
+
+cdef inline void run_changing(Filter* f, int count, int n_columns) noexcept nogil:
+    """A block of the full recursions. The last two columns share the loop over K and L."""
+    cdef Lanes* K = f.K
+    cdef Lanes* L = f.L
+    cdef Lanes* errors = f.errors
+    cdef Lanes* states = f.states
+    cdef Lanes* weights = f.weights
+    cdef Py_ssize_t stride = f.size + 1
+    cdef int active = f.active, q = f.ma.degree, n_fused = min(n_columns, 2), t, i, c
+    cdef Lanes* fused = states + (n_columns - n_fused) * stride
+    cdef Lanes F = f.F, weight, alpha, gain
+    cdef Lanes[2] scaled
+    for t in range(count):
+        weight = weights[t] = splat(1) / F
+        alpha = L[0] * weight
+        F = fnma(L[0] * L[0], weight, F)
+        for c in range(n_columns):
+            errors[c * BLOCK + t] = errors[c * BLOCK + t] - states[c * stride]
+        for c in range(n_columns - n_fused):
+            shift_and_add(states + c * stride, K, errors[c * BLOCK + t] * weight, active)
+        for c in range(n_fused):
+            scaled[c] = errors[(n_columns - n_fused + c) * BLOCK + t] * weight
+        for i in range(active):
+            gain = K[i]
+            step_gains(K, L, alpha, i)
+            for c in range(n_fused):
+                fused[c * stride + i] = fma(gain, scaled[c], fused[c * stride + i + 1])
+        if active > q:
+            active -= 1
+            K[active] = L[active] = splat(0)
+            for c in range(n_columns):
+                states[c * stride + active] = splat(0)
+    f.F, f.active = F, active
+
+
+cdef inline void steady_in_registers(Lanes* errors, int count, Lanes* state, const Lanes* gains,
+                                     int q) noexcept nogil:
+    cdef Lanes[6] a
+    cdef Lanes[5] g
+    cdef Lanes v
+    cdef int t, i
+    for i in range(q):
+        a[i], g[i] = state[i], gains[i]
+    a[q] = splat(0)
+    for t in range(count):
+        v = errors[t] - a[0]
+        errors[t] = v
+        shift_and_add(a, g, v, q)
+    for i in range(q):
+        state[i] = a[i]
+
+
+cdef void run_steady(Filter* f, int count) noexcept nogil:
+    """A block with constant gains."""
+    cdef Lanes weight = splat(1) / f.F
+    cdef Lanes* gains = f.scratch
+    cdef Lanes* state
+    cdef Lanes* errors
+    cdef int q = f.active, t, c
+    for t in range(q):
+        gains[t] = f.K[t] * weight
+    for t in range(count):
+        f.weights[t] = weight
+    for c in range(f.n_columns if q else 0):
+        state, errors = f.states + c * (f.size + 1), f.errors + c * BLOCK
+        if q == 1:
+            steady_in_registers(errors, count, state, gains, 1)
+        elif q == 2:
+            steady_in_registers(errors, count, state, gains, 2)
+        elif q == 3:
+            steady_in_registers(errors, count, state, gains, 3)
+        elif q == 4:
+            steady_in_registers(errors, count, state, gains, 4)
+        elif q == 5:
+            steady_in_registers(errors, count, state, gains, 5)
+        else:
+            for t in range(count):
+                errors[t] = errors[t] - state[0]
+                shift_and_add(state, gains, errors[t], q)
+
+
+cdef void run_complete(Filter* f, int count) noexcept nogil:
+    """A block that no gap affects."""
+    if f.steady:
+        run_steady(f, count)
+    elif f.n_columns == 1:
+        run_changing(f, count, 1)
+    elif f.n_columns == 2:
+        run_changing(f, count, 2)
+    else:
+        run_changing(f, count, f.n_columns)
+
+
+cdef inline Lanes sum_of_squares(const Lanes* values, int count) noexcept nogil:
+    cdef Lanes total = splat(0)
+    cdef int i
+    for i in range(count):
+        total = fma(values[i], values[i], total)
+    return total
+
+
+cdef bint has_settled(const Filter* f) noexcept nogil:
+    return (f.active == f.ma.degree
+            and not any_lane(sum_of_squares(f.L, f.active) > splat(SETTLED) * f.F * f.F))

@@ -1,0 +1,148 @@
+# BFGS over the angles whose sines are the partial autocorrelations of the four factors.
+#
+# Every angle gives a stationary and invertible model, and for a lone factor the loss has a Hessian
+# near the identity, which is where BFGS starts. The points of a finite-difference gradient fill
+# the lanes, so each trial step yields its gradient too.
+
+cdef double FORWARD_STEP = 1e-7, CENTRAL_STEP = 1e-5
+cdef double LONGEST_MOVE = 0.6  # radians: a longer one could jump to another fold of the sine
+cdef double SUFFICIENT = 1e-4, FLATTER = 0.9  # Wolfe's conditions
+cdef int MOST_TRIALS = 12
+
+
+cdef struct Effort:
+    bint central  # differences, which near unit roots are far more accurate than forward ones
+    double tolerance  # in units of log-likelihood
+    int max_iter
+
+
+cdef struct Point:
+    double* angles
+    double* gradient
+    double loss
+
+
+cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
+
+
+cdef void evaluate(Filter* f, Point* point, bint central, double* losses) noexcept nogil:
+    """The loss and its gradient. Probe j < k raises angle j, k is the point, k + 1 + j lowers j."""
+    cdef int k = count_coefs(&f.order), first = 0, j
+    cdef double step = CENTRAL_STEP if central else FORWARD_STEP
+    cdef Lanes probe
+    while first <= (2 * k if central else k):
+        probe = load(LANE_NUMBERS) + splat(first)
+        for j in range(k):
+            f.coefs[j] = splat(point.angles[j]) + select(
+                probe == splat(j), splat(step),
+                select(probe == splat(k + 1 + j), splat(-step), splat(0)))
+        ar_from_angles(f)
+        ma_from_angles(f)
+        loss_of_coefs(f).store(losses + first)
+        first += DOUBLE_LANES
+    point.loss = losses[k]
+    for j in range(k):
+        point.gradient[j] = ((losses[j] - losses[k + 1 + j]) / (2 * step) if central
+                             else (losses[j] - losses[k]) / step)
+    if not isfinite(point.loss + inner(point.gradient, point.gradient, k)):
+        point.loss = INFINITY
+
+
+cdef inline double inner(const double* a, const double* b, int k) noexcept nogil:
+    cdef double total = 0
+    cdef int j
+    for j in range(k):
+        total += a[j] * b[j]
+    return total
+
+
+cdef bint line_search(Filter* f, const Point* here, const double* direction, Point* found,
+                      Point* trial, bint central, double* losses) noexcept nogil:
+    """Find a sufficiently lower point along `direction`. Return whether there is one."""
+    cdef int k = count_coefs(&f.order), j, _
+    cdef double slope = inner(here.gradient, direction, k), longest = 0, step, excess
+    cdef bint have = False, shrunk = False
+    for j in range(k):
+        longest = max(longest, fabs(direction[j]))
+    longest = LONGEST_MOVE / longest
+    step = min(1.0, longest)
+    for _ in range(MOST_TRIALS):
+        for j in range(k):
+            trial.angles[j] = here.angles[j] + step * direction[j]
+        evaluate(f, trial, central, losses)
+        if trial.loss < (found.loss if have else here.loss + SUFFICIENT * step * slope):
+            found[0], trial[0] = trial[0], found[0]
+            have = True
+            if shrunk or step == longest or inner(found.gradient, direction, k) > FLATTER * slope:
+                break
+            step = min(4 * step, longest)
+        elif have:
+            break
+        else:
+            excess = trial.loss - here.loss - step * slope  # to the minimum of a parabola
+            step *= max(0.1, min(0.5, -0.5 * step * slope / excess))
+            shrunk = True
+    return have
+
+
+cdef void update_inverse(double* inverse, const Point* old, const Point* new, double* scratch,
+                         int k) noexcept nogil:
+    cdef double* s = scratch
+    cdef double* y = scratch + k
+    cdef double* Hy = scratch + 2 * k
+    cdef int i, j
+    for j in range(k):
+        s[j], y[j] = new.angles[j] - old.angles[j], new.gradient[j] - old.gradient[j]
+    cdef double curvature = inner(s, y, k)
+    if curvature <= 0:
+        return
+    for j in range(k):
+        Hy[j] = inner(inverse + j * k, y, k) / curvature
+    cdef double stretch = (1 + inner(y, Hy, k)) / curvature
+    for i in range(k):
+        for j in range(k):
+            inverse[i * k + j] += (stretch * s[i] - Hy[i]) * s[j] - s[i] * Hy[j]
+
+
+cdef void set_identity(double* matrix, int k) noexcept nogil:
+    cdef int j
+    memset(matrix, 0, k * k * sizeof(double))
+    for j in range(k):
+        matrix[j * k + j] = 1
+
+
+cdef double minimise(Filter* f, double* angles, Effort effort, int* n_iter) noexcept nogil:
+    """Move `angles` to a local minimum, and return its loss. Iterations are added to `n_iter`."""
+    cdef int k = count_coefs(&f.order), since_reset = 0, j, _
+    cdef vector[double] memory
+    memory.resize(k * k + 12 * k + 1 + DOUBLE_LANES)
+    cdef double* inverse = memory.data()
+    cdef double* direction = inverse + k * k
+    cdef double* scratch = direction + 7 * k
+    cdef double* losses = scratch + 3 * k
+    cdef Point here = Point(direction + k, direction + 2 * k, 0)
+    cdef Point found = Point(direction + 3 * k, direction + 4 * k, 0)
+    cdef Point trial = Point(direction + 5 * k, direction + 6 * k, 0)
+    cdef double tolerance = effort.tolerance / f.series.n_observed, gained = INFINITY, promised
+    memmove(here.angles, angles, k * sizeof(double))
+    evaluate(f, &here, effort.central, losses)
+    set_identity(inverse, k)
+    for _ in range(effort.max_iter if isfinite(here.loss) else 0):
+        for j in range(k):
+            direction[j] = -inner(inverse + j * k, here.gradient, k)
+        promised = -0.5 * inner(direction, here.gradient, k)
+        if promised <= 1e-3 * tolerance or (promised < tolerance and gained < 10 * tolerance):
+            break
+        n_iter[0] += 1
+        if line_search(f, &here, direction, &found, &trial, effort.central, losses):
+            update_inverse(inverse, &here, &found, scratch, k)
+            gained = here.loss - found.loss
+            here, found = found, here
+            since_reset += 1
+        elif since_reset > 1 and not f.watch.stopped:
+            set_identity(inverse, k)
+            since_reset = 0
+        else:
+            break
+    memmove(angles, here.angles, k * sizeof(double))
+    return here.loss

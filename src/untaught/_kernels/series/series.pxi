@@ -1,0 +1,198 @@
+# A series as the filter reads it: gaps bridged, differenced, scaled, and beside its regressors.
+#
+# The columns are the constant, the regressors and, last, the series. Each has MARGIN zeros on
+# both sides. What bridges a gap is arbitrary, since the filter treats it as unknown.
+
+cdef enum:
+    MARGIN = 8
+
+cdef double ROUNDING = 2e-15  # a column's variation is noise below this share of its size
+cdef double COLLINEAR = 1e-6  # a regressor adds nothing below this share of its variation
+
+
+cdef struct Raw:
+    const double* values  # NaN at gaps; the first is no gap
+    const double* regressors  # length × n_regressors
+    Py_ssize_t length
+    int n_regressors
+
+
+cdef struct Series:
+    vector[double] delta  # the differencing polynomial
+    Py_ssize_t n_steps, n_observed, stride  # after differencing
+    vector[double] cells
+    vector[int] sources  # of each column: the regressor's number, or CONSTANT or VALUES
+    vector[double] units  # what each column was divided by
+    vector[double] shares  # width × width: each column, in its unit, as a sum of orthonormal ones
+    int width
+    vector[Py_ssize_t] gaps  # as steps: those that differencing used up are negative
+    bint exact  # the regression leaves no error
+
+
+cdef enum:
+    CONSTANT = -1
+    VALUES = -2
+
+
+cdef inline double* column(const Series* series, int c) noexcept nogil:
+    return <double*>series.cells.data() + c * series.stride + MARGIN
+
+
+cdef inline double triangle(const Series* series, int i, int j) noexcept nogil:
+    """The share of orthonormal column i in column j."""
+    return series.shares[j * series.width + i]
+
+
+cdef inline double error_unit(const Series* series) noexcept nogil:
+    """The size, in the data's units, of 1 in the last column."""
+    cdef int last = series.sources.size() - 1
+    return series.units[last] * triangle(series, last, last)
+
+
+cdef double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    cdef Lanes[4] sums
+    cdef Py_ssize_t t = 0, u, left
+    for u in range(4):
+        sums[u] = splat(0)
+    while t + 4 * DOUBLE_LANES <= count:
+        for u in range(4):
+            sums[u] = fma(load(a + t), load(b + t), sums[u])
+            t += DOUBLE_LANES
+    while t < count:
+        left = min(count - t, <Py_ssize_t>DOUBLE_LANES)
+        sums[0] = fma(load_first(a + t, left), load_first(b + t, left), sums[0])
+        t += DOUBLE_LANES
+    return reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]))
+
+
+cdef Raw trimmed(const double* values, const double* regressors, Py_ssize_t length,
+                 int n_regressors) noexcept nogil:
+    """The series from its first observation on."""
+    cdef Py_ssize_t start = 0
+    while start < length and isnan(values[start]):
+        start += 1
+    return Raw(values + start, regressors + start * n_regressors, length - start, n_regressors)
+
+
+cdef void set_differences(Series* series, int d, int D, int period) noexcept nogil:
+    cdef int k, lag, j
+    series.delta.assign(d + D * period + 1, 0)
+    series.delta[0] = 1
+    for k in range(d + D):
+        lag = 1 if k < d else period
+        for j in range(d + D * period, lag - 1, -1):
+            series.delta[j] -= series.delta[j - lag]
+
+
+cdef double bridge(const Raw* raw, const double* source, Py_ssize_t step, double* out,
+                   Py_ssize_t length) noexcept nogil:
+    """Copy in a unit near the largest value, which is returned, with lines across the gaps."""
+    cdef double largest = DBL_MIN, unit, inverse, slope
+    cdef Py_ssize_t t, known = 0, gap
+    for t in range(raw.length):
+        if not isnan(raw.values[t]):
+            largest = max(largest, fabs(source[t * step]))
+    unit = ldexp(1.0, ilogb(largest))
+    inverse = 1 / unit
+    for t in range(raw.length):
+        if not isnan(raw.values[t]):
+            out[t] = source[t * step] * inverse
+            if t > known + 1:
+                slope = (out[t] - out[known]) / (t - known)
+                for gap in range(known + 1, t):
+                    out[gap] = out[gap - 1] + slope
+            known = t
+    for t in range(known + 1, length):
+        out[t] = out[known]
+    return unit
+
+
+cdef void add_column(Series* series, const Raw* raw, int source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t used = series.delta.size() - 1, lag, t
+    cdef vector[double] levels
+    cdef double unit = 1, term
+    series.cells.resize((series.sources.size() + 1) * series.stride)
+    cdef double* out = column(series, series.sources.size())
+    if source == CONSTANT:
+        for t in range(count):
+            out[t] = 1
+    else:
+        levels.resize(used + count)
+        if source == VALUES:
+            unit = bridge(raw, raw.values, 1, levels.data(), used + count)
+        else:
+            unit = bridge(raw, raw.regressors + source, raw.n_regressors, levels.data(),
+                          used + count)
+        for lag in range(used + 1):
+            term = series.delta[lag]
+            if term != 0:
+                for t in range(count):
+                    out[t] += term * levels[used + t - lag]
+    series.sources.push_back(source)
+    series.units.push_back(unit)
+
+
+cdef void lay_out(Series* series, const Raw* raw, Py_ssize_t n_future) noexcept nogil:
+    """Find the gaps and make room for columns. The differences must be set."""
+    cdef Py_ssize_t used = series.delta.size() - 1, t
+    series.n_steps = raw.length - used
+    series.stride = series.n_steps + n_future + 2 * MARGIN
+    series.gaps.clear()
+    for t in range(raw.length):
+        if isnan(raw.values[t]):
+            series.gaps.push_back(t - used)
+    series.n_observed = series.n_steps - <Py_ssize_t>series.gaps.size()
+    series.cells.clear()
+    series.sources.clear()
+    series.units.clear()
+
+
+cdef double remove_share(double* new, const double* old, Py_ssize_t count) noexcept nogil:
+    cdef double share = dot(new, old, count) / count
+    cdef Py_ssize_t t
+    for t in range(count):
+        new[t] -= share * old[t]
+    return share
+
+
+cdef bint orthonormalise(Series* series) noexcept nogil:
+    """Gram-Schmidt on the last column, to a mean square of 1. Return whether anything is left."""
+    cdef int c = series.sources.size() - 1, j
+    cdef Py_ssize_t n = series.n_steps, t
+    cdef double* new = column(series, c)
+    cdef double* shares = series.shares.data() + c * series.width
+    cdef double size, explained = 0
+    memset(shares, 0, series.width * sizeof(double))
+    for j in range(2 * c):  # the second sweep removes the rounding errors of the first
+        shares[j % c] += remove_share(new, column(series, j % c), n)
+    size = shares[c] = root(dot(new, new, n) / n)
+    for j in range(c):
+        if series.sources[c] != VALUES and series.sources[j] != CONSTANT:
+            explained += shares[j] * shares[j]
+    if size <= ROUNDING or size <= COLLINEAR * root(explained):
+        return False
+    size = 1 / size
+    for t in range(n):
+        new[t] *= size
+    return True
+
+
+cdef void prepare(Series* series, const Raw* raw, const Order* order,
+                  const char* dropped) noexcept nogil:
+    """Build the columns for a fit, without the `dropped` regressors or those that add nothing."""
+    cdef int source
+    set_differences(series, order.d, order.D, order.period)
+    lay_out(series, raw, 0)
+    if series.n_observed < 1:
+        return
+    series.width = raw.n_regressors + 2
+    series.shares.resize(series.width * series.width)
+    for source in range(CONSTANT if order.constant else 0, raw.n_regressors):
+        if source == CONSTANT or not dropped[source]:
+            add_column(series, raw, source, series.n_steps)
+            if not orthonormalise(series):
+                series.sources.pop_back()
+                series.units.pop_back()
+                series.cells.resize(series.sources.size() * series.stride)
+    add_column(series, raw, VALUES, series.n_steps)
+    series.exact = not orthonormalise(series)

@@ -1,0 +1,246 @@
+"""Rolling-origin evaluation of a forecaster."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from untaught._core.progress import Progress, Verbose
+from untaught._core.report import Report, table
+from untaught.backend._arma import Process
+from untaught.backend._checks import check_flag, check_integer, check_memory
+from untaught.series.forecast import COLUMNS
+from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon, half_width
+from untaught.series.reading import Observations, read_series
+from untaught.series.timeline import Timeline
+
+USUAL_ORIGINS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Forecasts against what happened. Arrays are origins × steps; gaps are left out of scores."""
+
+    actual: np.ndarray
+    mean: np.ndarray
+    std: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    _scales: np.ndarray  # for each origin, the seasonal naive error before it
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.actual - self.mean
+
+    def _average(self, values: np.ndarray) -> float:
+        return float(values[~np.isnan(self.actual)].mean())
+
+    def _average_share(self, wholes: np.ndarray) -> float:
+        sizes = np.abs(self.errors)
+        with np.errstate(divide="ignore"):
+            return self._average(sizes / np.where(sizes == 0, 1, wholes))
+
+    @property
+    def mae(self) -> float:
+        return self._average(np.abs(self.errors))
+
+    @property
+    def rmse(self) -> float:
+        return self._average(self.errors**2) ** 0.5
+
+    @property
+    def mase(self) -> float:
+        return self._average_share(self._scales[:, None])
+
+    @property
+    def smape(self) -> float:
+        return 200 * self._average_share(np.abs(self.actual) + np.abs(self.mean))
+
+    @property
+    def coverage(self) -> float:
+        return self._average((self.lower <= self.actual) & (self.actual <= self.upper))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest(Scores):
+    """The model's `Scores`, with those of the naive forecasts beside them."""
+
+    naive: Scores
+    seasonal_naive: Scores | None
+    origins: np.ndarray
+    level: float
+    _timeline: Timeline
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each origin and step."""
+        import pandas as pd
+
+        steps = np.arange(self.actual.shape[1])
+        labels = self._timeline.labels(0, self._timeline.length)
+        columns = {
+            "origin": np.asarray(labels)[self.origins - 1].repeat(len(steps)),
+            "time": np.asarray(labels)[(self.origins[:, None] + steps).ravel()],
+            "step": np.tile(steps + 1, len(self.origins)),
+        }
+        columns |= {name: getattr(self, name).ravel() for name in ("actual", *COLUMNS)}
+        return pd.DataFrame(columns | {"naive": self.naive.mean.ravel()})
+
+    def summary(self) -> Report:
+        """Return the scores as a table."""
+        rivals = {"model": self, "naive": self.naive, "seasonal naive": self.seasonal_naive}
+        header = ["", "MAE", "RMSE", "MASE", "sMAPE", f"{100 * self.level:g}% coverage"]
+        rows = [
+            (name, s.mae, s.rmse, s.mase, s.smape, s.coverage) for name, s in rivals.items() if s
+        ]
+        n_origins, steps = self.actual.shape
+        return Report.of(
+            f"Up to {steps} steps ahead, from {n_origins} origins", table(header, rows)
+        )
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+def _choose_origins(length: int, steps: int, n_origins: Any, stride: Any) -> np.ndarray:
+    """The numbers of points seen. By default the first half of the series is never forecast."""
+    last, room = length - steps, length - steps - (length + 1) // 2
+    count = USUAL_ORIGINS if n_origins is None else check_integer("n_origins", n_origins)
+    if stride is None:
+        stride = max(min(steps, room // max(count - 1, 1)), 1)
+    stride = check_integer("stride", stride)
+    if n_origins is None:
+        count = max(min(count, room // stride + 1), 1)
+    if last - (count - 1) * stride < 2:
+        raise ValueError(
+            f"y is too short: {length} points do not hold {count} origins (n_origins), {stride} "
+            f"apart (stride), with {steps} steps after the last."
+        )
+    check_memory(200 * count * steps, "The backtest")
+    return last - stride * np.arange(count)[::-1]
+
+
+def _history(series: Observations, origin: int, steps: int) -> Observations:
+    X = None if series.X is None else series.X[: origin + steps]
+    timeline = series.timeline.extended(origin - series.timeline.length)
+    return replace(series, values=series.values[:origin], X=X, timeline=timeline)
+
+
+def _refitted(
+    model: Forecaster, histories: list[Observations], steps: int, level: float, progress: Progress
+) -> np.ndarray:
+    outcomes = model._forecast_each(histories, steps, level, progress)
+    for history, outcome in zip(histories, outcomes, strict=True):
+        if isinstance(outcome, Exception):
+            raise ValueError(f"On the first {len(history.values)} points: {outcome}") from outcome
+    return np.array(outcomes)
+
+
+def _updated(
+    model: Forecaster, histories: list[Observations], steps: int, level: float, progress: Progress
+) -> np.ndarray:
+    model = model._fitted_copy(histories[0])
+    forecasts: list[np.ndarray] = []
+    for history in histories:
+        new, X = slice(model._timeline_.length, len(history.values)), history.X
+        if forecasts:
+            model._timeline_ = history.timeline
+            model._update(history.values[new].copy(), None if X is None else X[new])
+        forecasts.append(model._predict_interval(steps, None if X is None else X[-steps:], level))
+        progress.advance()
+    return np.array(forecasts)
+
+
+def _changes(past: np.ndarray, lag: int) -> np.ndarray:
+    """Between observations `lag` apart, or if there are none, between neighbouring ones."""
+    changes = past[lag:] - past[:-lag]
+    changes = changes[~np.isnan(changes)]
+    return changes if len(changes) else np.diff(past[~np.isnan(past)])
+
+
+def _naive(past: np.ndarray, lag: int, steps: int, level: float) -> np.ndarray:
+    """A random walk from the last value, or from the last season."""
+    changes = _changes(past, lag)
+    deviation = float(np.hypot.reduce(changes, initial=0)) / max(len(changes), 1) ** 0.5
+    walk = Process((0, 0, 0, 0, 1, 0, lag, False), np.zeros(0), deviation=deviation)
+    mean, std = walk.predict(past, steps)
+    return np.array([mean, std, mean - half_width(level) * std, mean + half_width(level) * std])
+
+
+def backtest(
+    model: Forecaster,
+    y: Any,
+    steps: int = 1,
+    X: Any = None,
+    *,
+    n_origins: int | None = None,
+    stride: int | None = None,
+    refit: bool = True,
+    level: float = 0.95,
+    verbose: Verbose = None,
+) -> Backtest:
+    """Forecast a series from several points in its past, and score the forecasts.
+
+    At each origin a copy of the model sees only the values before it.
+
+    Parameters
+    ----------
+    model : forecaster
+        It is not changed.
+    y : array-like of shape (n_samples,)
+    steps : int, default=1
+        The points forecast from each origin. The last origin's reach the end of the series.
+    X : array-like of shape (n_samples, n_features), optional
+        Regressors, which are taken to be known in advance.
+    n_origins : int, optional
+        By default 10, or as many as the second half of the series holds.
+    stride : int, optional
+        The points between origins: by default `steps`, or fewer to stay in the second half.
+    refit : bool, default=True
+        False fits once, at the first origin, and then only calls `update`.
+    level : float, default=0.95
+    verbose : bool, optional
+        Whether to show progress. By default only long work in a terminal or notebook does.
+
+    Returns
+    -------
+    Backtest
+        It prints as a table, and has the scores `mae`, `rmse`, `mase`, `smape` and `coverage`; the
+        arrays `actual`, `mean`, `std`, `lower`, `upper` and `errors`, shaped (origins, steps); the
+        same under `naive` and, if there is a period, `seasonal_naive`; `origins`, the numbers of
+        points seen; and `to_frame()`.
+
+    Examples
+    --------
+    >>> from untaught import AutoARIMA, backtest
+    >>> result = backtest(AutoARIMA(), range(40), steps=3)
+    >>> round(result.mae, 6), result.naive.mae
+    (0.0, 2.0)
+    """
+    model = check_forecaster(model)
+    steps, level = check_horizon(steps, level)
+    run = _refitted if check_flag("refit", refit) else _updated
+    series = read_series(y, X)
+    origins = _choose_origins(len(series.values), steps, n_origins, stride)
+    actual = series.values[origins[:, None] + np.arange(steps)]
+    n_first = int(np.isfinite(series.values[: origins[0]]).sum())
+    if n_first < 2 or np.isnan(actual).all():
+        raise ValueError("y has too few observations before the first origin, or none after it.")
+
+    histories = [_history(series, int(origin), steps) for origin in origins]
+    with Progress(verbose, "backtest", len(origins), "origin") as progress:
+        forecasts = run(model, histories, steps, level, progress)
+
+    given = getattr(model, "period", "auto")
+    period = series.timeline.period if given == "auto" else int(given)
+    period = period if n_first > period else 1
+    scales = np.array([np.abs(_changes(one.values, period)).mean() for one in histories])
+
+    def naive(lag: int) -> Scores:
+        rows = np.stack([_naive(one.values, lag, steps, level) for one in histories], axis=1)
+        return Scores(actual, rows[0], rows[1], rows[2], rows[3], scales)
+
+    mean, std, lower, upper = forecasts.swapaxes(0, 1)
+    rivals = naive(1), naive(period) if period > 1 else None
+    return Backtest(
+        actual, mean, std, lower, upper, scales, *rivals, origins, level, series.timeline
+    )

@@ -1,0 +1,250 @@
+"""The Box-Jenkins tools: correlograms, a test for white noise, and two for unit roots."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import chdtrc
+
+from untaught._kernels.series import arima
+from untaught.backend._arma import LONGEST_LAG
+from untaught.backend._checks import check_choice, check_integer, check_memory
+from untaught.series.correlation import autocorrelations, partial_autocorrelations
+from untaught.series.reading import read_series
+
+NOISE = 1e-10  # a regression that leaves less of the spread than this leaves only rounding
+
+# Kwiatkowski, Phillips, Schmidt and Shin (1992), table 1.
+KPSS_TAILS = (0.10, 0.05, 0.025, 0.01)
+KPSS_QUANTILES = {"constant": (0.347, 0.463, 0.574, 0.739), "trend": (0.119, 0.146, 0.176, 0.216)}
+
+# Fuller (1976), table 8.5.2: a row for each sample size.
+ADF_SIZES = (25, 50, 100, 250, 500, 100_000)
+ADF_TAILS = (0.01, 0.025, 0.05, 0.10, 0.90, 0.95, 0.975, 0.99)
+ADF_QUANTILES = {
+    "none": (
+        (-2.66, -2.26, -1.95, -1.60, 0.92, 1.33, 1.70, 2.16),
+        (-2.62, -2.25, -1.95, -1.61, 0.91, 1.31, 1.66, 2.08),
+        (-2.60, -2.24, -1.95, -1.61, 0.90, 1.29, 1.64, 2.03),
+        (-2.58, -2.23, -1.95, -1.62, 0.89, 1.29, 1.63, 2.01),
+        (-2.58, -2.23, -1.95, -1.62, 0.89, 1.28, 1.62, 2.00),
+        (-2.58, -2.23, -1.95, -1.62, 0.89, 1.28, 1.62, 2.00),
+    ),
+    "constant": (
+        (-3.75, -3.33, -3.00, -2.63, -0.37, 0.00, 0.34, 0.72),
+        (-3.58, -3.22, -2.93, -2.60, -0.40, -0.03, 0.29, 0.66),
+        (-3.51, -3.17, -2.89, -2.58, -0.42, -0.05, 0.26, 0.63),
+        (-3.46, -3.14, -2.88, -2.57, -0.42, -0.06, 0.24, 0.62),
+        (-3.44, -3.13, -2.87, -2.57, -0.43, -0.07, 0.24, 0.61),
+        (-3.43, -3.12, -2.86, -2.57, -0.44, -0.07, 0.23, 0.60),
+    ),
+    "trend": (
+        (-4.38, -3.95, -3.60, -3.24, -1.14, -0.80, -0.50, -0.15),
+        (-4.15, -3.80, -3.50, -3.18, -1.19, -0.87, -0.58, -0.24),
+        (-4.04, -3.73, -3.45, -3.15, -1.22, -0.90, -0.62, -0.28),
+        (-3.99, -3.69, -3.43, -3.13, -1.23, -0.92, -0.64, -0.31),
+        (-3.98, -3.68, -3.42, -3.13, -1.24, -0.93, -0.65, -0.32),
+        (-3.96, -3.66, -3.41, -3.12, -1.25, -0.94, -0.66, -0.33),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The result of a test. A small `p_value` is evidence against the `null` hypothesis."""
+
+    statistic: float
+    p_value: float
+    lags: int
+    null: str
+
+
+def _read(y: Any, *, centre: bool = True) -> np.ndarray:
+    """The series at a size near 1."""
+    values = read_series(y).values
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if low == high:
+        raise ValueError("y is constant, so it has no autocorrelation to measure or test.")
+    values *= 2.0 ** min(1 - math.frexp(max(-low, high))[1], 1000)
+    if centre:
+        total = values.sum()
+        values -= total / len(values) if total == total else np.nanmean(values)
+    return values
+
+
+def _known(values: np.ndarray) -> np.ndarray:
+    return values[values == values]
+
+
+def _check_lags(name: str, lags: Any, usual: float, n: int, low: int = 0) -> int:
+    most = n - 1
+    return max(min(int(usual), most), low) if lags is None else check_integer(name, lags, low, most)
+
+
+def acf(y: Any, n_lags: int | None = None) -> np.ndarray:
+    """Sample autocorrelations.
+
+    Those of white noise lie within ±1.96 / √n, 19 times in 20. Those of an MA(q) series do so
+    after lag q.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        NaN marks a gap.
+    n_lags : int, optional
+        The last lag; by default 10 log10(n).
+
+    Returns
+    -------
+    ndarray of shape (n_lags + 1,)
+        Element k is for lag k, so the first is 1.
+
+    Examples
+    --------
+    >>> from untaught import acf
+    >>> acf([1, 2, 3, 4, 5], 2).round(2)
+    array([ 1. ,  0.4, -0.1])
+    """
+    z = _read(y)
+    return autocorrelations(z, _check_lags("n_lags", n_lags, 10 * math.log10(len(z)), len(z)))
+
+
+def pacf(y: Any, n_lags: int | None = None) -> np.ndarray:
+    """Sample partial autocorrelations. Those of an AR(p) series are near 0 after lag p.
+
+    The parameters and the result are as for `acf`: element k is for lag k, and the first is 1.
+
+    Examples
+    --------
+    >>> from untaught import pacf
+    >>> pacf([1, 2, 3, 4, 5], 2).round(2)
+    array([ 1.  ,  0.4 , -0.31])
+    """
+    correlations = acf(y, n_lags)
+    check_integer("n_lags", len(correlations) - 1, 0, LONGEST_LAG)
+    return np.concatenate([[1], partial_autocorrelations(correlations)])
+
+
+def ljung_box(y: Any, lags: int | None = None, *, n_coefs: int = 0) -> Diagnosis:
+    """Test whether a series, usually a model's residuals, is white noise.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        NaN marks a gap.
+    lags : int, optional
+        How many autocorrelations to pool: by default 10, or `n_coefs` + 3 if that is more. Use two
+        periods for a seasonal series.
+    n_coefs : int, default=0
+        For residuals, the model's number of AR and MA terms, which use up degrees of freedom.
+
+    Returns
+    -------
+    Diagnosis
+        With `statistic`, `p_value` and `lags`.
+
+    Examples
+    --------
+    >>> from untaught import ljung_box
+    >>> ljung_box(range(30)).p_value < 0.01
+    True
+    """
+    z = _read(y)
+    n = len(_known(z))
+    n_coefs = check_integer("n_coefs", n_coefs, 0, n - 2)
+    lags = _check_lags("lags", lags, max(10, n_coefs + 3), n, n_coefs + 1)
+    squares = autocorrelations(z, lags)[1:] ** 2
+    statistic = float(n * (n + 2) * (squares / (n - np.arange(1, lags + 1))).sum())
+    return Diagnosis(statistic, float(chdtrc(lags - n_coefs, statistic)), lags, "white noise")
+
+
+def kpss(
+    y: Any, lags: int | None = None, *, regression: Literal["constant", "trend"] = "constant"
+) -> Diagnosis:
+    """Test whether a series is stationary. A small p-value says: difference it.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        Gaps are dropped.
+    lags : int, optional
+        Of the long-run variance; by default 4 (n / 100)^¼.
+    regression : {"constant", "trend"}, default="constant"
+        What the series is stationary around.
+
+    Returns
+    -------
+    Diagnosis
+        With `statistic`, `p_value` and `lags`. The p-value is interpolated in a table, which ends
+        at 0.01 and 0.1.
+
+    Examples
+    --------
+    >>> from untaught import kpss
+    >>> kpss(range(100)).p_value
+    0.01
+    """
+    quantiles = KPSS_QUANTILES[check_choice("regression", regression, KPSS_QUANTILES)]
+    z = _known(_read(y))
+    errors, n = z, len(z)
+    lags = _check_lags("lags", lags, 4 * (n / 100) ** 0.25, n)
+    if regression == "trend":
+        time = np.arange(n) - (n - 1) / 2
+        errors = z - time * (time @ z / (time @ time))
+    varies = errors @ errors > NOISE**2 * (z @ z)
+    statistic = arima.kpss_statistic(errors, lags) if varies else 0.0
+    p_value = float(np.interp(statistic, quantiles, KPSS_TAILS))
+    return Diagnosis(statistic, p_value, lags, f"stationary around a {regression}")
+
+
+def adf(
+    y: Any, lags: int | None = None, *, regression: Literal["none", "constant", "trend"] = "trend"
+) -> Diagnosis:
+    """The augmented Dickey-Fuller test for a unit root. A small p-value says: it is stationary.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        Gaps are dropped.
+    lags : int, optional
+        The lagged differences in the regression; by default (n - 1)^⅓.
+    regression : {"trend", "constant", "none"}, default="trend"
+        What the series is stationary around, if it has no unit root.
+
+    Returns
+    -------
+    Diagnosis
+        With `statistic`, `p_value` and `lags`. The p-value is interpolated in a table, which ends
+        at 0.01 and 0.99.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from untaught import adf
+    >>> adf(np.random.default_rng(0).standard_normal(200)).p_value
+    0.01
+    """
+    n_fixed = list(ADF_QUANTILES).index(check_choice("regression", regression, ADF_QUANTILES))
+    z = _known(_read(y, centre=n_fixed > 0))
+    n = len(z)
+    if (most := (n - n_fixed - 3) // 2) < 0:
+        raise ValueError(f"y is too short for this test: it has {n} observations.")
+    lags = _check_lags("lags", lags, (n - 1) ** (1 / 3), most + 1)
+    check_memory(24 * n * (lags + 4), "The regression")
+    changes = sliding_window_view(np.diff(z), lags + 1)
+    fixed = np.vander(np.linspace(-1, 1, len(changes)), n_fixed)
+    columns = np.column_stack([fixed, changes[:, :-1], z[lags:-1], changes[:, -1]])
+    factor = np.asarray(np.linalg.qr(columns, mode="r"))
+    if (np.abs(factor.diagonal()) <= NOISE * np.linalg.norm(factor, axis=0)).any():
+        raise ValueError("y follows an exact rule, such as a line, so there is no noise to test.")
+    # The t ratio of the last regressor can be read from the corner of the triangular factor.
+    noise = abs(factor[-1, -1]) / math.sqrt(len(columns) - columns.shape[1] + 1)
+    statistic = float(factor[-2, -1] * np.sign(factor[-2, -2]) / noise)
+    quantiles = [
+        np.interp(n - 1, ADF_SIZES, row) for row in np.transpose(ADF_QUANTILES[regression])
+    ]
+    return Diagnosis(
+        statistic, float(np.interp(statistic, quantiles, ADF_TAILS)), lags, "unit root"
+    )

@@ -1,0 +1,182 @@
+"""Tables of many series, wide or long: taken apart, and their forecasts put together in kind."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from untaught.backend._arrays import column_names, is_from
+from untaught.series.forecast import COLUMNS, Forecast
+from untaught.series.labels import Labels, read_labels
+from untaught.series.reading import split_labels, time_columns
+
+# Names by which a column of numbers is known not to hold a series.
+ID_NAMES = ("unique_id", "series_id", "item_id", "id")
+TIME_NAMES = ("ds", "date", "time", "timestamp", "year")
+
+Part = tuple[Any, Labels]  # the values of one series, and their labels
+
+
+@dataclass
+class Panel:
+    names: list[Any]
+    parts: list[Part]
+    library: str
+
+    def answer(self, forecasts: list[Forecast | None]) -> Any:
+        raise NotImplementedError
+
+    def _successes(self, forecasts: list[Forecast | None]) -> tuple[list[int], list[Forecast]]:
+        places = [i for i, forecast in enumerate(forecasts) if forecast is not None]
+        return places, [forecast for forecast in forecasts if forecast is not None]
+
+    def _frame(self, columns: dict[Any, Any]) -> Any:
+        if self.library == "polars":
+            import polars as pl
+
+            return pl.DataFrame(columns)
+        import pandas as pd
+
+        return pd.DataFrame(columns)
+
+
+class WidePanel(Panel):
+    """A column for each series."""
+
+    def answer(self, forecasts: list[Forecast | None]) -> Any:
+        places, good = self._successes(forecasts)
+        if not good:
+            return self._frame({})
+        names, index = [self.names[i] for i in places], good[0].index
+        values = np.stack([forecast._values for forecast in good], axis=1).reshape(-1, len(index))
+        if self.library == "polars":
+            labels = [f"{name}_{column}" for column in COLUMNS for name in names]
+            frame = self._frame(dict(zip(labels, values, strict=True)))
+            return frame.insert_column(0, index) if good[0]._timeline.grid else frame
+        import pandas as pd
+
+        columns = pd.MultiIndex.from_product([COLUMNS, pd.Index(names, tupleize_cols=False)])
+        return pd.DataFrame(values.T, index, columns)
+
+
+@dataclass
+class LongPanel(Panel):
+    """A row for each observation."""
+
+    ids: Any  # a column that holds each series' name once
+    indexed: bool = False  # whether names and times were a pandas MultiIndex
+
+    def answer(self, forecasts: list[Forecast | None]) -> Any:
+        places, good = self._successes(forecasts)
+        steps = len(good[0]) if good else 0
+        values = np.hstack([forecast._values for forecast in good] or [np.empty((4, 0))])
+        rows = np.repeat(np.array(places, int), steps)
+        ids = self.ids.gather(rows) if self.library == "polars" else self.ids.array.take(rows)
+        keys = {self.ids.name: ids, self.parts[0][1].name or "time": self._times(good)}
+        frame = self._frame(keys | dict(zip(COLUMNS, values, strict=True)))
+        return frame.set_index(list(keys)) if self.indexed else frame
+
+    def _times(self, forecasts: list[Forecast]) -> Any:
+        """One column. Among dates, a series whose own fit no grid has missing ones."""
+        if not forecasts:
+            return []
+        steps, timelines = len(forecasts[0]), [forecast._timeline for forecast in forecasts]
+        model = next((line for line in timelines if line.grid), timelines[0])
+        future = {
+            line: line.raw_labels(line.length, line.length + steps)
+            if line.grid or not model.grid
+            else np.full(steps, "NaT", "M8[s]")
+            for line in set(timelines)
+        }
+        return model.as_labels(np.concatenate([future[line] for line in timelines]))
+
+
+def _is_numeric(column: Any) -> bool:
+    if is_from(column, "polars", "Series"):
+        return bool(column.dtype.is_numeric())
+    return column.dtype.kind in "biuf"
+
+
+def _the_one(role: str, found: list[Any], table: Any) -> Any:
+    if len(found) != 1:
+        raise ValueError(
+            f"Cannot tell the {role} of this long table, whose columns are {column_names(table)}. "
+            "Name them with id_column, time_column and value_column."
+        )
+    return found[0]
+
+
+def _find_roles(table: Any, given: tuple[Any, Any, Any]) -> tuple[Any, Any, Any] | None:
+    """The columns of names, times (None for the order of the rows) and values; None if wide."""
+    names = column_names(table) or []
+    if absent := [name for name in given if name is not None and name not in names]:
+        raise ValueError(f"The table has no column {absent[0]!r}. Its columns are {names}.")
+    if len(set(names)) < len(names):
+        raise ValueError("The table's columns must have different names.")
+    id_column, time_column, value_column = given
+    free = [name for name in names if name not in given]
+    if time_column is None:
+        times = time_columns(table) or [name for name in free if str(name).lower() in TIME_NAMES]
+        time_column = _the_one("times", times, table) if times else None
+    free = [name for name in free if name != time_column]
+    if id_column is None:
+        ids = [name for name in free if str(name).lower() in ID_NAMES]
+        if not ids and (len(free) <= 3 or value_column is not None):
+            ids = [name for name in free if not _is_numeric(table[name])]
+        repeats = time_column is not None and len(set(table[time_column][:10_000])) < min(
+            len(table), 10_000
+        )
+        if not ids and not repeats and value_column is None:
+            return None
+        id_column = _the_one("series' names", ids, table)
+    if value_column is None:
+        value_column = _the_one("values", [name for name in free if name != id_column], table)
+    return id_column, time_column, value_column
+
+
+def _read_long(table: Any, roles: tuple[Any, Any, Any], library: str, indexed: bool) -> Panel:
+    id_column, time_column, value_column = roles
+    ids = table[id_column]
+    if library == "polars":
+        unique = ids.drop_nulls().unique(maintain_order=True)
+        codes = ids.replace_strict(unique, range(len(unique)), default=-1).to_numpy()
+        labels = read_labels(None if time_column is None else table[time_column], library)
+    else:
+        codes, unique = ids.factorize()
+        unique = unique.to_series(name=id_column)
+        labels = read_labels(table.index if time_column is None else table[time_column], library)
+    if (codes < 0).any():
+        raise ValueError(f"Column {id_column!r} lacks a series' name at row {codes.argmin()}.")
+    if time_column is None and labels.clock is None:
+        labels = Labels(library)
+    order = np.lexsort([codes] if labels.keys is None else [labels.keys, codes])
+    values = table[value_column]
+    if library == "pandas" and not isinstance(values.dtype, np.dtype):
+        values = values.astype(object).where(values.notna(), np.nan)
+    values, labels = values.to_numpy()[order], labels.take(order)
+    stops = np.bincount(codes).cumsum().tolist()
+    parts = [(values[rows], labels.take(rows)) for rows in map(slice, [0, *stops], stops)]
+    return LongPanel(unique.to_list(), parts, library, unique, indexed)
+
+
+def read_panel(table: Any, id_column: Any, time_column: Any, value_column: Any) -> Panel:
+    """Take apart a pandas or polars table, or a pandas Series indexed by name and time."""
+    library = "polars" if is_from(table, "polars", "DataFrame") else "pandas"
+    if len(table) == 0:
+        raise ValueError("The table of series has no rows.")
+    indexed = library == "pandas" and table.index.nlevels == 2
+    if indexed:
+        table = table.reset_index()
+        levels = list(table.columns[:2])
+        if time_columns(table[levels]) == levels[:1]:
+            levels.reverse()
+        id_column, time_column = id_column or levels[0], time_column or levels[1]
+    if roles := _find_roles(table, (id_column, time_column, value_column)):
+        return _read_long(table, roles, library, indexed)
+    table, labels = split_labels(table)
+    names = column_names(table) or []
+    if library == "pandas" and all(dtype == np.float64 for dtype in table.dtypes):
+        columns = list(np.ascontiguousarray(table.to_numpy().T))
+    else:
+        columns = [table[name] for name in names]
+    return WidePanel(names, [(column, labels) for column in columns], library)
