@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from tests.series.contract import ForecasterContract, dated, wave
-from untaught import RNNForecaster
+from untaught import RNNForecaster, backtest
 
 
 def quick(**parameters):
@@ -110,6 +110,14 @@ def test_gaps_at_the_end_are_steps_already_forecast(rng):
     expected = model.forecast(8)
     later = model.update([np.nan] * 3).forecast(5)
     assert_allclose([later.mean, later.std], [expected.mean[3:], expected.std[3:]])
+
+
+def test_a_backtest_does_not_see_the_future():
+    y = wave(150)
+    other = np.concatenate([y[:-2], 1000 * y[-2:]])
+    ours, theirs = (backtest(quick(early_stopping=False), v, n_origins=4) for v in (y, other))
+    assert_array_equal(ours.mean[:3], theirs.mean[:3])
+    assert ours.mean[3] != theirs.mean[3]
 
 
 @pytest.mark.parametrize("memory", [0.6, 1])

@@ -262,6 +262,7 @@ def test_bad_data_is_named(X, y, words):
         (["a"] * 30, "two classes"),
         (["a", np.nan, "b"] * 10, "missing.*row 1"),
         (pd.array(["a", "b", None] * 10, "string"), "missing.*row 2"),
+        (np.ma.masked_equal([0, 1, 2] * 10, 2), "missing.*row 2"),
         (np.linspace(0, 1, 30), "RNNRegressor"),
     ],
 )

@@ -10,7 +10,7 @@ import numpy as np
 from untaught._kernels.neural import recurrence
 from untaught.backend._arrays import aligned_empty, as_floats, check_finite
 from untaught.backend._checks import check_choice, check_memory
-from untaught.backend._rnn_layout import GATES, LINE, Layout, aligned_zeros, pack_size
+from untaught.backend._rnn_layout import GATES, LINE, Layout, aligned_zeros, even_table, pack_size
 from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES, threads_for
 
 
@@ -145,7 +145,7 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
         _scratches(plan, n_shards, 2 * n_sequences * n_steps * layout.step_work, dtype),
     )
     with np.errstate(all="ignore"):
-        total = shards.sum(axis=0)
+        total = shards.sum(axis=0) if n_shards > 1 else shards[0]
     if not (np.isfinite(total).all() and np.isfinite(grad_inputs).all()):
         warnings.warn(f"The gradient overflowed {dtype}.", RuntimeWarning, stacklevel=2)
     gradients = layout.unpack(total)
@@ -203,9 +203,9 @@ def _read_weights(
 
 
 def _read_lengths(lengths: Any, n_sequences: int, n_steps: int) -> np.ndarray:
-    numbers = np.arange(n_sequences)
+    table = even_table(n_sequences, n_steps)
     if lengths is None:
-        return np.array([numbers, numbers * n_steps, np.full(n_sequences, n_steps)], np.int64)
+        return table
     given = _as_shaped(lengths, "lengths", (n_sequences,), np.dtype(float))
     wrong = ~((given >= 0) & (given <= n_steps) & (given == np.floor(given)))
     if wrong.any():
@@ -213,7 +213,8 @@ def _read_lengths(lengths: Any, n_sequences: int, n_steps: int) -> np.ndarray:
             f"lengths must be whole numbers from 0 to {n_steps}, but sequence {wrong.argmax()} "
             f"has {given[wrong.argmax()]:g}."
         )
-    return np.array([np.argsort(-given, kind="stable"), numbers * n_steps, given], np.int64)
+    table[0], table[2] = np.argsort(-given, kind="stable"), given
+    return table
 
 
 def _read_state(state: Any, layout: Layout, n_sequences: int, dtype: np.dtype) -> np.ndarray:

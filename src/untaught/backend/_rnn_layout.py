@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import DTypeLike
 
+from untaught._kernels.neural import recurrence
 from untaught.backend._arrays import aligned_empty
 from untaught.backend._checks import check_memory
 
@@ -17,6 +18,7 @@ GATES = {"elman": 1, "gru": 3, "lstm": 4}  # in the order of the kernels' `Cell`
 LINE = 16  # every row is a multiple of this many values: whole vectors, whole cache lines
 PACK = 16  # the most sequences that go through time together
 RUN_ROWS = 128  # of deltas in one weight gradient: deep enough for the tile, and still in cache
+SMALL_MATRIX = 2000  # values that NumPy transposes in the time that it takes to call a kernel
 GATE_COST = 16  # multiply-adds that take as long as one activation
 
 
@@ -24,6 +26,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     zeros = aligned_empty(shape, dtype)
     zeros.fill(0)
     return zeros
+
+
+def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:
+    if matrix.size < SMALL_MATRIX:
+        out[:] = matrix.T
+    else:
+        recurrence.transpose(matrix, out)
 
 
 def padded(size: int) -> int:
@@ -38,6 +47,12 @@ def stride(size: int) -> int:
 def pack_size(n_sequences: int) -> int:
     """Sequences in a pack: fewer than `PACK` when that leaves work for a second thread."""
     return min(PACK, max(4, -(-n_sequences // 2)), n_sequences)
+
+
+def even_table(n_sequences: int, n_steps: int) -> np.ndarray:
+    """The kernels' `sequences`, for ones of equal length: rows of numbers, starts and lengths."""
+    numbers = np.arange(n_sequences)
+    return np.array([numbers, numbers * n_steps, np.full(n_sequences, n_steps)], np.int64)
 
 
 @dataclass(frozen=True)
@@ -95,7 +110,7 @@ class Layout:
         for matrix in self.matrices(flat):
             n_inputs = len(matrix) - 1
             block = result[at : at + self.width * stride(n_inputs)].reshape(self.width, -1)
-            block[:, :n_inputs] = matrix[1:, : self.width].T
+            _transpose(matrix[1:, : self.width], block[:, :n_inputs])
             at += block.size
         return result
 
@@ -118,7 +133,7 @@ class Layout:
         for weight, bias, gates in self._gates(flat):
             for number, gate in enumerate(gates):
                 units = slice(number * gate.shape[1], (number + 1) * gate.shape[1])
-                gate[1:] = weights[weight][units].T
+                _transpose(np.ascontiguousarray(weights[weight][units], dtype), gate[1:])
                 if bias in weights:
                     gate[0] = weights[bias][units]
         return flat
@@ -126,8 +141,11 @@ class Layout:
     def unpack(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         named = {}
         for weight, bias, gates in self._gates(flat):
-            whole = np.concatenate(gates, axis=1)
-            named[weight], named[bias] = whole[1:].T.copy(), whole[0].copy()
+            n_inputs, n_units = len(gates[0]) - 1, gates[0].shape[1]
+            named[weight] = np.empty((len(gates) * n_units, n_inputs), flat.dtype)
+            named[bias] = np.concatenate([gate[0] for gate in gates])
+            for number, gate in enumerate(gates):
+                _transpose(gate[1:], named[weight][number * n_units : (number + 1) * n_units])
         return named
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from untaught.backend._arrays import as_floats, check_finite, column_names, is_from
+from untaught.backend._rnn_layout import even_table
 
 
 @dataclass(slots=True)
@@ -55,20 +56,17 @@ class Sequences:
         return Sequences.at(self.rows, self.starts[owner] + ends - lengths, lengths)
 
 
-@lru_cache(maxsize=8)
-def _small_table(n_sequences: int, n_steps: int) -> np.ndarray:
-    return _even_table(n_sequences, n_steps)
+_small_table = lru_cache(maxsize=8)(even_table)  # making one is a fifth of a small prediction
 
 
-def _even_table(n_sequences: int, n_steps: int) -> np.ndarray:
-    numbers = np.arange(n_sequences)
-    return np.array([numbers, numbers * n_steps, np.full(n_sequences, n_steps)], np.int64)
+def _is_array_like(item: Any) -> bool:
+    return isinstance(item, list | tuple | range) or len(getattr(item, "shape", ())) > 0
 
 
 def as_items(data: Any) -> list[Any] | None:
     """The sequences of a container that holds them one by one; None for a block of numbers."""
     if isinstance(data, list | tuple):
-        if not all(hasattr(item, "__len__") and not np.isscalar(item) for item in data):
+        if not all(map(_is_array_like, data)):
             return None
         nested = all(type(item) in (list, tuple) and len(item) == len(data[0]) for item in data)
         return None if nested else list(data)
@@ -82,18 +80,13 @@ def as_items(data: Any) -> list[Any] | None:
 def read_sequences(data: Any, name: str) -> tuple[Sequences, Any]:
     """Return finite sequences, and the first one if it is a table with named columns."""
     items = None if type(data) is np.ndarray and data.ndim > 1 else as_items(data)
-    sequences, named = (
-        (_read_block(data, name), None) if items is None else _read_items(items, name)
-    )
+    sequences = _read_block(data, name) if items is None else _read_items(items, name)
+    named = items[0] if items and column_names(items[0]) else None
     try:
         check_finite(sequences.rows, name)
     except ValueError:
-        e = (
-            np.searchsorted(
-                sequences.starts, np.isfinite(sequences.rows).all(axis=1).argmin(), "right"
-            )
-            - 1
-        )
+        row = np.isfinite(sequences.rows).all(axis=1).argmin()
+        e = np.searchsorted(sequences.starts, row, "right") - 1
         steps = sequences.rows[sequences.starts[e] :][: sequences.lengths[e]]
         check_finite(steps, f"Sequence {e} of {name}", column_names(named))
     return sequences, named
@@ -108,14 +101,22 @@ def _read_block(data: Any, name: str) -> Sequences:
             f"sequence pass [{name}]; to continue a series use RNNForecaster."
         )
     n_sequences, n_steps = values.shape[:2]
-    table = (_small_table if n_sequences <= 64 else _even_table)(n_sequences, n_steps)
+    table = (_small_table if n_sequences <= 64 else even_table)(n_sequences, n_steps)
     return Sequences(values.reshape(n_sequences * n_steps, -1), table, n_steps)
 
 
-def _read_items(items: list[Any], name: str) -> tuple[Sequences, Any]:
+def _bare(item: Any) -> Any:
+    """A pandas table of plain numbers as an array: asking for its types costs ten times more."""
+    if type(item) is not np.ndarray and is_from(item, "pandas", "DataFrame"):
+        values = item.to_numpy()
+        return values if values.dtype.kind in "biuf" else item
+    return item
+
+
+def _read_items(items: list[Any], name: str) -> Sequences:
     columns, parts = column_names(items[0]), []
     for e, item in enumerate(items):
-        values = as_floats(item, f"Sequence {e} of {name}")
+        values = as_floats(_bare(item), f"Sequence {e} of {name}")
         if values.ndim not in (1, 2) or values.size == 0:
             raise ValueError(
                 f"Sequence {e} of {name} must have the shape (steps,) or (steps, features), and "
@@ -137,4 +138,4 @@ def _read_items(items: list[Any], name: str) -> tuple[Sequences, Any]:
         lengths = np.array([len(part) for part in parts])
         sequences = Sequences.at(np.concatenate(parts), np.cumsum(lengths) - lengths, lengths)
     sequences.listed = True
-    return sequences, items[0] if columns else None
+    return sequences

@@ -52,7 +52,7 @@ def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"y must have at least two classes, but every label is {labels[0]}.")
     if (
         classes.dtype.kind == "f"
-        and (classes % 1).any()
+        and (classes != np.floor(classes)).any()
         and len(classes) > max(20, len(labels) / 2)
     ):
         raise ValueError("y is continuous, not a set of classes: use RNNRegressor.")
@@ -65,6 +65,8 @@ def _is_missing(cell: Any) -> bool:
 
 
 def _as_labels(y: Any) -> np.ndarray:
+    if np.ma.is_masked(y):
+        return np.where(y.mask, np.array(None), y.data)
     labels = np.asarray(y)
     if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
         cells = np.array(y, object)  # NumPy would turn a NaN among text into "nan"

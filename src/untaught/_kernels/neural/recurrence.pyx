@@ -64,6 +64,14 @@ cdef inline floating* on_cache_line(floating* memory) noexcept nogil:
     return <floating*>((<uintptr_t>memory + 63) // 64 * 64)
 
 
+def transpose(const floating[:, :] matrix, floating[:, :] out):
+    """out = matrix.T, for views whose rows are contiguous. NumPy's is several times slower."""
+    with nogil:
+        transpose_into(matrix.shape[0], matrix.shape[1], &matrix[0, 0],
+                       matrix.strides[0] // sizeof(floating), &out[0, 0],
+                       out.strides[0] // sizeof(floating))
+
+
 def forward(Plan plan, const floating[::1] weights, const floating[::1] X,
             const int64_t[:, ::1] sequences, Py_ssize_t pack_size, floating[:, :, ::1] states,
             floating[::1] outputs, floating[:, ::1] tapes, floating[:, ::1] scratches):
