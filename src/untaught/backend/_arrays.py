@@ -23,6 +23,12 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    zeros = aligned_empty(shape, dtype)
+    zeros.fill(0)
+    return zeros
+
+
 def is_from(data: Any, library: str, *types: str) -> bool:
     """Whether `data` has one of a library's types, without importing that library."""
     module = sys.modules.get(library)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from untaught._kernels.neural import recurrence
-from untaught.backend._arrays import aligned_empty, as_floats, check_finite
+from untaught.backend._arrays import aligned_empty, aligned_zeros, as_floats, check_finite
 from untaught.backend._checks import check_choice, check_memory
-from untaught.backend._rnn_layout import GATES, LINE, Layout, aligned_zeros, even_table, pack_size
+from untaught.backend._rnn_layout import GATES, LINE, Layout, even_table, pack_size
 from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES, threads_for
 
 

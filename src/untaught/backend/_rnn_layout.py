@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from untaught._kernels.neural import recurrence
-from untaught.backend._arrays import aligned_empty
+from untaught.backend._arrays import aligned_zeros
 from untaught.backend._checks import check_memory
 
 GATES = {"elman": 1, "gru": 3, "lstm": 4}  # in the order of the kernels' `Cell`
@@ -20,12 +20,6 @@ PACK = 16  # the most sequences that go through time together
 RUN_ROWS = 128  # of deltas in one weight gradient: deep enough for the tile, and still in cache
 SMALL_MATRIX = 2000  # values that NumPy transposes in the time that it takes to call a kernel
 GATE_COST = 16  # multiply-adds that take as long as one activation
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    zeros = aligned_empty(shape, dtype)
-    zeros.fill(0)
-    return zeros
 
 
 def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:

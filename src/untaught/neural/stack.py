@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from untaught._kernels.neural import recurrence
-from untaught.backend._arrays import aligned_empty
+from untaught.backend._arrays import aligned_empty, aligned_zeros
 from untaught.backend._checks import check_memory
-from untaught.backend._rnn_layout import GATES, LINE, PACK, Layout, aligned_zeros, pack_size
+from untaught.backend._rnn_layout import GATES, LINE, PACK, Layout, pack_size
 from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES, WORK_PER_BLOCK, threads_for
 from untaught.neural.sequences import Sequences
 from untaught.neural.training import Network

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from untaught._core.progress import Progress
 from untaught._core.randomness import kernel_seed
 from untaught._kernels.neural import epoch
-from untaught.backend._arrays import aligned_empty
+from untaught.backend._arrays import aligned_zeros
 from untaught.backend._checks import check_integer, check_memory, check_real
 from untaught.backend._threads import WORK_PER_BLOCK
 
@@ -118,8 +118,7 @@ class Trainer:
         self._weights, self._recipe, self._seed = network.weights, recipe, kernel_seed(rng)
         size = max(network.weights.size, network.n_threads * int(np.diff(network.parts).max()))
         check_memory(16 * size, "The optimiser's state")
-        state = aligned_empty((3, size), np.float32)
-        state.fill(0)
+        state = aligned_zeros((3, size), np.float32)
         self._stepper = epoch.Stepper(
             network,
             state,
