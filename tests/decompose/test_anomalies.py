@@ -6,9 +6,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from untaught import PCA
+from untaught import PCA, Autoencoder, VariationalAutoencoder
 
-MODELS = [PCA(2)]
+BRIEFLY = {"max_epochs": 20, "random_state": 0}
+MODELS = [PCA(2), Autoencoder(2, **BRIEFLY), VariationalAutoencoder(2, **BRIEFLY)]
 PLANTED = {40: "c3", 7: "c0", 333: "c9"}
 
 
@@ -35,7 +36,7 @@ def test_planted_anomalies_rank_first_with_their_columns(model, table):
     assert found.labels == [row + 1000 for row in PLANTED]
     assert [columns[0] for columns in found.columns] == list(PLANTED.values())
     assert all(shares.sum() >= 0.8 > shares[:-1].sum() for shares in found.shares)
-    assert_array_equal(found.errors, model.reconstruction_error(table)[found.rows])
+    assert_array_equal(found.errors, model.reconstruction_error(table, scaled=True)[found.rows])
     assert found.to_frame().loc[1007, "columns"][0] == "c0"
     assert repr(found).splitlines()[1].split()[::2][:2] == ["1040", "c3"]
 
@@ -63,7 +64,11 @@ def test_bad_codes_are_refused(model):
 @pytest.mark.parametrize("unfitted", MODELS)
 def test_scaled_models_find_anomalies_in_small_columns(unfitted, table):
     skewed = table * np.where(table.columns.isin(PLANTED.values()), 1e-6, 1e3)
-    model = clone(unfitted).set_params(scale=True).fit(skewed)
+    model = (
+        clone(unfitted)
+        .set_params(**{name: True for name in unfitted.get_params() if name == "scale"})
+        .fit(skewed)
+    )
     assert model.anomalies(skewed, top=3).rows.tolist() == list(PLANTED)
 
 

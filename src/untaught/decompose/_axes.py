@@ -66,6 +66,11 @@ class Axes:
     total_variance: float
     is_real: np.ndarray  # false where the variance is no more than the rounding of the data
 
+    @property
+    def whitening(self) -> np.ndarray:
+        """The factors that bring each variance to 1, or to 0 if it is not real."""
+        return 1 / np.sqrt(np.where(self.is_real, self.variances, np.inf))
+
 
 def check_wanted(name: str, value: Any, most: int, shape: str) -> Wanted:
     """A count of at most `most`, which None stands for, or a share below 1."""

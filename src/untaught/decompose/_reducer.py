@@ -35,13 +35,19 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
     _encoder_: Affine
     _decoder_: Affine  # from what `_expand` gives
 
-    def _principal_axes(self, X: Any, name: str, wanted: Any, scale: Any) -> tuple[Rows, Axes]:
-        """Read the training table, and find the axes that the parameter called `name` asks for."""
+    def _principal_axes(
+        self, X: Any, name: str, wanted: Any, scale: Any, capped: bool = False
+    ) -> tuple[Rows, Axes]:
+        """Read the training table, and find the axes that the parameter called `name` asks for.
+
+        If `capped`, a count of more axes than there are means all of them.
+        """
         scale = check_flag("scale", scale)
         values = self._read_training(X, finite=False, any_order=True)
         n_samples, n_features = values.shape
         if n_samples < 2:
             raise ValueError("X has 1 sample, and a variance needs at least 2.")
+        wanted = min(wanted, *values.shape) if capped else wanted
         wanted = check_wanted(name, wanted, min(values.shape), f"{n_samples=} and {n_features=}")
         return locating_gaps(X, values, lambda rows: (rows, principal_axes(rows, wanted, scale)))
 

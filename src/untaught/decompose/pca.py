@@ -136,11 +136,10 @@ class PCA(Reducer):
         count, total = len(variances), axes.total_variance
         if variances[0] > float(np.finfo(dtype).max):
             raise ValueError(f"The variance is too large for {dtype}: use float64 or scale=True.")
-        deviations = np.sqrt(variances)
         self.components_ = axes.vectors.astype(dtype, copy=False)
         self.explained_variance_ = variances.astype(dtype)
         self.explained_variance_ratio_ = (variances / (total or 1)).astype(dtype)
-        self.singular_values_ = (deviations * (n_samples - 1) ** 0.5).astype(dtype)
+        self.singular_values_ = np.sqrt(variances * (n_samples - 1)).astype(dtype)
         n_left = min(n_samples, units.size) - count
         self.noise_variance_ = max(total - float(variances.sum()), 0) / n_left if n_left else 0.0
         self.mean_ = axes.moments.mean.astype(dtype)
@@ -150,8 +149,6 @@ class PCA(Reducer):
         self.n_components_, self.n_samples_ = count, n_samples
         self.rank_ = int(np.count_nonzero(axes.is_real))
         self._variances_ = axes.moments.variances
-        codes = Units(count)
-        if check_flag("whiten", self.whiten):
-            codes = Units(count, scale=1 / np.where(axes.is_real, deviations, np.inf))
+        codes = Units(count, scale=axes.whitening if check_flag("whiten", self.whiten) else None)
         self._encoder_ = Affine(units, self.components_, codes)
         self._decoder_ = Affine(codes, self.components_.T, units)

@@ -1,2 +1,2 @@
-kernels = []
-headers = []
+kernels = ['backpropagation', 'coding']
+headers = ['layers']
