@@ -174,7 +174,7 @@ def _sum_distances(
             count = block.stop - block.start
             n_shards = shards_for(2 * count, row_work / 2, 8 * n_samples)  # of 32 rows or more
             n_threads = min(n_shards, threads_for(count * row_work))
-            scratch = thread_scratch(n_threads, 2 * n_features * pairs.TILE_ROWS, X.dtype)
+            scratch = thread_scratch(n_threads, pairs.scratch_size(n_features), X.dtype)
             mirrors = None if mirror is None else np.zeros((n_shards, n_samples))
             pairs.sweep(
                 X, row_weights, bounds[cluster:], totals[cluster:], first + block.start,

@@ -1,7 +1,6 @@
 from numpy import ndarray
 
-TILE_ROWS: int
-
+def scratch_size(n_features: int) -> int: ...
 def sweep(
     X: ndarray,
     weights: ndarray,

@@ -21,55 +21,74 @@ cdef enum:
     WIDEST = VECTORS * FLOAT_LANES
     STRETCH = 64  # distances that are summed in the rows' type, before float64 takes over
 
-TILE_ROWS = WIDEST
+
+def scratch_size(Py_ssize_t n_features):
+    """Each thread's scratch holds a tile of rows, a stretch of distances and a row of zeros."""
+    return (n_features + STRETCH) * WIDEST + n_features
 
 
-cdef inline void add_rows(
-    int scalars, const floating* tile, const floating* tile_weights, const floating* X,
-    Py_ssize_t n_features, const floating* weights, Py_ssize_t j, bint squared,
-    batch[floating]* sums, double* mirror,
+cdef inline void measure(
+    int scalars, const floating* tile, const floating* rows, Py_ssize_t n_features, bint squared,
+    floating* distances,
 ) noexcept nogil:
-    """Add the distances from the tile to `scalars` rows from row j on."""
+    """The distances from the tile to `scalars` rows, a tile's width for each."""
     cdef batch[floating] squares[SCALARS * VECTORS]
-    cdef batch[floating] distance, across
-    cdef int lanes = lanes_of(X), s, v
+    cdef int lanes = lanes_of(tile), s
     for s in range(scalars * VECTORS):
         squares[s] = batch[floating](0)
-    add_squared_differences(scalars, VECTORS, n_features, X + j * n_features, n_features, 1,
+    add_squared_differences(scalars, VECTORS, n_features, rows, n_features, 1,
                             tile, VECTORS * lanes, squares)
-    for s in range(scalars):
+    for s in range(scalars * VECTORS):
+        (squares[s] if squared else sqrt(squares[s])).store(distances + s * lanes)
+
+
+cdef inline void add_up(
+    const floating* distances, Py_ssize_t count, const floating* tile_weights,
+    const floating* weights, double* totals, double* mirror,
+) noexcept nogil:
+    cdef batch[floating] sums[VECTORS]
+    cdef batch[floating] distance, across
+    cdef floating spilled[WIDEST]
+    cdef Py_ssize_t lanes = lanes_of(distances), v, i, j
+    for v in range(VECTORS):
+        sums[v] = batch[floating](0)
+    for j in range(count):
         across = batch[floating](0)
         for v in range(VECTORS):
-            distance = squares[s * VECTORS + v] if squared else sqrt(squares[s * VECTORS + v])
-            sums[v] = fma(distance, batch[floating](weights[j + s]), sums[v])
+            distance = load(distances + (j * VECTORS + v) * lanes)
+            sums[v] = fma(distance, batch[floating](weights[j]), sums[v])
             across = fma(distance, load(tile_weights + v * lanes), across)
         if mirror != NULL:
-            mirror[j + s] += reduce_add(across)
+            mirror[j] += reduce_add(across)
+    for v in range(VECTORS):
+        sums[v].store(spilled + v * lanes)
+    for i in range(VECTORS * lanes):
+        totals[i] += spilled[i]
 
 
 cdef void add_span(
-    const floating* tile, const floating* tile_weights, const floating* X, Py_ssize_t n_features,
-    const floating* weights, Py_ssize_t j, Py_ssize_t stop, bint squared,
+    floating* tile, const floating* tile_weights, const floating* X, Py_ssize_t n_features,
+    const floating* weights, Py_ssize_t start, Py_ssize_t stop, bint squared,
     double* totals, double* mirror,
 ) noexcept nogil:
-    """totals[i] += the weighted distances from the tile's row i to rows j, ..., stop - 1."""
-    cdef batch[floating] sums[VECTORS]
-    cdef floating spilled[WIDEST]
-    cdef Py_ssize_t lanes = lanes_of(X), end, v, i
-    while j < stop:
-        end = min(j + STRETCH, stop)
-        for v in range(VECTORS):
-            sums[v] = batch[floating](0)
-        while j + SCALARS <= end:
-            add_rows(SCALARS, tile, tile_weights, X, n_features, weights, j, squared, sums, mirror)
-            j += SCALARS
-        while j < end:
-            add_rows(1, tile, tile_weights, X, n_features, weights, j, squared, sums, mirror)
-            j += 1
-        for v in range(VECTORS):
-            sums[v].store(spilled + v * lanes)
-        for i in range(VECTORS * lanes):
-            totals[i] += spilled[i]
+    """totals[i] += the weighted distances from the tile's row i to rows start, ..., stop - 1.
+
+    Measuring and adding are apart, since together they need more registers than AVX2 has.
+    """
+    cdef Py_ssize_t width = VECTORS * lanes_of(X), count, group, j
+    cdef floating* distances = tile + n_features * WIDEST
+    while start < stop:
+        count = min(<Py_ssize_t>STRETCH, stop - start)
+        for group in range(count // SCALARS):
+            j = group * SCALARS
+            measure(SCALARS, tile, X + (start + j) * n_features, n_features, squared,
+                    distances + j * width)
+        for j in range(count - count % SCALARS, count):
+            measure(1, tile, X + (start + j) * n_features, n_features, squared,
+                    distances + j * width)
+        add_up(distances, count, tile_weights, weights + start, totals,
+               mirror + start if mirror != NULL else mirror)
+        start += count
 
 
 cdef void sweep_tile(
@@ -81,7 +100,8 @@ cdef void sweep_tile(
     cdef floating tile_weights[WIDEST]
     cdef double totals[WIDEST]
     cdef double inverse
-    pack_rows(&X[start, 0], count, n_features, tile + n_features * WIDEST, 1, tile, width)
+    cdef const floating* zeros = tile + (n_features + STRETCH) * WIDEST
+    pack_rows(&X[start, 0], count, n_features, zeros, 1, tile, width)
     for i in range(width):
         tile_weights[i] = weights[start + i] if i < count else 0
     for c in range(bounds.shape[0] - 1):
@@ -111,7 +131,6 @@ def sweep(
     """Sweep rows start, ..., stop - 1 over the clusters that begin at `bounds`.
 
     With `mirrors`, one for each shard, those rows must all be in the first of these clusters.
-    Each thread's scratch holds a tile of TILE_ROWS rows, then a row of zeros.
     """
     cdef Py_ssize_t width = VECTORS * lanes_of(&X[0, 0]), shard, first
     cdef bint mirrored = mirrors is not None
