@@ -131,6 +131,7 @@ GAPPY_FORMS = {
     "polars text": lambda c: pl.DataFrame(with_none(c).tolist(), orient="row"),
     "polars categories": lambda c: GAPPY_FORMS["polars text"](c).cast(pl.Categorical),
     "polars enums": lambda c: GAPPY_FORMS["polars text"](c).cast(pl.Enum(WORDS.tolist())),
+    "polars dates": lambda c: GAPPY_FORMS["polars integers"](c).cast(pl.Int32).cast(pl.Date),
     "polars integers": lambda c: pl.DataFrame(with_nan(c), nan_to_null=True).cast(pl.Int16),
 }
 

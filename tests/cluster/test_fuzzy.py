@@ -112,6 +112,12 @@ def test_a_huge_fuzzifier_does_not_underflow(dtype, m):
     assert_allclose(model.cluster_centers_, expected, atol=m * TOLERANCE[dtype] / 10)
 
 
+@pytest.mark.filterwarnings("ignore:.*merged")
+def test_a_fuzzifier_beyond_float32_gives_finite_centres():
+    model = FuzzyCMeans(3, m=1e300, random_state=0).fit(blobs(60).astype(np.float32))
+    assert np.isfinite(model.cluster_centers_).all()
+
+
 @pytest.mark.parametrize("m", [1.005, 2, 50])
 def test_a_row_on_coincident_centres_is_shared(isa, dtype, m):
     memberships = backend.fuzzy_memberships(np.array([[1, 2]], dtype), [[1, 2], [5, 5], [1, 2]], m)

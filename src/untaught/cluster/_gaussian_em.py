@@ -123,7 +123,7 @@ class GaussianEM:
         if not squares.max() < RANGES[passes.means.dtype]:
             return None
         weights, means = sizes[:, 0] / total, passes.means + shifts
-        return Estimate(weights, means, covariances, squares, -float(totals[-1]) / total)
+        return Estimate(weights, means, covariances, squares, -float(totals[-1] / total))
 
     def pooled(self, cells: np.ndarray) -> np.ndarray:
         """A value for each component and column, shaped like the variances: tied, the largest."""

@@ -113,7 +113,7 @@ class LatentPasses:
         self._table, self._held_by, self.n_components = table, table.holds.T, n_components
         padded = -(-n_components // CLASS_PADDING) * CLASS_PADDING
         n_joint, self.n_levels = table.holds.shape
-        check_memory(8 * 8 * n_joint * padded, f"n_components={n_components}")
+        check_memory(64 * (n_joint + latent.TILE_ROWS) * padded, f"n_components={n_components}")
         self.row_work = padded * (LOOKUP_COST * len(table.sizes) + BAYES_COST)
         n_threads = threads_for(len(table.codes) * self.row_work)
         self._scratch = thread_scratch(n_threads, (2 * latent.TILE_ROWS + 1) * padded, np.float64)
@@ -159,7 +159,7 @@ class LatentPasses:
         (sums,) = rows.sum(self._count, self.row_work)
         counts, totals = sums[:-2, : self.n_components], sums[-2, : self.n_components]
         total = totals.sum()
-        loss = -float(sums[-1, 0] + (alpha and alpha * logs.sum())) / total
+        loss = -float((sums[-1, 0] + (alpha and alpha * logs.sum())) / total)
         smoothed = (self._held_by @ counts) / total + max(alpha / total, TINY)
         new = Classes(totals / total, self.normalized(smoothed), loss)
         return new, loss, gain(old.loss, loss, old.probabilities, new.probabilities)

@@ -8,6 +8,7 @@ import numpy as np
 from untaught._core.progress import Progress
 from untaught._core.rows import Rows
 from untaught.backend._arrays import as_weights
+from untaught.backend._checks import check_integer
 from untaught.cluster.kmeans import KMeans
 
 LLOYD_ITERATIONS = 10  # enough to rank seedings and to bring centres into the thick of their groups
@@ -22,6 +23,11 @@ def weighted_rows(values: np.ndarray, sample_weight: Any) -> tuple[Rows, float]:
     unit = 2.0 ** (math.frexp(weights.max())[1] - 1)
     rows = Rows(values, weights / unit)
     return rows if weights.all() else rows.take(np.flatnonzero(weights)), unit
+
+
+def read_n_init(n_init: Any) -> int | None:
+    """The number of starts; None for "auto"."""
+    return None if isinstance(n_init, str) and n_init == "auto" else check_integer("n_init", n_init)
 
 
 def kmeans_centers(

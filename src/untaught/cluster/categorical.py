@@ -19,11 +19,12 @@ from untaught.cluster._filling import Fills, filled, library_of, new_table
 from untaught.cluster._latent import IMPOSSIBLE, MAX_LEVELS, Classes, LatentPasses, PackedTable
 from untaught.cluster._levels import Column, level_array, read_table
 from untaught.cluster._mixture import Mixture
-from untaught.cluster._starts import weighted_rows
+from untaught.cluster._starts import read_n_init, weighted_rows
 
 # n_init="auto" tries several starts briefly, on a sample, and runs the most promising to the end.
 TRIALS, TRIAL_ITERATIONS, TRIAL_TOL, TRIAL_ROWS_PER_CLASS = 10, 40, 1e-4, 500
 START_SPREAD = 0.3  # of the log probabilities: classes that start alike find better optima
+START_ROWS = 10_000  # that are enough to tell the levels' frequencies
 PRODUCT_COST = 256  # per multiply-add in `impute`, which keeps its blocks of products small
 FEW_LEVELS = 9  # so few are categories, however short the table
 MARKS, LEAST_MARK = 5, 0.1  # levels that `summary` shows for a class, and their least excess
@@ -101,8 +102,8 @@ class CategoricalMixture(Mixture):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the classes. A row of weight w counts as w copies; `y` is ignored."""
         n_components = check_integer("n_components", self.n_components)
-        alpha = check_real("alpha", self.alpha, at_least=0)
-        n_init = None if self.n_init == "auto" else check_integer("n_init", self.n_init)
+        alpha = check_real("alpha", self.alpha, at_least=0, at_most=1e15)
+        n_init = read_n_init(self.n_init)
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_real("tol", self.tol, at_least=0)
         rng = as_generator(self.random_state)
@@ -250,7 +251,9 @@ def _random_starts(
     """Classes of equal weight, scattered about the levels' overall frequencies."""
     weights = np.full(n_components, 1 / n_components)
     uniform = passes.normalized(np.ones((passes.n_levels, n_components)))
-    overall = passes.step(rows, 0, Classes(weights, uniform))[0].probabilities
+    some = rows.take(np.arange(0, rows.n_samples, rows.n_samples // START_ROWS + 1))
+    alpha = some.total_weight / n_components / START_ROWS  # for the levels that those rows lack
+    overall = passes.step(some, alpha, Classes(weights, uniform))[0].probabilities
     for _ in range(count):
         noise = np.exp(START_SPREAD * rng.standard_normal(overall.shape))
         yield Classes(weights, passes.normalized(overall * noise))

@@ -21,7 +21,7 @@ from untaught.backend._checks import check_integer, check_real
 from untaught.backend._fuzzy import FuzzyPasses, memberships, safe_scale
 from untaught.backend._kmeans import nearest_centers
 from untaught.cluster._seeding import seeder
-from untaught.cluster._starts import kmeans_centers, weighted_rows
+from untaught.cluster._starts import kmeans_centers, read_n_init, weighted_rows
 
 MERGED = 0.05  # centres that are closer than this share of their clusters' radii count as one
 TINY = np.finfo(np.float64).tiny
@@ -131,7 +131,7 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
     def _starts(self, rows: Rows) -> list[np.ndarray]:
         """A centre on a row gets all of that row's pull and is slow to leave it: k-means helps."""
         n_clusters = check_integer("n_clusters", self.n_clusters)
-        n_init = None if self.n_init == "auto" else check_integer("n_init", self.n_init)
+        n_init = read_n_init(self.n_init)
         rng = as_generator(self.random_state)
         if not isinstance(self.init, str):
             return [seeder(self.init, rows, n_clusters)(rng)]
@@ -188,7 +188,7 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         return Report.of(
             f"Fuzzy c-means with {n_clusters} clusters and m = {self._m_:g}; {ending} after "
             f"{self.n_iter_} iterations.\nObjective {self.objective_:.6g}. Partition coefficient "
-            f"{self.partition_coefficient_:.3f} ({1 / n_clusters:.3g} is shapeless, 1 is crisp).",
+            f"{self.partition_coefficient_:.3f} ({1 / n_clusters:.3g} if even, 1 if crisp).",
             table(
                 ["cluster", "share", "radius", *self._column_labels()],
                 (

@@ -120,7 +120,8 @@ cdef void to_pulls(
     for v in range(n_vectors):
         gain = batch[floating](n_clusters) * load(inverse + v * lanes)
         if m != 2:
-            gain = batch[floating](m - 1) * quick_log(maximum(gain, batch[floating](1)), ratios)
+            gain = quick_log(maximum(gain, batch[floating](1)), ratios)
+            gain = gain * batch[floating](min(m - 1, 1e30))  # float32 must hold it
             gain = quick_exp(minimum(gain, most), ratios)
         (gain * load(weights + v * lanes)).store(gains + v * lanes)
     for c in range(n_clusters):

@@ -14,7 +14,7 @@ from untaught._kernels.simd cimport (
 
 cdef enum:
     TILE = 64  # rows; shares[c, i] is at shares + c * TILE + i
-    GROUP = 4  # clusters that share each load of a row
+    GROUP = 4  # clusters that share each load of a row; one more where that pads less
 
 
 cdef inline batch[floating] load_part(const floating* values, Py_ssize_t count) noexcept nogil:
@@ -39,17 +39,17 @@ cdef inline void add_lanes(
 
 
 cdef inline void add_columns(
-    bint squares, int vectors, Py_ssize_t n_columns, const floating* X, Py_ssize_t count,
+    bint squares, int size, int vectors, Py_ssize_t n_columns, const floating* X, Py_ssize_t count,
     Py_ssize_t n_features, const floating* shares, const floating* centers, Py_ssize_t n_clusters,
     double* first, double* second, Py_ssize_t sums_row,
 ) noexcept nogil:
-    """The sums of `n_columns` columns, which fill `vectors` vectors, for a group of clusters."""
-    cdef batch[floating] center[2 * GROUP]
-    cdef batch[floating] linear[2 * GROUP]
-    cdef batch[floating] square[2 * GROUP]
+    """The sums of `n_columns` columns, which fill `vectors` vectors, for `size` clusters."""
+    cdef batch[floating] center[2 * GROUP + 2]
+    cdef batch[floating] linear[2 * GROUP + 2]
+    cdef batch[floating] square[2 * GROUP + 2]
     cdef batch[floating] x, share, deviation
     cdef Py_ssize_t lanes = lanes_of(X), last = n_clusters - 1, i, c, v, s
-    for c in range(GROUP):
+    for c in range(size):
         for v in range(vectors):
             s = 2 * c + v
             center[s] = load_part(centers + min(c, last) * n_features + v * lanes,
@@ -58,19 +58,36 @@ cdef inline void add_columns(
     for i in range(count):
         for v in range(vectors):
             x = load_part(X + i * n_features + v * lanes, n_columns - v * lanes)
-            for c in range(GROUP):
+            for c in range(size):
                 s = 2 * c + v
                 share = batch[floating](shares[min(c, last) * TILE + i])
                 deviation = x - center[s]
                 linear[s] = fma(share, deviation, linear[s])
                 if squares:
                     square[s] = fma(share * deviation, deviation, square[s])
-    for c in range(GROUP):
+    for c in range(size):
         for v in range(vectors):
             if c <= last:
                 add_lanes(first + c * sums_row + v * lanes, linear[2 * c + v], X)
                 if squares:
                     add_lanes(second + c * sums_row + v * lanes, square[2 * c + v], X)
+
+
+cdef inline void add_group(
+    bint squares, int size, const floating* X, Py_ssize_t count, Py_ssize_t n_features,
+    const floating* shares, const floating* centers, Py_ssize_t n_clusters,
+    double* first, double* second, Py_ssize_t sums_row,
+) noexcept nogil:
+    cdef Py_ssize_t lanes = lanes_of(X), j = 0
+    # Two vectors hide the latency of the sums, if there are registers for them.
+    while j + 2 * lanes <= n_features and not squares:
+        add_columns(squares, size, 2, 2 * lanes, X + j, count, n_features, shares, centers + j,
+                    n_clusters, first + j, second + j, sums_row)
+        j += 2 * lanes
+    while j < n_features:
+        add_columns(squares, size, 1, n_features - j, X + j, count, n_features, shares, centers + j,
+                    n_clusters, first + j, second + j, sums_row)
+        j += lanes
 
 
 cdef inline void add_deviations(
@@ -79,22 +96,19 @@ cdef inline void add_deviations(
     double* first, double* second, Py_ssize_t sums_row,
 ) noexcept nogil:
     """`squares` is a constant. Without it, `second` is left alone."""
-    cdef Py_ssize_t lanes = lanes_of(X), group, c, j, at
-    for group in range((n_clusters + GROUP - 1) // GROUP):
-        c, j = group * GROUP, 0
-        while j < n_features:
-            at = c * sums_row + j
-            # Two vectors hide the latency of the sums, if there are registers for them.
-            if j + 2 * lanes <= n_features and not squares:
-                add_columns(squares, 2, 2 * lanes, X + j, count, n_features, shares + c * TILE,
-                            centers + c * n_features + j, n_clusters - c,
-                            first + at, second + at, sums_row)
-                j += 2 * lanes
-            else:
-                add_columns(squares, 1, n_features - j, X + j, count, n_features, shares + c * TILE,
-                            centers + c * n_features + j, n_clusters - c,
-                            first + at, second + at, sums_row)
-                j += lanes
+    cdef Py_ssize_t c = 0, left
+    while c < n_clusters:
+        left = n_clusters - c
+        if 0 < left % GROUP <= left // GROUP:
+            add_group(squares, GROUP + 1, X, count, n_features, shares + c * TILE,
+                      centers + c * n_features, GROUP + 1,
+                      first + c * sums_row, second + c * sums_row, sums_row)
+            c += GROUP + 1
+        else:
+            add_group(squares, GROUP, X, count, n_features, shares + c * TILE,
+                      centers + c * n_features, left,
+                      first + c * sums_row, second + c * sums_row, sums_row)
+            c += GROUP
 
 
 cdef inline void fetch_ahead(
