@@ -159,10 +159,10 @@ def test_a_running_sum_is_learned_from_sequences_of_any_length(cell):
 
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
 def test_the_first_of_forty_steps_is_remembered(cell):
-    X = noise(1300, 40)
+    X = noise(2800, 40)
     y = np.where(X[:, 0] > 0, "up", "down")
-    model = quick(RNNClassifier, cell=cell, max_epochs=25).fit(X[:1100], y[:1100])
-    assert model.score(X[1100:], y[1100:]) > 0.95
+    model = quick(RNNClassifier, cell=cell, max_epochs=15).fit(X[:2500], y[:2500])
+    assert model.score(X[2500:], y[2500:]) > 0.95
 
 
 def test_defaults_do_not_overfit_a_small_noisy_set():

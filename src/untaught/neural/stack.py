@@ -41,9 +41,9 @@ class Stack:
     def random(cls, layout: Layout, n_steps: int, rng: np.random.Generator, silent: bool) -> Self:
         """Initial weights for sequences of about `n_steps`. A `silent` network's output is zero.
 
-        The gates that keep the state start with memories of up to `n_steps` (Tallec and Ollivier
-        2018), so that gradients reach the start of a sequence from the first epoch. Only a few
-        units get long ones, since those are slow to learn anything else.
+        The gates that keep the state start with memories of up to four times that (after Tallec
+        and Ollivier 2018), so that gradients reach the start of a sequence from the first epoch.
+        Only a few units get long ones, since those are slow to learn anything else.
         """
         check_memory(32 * layout.n_weights, "A network of that hidden_size and n_layers")
         n_hidden, n_rows = layout.n_hidden, GATES[layout.cell] * layout.n_hidden
@@ -54,7 +54,7 @@ class Stack:
 
         bias = np.zeros((GATES[layout.cell], n_hidden))
         if layout.cell != "elman":
-            bias[1] = np.log(n_steps) * np.linspace(1, 0, n_hidden) ** 6
+            bias[1] = np.log(4 * n_steps) * np.linspace(1, 0, n_hidden) ** 6
         if layout.cell == "lstm":
             bias[0] = -bias[1]
         named = {"weight_out": uniform(layout.n_outputs, n_hidden, 0 if silent else READ_OUT_GAIN)}
