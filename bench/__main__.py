@@ -13,6 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / ".benchmarks" / "results.json"
 OURS, TWIN = "untaught", "NumPy"
@@ -59,8 +61,8 @@ def run(contender, selection):
 def describe(result):
     seconds = result["seconds"]
     unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
-    quality = "" if result["quality"] is None else f" [{result['quality']:.5g}]"
-    return f"{seconds / size:.3g} {unit}{quality}"
+    quality = ", ".join(f"{figure:.5g}" for figure in np.ravel(result["quality"] or []))
+    return f"{seconds / size:.3g} {unit}" + (quality and f" [{quality}]")
 
 
 def table_row(job, results):

@@ -7,6 +7,7 @@ import pytest
 
 from bench import data
 from bench.baseline import kmeans as twin
+from bench.conftest import by
 
 N_ITER = 20
 JOBS = {
@@ -22,11 +23,6 @@ def estimator(library):
         library, library
     )
     return pytest.importorskip(module).KMeans
-
-
-def by(*contenders):
-    marked = [pytest.param(name, marks=pytest.mark.by(name)) for name in contenders]
-    return pytest.mark.parametrize("library", marked)
 
 
 @pytest.fixture(params=JOBS)

@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import pytest
 
 SECONDS_PER_JOB = 1.0
@@ -11,6 +12,12 @@ ONE_ROUND_SECONDS = 5.0  # a call this slow is timed once more after the warm-up
 def pytest_addoption(parser):
     parser.addoption("--by", help="run only this contender's benchmarks")
     parser.addoption("--list-contenders", action="store_true")
+
+
+def by(*contenders):
+    """Run one benchmark for each contender, whose name it gets as `library`."""
+    marked = [pytest.param(name, marks=pytest.mark.by(name)) for name in contenders]
+    return pytest.mark.parametrize("library", marked)
 
 
 def contender(item):
@@ -31,7 +38,7 @@ def pytest_collection_modifyitems(config, items):
 def measure(benchmark):
     """`measure(job, call, quality)` times `call()`, best of several after a warm-up.
 
-    Rows of the table are matched by `job`. `quality(result)` is a number shown beside the time.
+    Rows of the table are matched by `job`. `quality(result)` gives figures to show beside the time.
     """
 
     def run(job, call, quality=None):
@@ -40,7 +47,8 @@ def measure(benchmark):
         seconds = time.perf_counter() - start
         rounds = min(max(int(SECONDS_PER_JOB / seconds), 3), 2000)
         result = benchmark.pedantic(call, rounds=1 if seconds > ONE_ROUND_SECONDS else rounds)
-        benchmark.extra_info.update(job=job, quality=quality and float(quality(result)))
+        figures = np.ravel(quality(result)).astype(float).tolist() if quality else []
+        benchmark.extra_info.update(job=job, quality=figures)
         return result
 
     return run

@@ -37,14 +37,16 @@ _HOMES = {
     "ljung_box": "series.diagnostics",
     "kpss": "series.diagnostics",
     "adf": "series.diagnostics",
+    "save": "_core.storage",
+    "load": "_core.storage",
 }
 
 __all__ = ["backend", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "backend":
-        return import_module("untaught.backend")
+    if name in ("backend", "plot"):
+        return import_module(f"untaught.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("untaught")
     if name not in _HOMES:

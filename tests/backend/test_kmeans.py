@@ -20,7 +20,7 @@ def force_route(monkeypatch, route):
     monkeypatch.setattr(_kmeans, "choose_route", lambda *shape: route)
 
 
-@pytest.fixture(params=["exact", "floats", "bytes", "7-bit"])
+@pytest.fixture(params=["exact", "floats", "boxes", "bytes", "7-bit"])
 def route(request, monkeypatch):
     force_route(monkeypatch, request.param)
     return request.param
@@ -42,6 +42,23 @@ def test_assign_agrees_with_its_twin_at_every_remainder(isa, dtype, route, rng):
         found = backend.assign(X, centers)
         assert_array_equal(found[0], labels)
         assert_allclose(found[1], squares, rtol=RTOL[dtype])
+
+
+def test_cluster_sums_agree_with_their_twins(isa, dtype, route, rng):
+    X, weights = rng.standard_normal((9001, 5)).astype(dtype), rng.random(9001)
+    centers = X[:30].astype(float)
+    labels, squares = twin.assign(X.astype(float), centers)
+    means, totals = twin.update_centers(X.astype(float), labels, 30, weights)
+    hits, offsets, spreads = _kmeans.cluster_sums(X, weights, centers)
+    assert_allclose(hits, totals)
+    assert_allclose(centers + offsets / hits[:, None], means)
+    assert_allclose(spreads.sum(axis=1), np.bincount(labels, weights * squares))
+
+
+@pytest.mark.parametrize("level", [1e2, 1e4, 1e6])
+def test_groups_far_apart_with_fine_structure(isa, dtype, route, rng, level):
+    X = (rng.standard_normal((3000, 3)) + level * rng.integers(-1, 2, (3000, 1))).astype(dtype)
+    assert_assigns_exactly(X, X[:50] + rng.standard_normal((50, 3)))
 
 
 def test_the_lowest_index_wins_a_tie(isa, dtype, route, rng):

@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bench.baseline import kmeans as twin
 from tests.contract import TableContract, blobs, threads
 from untaught import KMeans
-from untaught.cluster import kmeans
+from untaught._core.rows import Rows
+from untaught.cluster import _lloyd
+from untaught.cluster._seeding import seeder
 
 INITS = ["k-means++", "random", "random-partition"]
 
@@ -33,12 +35,12 @@ def lloyd(X, centers, max_iter=300, **fit):
     return KMeans(len(centers), init=centers, max_iter=max_iter, tol=0).fit(X, **fit)
 
 
-@pytest.fixture(params=["floats", "bytes", "7-bit"])
+@pytest.fixture(params=["floats", "boxes", "bytes", "7-bit"])
 def route(request, monkeypatch):
-    monkeypatch.setattr(kmeans, "choose_route", lambda *shape: request.param)
+    monkeypatch.setattr(_lloyd, "choose_route", lambda *shape: request.param)
 
 
-@pytest.mark.parametrize("shape", [(9000, 2, 30), (3001, 19, 7), (2500, 70, 130), (400, 150, 66)])
+@pytest.mark.parametrize("shape", [(40_000, 2, 30), (3001, 19, 7), (2500, 70, 130), (400, 150, 66)])
 def test_every_route_follows_the_twin(isa, dtype, route, rng, shape):
     n, d, k = shape
     X = (rng.standard_normal((n, 3)) @ rng.standard_normal((3, d)) + rng.random((n, d))).astype(
@@ -62,9 +64,9 @@ def test_no_route_changes_the_result(seed, n, d, k):
     X = rng.standard_t(rng.choice([1, 30]), (n, d)) * 10 ** rng.uniform(-2, 2, d)
     X = X.astype(rng.choice([np.float32, np.float64]))
     fits = []
-    for route in ("exact", "floats", "bytes"):
+    for route in ("exact", "floats", "boxes", "bytes"):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(kmeans, "choose_route", lambda *shape, route=route: route)
+            patch.setattr(_lloyd, "choose_route", lambda *shape, route=route: route)
             fits.append(KMeans(k, init=rng.choice(INITS) if not fits else fits[0].init))
             fits[-1].set_params(random_state=seed).fit(X)
         assert_array_equal(fits[-1].cluster_centers_, fits[0].cluster_centers_)
@@ -74,12 +76,12 @@ def test_no_route_changes_the_result(seed, n, d, k):
 def test_rows_without_room_for_bounds_get_the_same_labels(monkeypatch):
     X = blobs(3000, 64, 200)
     expected = lloyd(X, X[:150]).labels_
-    monkeypatch.setattr(KMeans, "_spare_bytes", lambda *_: 500_000)
+    monkeypatch.setattr(_lloyd.Search, "_spare_bytes", lambda *_: 500_000)
     assert_array_equal(lloyd(X, X[:150]).labels_, expected)
 
 
 def test_bounds_keep_to_the_memory_promise(monkeypatch, rng):
-    monkeypatch.setattr(kmeans, "MEMORY_FLOOR", 40e6)
+    monkeypatch.setattr(_lloyd, "MEMORY_FLOOR", 40e6)
     X = rng.standard_normal((40_000, 32), np.float32)
     tracemalloc.start()
     with threads(2):
@@ -150,7 +152,7 @@ def test_more_starts_are_never_worse(iris, init):
 
 def test_seeding_is_as_good_as_its_twin(isa, dtype, rng):
     X = blobs(1000, 5, 40).astype(dtype)
-    draw = kmeans.seeder("k-means++", kmeans.Rows(X), 30)
+    draw = seeder("k-means++", Rows(X), 30)
     ours = np.mean([twin.assign(X, draw(rng))[1].sum() for _ in range(30)])
     theirs = np.mean([twin.assign(X, twin.greedy_seeds(X, 30, rng))[1].sum() for _ in range(30)])
     assert ours == pytest.approx(theirs, rel=0.06)

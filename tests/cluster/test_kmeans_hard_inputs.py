@@ -56,11 +56,12 @@ def test_rare_rows_get_their_own_clusters(rng, dtype, init, counts):
 
 @pytest.mark.parametrize("init", INITS)
 @pytest.mark.parametrize("n_distinct", [1, 3])
-def test_fewer_distinct_rows_than_clusters(rng, init, n_distinct):
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_fewer_distinct_rows_than_clusters(rng, init, n_distinct, metric):
     X = rng.standard_normal((n_distinct, 2)).repeat(30, axis=0)
     for seed in range(10):
         with pytest.warns(ConvergenceWarning, match=f"Only {n_distinct} of the 5 .* distinct rows"):
-            model = KMeans(5, init=init, random_state=seed).fit(X)
+            model = KMeans(5, init=init, metric=metric, random_state=seed).fit(X)
         assert np.isfinite(model.cluster_centers_).all()
         assert model.inertia_ == 0
         assert model.n_iter_ < 10

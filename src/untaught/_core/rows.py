@@ -38,6 +38,12 @@ class Rows:
     def take(self, which: slice | np.ndarray) -> "Rows":
         return Rows(self.values[which], None if self.weights is None else self.weights[which])
 
+    def present(self) -> "Rows":
+        """These rows without those of weight 0."""
+        if self.weights is None or self.weights.all():
+            return self
+        return self.take(np.flatnonzero(self.weights))
+
     def sum(self, statistics: Callable[["Rows"], Statistics], row_work: float) -> Statistics:
         """Add up, in order, the tuples of float64 arrays that `statistics` makes of each block."""
         blocks = row_blocks(self.n_samples, row_work)

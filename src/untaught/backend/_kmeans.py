@@ -29,18 +29,24 @@ def pass_work(n_samples: int, n_features: int, n_clusters: int) -> int:
     return n_samples * (n_clusters * (n_features + 5) + READ_COST * n_features + ROW_OVERHEAD)
 
 
-def choose_route(n_samples: int, n_features: int, n_clusters: int) -> str:
+def choose_route(n_samples: int, n_features: int, n_clusters: int, repeated: bool = False) -> str:
     """The quickest screen for this shape. The labels are the same on every route."""
     if n_samples <= 8 or n_samples * n_clusters <= 64:
         return "exact"  # a screen would take longer to prepare
-    wide = 32 <= n_features <= MAX_BYTE_FEATURES
-    return "bytes" if wide and n_clusters >= 32 and n_features * n_clusters >= 8192 else "floats"
+    if n_features <= 3 and n_samples >= 16_384 and n_clusters >= (24 if repeated else 400):
+        return "boxes"
+    # Bytes save on each column of each pair, and cost more for each pair and for each row.
+    # Where passes repeat, rows are rounded once and bounds rule out most pairs.
+    least_features, least_clusters, row_cost = (16, 12, 3000) if repeated else (32, 24, 5000)
+    saving = max(n_features - least_features, 0) * (n_clusters - least_clusters)
+    enough = n_features <= MAX_BYTE_FEATURES and (repeated or n_samples >= 64)
+    return "bytes" if saving >= row_cost and enough else "floats"
 
 
 def refuse_non_finite(X: np.ndarray, columns: Sequence[Any] | None = None) -> NoReturn:
     """Explain why a result came out NaN or infinite."""
     check_finite(X, "X", columns)
-    raise ValueError(f"The values of X are too far apart: their distances overflow {X.dtype}.")
+    raise ValueError(f"The distances in X overflow {X.dtype}: rescale the data.")
 
 
 def nearest_centers(
@@ -50,13 +56,25 @@ def nearest_centers(
     columns: Sequence[Any] | None = None,
 ) -> np.ndarray:
     """Return the labels of a float matrix, and fill in float64 `squares` if they are wanted."""
-    shape = *X.shape, len(centers)
+    shape = X.shape[0], X.shape[1], len(centers)
     labels = np.empty(len(X), np.int32)
     centers = np.ascontiguousarray(centers, FLOAT64)
     route, n_threads = choose_route(*shape), threads_for(pass_work(*shape))
     if not lloyd.assign(X, centers, labels, squares, route, n_threads):
         refuse_non_finite(X, columns)
     return labels
+
+
+def cluster_sums(
+    X: np.ndarray, weights: np.ndarray | None, centers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Assign finite rows. Return each cluster's weight, sums of w (x - c), and of w (x - c)²."""
+    shape = X.shape[0], X.shape[1], len(centers)
+    centers = np.ascontiguousarray(centers, FLOAT64)
+    route, n_threads = choose_route(*shape), threads_for(pass_work(*shape))
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals, _, offsets, squares = lloyd.cluster_sums(X, weights, centers, route, n_threads)
+    return totals, offsets, squares
 
 
 def assign(X: Any, centers: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -140,6 +158,17 @@ def update_centers(
     if not layout.all_finite(centers.reshape(-1), 1):
         refuse_non_finite(values, column_names(X))
     return centers.astype(values.dtype, copy=False), totals
+
+
+def directions(values: np.ndarray, name: str = "X") -> np.ndarray:
+    """Return finite rows at unit length, where squared distance is twice the cosine distance."""
+    units = np.empty_like(values)
+    distances.unit_rows(values, units, threads_for(4 * READ_COST * values.size))
+    if (undefined := np.isnan(units[:, 0])).any():
+        raise ValueError(
+            f"Row {undefined.argmax()} of {name} is all zeros, so it has no cosine distance."
+        )
+    return units
 
 
 def scale_for(values: np.ndarray) -> float:

@@ -86,8 +86,7 @@ class _GreedySeeder:
 
 
 def _greedy(rows: Rows, n_clusters: int) -> Seeder:
-    if rows.weights is not None and not rows.weights.all():
-        rows = rows.take(np.flatnonzero(rows.weights))
+    rows = rows.present()
     size = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
     if rows.n_samples <= 2 * size:
         return _GreedySeeder(rows, n_clusters)

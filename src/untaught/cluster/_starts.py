@@ -9,7 +9,7 @@ from untaught._core.progress import Progress
 from untaught._core.rows import Rows
 from untaught.backend._arrays import as_weights
 from untaught.backend._checks import check_integer
-from untaught.cluster.kmeans import KMeans
+from untaught.cluster._lloyd import Search
 
 LLOYD_ITERATIONS = 10  # enough to rank seedings and to bring centres into the thick of their groups
 MANY_CLUSTERS = 12  # with so many, even the best of several seedings often misses a group
@@ -21,8 +21,7 @@ def weighted_rows(values: np.ndarray, sample_weight: Any) -> tuple[Rows, float]:
     if weights is None:
         return Rows(values), 1.0
     unit = 2.0 ** (math.frexp(weights.max())[1] - 1)
-    rows = Rows(values, weights / unit)
-    return rows if weights.all() else rows.take(np.flatnonzero(weights)), unit
+    return Rows(values, weights / unit).present(), unit
 
 
 def read_n_init(n_init: Any) -> int | None:
@@ -34,10 +33,6 @@ def kmeans_centers(
     rows: Rows, n_clusters: int, init: str, alone: bool, rng: np.random.Generator
 ) -> np.ndarray:
     """The centres of a brief k-means. If this start is `alone`, k-means searches for a good one."""
-    model = KMeans(n_clusters, init=init, max_iter=LLOYD_ITERATIONS, random_state=rng)
-    model.n_init = "auto" if alone else 1
-    model.refine = "auto" if alone and n_clusters >= MANY_CLUSTERS else False
-    model._cosine_ = False
-    with np.errstate(over="ignore", invalid="ignore"):
-        centers = model._solve(rows, Progress(False, "KMeans")).results()[0]
-    return centers.astype(rows.values.dtype)
+    refine = None if alone and n_clusters >= MANY_CLUSTERS else False
+    search = Search(n_clusters, init, None if alone else 1, refine, LLOYD_ITERATIONS)
+    return search.run(rows, rng, Progress(False, "KMeans")).centers

@@ -9,32 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from untaught._core.estimator import TableEstimator, fresh_fit
 from untaught._core.progress import Progress, Verbose
-from untaught._core.randomness import RandomState, as_generator, kernel_seed
+from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, scale_note, table
 from untaught._core.rows import Rows
-from untaught._kernels.kmeans import distances, lloyd
 from untaught.backend._arrays import FLOAT64, as_weights, check_finite, column_names
 from untaught.backend._checks import check_choice, check_integer, check_real
-from untaught.backend._kmeans import (
-    MAX_CLUSTERS,
-    choose_route,
-    distances_to,
-    nearest_centers,
-    pass_work,
-    refuse_non_finite,
-)
-from untaught.backend._threads import READ_COST, threads_for
-from untaught.cluster._seeding import seeder
-
-# What "auto" spends on better optima: a few milliseconds' worth of multiply-adds, shared between
-# restarts and swaps. A table so large that one more run would exceed it gets a single run.
-SEARCH_WORK = 2**28
-PASSES_PER_RUN = 10
-MAX_STARTS = 4
-SWAPS_PER_CLUSTER = 15
-FORCED_SWAPS_PER_CLUSTER = 3  # with refine=True, whatever the size
-
-MEMORY_FLOOR = 512e6  # a fit may use this many bytes, or twice the size of X
+from untaught.backend._kmeans import MAX_CLUSTERS, directions, distances_to, nearest_centers
+from untaught.cluster._lloyd import Clustering, Search
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, TableEstimator):
@@ -115,110 +96,50 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     @fresh_fit
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters. A row of weight 0 gets a label but has no influence."""
-        self._cosine_ = check_choice("metric", self.metric, ("euclidean", "cosine")) == "cosine"
-        values = self._in_metric(self._read_training(X))
-        rows = Rows(values, as_weights(sample_weight, len(values)))
-        if rows.weights is not None and not rows.weights.all():
-            rows = rows.take(np.flatnonzero(rows.weights))
+        search = self._search()
+        values = self._read_training(X)
+        if search.spherical:
+            values = directions(values)
+        rows = Rows(values, as_weights(sample_weight, len(values))).present()
         with Progress(self.verbose, "KMeans") as progress:
-            solver = self._solve(rows, progress)
-        self._keep_results(solver, rows)
-        if rows.values is not values:
+            found = search.run(rows, as_generator(self.random_state), progress)
+        self._cosine_ = search.spherical
+        self._keep(found, weighted=rows.weights is not None)
+        if rows.n_samples < len(values):
             self.labels_ = nearest_centers(values, self.cluster_centers_)
         return self
 
-    def _solve(self, rows: Rows, progress: Progress) -> Any:
-        """Return the compiled solver, left at the best optimum that it found."""
-        n_clusters = check_integer("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
-        shape = rows.n_samples, rows.n_features, n_clusters
-        n_starts, n_swaps = self._effort(*shape)
-        rng, draw = as_generator(self.random_state), seeder(self.init, rows, n_clusters)
-        starts = (self._in_metric(draw(rng).astype(FLOAT64), "init") for _ in range(n_starts))
-
-        best = start = next(starts)
-        solver = lloyd.Lloyd(
-            rows.values,
-            rows.weights,
-            start,
-            self._cosine_,
+    def _search(self) -> Search:
+        refine = check_choice("refine", self.refine, ("auto", True, False))
+        return Search(
+            check_integer("n_clusters", self.n_clusters, 1, MAX_CLUSTERS),
+            self.init,
+            None if str(self.n_init) == "auto" else check_integer("n_init", self.n_init),
+            None if refine == "auto" else bool(refine),
             check_integer("max_iter", self.max_iter, 1, 2**62),
             check_real("tol", self.tol, at_least=0),
-            choose_route(*shape),
-            self._spare_bytes(rows, n_clusters),
-            threads_for(pass_work(*shape)),
-            progress,
+            check_choice("metric", self.metric, ("euclidean", "cosine")) == "cosine",
         )
-        least, self.n_iter_ = solver.run(start)
-        for start in starts:
-            inertia, n_iter = solver.run(start)
-            if inertia < least * (1 - 1e-9):
-                best, least, self.n_iter_ = start, inertia, n_iter
-        if best is not start:
-            solver.run(best)
-        if n_swaps:
-            solver.search(n_swaps, kernel_seed(rng))
-        return solver
 
-    def _effort(self, n_samples: int, n_features: int, n_clusters: int) -> tuple[int, int]:
-        """The numbers of starts and of swaps."""
-        refine = check_choice("refine", self.refine, ("auto", True, False))
-        spare_runs = SEARCH_WORK // (PASSES_PER_RUN * pass_work(n_samples, n_features, n_clusters))
-        if isinstance(self.n_init, str) and self.n_init == "auto":
-            n_starts = min(1 + spare_runs // 4, MAX_STARTS)
-        else:
-            n_starts = check_integer("n_init", self.n_init)
-        n_swaps = min(spare_runs, SWAPS_PER_CLUSTER * n_clusters) if refine else 0
-        if n_clusters == 1:
-            return 1, 0
-        if not isinstance(self.init, str):
-            n_starts, n_swaps = 1, n_swaps if refine is True else 0
-        if refine is True:
-            n_swaps = max(n_swaps, FORCED_SWAPS_PER_CLUSTER * (n_clusters + 10))
-        return n_starts, n_swaps
-
-    def _spare_bytes(self, rows: Rows, n_clusters: int) -> int:
-        """The memory that is left for bounds, beside the rows' and the centres' own state."""
-        copies = self._cosine_ + (rows.weights is not None)
-        taken = copies * rows.values.nbytes + 48 * rows.n_samples
-        taken += 96 * n_clusters * (rows.n_features + 64)
-        return int(0.9 * max(MEMORY_FLOOR, 2 * rows.values.nbytes)) - taken
-
-    def _keep_results(self, solver: Any, rows: Rows) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):
-            centers, self.labels_, weights, counts, squares = solver.results()
-            self.cluster_centers_ = centers.astype(rows.values.dtype)
-            self.cluster_sizes_ = (
-                counts.astype(np.int64) if rows.weights is None else weights.copy()
-            )
-            self._column_inertia_ = squares.sum(axis=0)
-            self.cluster_inertia_ = squares.sum(axis=1) / (2 if self._cosine_ else 1)
-            self.inertia_ = float(self.cluster_inertia_.sum())
-        if not self.inertia_ < np.inf:
-            refuse_non_finite(rows.values)
-        if (found := np.count_nonzero(counts)) < len(counts):
-            cause = "X has no more distinct rows" if self.inertia_ == 0 else "raise max_iter"
-            message = f"Only {found} of the {len(counts)} clusters have rows: {cause}."
+    def _keep(self, found: Clustering, weighted: bool) -> None:
+        self.cluster_centers_, self.labels_ = found.centers, found.labels
+        self.cluster_sizes_ = found.weights if weighted else found.counts.astype(np.int64)
+        self.cluster_inertia_ = found.squares.sum(axis=1) / (2 if self._cosine_ else 1)
+        self.inertia_, self.n_iter_ = float(self.cluster_inertia_.sum()), found.n_iter
+        self._column_inertia_ = found.squares.sum(axis=0)
+        if (n_used := np.count_nonzero(found.counts)) < len(found.counts):
+            cause = "raise max_iter" if self.inertia_ else "X has no more distinct rows"
+            message = f"Only {n_used} of the {len(found.counts)} clusters have rows: {cause}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-    def _in_metric(self, values: np.ndarray, name: str = "X") -> np.ndarray:
-        """Rows between which Euclidean distance orders as the metric does."""
-        if not self._cosine_:
-            return values
-        units = np.empty_like(values)
-        distances.unit_rows(values, units, threads_for(4 * READ_COST * values.size))
-        if (undefined := np.isnan(units[:, 0])).any():
-            raise ValueError(
-                f"Row {undefined.argmax()} of {name} is all zeros, so it has no direction for "
-                "metric='cosine'."
-            )
-        return units
-
     def _read_new(self, X: Any) -> tuple[np.ndarray, list[Any] | None]:
+        """Rows between which Euclidean distance orders as the metric does, and their columns."""
         values = self._read(X, finite=False)
         columns = None if values is X else column_names(X)
         if self._cosine_:
             check_finite(values, "X", columns)
-        return self._in_metric(values), columns
+            values = directions(values)
+        return values, columns
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the index of each row's nearest centre."""

@@ -10,6 +10,9 @@ def assign(
     route: str,
     n_threads: int,
 ) -> bool: ...
+def cluster_sums(
+    X: ndarray, weights: ndarray | None, centers: ndarray, route: str, n_threads: int
+) -> tuple[ndarray, ...]: ...
 def update_centers(
     X: ndarray,
     labels: ndarray,
@@ -26,6 +29,7 @@ class Lloyd:
         weights: ndarray | None,
         centers: ndarray,
         spherical: bool,
+        hurried: bool,
         max_iter: int,
         tol: float,
         route: str,
@@ -35,4 +39,4 @@ class Lloyd:
     ) -> None: ...
     def run(self, centers: ndarray) -> tuple[float, int]: ...
     def search(self, n_swaps: int, seed: int) -> None: ...
-    def results(self) -> tuple[ndarray, ndarray, ndarray, ndarray, ndarray]: ...
+    def results(self) -> tuple[ndarray, ndarray, tuple[ndarray, ...]]: ...

@@ -1,11 +1,11 @@
 """Lloyd's algorithm and a local search around it.
 
 E step: give each row its nearest centre. M step: move each centre to the mean of its rows.
-The included files build up to it: the exact distance, two screens that spare most of the exact
+The included files build up to it: the exact distance, screens that spare most of the exact
 work, the sums of each cluster, and the passes that run them on threads.
 """
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.math cimport sqrt as root
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
@@ -18,7 +18,10 @@ import numpy as np
 include "table.pxi"
 include "screen.pxi"
 include "float_screen.pxi"
+include "box_screen.pxi"
+include "rounding.pxi"
 include "byte_screen.pxi"
+include "bound_screen.pxi"
 include "sums.pxi"
 include "nearest.pxi"
 
@@ -27,29 +30,30 @@ include "nearest.pxi"
 # variance within clusters is used instead.
 cdef double DISTANT = 1e4
 cdef double RESIDUE = 1e-24  # a mean's squared error, over its cluster's variance, worth mending
+# Moving a centre by any multiple below 2 of its way to the mean lowers the inertia, and a long
+# stride gets as far in about half the iterations. The last steps are always plain ones.
+cdef double LONG_STRIDE = 1.8
 cdef double GAIN = 1e-9  # the relative fall in inertia that is more than rounding
 
 
 @cython.final
 cdef class Lloyd(Nearest):
     """One table's clustering, from any number of starts. Every weight must be positive."""
-    cdef const double[::1] weights
     cdef object progress
-    cdef bint spherical, can_repair, started
+    cdef bint spherical, hurried, can_repair, started
     cdef Py_ssize_t max_iter, unreported
     cdef double tol, least_movement, inertia
     cdef double* point
     cdef double* kept  # a copy of the centres, or of their mean offsets
 
-    def __init__(self, X, const double[::1] weights, centers, bint spherical, Py_ssize_t max_iter,
-                 double tol, str route, Py_ssize_t spare_bytes, int n_threads, progress):
+    def __init__(self, X, const double[::1] weights, centers, bint spherical, bint hurried,
+                 Py_ssize_t max_iter, double tol, str route, Py_ssize_t spare_bytes, int n_threads,
+                 progress):
         Nearest.__init__(self, X, centers, n_threads)
-        self.weights, self.spherical, self.progress = weights, spherical, progress
+        self.spherical, self.hurried, self.progress = spherical, hurried, progress
         self.max_iter, self.tol = max_iter, tol
-        if weights is not None:
-            self.table.weights = &weights[0]
         self.table.labels = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
-        self.open_sums()
+        self.open_sums(weights)
         self.sums.counted = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
         self.squares = <double*>self.memory.take(8 * self.table.n_samples)
         self.point = <double*>self.memory.take(8 * self.table.stride)
@@ -92,19 +96,14 @@ cdef class Lloyd(Nearest):
         self.poll()
 
     def results(self):
-        """Centres, labels, and each cluster's weight, rows, and squared offsets by column."""
-        cdef Py_ssize_t n_clusters = self.table.n_clusters, stride = self.table.stride
-        cdef Py_ssize_t n_features = self.table.n_features
-        centers, sums = np.empty((n_clusters, stride)), np.empty((n_clusters, self.sums.width))
+        """Centres, labels, and the clusters' sums."""
+        centers = np.empty((self.table.n_clusters, self.table.stride))
         labels = np.empty(self.table.n_samples, np.int32)
-        cdef double[:, ::1] centers_view = centers, sums_view = sums
+        cdef double[:, ::1] centers_view = centers
         cdef int32_t[::1] labels_view = labels
-        memcpy(&centers_view[0, 0], self.table.centers, 8 * n_clusters * stride)
-        memcpy(&sums_view[0, 0], self.sums.values, 8 * n_clusters * self.sums.width)
-        memcpy(&labels_view[0], self.table.labels, 4 * self.table.n_samples)
-        squares = sums[:, stride:stride + n_features] / self.table.scale / self.table.scale
-        tallies = sums[:, 2 * stride:]
-        return centers[:, :n_features], labels, tallies[:, WEIGHT], tallies[:, COUNT], squares
+        memcpy(&centers_view[0, 0], self.table.centers, centers.nbytes)
+        memcpy(&labels_view[0], self.table.labels, labels.nbytes)
+        return centers[:, :self.table.n_features], labels, self.sums.as_arrays()
 
     cdef int poll(self) except -1:
         self.progress.advance(self.unreported)
@@ -114,9 +113,11 @@ cdef class Lloyd(Nearest):
     cdef Py_ssize_t iterate(self, Py_ssize_t max_iter) except -1 nogil:
         """Leaves labels that are nearest to the centres, and fresh sums."""
         cdef Py_ssize_t n_iter = 0, n_changed = 1
-        cdef double movement
+        cdef bint hurried = self.hurried
+        cdef double movement, stride
         self.assign_rows()
         self.sum_rows()
+        self.sums.note_labels()
         if not self.started:
             self.least_movement = self.tol * self.column_variance()
             self.started = True
@@ -126,9 +127,12 @@ cdef class Lloyd(Nearest):
             self.unreported += 1
             if n_changed == 0:  # counted, as in scikit-learn, though it would change nothing
                 break
-            movement = self.move_centers()
+            stride = LONG_STRIDE if hurried and 2 < n_iter < max_iter else 1
+            movement = self.move_centers(stride)
             n_changed = self.reassign()
-            if movement <= self.least_movement and not (self.can_repair and self.has_empty()):
+            if stride > 1 and (n_changed == 0 or movement <= 4 * stride * self.least_movement):
+                hurried, n_changed = False, 1
+            elif movement <= self.least_movement and not (self.can_repair and self.has_empty()):
                 break
         if max_iter > 0:
             self.mend_sums(n_changed == 0)
@@ -140,9 +144,11 @@ cdef class Lloyd(Nearest):
         cdef Py_ssize_t n_changed = self.do_each(ADD_CHANGES, 0,
                                                  self.sums.n_shards * self.sums.n_parts)
         self.sums.merge()
+        if self.sums.n_parts > 1:
+            self.sums.note_labels()
         return n_changed
 
-    cdef double move_centers(self) except -1 nogil:
+    cdef double move_centers(self, double stride) except -1 nogil:
         """The M step. Returns the sum of the centres' squared movements."""
         cdef double movement = 0
         cdef double* tallies
@@ -158,9 +164,9 @@ cdef class Lloyd(Nearest):
             if tallies[COUNT] == 0:
                 self.sums.clear(c, 1)
             elif tallies[TRAFFIC] > 0:
-                tallies[TRAFFIC] = 0
+                tallies[TRAFFIC] = stride > 1
                 self.mean_offset(c, self.point)
-                movement += self.shift_center(c)
+                movement += self.shift_center(c, stride)
         return movement
 
     cdef void mean_offset(self, Py_ssize_t c, double* out) noexcept nogil:
@@ -170,11 +176,11 @@ cdef class Lloyd(Nearest):
         for j in range(self.table.stride):
             out[j] = offsets[j] / weight if weight > 0 else 0
 
-    cdef double shift_center(self, Py_ssize_t c) noexcept nogil:
-        """Move a centre by the scaled offset in `point`, then onto the sphere if it must be."""
+    cdef double shift_center(self, Py_ssize_t c, double stride) noexcept nogil:
+        """Move a centre by `stride` times the offset in `point`, then onto the sphere."""
         cdef const double* center = center_at(&self.table, c)
         cdef double* point = self.point
-        cdef double unit = 1 / self.table.scale, norm = 0
+        cdef double unit = stride / self.table.scale, norm = 0
         cdef Py_ssize_t j
         for j in range(self.table.stride):
             point[j] = center[j] + point[j] * unit
@@ -182,6 +188,8 @@ cdef class Lloyd(Nearest):
             for j in range(self.table.stride):
                 norm += point[j] * point[j]
             norm = root(norm)
+            if fabs(norm - 1) < (4 * ROUNDING if self.table.single else 1e-15):
+                norm = 1  # so that a centre which equals its rows stays equal to them
             for j in range(self.table.stride):
                 point[j] = point[j] / norm if norm > 0 else center[j]
         return self.place_center(c)
@@ -241,7 +249,7 @@ cdef class Lloyd(Nearest):
             self.take_row(row)
             movement += self.place_center(c)
             self.sums.move_row(row, c, 1, self.sums.values)
-            labels[row] = c
+            labels[row] = self.sums.counted[row] = c
             self.screen.forget(row)
             self.spend(64.0 * self.table.n_samples)
         return movement
@@ -282,7 +290,7 @@ cdef class Lloyd(Nearest):
                     error += (self.point[j] - running[j]) * (self.point[j] - running[j])
                     self.point[j] -= 0 if converged else running[j]
                 if error * self.sums.tallies_of(c)[WEIGHT] > RESIDUE * self.sums.inertia_of(c):
-                    displaced |= self.shift_center(c) > 0
+                    displaced |= self.shift_center(c, 1) > 0
             if not displaced:
                 return 0
             converged &= self.reassign() == 0

@@ -1,7 +1,6 @@
 # Passes over all the rows: the choice of screen, threads, and room for Ctrl-C.
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
-from libc.string cimport memcpy
 
 from untaught._kernels.simd cimport HAS_VNNI
 
@@ -12,13 +11,14 @@ cdef enum Task:
     ADD_CHANGES
 
 cdef double WORK_PER_POLL = 2.0 ** 32  # multiply-adds between two looks at Ctrl-C
-cdef double WORK_PER_TASK = 2.0 ** 26
+cdef dict SCREENS = {"exact": Screen, "floats": FloatScreen, "boxes": BoxScreen}
 
 
 cdef class Nearest:
     """Rows, centres, and the nearest centre of each row."""
     cdef Memory memory
     cdef object X
+    cdef const double[::1] weights
     cdef Table table
     cdef Screen screen
     cdef Sums sums
@@ -30,28 +30,29 @@ cdef class Nearest:
     def __init__(self, X, centers, int n_threads):
         self.memory, self.X, self.n_threads = Memory(), X, n_threads
         open_table(&self.table, self.memory, X, centers)
-        cdef double row_work = self.table.n_clusters * (self.table.n_features + 5.0)
-        cdef double rows = min(WORK_PER_TASK / row_work, <double>CHUNK_ROWS)
-        if n_threads > 1:
-            rows = min(rows, self.table.n_samples / (4.0 * n_threads))
-        self.chunk = round_up(<Py_ssize_t>max(rows, 1), 64)
-        self.n_chunks = (self.table.n_samples + self.chunk - 1) // self.chunk
-        self.chunk_work = self.chunk * row_work
 
     cdef int use_screen(self, str route, bint remembers) except -1:
         cdef ByteScreen byte_screen
         if route in ("bytes", "7-bit"):
-            self.screen = byte_screen = ByteScreen()
+            self.screen = byte_screen = BoundScreen() if remembers else ByteScreen()
             byte_screen.vnni = HAS_VNNI and route == "bytes"
         else:
-            self.screen = FloatScreen() if route == "floats" else Screen()
+            self.screen = SCREENS[route]()
         self.screen.table, self.screen.remembers = &self.table, remembers
         self.screen.open(self.memory, self.n_threads)
-        for c in range(self.table.n_clusters):
-            self.table.drift[c] = INFINITY
+        cdef Py_ssize_t n_samples = self.table.n_samples, most = self.screen.most_rows()
+        self.n_chunks = round_up((n_samples + most - 1) // most, self.n_threads)
+        if self.n_threads > 1:
+            self.n_chunks = max(self.n_chunks, 4 * self.n_threads)
+        self.chunk = round_up((n_samples + self.n_chunks - 1) // self.n_chunks, 64)
+        self.n_chunks = (n_samples + self.chunk - 1) // self.chunk
+        self.chunk_work = self.chunk * self.table.n_clusters * (self.table.n_features + 5.0)
         return 0
 
-    cdef int open_sums(self) except -1:
+    cdef int open_sums(self, const double[::1] weights) except -1:
+        self.weights = weights
+        if weights is not None:
+            self.table.weights = &weights[0]
         self.sums = Sums()
         return self.sums.open(self.memory, &self.table, self.n_threads)
 
@@ -62,8 +63,6 @@ cdef class Nearest:
         if task == ADD_CHANGES:
             return self.sums.add_changes(index)
         if task == ASSIGN:
-            if self.screen.remembers:
-                memcpy(self.sums.counted + start, table.labels + start, 4 * (stop - start))
             return self.screen.assign(start, stop, thread)
         if task == ADD_ALL:
             self.sums.add_all(index)
@@ -130,6 +129,18 @@ def assign(X, centers, int32_t[::1] labels, double[::1] squares, str route, int 
     return not nearest.screen.saw_non_finite
 
 
+def cluster_sums(X, const double[::1] weights, centers, str route, int n_threads):
+    """Assign the rows, and return the clusters' sums."""
+    cdef Nearest nearest = Nearest(X, centers, n_threads)
+    nearest.table.labels = <int32_t*>nearest.memory.take(4 * nearest.table.n_samples)
+    nearest.use_screen(route, False)
+    nearest.open_sums(weights)
+    with nogil:
+        nearest.assign_rows()
+        nearest.sum_rows()
+    return nearest.sums.as_arrays()
+
+
 def update_centers(X, const int32_t[::1] labels, const double[::1] weights,
                    double[:, ::1] centers, double[::1] totals, int n_threads):
     """Fill `centers` and `totals`, which start as zeros, with each cluster's mean and weight."""
@@ -137,9 +148,7 @@ def update_centers(X, const int32_t[::1] labels, const double[::1] weights,
     cdef Table* table = &nearest.table
     cdef Py_ssize_t n_unseen = table.n_clusters, row = 0, c, j
     table.labels = <int32_t*>&labels[0]
-    if weights is not None:
-        table.weights = &weights[0]
-    nearest.open_sums()
+    nearest.open_sums(weights)
     with nogil:
         while n_unseen and row < table.n_samples:  # sum each cluster about one of its own rows
             c = labels[row]

@@ -10,7 +10,7 @@ cdef double ROUNDING = 2.0 ** -24  # the relative error of one float32 operation
 cdef float TRUSTED = 1e30  # float32 squares beyond this may overflow, and are not relied on
 
 cdef enum:
-    CHUNK_ROWS = 4096  # the most rows in one task
+    CHUNK_ROWS = 4096
 
 cdef int32_t[256][8] SET_BITS  # the positions of the set bits of each byte
 for _byte in range(256):
@@ -42,6 +42,11 @@ cdef class Screen:
     cdef int open(self, Memory memory, int n_threads) except -1:
         return 0
 
+    cdef Py_ssize_t most_rows(self) noexcept:
+        """The size of a chunk, which is one thread's task and should take a few milliseconds."""
+        cdef double row_work = self.table.n_clusters * (self.table.n_features + 5.0)
+        return <Py_ssize_t>min(2.0 ** 26 / row_work + 1, <double>CHUNK_ROWS)
+
     cdef int use_spare(self, Memory memory, Py_ssize_t n_bytes) except -1:
         """Take up to this much memory for whatever speeds up repeated assignments."""
         return 0
@@ -53,16 +58,22 @@ cdef class Screen:
         """Drop what is known of a row whose label was changed from outside."""
 
     cdef Py_ssize_t assign(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        """Label at most CHUNK_ROWS rows. Returns the number of exact distances that it took."""
+        """Label a chunk of rows. Returns the number of exact distances that it took."""
         cdef Py_ssize_t row
         for row in range(start, stop):
             self.settle(row)
         return (stop - start) * self.table.n_clusters
 
     cdef void settle(self, Py_ssize_t row) noexcept nogil:
+        self.settle_among(row, NULL, self.table.n_clusters)
+
+    cdef void settle_among(self, Py_ssize_t row, const int32_t* candidates,
+                           Py_ssize_t count) noexcept nogil:
+        """`candidates` rise; NULL stands for all the centres."""
         cdef double best = INFINITY, distance
-        cdef Py_ssize_t label = 0, c
-        for c in range(self.table.n_clusters):
+        cdef Py_ssize_t label = 0, i, c
+        for i in range(count):
+            c = candidates[i] if candidates else i
             distance = exact_distance(self.table, row, center_at(self.table, c))
             label = c if distance < best else label
             best = distance if distance < best else best

@@ -9,10 +9,12 @@
 # large to have many shards, threads divide the clusters instead, which changes no order.
 cimport cython
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from untaught._kernels.rows cimport shard_start
 from untaught._kernels.simd cimport DOUBLE_LANES, FLOAT_LANES, batch, fma, load, lowest_bit
+
+import numpy as np
 
 cdef enum:
     WEIGHT = 0
@@ -78,6 +80,16 @@ cdef class Sums:
             total += self.squares_of(cluster)[j]
         return total
 
+    cdef tuple as_arrays(self):
+        """Weights, counts, and the sums of offsets and of squares in the data's own units."""
+        cdef Py_ssize_t stride = self.table.stride, n_features = self.table.n_features
+        sums = np.empty((self.table.n_clusters, self.width))
+        cdef double[:, ::1] view = sums
+        memcpy(&view[0, 0], self.values, 8 * self.table.n_clusters * self.width)
+        return (sums[:, 2 * stride + WEIGHT], sums[:, 2 * stride + COUNT],
+                sums[:, :n_features] / self.table.scale,
+                sums[:, stride:stride + n_features] / self.table.scale / self.table.scale)
+
     cdef void clear(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         memset(self.offsets_of(first), 0, 8 * self.width * count)
 
@@ -89,8 +101,11 @@ cdef class Sums:
                 values[i] += values[shard * size + i]
                 values[shard * size + i] = 0
 
-    cdef void move_row(self, Py_ssize_t row, Py_ssize_t cluster, double sign,
-                       double* sums) noexcept nogil:
+    cdef void note_labels(self) noexcept nogil:
+        memcpy(self.counted, self.table.labels, 4 * self.table.n_samples)
+
+    cdef inline void move_row(self, Py_ssize_t row, Py_ssize_t cluster, double sign,
+                              double* sums) noexcept nogil:
         if self.table.single:
             add_row(True, False, self.table, row, cluster, sign, sums + cluster * self.width)
         else:
@@ -113,7 +128,10 @@ cdef class Sums:
                 add_row(False, True, &table, row, c, 1, sums + c * width)
 
     cdef Py_ssize_t add_changes(self, Py_ssize_t task) noexcept nogil:
-        """Move the rows whose label is not the counted one. Returns how many came in."""
+        """Move the rows whose label is not the counted one. Returns how many came in.
+
+        Where several parts read the same rows, the caller notes the new labels afterwards.
+        """
         cdef const Table* table = self.table
         cdef Py_ssize_t shard = task // self.n_parts, part = task % self.n_parts
         cdef Py_ssize_t low = table.n_clusters * part // self.n_parts
@@ -141,4 +159,6 @@ cdef class Sums:
                 if low <= table.labels[row] < high:
                     self.move_row(row, table.labels[row], 1, sums)
                     n_moved += 1
+                if self.n_parts == 1:
+                    self.counted[row] = table.labels[row]
         return n_moved

@@ -11,8 +11,10 @@ from libc.math cimport sqrt as root
 from libc.stdint cimport int32_t, uint32_t, uintptr_t
 from libcpp.vector cimport vector
 
+from untaught._kernels.rows cimport load_shifted
 from untaught._kernels.simd cimport (
     DOUBLE_LANES, FLOAT_LANES, batch, fma, load, load_first, prefetch, reduce_add, round_up,
+    store_first,
 )
 
 import numpy as np
@@ -53,7 +55,8 @@ cdef class Memory:
 cdef struct Table:
     const char* data
     bint single  # float32 rather than float64
-    Py_ssize_t n_samples, n_features, n_clusters, stride, row_bytes
+    Py_ssize_t n_samples, n_features, n_clusters, stride
+    Py_ssize_t row_bytes, row_step  # the step is longer where X is some columns of a wider array
     const double* weights  # or NULL
     double* centers
     float* drift  # how far each centre has moved since the last assignment, rounded up
@@ -65,7 +68,7 @@ cdef struct Table:
 
 
 cdef inline const char* row_at(const Table* table, Py_ssize_t row) noexcept nogil:
-    return table.data + row * table.row_bytes
+    return table.data + row * table.row_step
 
 
 cdef inline double cell(const Table* table, Py_ssize_t row, Py_ssize_t j) noexcept nogil:
@@ -87,7 +90,7 @@ cdef inline void prefetch_row(const Table* table, Py_ssize_t row) noexcept nogil
     cdef Py_ssize_t line
     for line in range(min((table.row_bytes + 63) // 64, 16)):
         prefetch(row_at(table, row) + 64 * line)
-    prefetch(row_at(table, row + 1) - 1)
+    prefetch(row_at(table, row) + table.row_bytes - 1)
 
 
 cdef inline batch[double] offsets(
@@ -142,6 +145,24 @@ cdef double distance_between(const Table* table, const double* a, const double* 
     return squared_distance(False, <const char*>a, b, table.n_features, table.scale)
 
 
+cdef inline void shift_point(const Table* table, bint single, const char* point,
+                             float* values) noexcept nogil:
+    """(point - shift) * scale in float32."""
+    cdef batch[float] shifted[1]
+    cdef Py_ssize_t j = 0
+    cdef int count
+    while j < table.n_features:
+        count = min(table.n_features - j, FLOAT_LANES)
+        if single:
+            load_shifted[float, float](<const float*>point + j, table.single_shift + j,
+                                       table.scale, count, values, shifted)
+        else:
+            load_shifted[double, float](<const double*>point + j, table.shift + j, table.scale,
+                                        count, values, shifted)
+        store_first(values + j, count, shifted[0])
+        j += FLOAT_LANES
+
+
 cdef inline Py_ssize_t probe(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
     """Spread over range(size) by the golden ratio, which falls in step with no period."""
     return <Py_ssize_t>(<uint32_t>(index * 2654435769U) / 4294967296.0 * size)
@@ -184,9 +205,9 @@ cdef void find_scale(Table* table) noexcept nogil:
 
 
 cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers) except -1:
-    """Point the table at X, which the caller keeps alive, and copy the centres in."""
-    cdef const float[:, ::1] singles
-    cdef const double[:, ::1] doubles
+    """Point the table at X, whose rows are each contiguous, and copy the centres in."""
+    cdef const float[:, :] singles
+    cdef const double[:, :] doubles
     cdef Py_ssize_t c, j
     table.single = X.itemsize == 4
     table.weights = NULL
@@ -200,6 +221,7 @@ cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers
     table.n_clusters = centers.shape[0]
     table.stride = round_up(table.n_features, DOUBLE_LANES)
     table.row_bytes = table.n_features * (4 if table.single else 8)
+    table.row_step = X.strides[0]
     table.centers = <double*>memory.take(8 * table.n_clusters * table.stride)
     table.drift = <float*>memory.take(4 * table.n_clusters)
     table.shift = <double*>memory.take(8 * table.stride)

@@ -1,0 +1,112 @@
+"""k-means on checked rows: how hard to search, and the restarts around the compiled solver."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from untaught._core.progress import Progress
+from untaught._core.randomness import kernel_seed
+from untaught._core.rows import Rows
+from untaught._kernels.kmeans import lloyd
+from untaught.backend._arrays import FLOAT64
+from untaught.backend._kmeans import choose_route, directions, pass_work, refuse_non_finite
+from untaught.backend._threads import threads_for
+from untaught.cluster._seeding import seeder
+
+# What "auto" spends on better optima: a few milliseconds' worth of multiply-adds, shared between
+# restarts and swaps. A table so large that one more run would exceed it gets a single run.
+SEARCH_WORK = 2**28
+PASSES_PER_RUN = 10
+MAX_STARTS = 4
+SWAPS_PER_CLUSTER = 15
+FORCED_SWAPS_PER_CLUSTER = 3  # with refine=True, whatever the size
+
+HURRIED_ROWS = 5000  # from here on, a run from a drawn start takes long strides
+MEMORY_FLOOR = 512e6  # a fit may use this many bytes, or twice the size of X
+
+
+@dataclass(frozen=True)
+class Clustering:
+    centers: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray  # of each cluster
+    counts: np.ndarray
+    squares: np.ndarray  # each cluster's inertia, column by column
+    n_iter: int
+
+
+@dataclass(frozen=True)
+class Search:
+    """The checked parameters of a k-means. None leaves the effort to the data's shape."""
+
+    n_clusters: int
+    init: Any = "k-means++"
+    n_init: int | None = None
+    refine: bool | None = None
+    max_iter: int = 300
+    tol: float = 1e-4
+    spherical: bool = False  # rows and centres have unit length
+
+    def run(self, rows: Rows, rng: np.random.Generator, progress: Progress) -> Clustering:
+        """Cluster finite rows whose weights are all positive."""
+        draw = seeder(self.init, rows, self.n_clusters)
+        n_starts, n_swaps = self._effort(rows)
+        starts = (self._prepared(draw(rng)) for _ in range(n_starts))
+
+        best = start = next(starts)
+        solver = self._solver(rows, start, progress)
+        least, best_n_iter = solver.run(start)
+        for start in starts:
+            inertia, n_iter = solver.run(start)
+            if inertia < least * (1 - 1e-9):  # by more than rounding
+                best, least, best_n_iter = start, inertia, n_iter
+        if best is not start:
+            solver.run(best)
+        if n_swaps:
+            solver.search(n_swaps, kernel_seed(rng))
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            centers, labels, (weights, counts, _, squares) = solver.results()
+            if not squares.sum() < np.inf:
+                refuse_non_finite(rows.values)
+        centers = centers.astype(rows.values.dtype)
+        return Clustering(centers, labels, weights.copy(), counts, squares, best_n_iter)
+
+    def _effort(self, rows: Rows) -> tuple[int, int]:
+        """The numbers of starts and of swaps."""
+        if self.n_clusters == 1:
+            return 1, 0
+        run_work = PASSES_PER_RUN * pass_work(rows.n_samples, rows.n_features, self.n_clusters)
+        spare_runs, seeded = SEARCH_WORK // run_work, isinstance(self.init, str)
+        n_starts = (self.n_init or min(1 + spare_runs // 4, MAX_STARTS)) if seeded else 1
+        n_swaps = min(spare_runs, SWAPS_PER_CLUSTER * self.n_clusters)
+        if self.refine:
+            return n_starts, max(n_swaps, FORCED_SWAPS_PER_CLUSTER * (self.n_clusters + 10))
+        return n_starts, n_swaps if self.refine is None and seeded else 0
+
+    def _prepared(self, start: np.ndarray) -> np.ndarray:
+        return (directions(start, "init") if self.spherical else start).astype(FLOAT64)
+
+    def _solver(self, rows: Rows, start: np.ndarray, progress: Progress) -> Any:
+        shape = rows.n_samples, rows.n_features, self.n_clusters
+        return lloyd.Lloyd(
+            rows.values,
+            rows.weights,
+            start,
+            self.spherical,
+            isinstance(self.init, str) and rows.n_samples >= HURRIED_ROWS,
+            self.max_iter,
+            self.tol,
+            choose_route(*shape, True),
+            self._spare_bytes(rows),
+            threads_for(pass_work(*shape)),
+            progress,
+        )
+
+    def _spare_bytes(self, rows: Rows) -> int:
+        """The memory that is left for bounds, beside the rows' and the centres' own state."""
+        copies = self.spherical + (rows.weights is not None)
+        taken = copies * rows.values.nbytes + 48 * rows.n_samples
+        taken += 96 * self.n_clusters * (rows.n_features + 64)
+        return int(0.9 * max(MEMORY_FLOOR, 2 * rows.values.nbytes)) - taken

@@ -1,0 +1,217 @@
+"""Vector quantization and product quantization."""
+
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from untaught._core.estimator import TableEstimator, fresh_fit
+from untaught._core.progress import Progress, Verbose
+from untaught._core.randomness import RandomState, as_generator
+from untaught._core.report import Report
+from untaught._core.rows import Rows
+from untaught.backend._arrays import FLOAT64, as_matrix, as_weights, describe_cell
+from untaught.backend._checks import check_integer, check_memory, check_real
+from untaught.backend._kmeans import MAX_CLUSTERS, nearest_centers
+from untaught.backend._threads import WORK_PER_BLOCK
+from untaught.cluster._lloyd import Search
+
+ROWS_PER_CODE, LEAST_ROWS = 256, 16_384  # more rows lower the distortion by under one percent
+CACHED_BYTES = 2**23  # of rows that stay in cache while one subspace after another reads them
+
+
+class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
+    """Lossy compression: each row becomes the index of the nearest word of a k-means codebook.
+
+    With several subspaces, each run of columns has its own codebook and code (product
+    quantization), so that m codes describe one of ``n_codes ** m`` points.
+
+    Parameters
+    ----------
+    n_codes : int, default=256
+        The words in each codebook. Up to 256 take one byte a code, and up to 65,536 two.
+    n_subspaces : int, default=1
+        The columns are cut into this many runs, of equal length to within one.
+    max_samples : int, "auto" or None, default="auto"
+        Learn from at most this many random rows. "auto" is 256 for each code and at least
+        16,384. None uses every row.
+    max_iter : int, default=13
+    tol : float, default=1e-4
+    random_state : int, Generator, RandomState or None, default=None
+    verbose : bool or None, default=None
+        These four are as for `KMeans`.
+
+    Attributes
+    ----------
+    codebook_ : ndarray of shape (n_codes, n_features)
+        Row c holds word c of every subspace, side by side.
+    subspace_edges_ : ndarray of shape (n_subspaces + 1,)
+        Subspace s has the columns from ``subspace_edges_[s]`` up to the next edge.
+    distortion_ : float
+        The mean squared distance from a row to its decoding, over the rows learned from.
+    compression_ratio_ : float
+        The bytes of a row in the codebook's float type over those of its codes.
+    n_iter_ : int
+        The most iterations that a subspace took.
+
+    Examples
+    --------
+    >>> from untaught import VectorQuantizer
+    >>> X = [[0, 5], [1, 5], [10, 7], [11, 7]]
+    >>> quantizer = VectorQuantizer(2, random_state=0).fit(X)
+    >>> codes = quantizer.transform(X)
+    >>> codes.dtype, quantizer.inverse_transform(codes)[0], quantizer.distortion_
+    (dtype('uint8'), array([0.5, 5. ]), 0.25)
+    """
+
+    def __init__(
+        self,
+        n_codes: int = 256,
+        *,
+        n_subspaces: int = 1,
+        max_samples: int | str | None = "auto",
+        max_iter: int = 13,
+        tol: float = 1e-4,
+        random_state: RandomState = None,
+        verbose: Verbose = None,
+    ) -> None:
+        self.n_codes = n_codes
+        self.n_subspaces = n_subspaces
+        self.max_samples = max_samples
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fresh_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the codebook. A row of weight w counts as w copies; `y` is ignored."""
+        values = self._read_training(X)
+        rows = Rows(values, as_weights(sample_weight, len(values))).present()
+        n_codes = check_integer("n_codes", self.n_codes, 1, MAX_CLUSTERS)
+        n_subspaces = check_integer("n_subspaces", self.n_subspaces)
+        if n_subspaces > rows.n_features:
+            raise ValueError(f"n_features={rows.n_features} should be >= {n_subspaces=}.")
+        if n_codes > rows.n_samples:
+            raise ValueError(f"n_samples={rows.n_samples} should be >= {n_codes=}.")
+        max_iter = check_integer("max_iter", self.max_iter)
+        search = Search(n_codes, max_iter=max_iter, tol=check_real("tol", self.tol, at_least=0))
+        rng = as_generator(self.random_state)
+        sample = self._sample(rows, n_codes, rng)
+
+        self.subspace_edges_ = np.arange(n_subspaces + 1) * rows.n_features // n_subspaces
+        self.codebook_ = np.empty((n_codes, rows.n_features), values.dtype)
+        self.distortion_, self.n_iter_ = 0.0, 0
+        with Progress(self.verbose, type(self).__name__) as progress:
+            for columns in self._subspaces():
+                part = Rows(np.ascontiguousarray(sample.values[:, columns]), sample.weights)
+                found = search.run(part, rng, progress)
+                self.codebook_[:, columns] = found.centers
+                self.distortion_ += float(found.squares.sum() / found.weights.sum())
+                self.n_iter_ = max(self.n_iter_, found.n_iter)
+        self.compression_ratio_ = values[0].nbytes / (n_subspaces * self._code_type.itemsize)
+        return self
+
+    def _sample(self, rows: Rows, n_codes: int, rng: np.random.Generator) -> Rows:
+        if self.max_samples is None:
+            return rows
+        if str(self.max_samples) == "auto":
+            size = max(ROWS_PER_CODE * n_codes, LEAST_ROWS)
+        else:
+            size = check_integer("max_samples", self.max_samples, n_codes, 2**62)
+        if size >= rows.n_samples:
+            return rows
+        if rows.weights is None:
+            return rows.take(np.sort(rng.choice(rows.n_samples, size, replace=False)))
+        # Priority sampling (Duffield, Lund and Thorup 2007) keeps heavy rows, without bias.
+        priorities = rows.weights / (1 - rng.random(rows.n_samples))
+        order = np.argpartition(-priorities, size)
+        picks = np.sort(order[:size])
+        return Rows(rows.values[picks], np.maximum(rows.weights[picks], priorities[order[size]]))
+
+    def _subspaces(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(self.subspace_edges_.tolist())]
+
+    @property
+    def _code_type(self) -> np.dtype:
+        return np.min_scalar_type(len(self.codebook_) - 1)
+
+    def _block_work(self, values: np.ndarray) -> float:
+        return WORK_PER_BLOCK / max(CACHED_BYTES / values[0].nbytes, 16 * len(self.codebook_))
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return codes of shape (n_samples, n_subspaces), in the smallest unsigned type."""
+        values = self._read(X)
+        subspaces = self._subspaces()
+
+        def encode(block: np.ndarray, out: np.ndarray) -> None:
+            for s, columns in enumerate(subspaces):
+                out[:, s] = nearest_centers(block[:, columns], self.codebook_[:, columns])
+
+        return Rows(values).map(
+            encode, self._block_work(values), (len(subspaces),), self._code_type
+        )
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Return the rows that the codes `X` stand for."""
+        self._check_fitted()
+        codes, subspaces = self._read_codes(X), self._subspaces()
+        check_memory(len(codes) * self.codebook_[0].nbytes, f"Decoding {len(codes)} rows")
+        decoded = np.empty((len(codes), self.n_features_in_), self.codebook_.dtype)
+        for s, columns in enumerate(subspaces):
+            decoded[:, columns] = self.codebook_[:, columns].take(codes[:, s], axis=0)
+        return decoded
+
+    def _read_codes(self, X: Any) -> np.ndarray:
+        codes, n_codes = np.asarray(X), len(self.codebook_)
+        if codes.ndim == 1 and self._n_features_out == 1:
+            codes = codes[:, None]
+        if codes.dtype.kind not in "iu" or codes.ndim != 2 or not codes.size:
+            codes = as_matrix(codes, "The codes", FLOAT64)
+        if codes.shape[1] != self._n_features_out:
+            raise ValueError(
+                f"Each row must have {self._n_features_out} codes, not {codes.shape[1]}."
+            )
+        invalid = (codes < 0) | (codes >= n_codes)
+        if codes.dtype.kind == "f":
+            invalid |= codes % 1 != 0
+        if invalid.any():
+            cell = np.argwhere(invalid)[0]
+            raise ValueError(
+                f"Codes must be integers from 0 to {n_codes - 1}, but {describe_cell(cell)} has "
+                f"{codes[tuple(cell)]}."
+            )
+        return codes.astype(self._code_type, copy=False)
+
+    def distortion(self, X: Any, sample_weight: Any = None) -> float:
+        """Return the mean squared distance from a row to its decoding."""
+        values = self._read(X)
+        weights, squares = as_weights(sample_weight, len(values)), np.empty(len(values))
+        total = 0.0
+        for columns in self._subspaces():
+            nearest_centers(values[:, columns], self.codebook_[:, columns], squares)
+            total += float(np.average(squares, weights=weights))
+        return total
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the distortion, so that higher is better."""
+        return -self.distortion(X, sample_weight)
+
+    def summary(self) -> Report:
+        """Report the size of the codes, the compression and the distortion."""
+        self._check_fitted()
+        return Report.of(
+            f"{self.n_features_in_} columns in {self._n_features_out} × {self._code_type}, with "
+            f"{len(self.codebook_)} words each: compression {self.compression_ratio_:.4g} to 1, "
+            f"distortion {self.distortion_:.6g}"
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.subspace_edges_) - 1
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags

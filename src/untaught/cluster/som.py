@@ -1,0 +1,306 @@
+"""Kohonen's self-organizing map, trained in batches."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from untaught._core.blas import one_blas_thread
+from untaught._core.estimator import TableEstimator, fresh_fit
+from untaught._core.iteration import converge
+from untaught._core.progress import Progress, Verbose
+from untaught._core.randomness import RandomState, as_generator
+from untaught._core.report import Report, table
+from untaught._core.rows import Rows, Statistics
+from untaught.backend._arrays import FLOAT64, as_matrix, as_weights, check_finite
+from untaught.backend._checks import check_choice, check_integer, check_memory, check_real
+from untaught.backend._kmeans import (
+    MAX_CLUSTERS,
+    cluster_sums,
+    distances_to,
+    nearest_centers,
+    pass_work,
+    refuse_non_finite,
+)
+from untaught.backend._threads import WORK_PER_BLOCK
+from untaught.cluster._lattice import Lattice
+from untaught.decompose._axes import principal_axes
+
+SHRINKING_SHARE = 0.9  # of the epochs; the rest settle at the final width
+# A wide Gaussian averages over so many rows that a sample gives the same map.
+WIDE_SIGMA, SAMPLE_ROWS_PER_UNIT = 1.2, 24
+PLANE_ROWS = 4096  # a sample of this many gives the principal plane
+PLANE_REACH = 1.5  # the grid starts this many standard deviations to either side of the mean
+DISTANCE_CELLS = 2**20  # rows × units whose distances are held at once
+
+
+class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
+    """A grid of units that is fitted to the data, so that similar rows land on nearby units.
+
+    Each epoch gives every row its nearest unit, and moves each unit to the mean of all rows,
+    weighted by a Gaussian of the distance on the grid to their units. The Gaussian narrows as
+    training goes on; while it is wide, a sample of a large table stands in for all the rows.
+    Columns are used as given: standardise them if their units differ.
+
+    Parameters
+    ----------
+    shape : (int, int), default=(10, 10)
+        The rows and columns of the grid. Units are numbered row by row.
+    topology : {"rectangular", "hexagonal"}, default="rectangular"
+        A unit has up to 8 neighbours, or up to 6.
+    init : {"pca", "random"} or array-like of shape (n_units, n_features), default="pca"
+        A regular grid on the principal plane, random rows, or given centres.
+    sigma : float or "auto", default="auto"
+        The Gaussian's first width, in units of the grid. "auto" is a quarter of the longer side.
+    final_sigma : float, default=0.64
+        Its last width. A smaller one fits the rows more closely and keeps less of the order.
+    max_iter : int, default=20
+        The number of epochs.
+    tol : float, default=1e-4
+        At the final width, training stops once the units' mean squared movement is at most this
+        share of the rows' mean squared distance to their units.
+    random_state : int, Generator, RandomState or None, default=None
+        Used by ``init="random"`` alone.
+    verbose : bool or None, default=None
+        Whether to show a progress bar. None shows one for long fits in a terminal or notebook.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_units, n_features)
+    labels_ : ndarray of shape (n_samples,)
+        Each row's unit.
+    hits_ : ndarray of shape `shape`
+        The number of rows on each unit, or their total weight if they had weights.
+    u_matrix_ : ndarray of shape `shape`
+        Each unit's mean distance to its neighbours in the data's space. Ridges separate clusters.
+    unit_coordinates_ : ndarray of shape (n_units, 2)
+        Each unit's (x, y) in a drawing of the grid.
+    neighbors_ : ndarray of shape (n_pairs, 2)
+        The pairs of neighbouring units.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from untaught import SelfOrganizingMap
+    >>> line = [[x] for x in range(100)]
+    >>> som = SelfOrganizingMap((1, 4)).fit(line)
+    >>> som.predict([[0], [40], [60], [99]]).tolist(), som.topographic_error(line)
+    ([0, 1, 2, 3], 0.0)
+    """
+
+    cluster_centers_: np.ndarray
+
+    def __init__(
+        self,
+        shape: tuple[int, int] = (10, 10),
+        *,
+        topology: str = "rectangular",
+        init: Any = "pca",
+        sigma: float | str = "auto",
+        final_sigma: float = 0.64,
+        max_iter: int = 20,
+        tol: float = 1e-4,
+        random_state: RandomState = None,
+        verbose: Verbose = None,
+    ) -> None:
+        self.shape = shape
+        self.topology = topology
+        self.init = init
+        self.sigma = sigma
+        self.final_sigma = final_sigma
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fresh_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train the map. A row of weight w counts as w copies; `y` is ignored."""
+        values = self._read_training(X)
+        weights = as_weights(sample_weight, len(values))
+        rows, lattice = Rows(values, weights).present(), self._checked_lattice()
+        max_iter = check_integer("max_iter", self.max_iter)
+        tol = check_real("tol", self.tol, at_least=0)
+        size = max(SAMPLE_ROWS_PER_UNIT * lattice.n_units, PLANE_ROWS)
+        sample = _thinned(rows, size) if isinstance(self.init, str) else rows
+        epoch = partial(_epoch, rows, sample, lattice, self._widths(lattice), max_iter)
+        with one_blas_thread, Progress(self.verbose, type(self).__name__, max_iter) as progress:
+            run = converge(epoch, (self._start(rows, lattice), 0), max_iter, tol, progress)
+
+        self._lattice_, self.n_iter_ = lattice, run.n_iter
+        self.cluster_centers_ = run.state[0].astype(values.dtype)
+        self.labels_ = nearest_centers(values, self.cluster_centers_)
+        shape = lattice.n_rows, lattice.n_columns
+        self.hits_ = np.bincount(self.labels_, weights, lattice.n_units).reshape(shape)
+        self.unit_coordinates_, self.neighbors_ = lattice.coordinates(), lattice.neighbors()
+        self.u_matrix_ = _u_matrix(self.cluster_centers_, self.neighbors_).reshape(shape)
+        return self
+
+    def _checked_lattice(self) -> Lattice:
+        if isinstance(self.shape, str) or np.shape(self.shape) != (2,):
+            raise TypeError(f"shape must be a pair, (rows, columns), not {self.shape!r}.")
+        n_rows, n_columns = (check_integer("Each side of shape", side) for side in self.shape)
+        n_units = check_integer("The number of units in shape", n_rows * n_columns, 1, MAX_CLUSTERS)
+        n_bytes = 32 * (n_rows**2 + n_columns**2) + 128 * n_units * (self.n_features_in_ + 8)
+        check_memory(n_bytes, f"A map of shape {n_rows, n_columns}")
+        topology = check_choice("topology", self.topology, ("rectangular", "hexagonal"))
+        return Lattice(n_rows, n_columns, topology == "hexagonal")
+
+    def _widths(self, lattice: Lattice) -> tuple[float, float]:
+        last = check_real("final_sigma", self.final_sigma, at_least=1e-3)
+        if str(self.sigma) == "auto":
+            return max(max(lattice.n_rows, lattice.n_columns) / 4, last), last
+        return check_real("sigma", self.sigma, at_least=last), last
+
+    def _start(self, rows: Rows, lattice: Lattice) -> np.ndarray:
+        rng = as_generator(self.random_state)
+        if not isinstance(self.init, str):
+            centers = as_matrix(self.init, "init", FLOAT64)
+            if centers.shape != (expected := (lattice.n_units, rows.n_features)):
+                raise ValueError(f"init must have shape {expected}, not {centers.shape}.")
+            return centers
+        if check_choice("init", self.init, ("pca", "random")) == "random":
+            return _quantile_rows(rows, rng.random(lattice.n_units)).astype(FLOAT64)
+        return _on_principal_plane(rows, lattice)
+
+    def _read_new(self, X: Any, sample_weight: Any) -> Rows:
+        values = self._read(X)
+        return Rows(values, as_weights(sample_weight, len(values)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's nearest unit."""
+        return nearest_centers(self._read(X), self.cluster_centers_)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Train the map and return each row's unit."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def grid_positions(self, X: Any) -> np.ndarray:
+        """Return the (row, column) on the grid of each row's nearest unit."""
+        return np.column_stack(np.divmod(self.predict(X), self._lattice_.n_columns))
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the distance from each row to each unit."""
+        return distances_to(self._read(X), self.cluster_centers_)
+
+    def quantization_error(self, X: Any, sample_weight: Any = None) -> float:
+        """Return the mean distance from a row to its nearest unit."""
+        rows = self._read_new(X, sample_weight)
+        squares = np.empty(rows.n_samples)
+        nearest_centers(rows.values, self.cluster_centers_, squares)
+        check_finite(squares, "The squared distance")
+        return float(np.average(np.sqrt(squares), weights=rows.weights))
+
+    def topographic_error(self, X: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows whose two nearest units are not neighbours."""
+        rows = self._read_new(X, sample_weight)
+
+        def two_nearest(values: np.ndarray, out: np.ndarray) -> None:
+            distances = distances_to(values, self.cluster_centers_)
+            out[:, 0] = distances.argmin(axis=1)
+            distances[np.arange(len(out)), out[:, 0]] = np.inf
+            out[:, 1] = distances.argmin(axis=1)
+
+        row_work = WORK_PER_BLOCK * len(self.cluster_centers_) / DISTANCE_CELLS
+        units = rows.map(two_nearest, row_work, (2,), np.int32)
+        return float(np.average(~self._lattice_.touch(*units.T), weights=rows.weights))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the quantization error, so that higher is better."""
+        return -self.quantization_error(X, sample_weight)
+
+    def summary(self) -> Report:
+        """Report the hits on each unit, laid out as the grid."""
+        self._check_fitted()
+        n_rows, n_columns = self.hits_.shape
+        topology = "hexagonal" if self._lattice_.hexagonal else "rectangular"
+        return Report.of(
+            f"A {n_rows} × {n_columns} {topology} map after {self.n_iter_} epochs; "
+            f"{np.count_nonzero(self.hits_)} of its {self.hits_.size} units have rows",
+            table(["hits", *range(n_columns)], ([r, *hits] for r, hits in enumerate(self.hits_))),
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _epoch(
+    rows: Rows,
+    sample: Rows,
+    lattice: Lattice,
+    widths: tuple[float, float],
+    n_epochs: int,
+    state: tuple[np.ndarray, int],
+) -> tuple[tuple[np.ndarray, int], float, float]:
+    (centers, epoch), (first, last) = state, widths
+    n_shrinking = int(SHRINKING_SHARE * (n_epochs - 1))
+    shrunk = min(epoch / n_shrinking, 1) if n_shrinking else 1
+    sigma, settled = first * (last / first) ** shrunk, shrunk == 1 or first == last
+    if sigma >= WIDE_SIGMA and not settled:
+        rows = sample
+
+    def sums(block: Rows) -> Statistics:
+        return cluster_sums(block.values, block.weights, centers)
+
+    hits, offsets, squares = rows.sum(sums, pass_work(1, rows.n_features, len(centers)))
+    if not (loss := squares.sum() / hits.sum()) < np.inf:
+        refuse_non_finite(centers.astype(rows.values.dtype))
+    origin, shares = centers[hits.argmax()], hits[:, None] / hits.sum()
+    moments = np.hstack([offsets / hits.sum() + shares * (centers - origin), shares])
+    smoothed = lattice.smooth(moments, sigma)
+    pulls = smoothed[:, -1:]  # zero for a unit beyond the reach of every row, which stays put
+    moved = origin + np.divide(smoothed[:, :-1], pulls, out=centers - origin, where=pulls > 0)
+    movement = np.square(moved - centers).sum(axis=1).mean()
+    return (moved, epoch + 1), loss, movement / loss if settled and loss else np.inf
+
+
+def _quantile_rows(rows: Rows, quantiles: np.ndarray) -> np.ndarray:
+    """The rows at these points of the running total of the weights."""
+    if rows.weights is None:
+        picks = (quantiles * rows.n_samples).astype(np.intp)
+    else:
+        running = np.cumsum(rows.weights)
+        picks = np.searchsorted(running[:-1], quantiles * running[-1], side="right")
+    return rows.take(picks).values
+
+
+def _thinned(rows: Rows, size: int) -> Rows:
+    """An even sample, in step with no period of the rows; all of them if they are few."""
+    if rows.n_samples <= 2 * size:
+        return rows
+    return Rows(_quantile_rows(rows, np.sort(np.arange(size) * (5**0.5 - 1) / 2 % 1)))
+
+
+def _on_principal_plane(rows: Rows, lattice: Lattice) -> np.ndarray:
+    """A regular grid whose longer side lies along the first principal axis."""
+    rows = _thinned(rows, PLANE_ROWS)
+    offsets = rows.values.astype(FLOAT64) - rows.values[0]
+    mean = np.average(offsets, axis=0, weights=rows.weights)
+    shares = (
+        1 / rows.n_samples if rows.weights is None else rows.weights[:, None] / rows.total_weight
+    )
+    # With their mirror images, these rows have mean 0 and twice the weighted covariance as scatter.
+    offsets = (offsets - mean) * np.sqrt(shares)
+    axes = principal_axes(Rows(np.vstack([offsets, -offsets])), min(2, rows.n_features), False)
+    deviations = np.sqrt(axes.variances * (rows.n_samples - 0.5))
+    places = lattice.coordinates()
+    sides = np.ptp(places, axis=0)
+    places = (2 * places - sides) / np.maximum(sides, 1)
+    places = places[:, np.argsort(-sides, kind="stable")[: len(axes.variances)]]
+    return rows.values[0] + (mean + PLANE_REACH * places * deviations @ axes.vectors)
+
+
+def _u_matrix(centers: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
+    gaps = np.linalg.norm(
+        centers[neighbors[:, 0]].astype(FLOAT64) - centers[neighbors[:, 1]], axis=1
+    )
+    totals = np.bincount(neighbors.ravel(), gaps.repeat(2), len(centers))
+    counts = np.bincount(neighbors.ravel(), minlength=len(centers))
+    return (totals / np.maximum(counts, 1)).astype(centers.dtype)
