@@ -7,6 +7,7 @@ household_power_consumption.txt to time that series in place of a simulated one.
 import multiprocessing
 import os
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -109,9 +110,14 @@ automatic = contenders(
 )
 
 
-@cache
+@pytest.fixture(scope="module")
 def pool():
-    return multiprocessing.get_context("spawn").Pool()
+    """A process for each core, and one thread in each, or their thread pools fight."""
+    limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
+    with mock.patch.dict(os.environ, limits):
+        workers = multiprocessing.get_context("spawn").Pool()
+    with workers:
+        yield workers
 
 
 @cache
@@ -122,7 +128,7 @@ def m3(kind):
 
 @pytest.mark.parametrize(("kind", "every"), [("monthly", 90), ("quarterly", 38), ("yearly", 10)])
 @automatic
-def test_arima_many(measure, run, kind, every):
+def test_arima_many(measure, request, run, kind, every):
     sample = m3(kind)[::every]
     values, period, steps = [np.asarray(s.x, float) for s in sample], sample[0].period, sample[0].h
     run(values[0], 1, steps)  # skips an absent peer
@@ -138,7 +144,8 @@ def test_arima_many(measure, run, kind, every):
     if run is auto_by_untaught:
         measure(job, ours, mase)
     else:
-        measure(job, lambda: pool().starmap(run, [(y, period, steps) for y in values], 1), mase)
+        workers = request.getfixturevalue("pool")
+        measure(job, lambda: workers.starmap(run, [(y, period, steps) for y in values], 1), mase)
 
 
 @automatic
@@ -161,7 +168,7 @@ def test_arima_likelihood(measure, run, n):
 
 
 @pytest.mark.parametrize("n", [50, 100_000])
-@contenders(untaught=untaught.acf, NumPy=twin.acf)
+@contenders(untaught=lambda y, n_lags: untaught.acf(y, n_lags), NumPy=twin.acf)
 def test_arima_acf(measure, run, n):
     y = simulate(n, 1)
     measure(f"acf to lag 20, {n} points", lambda: run(y, 20), lambda values: values[1])

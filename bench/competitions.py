@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 
-from untaught import AutoARIMA, forecast_many
+import untaught
 
 
 def load(name):
@@ -37,8 +37,9 @@ def evaluate(name, **options):
     """Yield each kind of series, and then all, with its number, seconds and mean scores."""
     everything, total = [], 0.0
     for (kind, period, steps), group in load(name).items():
+        model = untaught.AutoARIMA(period=period, **options)
         start = time.perf_counter()
-        forecasts = forecast_many(AutoARIMA(period=period, **options), [s.x for s in group], steps)
+        forecasts = untaught.forecast_many(model, [s.x for s in group], steps)
         seconds = time.perf_counter() - start
         rows = [scores(s, f.mean, f.lower, f.upper) for s, f in zip(group, forecasts, strict=True)]
         everything, total = everything + rows, total + seconds

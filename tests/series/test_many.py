@@ -135,3 +135,27 @@ def test_ctrl_c_stops_all_threads():
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         forecast_many(AutoARIMA(period=168), series, 3)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_years_as_integers_have_gaps_and_are_continued(library):
+    y = wave(30)
+    y[7] = np.nan
+    years, known = np.arange(1990, 2020), np.isfinite(y)
+    long = library({"shop": ["a"] * 29, "year": years[known], "sales": y[known]})
+    result = forecast_many(AutoARIMA(), long, 3)
+    assert list(result["year"]) == [2020, 2021, 2022]
+    assert_array_equal(result["mean"], single(y).mean)
+    wide = forecast_many(AutoARIMA(), library({"year": years, "a": y, "b": y}), 3)
+    assert list(wide.index if library is pd.DataFrame else wide["year"]) == [2020, 2021, 2022]
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_dates_as_text_are_read_only_if_they_are_iso(library, long):
+    def forecast(pattern):
+        table = long.assign(month=long["month"].dt.strftime(pattern))
+        return forecast_many(AutoARIMA(), library(table), 3, time_column="month")
+
+    assert_array_equal(forecast("%Y-%m")["mean"], forecast_many(AutoARIMA(), long, 3)["mean"])
+    with pytest.raises(ValueError, match="'month' must hold dates"):
+        forecast("%d/%m/%Y")

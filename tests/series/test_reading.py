@@ -39,12 +39,18 @@ def test_a_grid_is_found_despite_gaps_and_is_continued(index, period):
     assert series.timeline.labels(0, 70).equals(index)
 
 
+@pytest.mark.parametrize("zone", ["+05:30", "dateutil/Europe/Madrid", "dateutil/UTC"])
+def test_a_declared_frequency_and_any_kind_of_time_zone_are_kept(zone):
+    index = pd.date_range("2020-03-23", periods=9, freq="B", tz=zone)
+    assert list(read_series(pd.Series(1.0, index[:4])).timeline.labels(0, 9)) == list(index)
+
+
 def test_business_hours_are_continued():
     index = pd.date_range("2020-01-06 09:00", periods=90, freq="bh")
     assert read_series(pd.Series(1.0, index[:80])).timeline.labels(0, 90).equals(index)
 
 
-@pytest.mark.parametrize("zone", [None, "America/New_York"])
+@pytest.mark.parametrize("zone", [None, "UTC", "America/New_York"])
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
 def test_a_column_of_dates_is_the_index(library, zone):
     days = pd.date_range("2020-03-01", periods=12, tz=zone)
@@ -93,3 +99,9 @@ def test_dated_regressors_must_be_at_the_right_times():
         read_series(y[:5], y[1:6])
     with pytest.raises(ValueError, match="skips"):
         read_future_regressors(y[6:8], 2, read_series(y[:5]).timeline)
+
+
+def test_an_index_of_iso_dates_as_text_is_a_time_index():
+    y = dated(np.arange(9.0))
+    assert read_series(y.set_axis(y.index.astype(str))).timeline.labels(0, 9).equals(y.index)
+    assert read_series(y.set_axis(y.index.strftime("%Y-99"))).timeline.grid is None

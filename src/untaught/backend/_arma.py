@@ -28,7 +28,7 @@ def check_size(order: Order, values: np.ndarray, n_regressors: int = 0) -> None:
             f"The orders and period reach back {lag:,} points, and the limit is {LONGEST_LAG:,}."
         )
     if lag + n_regressors > 1000 or len(values) > 1e6:
-        width = n_regressors + min(np.count_nonzero(np.isnan(values)), 2 * lag)
+        width = n_regressors + min(int(np.isnan(values).sum()), 2 * lag)
         check_memory(64 * width * (lag + width) + 16 * len(values) * (n_regressors + 4), "The fit")
 
 

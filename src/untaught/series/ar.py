@@ -1,7 +1,6 @@
 """Autoregression by Yule-Walker, Burg or least squares."""
 
 import math
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -13,14 +12,13 @@ from untaught.backend._arma import Process, allow_interrupt
 from untaught.backend._checks import check_choice, check_integer
 from untaught.series.correlation import autocorrelations, partial_autocorrelations
 from untaught.series.estimation import Plan, estimate
-from untaught.series.forecaster import Outcome
 from untaught.series.linear import LinearForecaster
-from untaught.series.reading import Observations
 
 METHODS = {"yule-walker": "Yule-Walker", "burg": "Burg's method", "ols": "least squares"}
 MOST_LAGS = 2_000
 PERFECT = 1e-13  # a smaller share of the variance is rounding, which no further lag can explain
 CELLS_PER_BLOCK = 2**20
+THREADED_LENGTH = 5_000  # a shorter series is fitted in the time that it takes to hand over the GIL
 
 
 def _burg_partials(z: np.ndarray, order: int) -> np.ndarray:
@@ -162,15 +160,8 @@ class AR(LinearForecaster):
         self.order_scores_ = {order: score - scores[best] for order, score in scores.items()}
         return best
 
-    def _forecast_each(
-        self, histories: Sequence[Observations], steps: int, level: float, progress: Progress
-    ) -> list[Outcome]:
-        """A fit is so quick that threads would only queue for the interpreter."""
-        outcomes = []
-        for history in histories:
-            outcomes.append(self._forecast_one(history, steps, level))
-            progress.advance()
-        return outcomes
+    def _deserves_threads(self, length: int) -> bool:
+        return length > THREADED_LENGTH
 
     def _title(self) -> str:
         return f"AR({self.order_}) by {METHODS[self._method_]}"

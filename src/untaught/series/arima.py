@@ -170,6 +170,9 @@ class ARIMA(LinearForecaster):
         self.period_, self.constant_, self.n_iter_ = period, found.order[7], found.n_iter
         self.box_cox_ = self._transform_.power if self._transform_ else None
 
+    def _deserves_threads(self, length: int) -> bool:
+        return threads_for(self._plan(2).work(length)) > 1
+
     def _forecast_each(
         self, histories: Sequence[Observations], steps: int, level: float, progress: Progress
     ) -> list[Outcome]:

@@ -7,7 +7,7 @@ from untaught.backend._checks import check_choice, check_flag, check_integer
 from untaught.series.arima import ARIMA, MOST_DIFFERENCES, Triple, check_constant
 from untaught.series.estimation import CRITERIA, Plan
 
-MOST_SEARCHED = 30  # terms in one factor
+MOST_SEARCHED = 24  # terms in one factor, or in all four for the exhaustive search
 
 
 class Candidate(NamedTuple):
@@ -128,7 +128,7 @@ class AutoARIMA(ARIMA):
             stepwise=check_flag("stepwise", self.stepwise),
             constant=-1 if constant is None else constant,
             max_d=check_integer("max_d", self.max_d, 0, MOST_DIFFERENCES),
-            max_order=check_integer("max_order", self.max_order, 0),
+            max_order=check_integer("max_order", self.max_order, 0, MOST_SEARCHED),
             criterion=CRITERIA.index(check_choice("criterion", self.criterion, CRITERIA)),
         )
 

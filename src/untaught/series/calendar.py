@@ -119,6 +119,8 @@ def _candidates(clock: np.ndarray, instants: np.ndarray, offset: str | None) -> 
         latest_day = int((days - days.astype("M8[M]")).max() // DAY) + 1
         for day, rule in [(31, ""), (latest_day, ""), (1, "first"), (31, "last")]:
             yield Grid("month", origin, tick, day=day, rule=rule)
+    if offset == "B":
+        yield Grid("day", origin, tick, rule=WORKING_WEEK)
     if shortest >= 1:
         yield Grid("day", origin, tick, rule=_week_mask(days) if shortest == 1 else "1111111")
     yield Grid("tick", int(instants.view(np.int64)[0]), tick)

@@ -135,13 +135,20 @@ class Forecaster(Estimator):
                 raise  # a parameter is at fault, not this series
             return error
 
+    def _deserves_threads(self, length: int) -> bool:
+        """Whether a fit spends most of its time in kernels, rather than holding the interpreter."""
+        return True
+
     def _forecast_each(
         self, histories: Sequence[Observations], steps: int, level: float, progress: Progress
     ) -> list[Outcome]:
         """`_forecast_one` for each series, on all cores."""
-        outcomes, pool = [], ThreadPoolExecutor(available_threads())
+        length = sum(len(history.values) for history in histories) // max(len(histories), 1)
+        pool = ThreadPoolExecutor(available_threads())
+        apply: Any = pool.map if self._deserves_threads(length) else map
+        outcomes = []
         try:
-            for outcome in pool.map(lambda one: self._forecast_one(one, steps, level), histories):
+            for outcome in apply(lambda one: self._forecast_one(one, steps, level), histories):
                 outcomes.append(outcome)
                 progress.advance()
         finally:

@@ -1,11 +1,16 @@
 """The labels of a series' rows, from pandas or polars, in NumPy's terms."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timezone
 from typing import Any
 
 import numpy as np
 
 from untaught.backend._arrays import is_from
+
+ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T][\d:.]+)?)?")
 
 
 @dataclass(slots=True)
@@ -16,7 +21,7 @@ class Labels:
     name: str | None = None
     keys: np.ndarray | None = None  # for times, in UTC
     clock: np.ndarray | None = None  # local time
-    kind: str = ""  # of times: "datetime", "date", "timedelta", or the name of a pandas period
+    kind: str = ""  # of times: "datetime", "date", "timedelta", "count" or a pandas period
     zone: str | None = None
     offset: str | None = None  # the frequency that a pandas index declares
 
@@ -24,6 +29,18 @@ class Labels:
         keys = None if self.keys is None else self.keys[rows]
         clock = None if self.clock is None else self.clock[rows]
         return Labels(self.library, self.name, keys, clock, self.kind, self.zone)
+
+    def as_times(self) -> "Labels":
+        """For labels that are known to be times: integers then count ticks of a clock."""
+        if self.keys is None:
+            raise ValueError(
+                f"Column {self.name!r} must hold dates or numbers. Convert it, for example with "
+                "pandas.to_datetime, since its order is not clear."
+            )
+        if self.keys.dtype.kind not in "iu":
+            return self
+        ticks = self.keys.astype(np.int64).view("M8[ns]")
+        return Labels(self.library, self.name, ticks, ticks, "count")
 
     def times(self, name: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The local times and the instants, once they are known to increase."""
@@ -35,7 +52,9 @@ class Labels:
         if (missing := np.isnat(self.keys)).any():
             raise ValueError(f"The time index of {name} is missing at row {missing.argmax()}.")
         row = int(falls.argmax()) + 1
-        when = np.datetime_as_string(self.clock[row], "auto")
+        when = (
+            ticks[row] if self.kind == "count" else np.datetime_as_string(self.clock[row], "auto")
+        )
         if ticks[row] in ticks[:row]:
             raise ValueError(
                 f"The time index of {name} has a repeated (duplicate) time, {when}, at row {row}. "
@@ -62,6 +81,15 @@ def read_labels(source: Any, library: str) -> Labels:
     return _from_pandas(source, name)
 
 
+def _from_text(source: Any, library: str, name: str | None) -> Labels:
+    """Only ISO dates are read as times: they alone are not ambiguous."""
+    if len(source) and isinstance(source[0], str) and ISO_DATE.fullmatch(source[0]):
+        with suppress(ValueError):
+            times = np.array(source.to_list(), "M8[us]")
+            return Labels(library, name, times, times, "datetime")
+    return Labels(library, name)
+
+
 def _from_pandas(source: Any, name: str | None) -> Labels:
     import pandas as pd
 
@@ -74,13 +102,14 @@ def _from_pandas(source: Any, name: str | None) -> Labels:
         return Labels("pandas", name, since_1970, since_1970, "timedelta")
     if not isinstance(index, pd.DatetimeIndex):
         if index.dtype.kind != "M" and index.inferred_type not in ("date", "datetime"):
-            return Labels("pandas", name)
+            return _from_text(index, "pandas", name)
         index = pd.DatetimeIndex(index)
     if index.tz is None:
         times = index.to_numpy()
         return Labels("pandas", name, times, times, "datetime", None, index.freqstr)
-    zone = str(index.tz).removeprefix("tzfile('").removesuffix("')").split("zoneinfo/")[-1]
-    zone = "UTC" if zone == "tzutc()" else zone
+    fixed = index.tz.utcoffset(None)
+    zone = str(index.tz if fixed is None else timezone(fixed))
+    zone = zone.removeprefix("tzfile('").removesuffix("')").split("zoneinfo/")[-1]  # dateutil's
     instants, clock = index.tz_convert(None).to_numpy(), index.tz_localize(None).to_numpy()
     return Labels("pandas", name, instants, clock, "datetime", zone, index.freqstr)
 
@@ -91,7 +120,9 @@ def _from_polars(column: Any, name: str | None) -> Labels:
     if column.dtype == pl.Date:
         days = column.to_numpy().astype("M8[ms]")
         return Labels("polars", name, days, days, "date")
+    if column.dtype.is_numeric():
+        return Labels("polars", name, column.to_numpy())
     if column.dtype != pl.Datetime:
-        return Labels("polars", name, column.to_numpy() if column.dtype.is_numeric() else None)
+        return _from_text(column, "polars", name)
     clock = column.dt.replace_time_zone(None).to_numpy()
     return Labels("polars", name, column.to_numpy(), clock, "datetime", column.dtype.time_zone)

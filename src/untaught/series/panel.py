@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from untaught.backend._arrays import column_names, is_from
+from untaught.backend._arrays import as_floats, column_names, is_from
 from untaught.series.forecast import COLUMNS, Forecast
 from untaught.series.labels import Labels, read_labels
-from untaught.series.reading import split_labels, time_columns
+from untaught.series.reading import time_columns
 
 # Names by which a column of numbers is known not to hold a series.
 ID_NAMES = ("unique_id", "series_id", "item_id", "id")
@@ -49,14 +49,17 @@ class WidePanel(Panel):
             return self._frame({})
         names, index = [self.names[i] for i in places], good[0].index
         values = np.stack([forecast._values for forecast in good], axis=1).reshape(-1, len(index))
+        timeline = good[0]._timeline
         if self.library == "polars":
             labels = [f"{name}_{column}" for column in COLUMNS for name in names]
             frame = self._frame(dict(zip(labels, values, strict=True)))
-            return frame.insert_column(0, index) if good[0]._timeline.grid else frame
+            if timeline.grid:
+                frame = self._frame({timeline.name: index}).hstack(frame)
+            return frame
         import pandas as pd
 
         columns = pd.MultiIndex.from_product([COLUMNS, pd.Index(names, tupleize_cols=False)])
-        return pd.DataFrame(values.T, index, columns)
+        return pd.DataFrame(values.T, pd.Index(index, name=timeline.name), columns)
 
 
 @dataclass
@@ -106,8 +109,12 @@ def _the_one(role: str, found: list[Any], table: Any) -> Any:
     return found[0]
 
 
-def _find_roles(table: Any, given: tuple[Any, Any, Any]) -> tuple[Any, Any, Any] | None:
-    """The columns of names, times (None for the order of the rows) and values; None if wide."""
+def _repeats(column: Any) -> bool:
+    return len(column.unique()) < len(column)
+
+
+def _find_roles(table: Any, given: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    """The columns of names (None if it is wide), of times (None if there is none) and of values."""
     names = column_names(table) or []
     if absent := [name for name in given if name is not None and name not in names]:
         raise ValueError(f"The table has no column {absent[0]!r}. Its columns are {names}.")
@@ -116,22 +123,43 @@ def _find_roles(table: Any, given: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]
     id_column, time_column, value_column = given
     free = [name for name in names if name not in given]
     if time_column is None:
-        times = time_columns(table) or [name for name in free if str(name).lower() in TIME_NAMES]
+        times = [name for name in time_columns(table) if name in free]
+        times = times or [name for name in free if str(name).lower() in TIME_NAMES]
         time_column = _the_one("times", times, table) if times else None
     free = [name for name in free if name != time_column]
     if id_column is None:
-        ids = [name for name in free if str(name).lower() in ID_NAMES]
-        if not ids and (len(free) <= 3 or value_column is not None):
-            ids = [name for name in free if not _is_numeric(table[name])]
-        repeats = time_column is not None and len(set(table[time_column][:10_000])) < min(
-            len(table), 10_000
+        is_long = value_column is not None or (
+            time_column is not None and _repeats(table[time_column])
         )
-        if not ids and not repeats and value_column is None:
-            return None
+        ids = [name for name in free if str(name).lower() in ID_NAMES]
+        if not ids and (is_long or len(free) <= 3):
+            ids = [name for name in free if not _is_numeric(table[name]) and _repeats(table[name])]
+        if not ids and not is_long:
+            return None, time_column, None
         id_column = _the_one("series' names", ids, table)
     if value_column is None:
         value_column = _the_one("values", [name for name in free if name != id_column], table)
     return id_column, time_column, value_column
+
+
+def _read_times(table: Any, time_column: Any, library: str) -> Labels:
+    if time_column is not None:
+        return read_labels(table[time_column], library).as_times()
+    return read_labels(table.index if library == "pandas" else None, library)
+
+
+def _read_wide(table: Any, time_column: Any, library: str) -> Panel:
+    labels = _read_times(table, time_column, library)
+    if time_column is not None:
+        table = (
+            table.drop(time_column) if library == "polars" else table.drop(columns=[time_column])
+        )
+    names = column_names(table) or []
+    if {str(dtype).lower() for dtype in set(table.dtypes)} <= {"float64", "int64"}:
+        columns = list(np.ascontiguousarray(as_floats(table, "series").T))
+    else:
+        columns = [table[name] for name in names]
+    return WidePanel(names, [(column, labels) for column in columns], library)
 
 
 def _read_long(table: Any, roles: tuple[Any, Any, Any], library: str, indexed: bool) -> Panel:
@@ -140,13 +168,12 @@ def _read_long(table: Any, roles: tuple[Any, Any, Any], library: str, indexed: b
     if library == "polars":
         unique = ids.drop_nulls().unique(maintain_order=True)
         codes = ids.replace_strict(unique, range(len(unique)), default=-1).to_numpy()
-        labels = read_labels(None if time_column is None else table[time_column], library)
     else:
         codes, unique = ids.factorize()
         unique = unique.to_series(name=id_column)
-        labels = read_labels(table.index if time_column is None else table[time_column], library)
     if (codes < 0).any():
         raise ValueError(f"Column {id_column!r} lacks a series' name at row {codes.argmin()}.")
+    labels = _read_times(table, time_column, library)
     if time_column is None and labels.clock is None:
         labels = Labels(library)
     order = np.lexsort([codes] if labels.keys is None else [labels.keys, codes])
@@ -171,12 +198,7 @@ def read_panel(table: Any, id_column: Any, time_column: Any, value_column: Any) 
         if time_columns(table[levels]) == levels[:1]:
             levels.reverse()
         id_column, time_column = id_column or levels[0], time_column or levels[1]
-    if roles := _find_roles(table, (id_column, time_column, value_column)):
-        return _read_long(table, roles, library, indexed)
-    table, labels = split_labels(table)
-    names = column_names(table) or []
-    if library == "pandas" and all(dtype == np.float64 for dtype in table.dtypes):
-        columns = list(np.ascontiguousarray(table.to_numpy().T))
-    else:
-        columns = [table[name] for name in names]
-    return WidePanel(names, [(column, labels) for column in columns], library)
+    roles = _find_roles(table, (id_column, time_column, value_column))
+    if roles[0] is None:
+        return _read_wide(table, roles[1], library)
+    return _read_long(table, roles, library, indexed)

@@ -24,10 +24,11 @@ class Observations:
 def time_columns(table: Any) -> list[Any]:
     """The names of a pandas or polars table's columns of dates."""
     if is_from(table, "polars", "DataFrame"):
-        return [name for name, dtype in table.schema.items() if dtype.is_temporal()]
-    kinds = zip(table.columns, table.dtypes, strict=True)
-    others = [name for name, dtype in kinds if dtype.kind not in "biuf"]
-    return [name for name in others if read_labels(table[name], "pandas").kind]
+        others = [name for name, dtype in table.schema.items() if not dtype.is_numeric()]
+    else:
+        kinds = zip(table.columns, table.dtypes, strict=True)
+        others = [name for name, dtype in kinds if dtype.kind not in "biuf"]
+    return [name for name in others if read_labels(table[name].head(1), "").kind]
 
 
 def split_labels(data: Any) -> tuple[Any, Labels]:

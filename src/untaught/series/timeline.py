@@ -43,6 +43,13 @@ class Timeline:
         return self.grid.times(positions) if self.grid else self.first + positions * self.step
 
     def as_labels(self, raw: np.ndarray) -> Any:
+        if self.kind == "count":
+            missing = np.isnat(raw)
+            return (
+                np.where(missing, np.nan, raw.view(np.int64))
+                if missing.any()
+                else raw.view(np.int64)
+            )
         if self.library == "numpy":
             return raw
         return self._as_pandas(raw) if self.library == "pandas" else self._as_polars(raw)

@@ -9,8 +9,10 @@ depends on the orders that a search comes to.
 """
 from cython.parallel cimport prange
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, M_PI, NAN, ceil, fabs, hypot, ilogb, isfinite, isnan, ldexp
+from libc.math cimport INFINITY, M_PI, NAN, ceil, copysign, fabs, hypot, ilogb, isfinite, isnan
+from libc.math cimport ldexp
 from libc.math cimport log as logarithm
+from libc.math cimport sin as scalar_sin
 from libc.math cimport sqrt as root
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memmove, memset

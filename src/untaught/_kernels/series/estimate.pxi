@@ -4,14 +4,18 @@ cdef Effort ROUGH = Effort(False, 2e-3, 60)  # enough to rank models and starts
 cdef double HESSIAN_STEP = 1e-4
 cdef double VANISHED = 1e-7  # what is left, per step, of a column that the gaps explain
 cdef double CLEARLY_BETTER = 1e-3  # log-likelihood, for a later start to replace an earlier one
+cdef double NEAR_FOLD = 0.999, INSIDE_FOLD = 1.3  # a sine, and an angle
 
-# A mixed model's likelihood has local optima where an AR and an MA root nearly cancel. These are
-# the first two AR angles and the first two MA angles of starts that lead to the usual ones.
+# The likelihood has local optima where MA roots lie near the unit circle, or nearly cancel AR
+# roots. These are the first two AR and the first two MA angles of starts that lead to the usual
+# ones. A model takes a start if it has all the terms that the start sets.
 cdef enum:
-    N_STARTS = 5
+    N_STARTS = 8
 cdef double[N_STARTS][4] STARTS = [
-    [0, 0, 0, 0], [1.2, 0, 1.0, 0], [-1.2, 0, -1.0, 0], [0.8, -1.1, 0.8, -1.0],
-    [-0.6, -1.1, -0.6, -1.0],
+    [0, 0, 0, 0],
+    [1.2, 0, 1.0, 0], [-1.2, 0, -1.0, 0],  # a real root
+    [0.8, -1.1, 0.8, -1.0], [-0.6, -1.1, -0.6, -1.0], [1.4, -1.2, 1.4, -1.1],  # a cycle
+    [1.4, -1.2, 1.2, 0], [0, 0, 1.3, -1.1],  # a slow cycle, and too many differences
 ]
 
 
@@ -73,29 +77,39 @@ cdef void solve_regression(Filter* f, Lanes* betas) noexcept nogil:
         betas[i] = betas[i] * splat(s.units[last] / s.units[i])
 
 
+cdef void try_start(Filter* f, Fit* fit, vector[double]* angles, double* best) noexcept nogil:
+    cdef double loss = minimise(f, angles.data(), ROUGH, &fit.n_iter)
+    if loss < best[0] - CLEARLY_BETTER / f.series.n_observed:
+        best[0], fit.angles = loss, angles[0]
+
+
 cdef void explore(Filter* f, Fit* fit) noexcept nogil:
     """Set the angles to the best of the rough optima from several starts."""
     cdef const Order* o = &f.order
-    cdef int k = count_coefs(o), seasonal = o.p + o.q, start, j
+    cdef const double* start
+    cdef int k = count_coefs(o), seasonal = o.p + o.q, i, j
     cdef vector[double] angles
-    cdef double loss, best = INFINITY
-    for start in range(N_STARTS):
-        if start and min(o.p, o.q) < (2 if STARTS[start][1] else 1) and not (
-                start == 1 and (o.P and o.Q or o.q or o.Q)):
+    cdef double best = INFINITY
+    for i in range(N_STARTS):
+        start = STARTS[i]
+        if o.p < (start[0] != 0) + (start[1] != 0) or o.q < (start[2] != 0) + (start[3] != 0):
             continue
         angles.assign(k, 0)
-        for j in range(2):
-            if j < o.p:
-                angles[j] = STARTS[start][j]
-            if j < o.q:
-                angles[o.p + j] = STARTS[start][2 + j]
-        if start == 1 and o.Q:
-            angles[seasonal + o.P] = STARTS[start][2]
-            if o.P:
-                angles[seasonal] = STARTS[start][0]
-        loss = minimise(f, angles.data(), ROUGH, &fit.n_iter)
-        if loss < best - CLEARLY_BETTER / f.series.n_observed:
-            best, fit.angles = loss, angles
+        memmove(angles.data(), start, min(o.p, 2) * sizeof(double))
+        memmove(angles.data() + o.p, start + 2, min(o.q, 2) * sizeof(double))
+        try_start(f, fit, &angles, &best)
+    if o.P and o.Q:
+        angles = fit.angles
+        for j in range(seasonal, k):
+            angles[j] = 0
+        angles[seasonal], angles[seasonal + o.P] = STARTS[1][0], STARTS[1][2]
+        try_start(f, fit, &angles, &best)
+    # At a fold of the sine the gradient vanishes, whether or not the point is an optimum.
+    for j in range(k):
+        if fabs(scalar_sin(fit.angles[j])) > NEAR_FOLD:
+            angles = fit.angles
+            angles[j] = copysign(INSIDE_FOLD, scalar_sin(angles[j]))
+            try_start(f, fit, &angles, &best)
 
 
 cdef void conclude(Filter* f, Fit* fit, int n_regressors, Effort effort) noexcept nogil:

@@ -12,6 +12,7 @@
 cdef enum:
     BLOCK = 32  # steps between looks at the steady state and the gaps
     UNROLL = 8  # no more than MARGIN
+    SMALL = 5  # terms that stay in registers
 
 cdef double SETTLED = 1e-14  # Σ L² / F², which bounds the next change in K / F
 
@@ -169,57 +170,66 @@ cdef inline void run_changing(Filter* f, int count, int n_columns) noexcept nogi
     f.F, f.active = F, active
 
 
-cdef inline void steady_in_registers(Lanes* errors, int count, Lanes* state, const Lanes* gains,
+cdef inline void steady_in_registers(Filter* f, int c, Py_ssize_t start, int count, int p,
                                      int q) noexcept nogil:
-    cdef Lanes[6] a
-    cdef Lanes[5] g
-    cdef Lanes v
+    """For up to q MA terms. While the recursion waits for itself, it applies up to p AR terms."""
+    cdef Lanes[SMALL + 1] a, gains, ar
+    cdef Lanes* state = f.states + c * (f.size + 1)
+    cdef Lanes* errors = f.errors + c * BLOCK
+    cdef const double* w = column(f.series, c) + start
+    cdef Lanes x
     cdef int t, i
-    for i in range(q):
-        a[i], g[i] = state[i], gains[i]
-    a[q] = splat(0)
+    for i in range(q + 1):
+        a[i] = state[i] if i < f.active else splat(0)
+        gains[i] = f.scratch[i] if i < f.active else splat(0)
+    for i in range(p):
+        ar[i] = f.ar.terms[i + 1] if i < f.ar.degree else splat(0)
     for t in range(count):
-        v = errors[t] - a[0]
-        errors[t] = v
-        shift_and_add(a, g, v, q)
+        x = splat(w[t]) if p else errors[t]
+        for i in range(p):
+            x = fma(ar[i], splat(w[t - 1 - i]), x)
+        x = x - a[0]
+        errors[t] = x
+        shift_and_add(a, gains, x, q)
     for i in range(q):
-        state[i] = a[i]
+        if i < f.active:
+            state[i] = a[i]
 
 
-cdef void run_steady(Filter* f, int count) noexcept nogil:
+cdef void run_steady(Filter* f, Py_ssize_t start, int count) noexcept nogil:
     """A block with constant gains."""
     cdef Lanes weight = splat(1) / f.F
-    cdef Lanes* gains = f.scratch
     cdef Lanes* state
     cdef Lanes* errors
     cdef int q = f.active, t, c
+    cdef bint small = 0 < q <= SMALL and f.ar.degree <= SMALL
     for t in range(q):
-        gains[t] = f.K[t] * weight
+        f.scratch[t] = f.K[t] * weight
     for t in range(count):
         f.weights[t] = weight
+    if not small:
+        apply_ar(f, start, count)
     for c in range(f.n_columns if q else 0):
-        state, errors = f.states + c * (f.size + 1), f.errors + c * BLOCK
-        if q == 1:
-            steady_in_registers(errors, count, state, gains, 1)
-        elif q == 2:
-            steady_in_registers(errors, count, state, gains, 2)
-        elif q == 3:
-            steady_in_registers(errors, count, state, gains, 3)
-        elif q == 4:
-            steady_in_registers(errors, count, state, gains, 4)
-        elif q == 5:
-            steady_in_registers(errors, count, state, gains, 5)
+        if small and max(f.ar.degree, q) <= 2:
+            steady_in_registers(f, c, start, count, 2, 2)
+        elif small:
+            steady_in_registers(f, c, start, count, SMALL, SMALL)
+        elif q <= SMALL:
+            steady_in_registers(f, c, start, count, 0, SMALL)
         else:
+            state, errors = f.states + c * (f.size + 1), f.errors + c * BLOCK
             for t in range(count):
                 errors[t] = errors[t] - state[0]
-                shift_and_add(state, gains, errors[t], q)
+                shift_and_add(state, f.scratch, errors[t], q)
 
 
-cdef void run_complete(Filter* f, int count) noexcept nogil:
+cdef void run_complete(Filter* f, Py_ssize_t start, int count) noexcept nogil:
     """A block that no gap affects."""
     if f.steady:
-        run_steady(f, count)
-    elif f.n_columns == 1:
+        run_steady(f, start, count)
+        return
+    apply_ar(f, start, count)
+    if f.n_columns == 1:
         run_changing(f, count, 1)
     elif f.n_columns == 2:
         run_changing(f, count, 2)

@@ -158,6 +158,7 @@ cdef void observe(Filter* f, int t) noexcept nogil:
 
 cdef void run_with_gaps(Filter* f, Py_ssize_t start, int count) noexcept nogil:
     cdef int t
+    apply_ar(f, start, count)
     for t in range(count):
         if gap_before(f, start + t + 1):
             coast(f, t)

@@ -44,15 +44,15 @@ cdef void run_filter(Filter* f, double* errors, double* weights) noexcept nogil:
     cdef Lanes steady_log
     cdef bint complete, have_log = False
     cdef int count, t
-    start_filter(f)
+    if keep_going(f.watch, 3.0 * f.ar.degree * (f.ar.degree + f.order.q)):
+        start_filter(f)
     start_gaps(f)
     while start < n_steps and keep_going(
             f.watch, BLOCK * (f.size + 8.0 + f.n_columns) * (f.n_columns + 2 + 2 * f.n_doubts)):
         count = min(BLOCK, n_steps - start)
         complete = start >= f.doubt_until and not gap_before(f, start + count)
-        apply_ar(f, start, count)
         if complete:
-            run_complete(f, count)
+            run_complete(f, start, count)
         else:
             run_with_gaps(f, start, count)
         add_products(f, count)

@@ -3,6 +3,10 @@
 # The model is A(B) w = M(B) e, where A = (1 - φ₁B - ...)(1 - Φ₁Bᵐ - ...) and
 # M = (1 + θ₁B + ...)(1 + Θ₁Bᵐ + ...). Coefficients are kept in the order φ, θ, Φ, Θ.
 
+# Of an AR process, over its innovations'. Beyond it the filter would lose nearly all its digits.
+cdef double LARGEST_VARIANCE = 1e12
+
+
 cdef struct Order:
     int p, d, q, P, D, Q, period
     bint constant
@@ -86,7 +90,7 @@ cdef Lanes to_partials(Lanes* phi, int count) noexcept nogil:
         growth = splat(1) / select(left > splat(0), left, splat(NAN))
         variance = variance * growth
         reflect(phi, k, phi[k], growth)
-    return variance
+    return select(variance < splat(LARGEST_VARIANCE), variance, splat(NAN))
 
 
 cdef void ar_autocovariances(const Polynomial* ar, Lanes* phi, Lanes* gamma,

@@ -155,6 +155,7 @@ cdef void search_stepwise(Filter* f, Search* search, int n_threads) noexcept nog
     propose(search, 0, min(1, most.q), 0, min(1, most.Q), constant)
     if search.series[constant].n_observed >= LONG_SERIES:
         propose(search, min(2, most.p), min(2, most.q), min(1, most.P), min(1, most.Q), constant)
+        propose(search, min(2, most.p), min(2, most.q), min(1, most.P), min(1, most.Q), False)
     run_round(f, search, n_threads)
     while improve(f, search, n_threads):
         pass

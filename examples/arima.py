@@ -1,0 +1,31 @@
+"""The Box-Jenkins workflow on a monthly series: identify, estimate, check, forecast."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from untaught import ARIMA, AutoARIMA, acf, backtest, forecast_many, kpss, ljung_box
+
+rng = np.random.default_rng(0)
+level = lfilter([1, -0.4], [1, -1], rng.normal(0.2, 1, 168))
+sales = 100 + level + 8 * np.sin(np.arange(168) * np.pi / 6)
+
+# Identify: difference until the series is stationary, and see which lags stand out.
+changes = np.diff(sales[12:] - sales[:-12])
+print(f"KPSS p-value: {kpss(sales).p_value} as it is, {kpss(changes).p_value} differenced")
+stand_out = np.abs(acf(changes, 24)) > 3 / np.sqrt(len(changes))
+print("Autocorrelation at lags", np.flatnonzero(stand_out)[1:], end="\n\n")
+
+# Estimate an MA term at lag 1 and one at lag 12, and check that only noise is left.
+model = ARIMA((0, 1, 1), (0, 1, 1), period=12).fit(sales)
+print(model.summary(), end="\n\n")
+print(ljung_box(model.residuals_, 12, n_coefs=2), end="\n\n")
+
+# Forecast.
+print(model.forecast(6), end="\n\n")
+
+# Or leave the choice to AutoARIMA, and see how it would have done.
+print(backtest(AutoARIMA(period=12), sales, steps=6), end="\n\n")
+
+shops = [sales[start:] + rng.normal(0, 1, 168 - start) for start in range(100)]
+forecasts = forecast_many(AutoARIMA(period=12), shops, steps=1)
+print(f"Next month in {len(shops)} shops: {sum(one.mean[0] for one in forecasts):,.0f}")
