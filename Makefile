@@ -1,0 +1,60 @@
+# Each target makes its own virtual environment, and reinstalls when the source has changed.
+PYTHON ?= python3
+SOURCE := pyproject.toml meson.build meson.options $(shell find src -type f ! -name '*.pyc')
+NATIVE := -Csetup-args=-Disa=native
+
+.PHONY: tour test lint bench peers wheel sanitize clean
+
+tour: .venv-tour/installed
+	.venv-tour/bin/python examples/tour.py
+
+test: .venv-test/installed
+	.venv-test/bin/python -m pytest
+
+lint: .venv-test/installed
+	.venv-test/bin/pip install --quiet --group lint
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/cython-lint $(shell find src -name '*.p[xy][dix]' ! -name '*.pyi')
+	.venv-test/bin/mypy
+
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m bench $(ARGS)
+
+peers: .venv-bench/installed
+	.venv-bench/bin/pip install --group peers
+
+# The sdist holds what is committed. The wheel is built from it, and gets its own OpenMP runtime.
+wheel: .venv-wheel/bin/pip
+	.venv-wheel/bin/pip install --quiet build auditwheel patchelf
+	rm -rf dist
+	.venv-wheel/bin/python -m build
+	PATH="$(CURDIR)/.venv-wheel/bin:$$PATH" auditwheel repair --strip -w dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
+
+# The tests under AddressSanitizer and UndefinedBehaviorSanitizer, with bounds checks (GCC, Linux).
+sanitize: .venv-sanitize/installed
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+	.venv-sanitize/bin/python -m pytest --capture=sys $(ARGS)
+
+clean:
+	rm -rf .venv-* build dist tour-output .benchmarks
+
+INSTALL_tour := ".[plot]" pillow $(NATIVE)
+INSTALL_test := ".[test]"
+INSTALL_bench := ".[bench]"
+INSTALL_sanitize := ".[test]" $(NATIVE) -Csetup-args=-Dboundscheck=true \
+	-Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Db_lundef=false \
+	-Csetup-args=-Doptimization=1
+
+.PRECIOUS: .venv-%/bin/pip
+.venv-%/bin/pip:
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet "pip>=25.1"
+
+.venv-%/installed: $(SOURCE) | .venv-%/bin/pip
+	@echo "Compiling the kernels, which takes a few minutes"
+	.venv-$*/bin/pip install --quiet $(INSTALL_$*)
+	touch $@

@@ -1,0 +1,63 @@
+"""The examples in the docstrings, the manual and the tour all run."""
+
+import doctest
+import importlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import untaught
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCE = ROOT / "src"
+MODULES = [
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts)
+    for path in sorted(SOURCE.rglob("*.py"))
+    if ">>>" in path.read_text(encoding="utf-8")
+]
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_docstring_examples(module):
+    result = doctest.testmod(importlib.import_module(module), optionflags=doctest.ELLIPSIS)
+    assert result.attempted > 0
+    assert result.failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_and_its_links_lead_somewhere(page):
+    text = page.read_text(encoding="utf-8")
+    code = "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
+    exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
+    links = re.findall(r"\]\((?!http|#)([\w./-]+)(?:#[\w-]+)?\)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_tour(tmp_path):
+    command = [sys.executable, "-W", "error", ROOT / "examples" / "tour.py", tmp_path]
+    environment = os.environ | {"PYTHONUTF8": "1"}
+    output = subprocess.check_output(command, encoding="utf-8", env=environment)
+    assert "88.4% of the variance" in output
+    assert "The tour took" in output
+
+
+def test_every_public_name_is_typed_and_in_the_manual():
+    stub = (SOURCE / "untaught" / "__init__.pyi").read_text()
+    assert set(re.findall(r"as (\w+)", stub)) - {"plot"} == set(untaught.__all__)
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    names = [*untaught.__all__, *untaught.backend.__all__]
+    assert [name for name in names if not re.search(rf"`[\w.]*\b{name}\b", manual)] == []
