@@ -8,7 +8,7 @@ import numpy as np
 from untaught._kernels.soft import cmeans
 from untaught.backend._arrays import as_matrix
 from untaught.backend._checks import check_memory, check_real
-from untaught.backend._scratch import thread_scratch
+from untaught.backend._scratch import shard_sums, thread_scratch
 from untaught.backend._threads import row_blocks, shards_for, threads_for
 
 SHARE_COST, POWER_COST = 12, 60  # multiply-adds that one membership, and one power, are worth
@@ -96,12 +96,12 @@ class FuzzyPasses:
         n_clusters, n_features = centers.shape
         width = 3 + n_features + WIDEST_VECTOR
         n_shards = shards_for(len(X), self.row_work, 8 * n_clusters * width)
-        sums = np.zeros((n_shards, n_clusters, width))
+        sums = shard_sums(n_shards, n_clusters, width)
         np.multiply(centers, self.scale, out=self._scaled[:-1])
         cmeans.accumulate(
             X, weights, centers, self._scaled, self.scale, self.m, self._scratch, sums
         )
-        return sums.sum(axis=0) if n_shards > 1 else sums[0]
+        return sums[:, :n_clusters].sum(axis=0) if n_shards > 1 else sums[0]
 
     def move(
         self, sums: np.ndarray, centers: np.ndarray

@@ -1,5 +1,7 @@
 """Working memory for the threads of a kernel."""
 
+import math
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -19,3 +21,9 @@ def thread_scratch(n_threads: int, size: int, dtype: DTypeLike) -> np.ndarray:
     scratch = aligned_empty((n_threads, width), dtype)
     scratch.fill(0)
     return scratch
+
+
+def shard_sums(n_shards: int, n_rows: int, *row_shape: int) -> np.ndarray:
+    """Float64 zeros for each shard, which spare rows after `n_rows` keep a page apart."""
+    spare = 0 if n_shards == 1 else PAGE // (8 * math.prod(row_shape)) + 1
+    return np.zeros((n_shards, n_rows + spare, *row_shape))

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from untaught._core.rows import Rows
 from untaught._kernels.soft import gaussians
 from untaught.backend._checks import check_memory
-from untaught.backend._scratch import thread_scratch
+from untaught.backend._scratch import shard_sums, thread_scratch
 from untaught.backend._threads import shards_for, threads_for
 from untaught.cluster._covariance import diagonals
 
@@ -70,12 +70,19 @@ class GaussianPasses:
         """
         n_components, n_features = self.means.shape
         n_shards = shards_for(block.n_samples, self.row_work, 8 * math.prod(self._second))
-        totals = np.zeros((n_shards, n_components + 1))
-        first = np.zeros((n_shards, n_components, self._second[2]))
-        second = np.zeros((n_shards, *self._second))
+        totals = shard_sums(n_shards, n_components + 1)
+        first = shard_sums(n_shards, n_components, self._second[2])
+        several = self._second[0] > 1  # the kernel knows a shared matrix by its being alone
+        second = (
+            shard_sums(n_shards, *self._second) if several else np.zeros((n_shards, *self._second))
+        )
         gaussians.accumulate(
             block.values.astype(self.means.dtype, copy=False), block.weights, labels, self.means,
             self._factors, self._constants, self._scratch, self._queues, totals, first, second,
         )  # fmt: skip
-        parts = totals, first[..., :n_features], second[..., :n_features, :n_features]
+        parts = (
+            totals[:, : n_components + 1],
+            first[:, :n_components, :n_features],
+            second[:, :n_components, :n_features, :n_features],
+        )
         return tuple(part.sum(axis=0) if n_shards > 1 else part[0] for part in parts)

@@ -119,7 +119,7 @@ class LatentPasses:
         self._scratch = thread_scratch(n_threads, (2 * latent.TILE_ROWS + 1) * padded, np.float64)
         self._logs = aligned_empty((n_joint + 1, padded), np.float64)
         self._logs.fill(0)
-        self._counts = np.empty((0, n_joint + 2, padded))
+        self._counts = np.empty(0)
         self._n_levels = table.n_levels[table.n_levels > 0]
         self._item_starts = _starts(self._n_levels)
 
@@ -141,12 +141,13 @@ class LatentPasses:
 
     def _count(self, block: Rows) -> tuple[np.ndarray]:
         n_shards = shards_for(block.n_samples, self.row_work, 2 * self._logs.nbytes)
+        size = self._logs.size + self._logs.shape[1]
         if len(self._counts) != n_shards:
-            self._counts = aligned_empty((n_shards, *self._counts.shape[1:]), np.float64)
+            self._counts = thread_scratch(n_shards, size, np.float64)
         counts = self._counts
-        counts.fill(0)
+        counts[:, :size] = 0
         latent.accumulate(block.values, block.weights, *self._arguments(block.n_samples), counts)
-        return (counts.sum(axis=0),)
+        return (counts[:, :size].sum(axis=0).reshape(-1, self._logs.shape[1]),)
 
     def normalized(self, counts: np.ndarray) -> np.ndarray:
         """Scale each class's positive counts to sum to 1 within each item."""

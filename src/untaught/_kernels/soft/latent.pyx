@@ -101,16 +101,16 @@ cdef void sum_shard(
 def accumulate(
     const uint16_t[:, :] codes, const double[::1] weights, const Py_ssize_t[::1] offsets,
     const double[:, ::1] table, const double[::1] priors, Py_ssize_t n_components,
-    double[:, ::1] scratch, double[:, :, ::1] counts,
+    double[:, ::1] scratch, double[:, ::1] counts,
 ):
-    """counts[shard] has two more rows than the table: the classes' weights; the log-likelihood."""
+    """counts[shard] is laid out like the table, plus rows of class weights and log-likelihood."""
     cdef Py_ssize_t n_shards = counts.shape[0], n_samples = codes.shape[0], shard
     cdef const double* row_weights = <const double*>NULL if weights is None else &weights[0]
     cdef int n_threads = scratch.shape[0]
     for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=n_threads):
         sum_shard(codes, row_weights, shard_start(shard, n_shards, n_samples),
                   shard_start(shard + 1, n_shards, n_samples), offsets, table, &priors[0],
-                  n_components, &scratch[threadid(), 0], &counts[shard, 0, 0])
+                  n_components, &scratch[threadid(), 0], &counts[shard, 0])
 
 
 cdef void write_tile(
