@@ -6,6 +6,7 @@ Each contender runs in a process of its own, because idle thread pools spin. Res
 
 import argparse
 import json
+import math
 import os
 import re
 import subprocess
@@ -65,6 +66,12 @@ def describe(result):
     return f"{seconds / size:.3g} {unit}" + (quality and f" [{quality}]")
 
 
+def lead(results):
+    """The time of the quickest other contender over ours."""
+    others = [result["seconds"] for name, result in results.items() if name != OURS]
+    return min(others) / results[OURS]["seconds"] if others and OURS in results else math.inf
+
+
 def table_row(job, results):
     def ratio(name):
         known = OURS in results and name in results
@@ -83,8 +90,9 @@ def table_row(job, results):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("-k", default="", help="select benchmarks, as pytest's -k does")
+    parser.add_argument("-k", default="not sweep and not scale", help="select as pytest's -k does")
     parser.add_argument("--by", action="append", help="time only this contender; may be repeated")
+    parser.add_argument("--worst", type=int, help="print only this many rows, closest races first")
     arguments = parser.parse_args()
 
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
@@ -98,8 +106,9 @@ def main():
 
     print("| Job | untaught [quality] | Against NumPy | Against the best peer | Peers [quality] |")
     print("|---|---|---|---|---|")
-    for job, entries in timed.items():
-        print(table_row(job, entries))
+    jobs = sorted(timed, key=lambda job: lead(timed[job])) if arguments.worst else list(timed)
+    for job in jobs[: arguments.worst]:
+        print(table_row(job, timed[job]))
 
 
 if __name__ == "__main__":

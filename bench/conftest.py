@@ -5,7 +5,6 @@ import time
 import numpy as np
 import pytest
 
-SECONDS_PER_JOB = 1.0
 ONE_ROUND_SECONDS = 5.0  # a call this slow is timed once more after the warm-up, and no further
 
 
@@ -38,14 +37,15 @@ def pytest_collection_modifyitems(config, items):
 def measure(benchmark):
     """`measure(job, call, quality)` times `call()`, best of several after a warm-up.
 
-    Rows of the table are matched by `job`. `quality(result)` gives figures to show beside the time.
+    Rows of the table are matched by `job`. `quality(result)` gives figures to show beside the
+    time. The rounds take about `budget` seconds.
     """
 
-    def run(job, call, quality=None):
+    def run(job, call, quality=None, budget=1.0):
         start = time.perf_counter()
         call()
         seconds = time.perf_counter() - start
-        rounds = min(max(int(SECONDS_PER_JOB / seconds), 3), 2000)
+        rounds = min(max(int(budget / seconds), 3 if budget >= 1 else 1), 2000)
         result = benchmark.pedantic(call, rounds=1 if seconds > ONE_ROUND_SECONDS else rounds)
         figures = np.ravel(quality(result)).astype(float).tolist() if quality else []
         benchmark.extra_info.update(job=job, quality=figures)

@@ -1,21 +1,17 @@
 """The hot loops as plain functions: arrays in, arrays out, and no scikit-learn."""
 
-from importlib import import_module
-from typing import Any
+from untaught.backend._arma import arma_loglik
+from untaught.backend._fuzzy import fuzzy_memberships
+from untaught.backend._kmeans import assign, update_centers
+from untaught.backend._rnn import rnn_backward, rnn_forward
+from untaught.backend._threads import info
 
-_HOMES = {
-    "assign": "_kmeans",
-    "update_centers": "_kmeans",
-    "fuzzy_memberships": "_fuzzy",
-    "rnn_forward": "_rnn",
-    "rnn_backward": "_rnn",
-    "arma_loglik": "_arma",
-    "info": "_threads",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(name)
-    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return globals()[name]
+__all__ = [
+    "arma_loglik",
+    "assign",
+    "fuzzy_memberships",
+    "info",
+    "rnn_backward",
+    "rnn_forward",
+    "update_centers",
+]

@@ -1,0 +1,35 @@
+from untaught import backend as backend
+from untaught import plot as plot
+from untaught._core.storage import load as load
+from untaught._core.storage import save as save
+from untaught.cluster.categorical import CategoricalMixture as CategoricalMixture
+from untaught.cluster.comparison import compare_with_classes as compare_with_classes
+from untaught.cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
+from untaught.cluster.gaussian import GaussianMixture as GaussianMixture
+from untaught.cluster.kmeans import KMeans as KMeans
+from untaught.cluster.quantizer import VectorQuantizer as VectorQuantizer
+from untaught.cluster.scan import scan_clusters as scan_clusters
+from untaught.cluster.silhouette import silhouette_samples as silhouette_samples
+from untaught.cluster.silhouette import silhouette_score as silhouette_score
+from untaught.cluster.som import SelfOrganizingMap as SelfOrganizingMap
+from untaught.decompose.ica import ICA as ICA
+from untaught.decompose.pca import PCA as PCA
+from untaught.decompose.selection import FeatureSelector as FeatureSelector
+from untaught.neural.autoencoder import Autoencoder as Autoencoder
+from untaught.neural.forecaster import RNNForecaster as RNNForecaster
+from untaught.neural.recurrent import RNNClassifier as RNNClassifier
+from untaught.neural.recurrent import RNNRegressor as RNNRegressor
+from untaught.neural.variational import VariationalAutoencoder as VariationalAutoencoder
+from untaught.series.ar import AR as AR
+from untaught.series.arima import ARIMA as ARIMA
+from untaught.series.auto import AutoARIMA as AutoARIMA
+from untaught.series.backtesting import backtest as backtest
+from untaught.series.diagnostics import acf as acf
+from untaught.series.diagnostics import adf as adf
+from untaught.series.diagnostics import kpss as kpss
+from untaught.series.diagnostics import ljung_box as ljung_box
+from untaught.series.diagnostics import pacf as pacf
+from untaught.series.forecast import Forecast as Forecast
+from untaught.series.many import forecast_many as forecast_many
+
+__version__: str
