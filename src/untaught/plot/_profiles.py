@@ -1,0 +1,70 @@
+"""What sets each class or cluster apart."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from untaught.cluster.categorical import CategoricalMixture
+from untaught.plot import _canvas as canvas
+from untaught.plot._canvas import MARKERS, MOST_TICKS
+from untaught.plot._clusters import HAS_CENTERS, centers_of
+
+MOST_PROFILES = 64
+
+
+def profiles(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None = None) -> Axes:
+    """Draw what sets each class or cluster apart.
+
+    A `CategoricalMixture` shows each level's probability in each class, leaving out the first level
+    of a column that has only two. Other models show their centres. Of more than 30 levels or
+    columns, those that differ most are shown.
+
+    Parameters
+    ----------
+    model : fitted clusterer, with at most 64 clusters
+    names : list of str, optional
+        The columns' names, if the model was fitted without them.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from untaught import CategoricalMixture, plot
+    >>> model = CategoricalMixture(2, random_state=0).fit([["yes", "dry"], ["no", "wet"]] * 9)
+    >>> ax = plot.profiles(model, names=["fever", "cough"])
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['fever = yes', 'cough = wet']
+    """
+    canvas.check_model(model, HAS_CENTERS | CategoricalMixture, "one of untaught's clusterers")
+    categorical, items = isinstance(model, CategoricalMixture), canvas.column_labels(model, names)
+    table, items = _level_table(model, items) if categorical else (centers_of(model), items)
+    if len(table) > MOST_PROFILES:
+        raise ValueError(f"At most {MOST_PROFILES} profiles can be drawn, not {len(table)}.")
+    chosen = np.sort(np.argsort(-np.ptp(table, axis=0), kind="stable")[:MOST_TICKS])
+    table, heights = table[:, chosen], np.arange(len(chosen))
+
+    ax = canvas.axes(ax)
+    ax.hlines(heights, table.min(axis=0), table.max(axis=0), color="#CCCCCC", zorder=1)
+    shares, entries = getattr(model, "weights_", None), []
+    for c, profile in enumerate(table):
+        offset = 0.3 * ((c + 0.5) / len(table) - 0.5)  # so that equal values all show
+        marker = MARKERS[c % len(MARKERS)]
+        (line,) = ax.plot(profile, heights + offset, marker, color=canvas.colors(c))
+        entries.append((line, c if shares is None else f"{c} ({shares[c]:.0%})"))
+    canvas.name_ticks(ax.yaxis, [items[j] for j in chosen])
+    ax.set_ylim(len(chosen) - 0.5, -0.5)
+    ax.set_xlabel("probability in the class" if categorical else "centre")
+    if categorical:
+        ax.set_xlim(-0.03, 1.03)
+    canvas.legend(ax, entries, "class" if categorical else "cluster", crowded=True)
+    return ax
+
+
+def _level_table(model: CategoricalMixture, columns: list[str]) -> tuple[np.ndarray, list[str]]:
+    chances, items = [], []
+    for column, levels, table in zip(columns, model.categories_, model.probabilities_, strict=True):
+        first = int(len(levels) == 2)
+        chances.append(table[:, first:])
+        items += [f"{column} = {level}" for level in levels[first:]]
+    return np.hstack(chances), items

@@ -1,0 +1,214 @@
+"""Pictures of dimensionality reduction: variances, loadings, codes and errors."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from untaught.backend._arrays import is_from
+from untaught.backend._checks import check_flag, check_integer
+from untaught.decompose._reducer import Reducer
+from untaught.decompose.anomalies import worst_rows
+from untaught.decompose.pca import PCA
+from untaught.decompose.selection import FeatureSelector
+from untaught.plot import _canvas as canvas
+from untaught.plot._canvas import BLUE, GREY, INK, MOST_TICKS, ORANGE, RED
+from untaught.plot._points import (
+    Groups,
+    chosen_components,
+    component_labels,
+    draw_classes,
+    on_plane,
+    point_style,
+)
+from untaught.plot._thinning import visible_points
+
+A_REDUCER = "a PCA, an ICA, a FeatureSelector or an autoencoder"
+ARROW_REACH = 0.8  # of the way to the farthest point
+MOST_MARKS = 100
+LINE_HEIGHT = 0.045  # of a label, as a share of the picture's height
+
+
+def scree(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None = None) -> Axes:
+    """Draw the share of the variance that each component explains, and the running total.
+
+    Parameters
+    ----------
+    model : fitted PCA or FeatureSelector
+    names : list of str, optional
+        The columns' names, if a `FeatureSelector` was fitted without them.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from untaught import PCA, plot
+    >>> ax = plot.scree(PCA().fit(load_iris().data))
+    """
+    canvas.check_model(model, PCA | FeatureSelector, "a PCA or a FeatureSelector")
+    shares, columns = model.explained_variance_ratio_, canvas.column_labels(model, names)
+    numbers, few = np.arange(1, len(shares) + 1), len(shares) <= MOST_TICKS
+    ax = canvas.axes(ax)
+    if few:
+        bars: Any = ax.bar(numbers, shares, color=BLUE)
+    else:
+        bars = ax.stairs(shares, np.arange(len(shares) + 1) + 0.5, fill=True, color=BLUE)
+    (total,) = ax.plot(numbers, np.cumsum(shares), color=ORANGE, marker="o" if few else "")
+    if isinstance(model, PCA):
+        canvas.count_along(ax.xaxis)
+    else:
+        canvas.name_ticks(ax.xaxis, [columns[j] for j in model.selected_], numbers)
+    ax.set(xlim=(0.4, len(shares) + 0.6), ylim=(0, 1.03))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    along = "component" if isinstance(model, PCA) else "column"
+    canvas.label_axes(ax, along, "share of the variance")
+    canvas.legend(ax, [(bars, "each"), (total, "cumulative")])
+    return ax
+
+
+def codes(
+    model: Any,
+    X: Any,
+    classes: Any = None,
+    *,
+    components: Sequence[int] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the rows' codes. A code of one number is drawn against the row's position.
+
+    Parameters
+    ----------
+    model : fitted PCA, ICA, FeatureSelector or autoencoder
+    X : array-like of shape (n_samples, n_features)
+    classes : array-like of shape (n_samples,), optional
+        What to colour the rows by. More than 20 distinct numbers get a colour scale.
+    components : pair of int, default=(0, 1)
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from untaught import PCA, plot
+    >>> X, species = load_iris(return_X_y=True)
+    >>> plot.codes(PCA().fit(X), X, species, components=(0, 2)).get_ylabel()
+    'PC3 (1.7% of the variance)'
+    """
+    canvas.check_model(model, Reducer, A_REDUCER)
+    chosen = chosen_components(model, components)
+    points = on_plane(np.asarray(model.transform(X))[:, chosen])
+    known = None if classes is None else Groups.read(classes, "classes", len(points))
+    ax = canvas.axes(ax)
+    draw_classes(ax, points, known)
+    canvas.label_axes(ax, *component_labels(model, chosen))
+    return ax
+
+
+def biplot(
+    model: Any,
+    X: Any,
+    classes: Any = None,
+    *,
+    components: Sequence[int] | None = None,
+    n_arrows: int = 10,
+    names: Iterable[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the rows' codes, with an arrow for each column along which it grows.
+
+    A row's shadow on an arrow is in proportion to its reconstructed, centred value in that column.
+    All arrows are stretched alike to fill the picture.
+
+    Parameters
+    ----------
+    model : fitted PCA, with at least two components
+    X, classes, components
+        As for `codes`.
+    n_arrows : int, default=10
+        Only so many of the longest arrows are drawn.
+    names : list of str, optional
+        The columns' names, if the model was fitted without them.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from untaught import PCA, plot
+    >>> iris = load_iris()
+    >>> ax = plot.biplot(PCA(scale=True).fit(iris.data), iris.data, names=iris.feature_names)
+    """
+    canvas.check_model(model, PCA, "a PCA")
+    if len(chosen := chosen_components(model, components)) < 2:
+        raise ValueError("A biplot needs two components, but this PCA has one.")
+    columns, n_arrows = canvas.column_labels(model, names), check_integer("n_arrows", n_arrows, 0)
+    arrows = model.components_[chosen].T.astype(np.float64)
+    if model._encoder_.target.scale is not None:  # whitened
+        arrows *= np.sqrt(model.explained_variance_[chosen])
+    longest = np.argsort(-np.hypot(*arrows.T), kind="stable")[:n_arrows]
+
+    ax = codes(model, X, classes, components=chosen, ax=ax)
+    reach = np.abs(ax.dataLim.get_points()).max(axis=0)
+    tips = arrows[longest] * (ARROW_REACH * (reach.max() or 1) / (np.abs(arrows).max() or 1))
+    ax.update_datalim(np.vstack([tips * [1.6, 1.2], [0, 0]]))
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.autoscale_view()
+    _draw_arrows(ax, tips, [columns[j] for j in longest])
+    return ax
+
+
+def _draw_arrows(ax: Axes, tips: np.ndarray, names: list[str]) -> None:
+    """Labels run outwards from the tips, and those in one quadrant keep a line apart."""
+    gap = LINE_HEIGHT * max(ax.dataLim.height, ax.dataLim.width * ax.bbox.height / ax.bbox.width)
+    last: dict[tuple[bool, bool], float] = {}
+    for j in np.argsort(np.abs(tips[:, 1])):
+        x, y = tips[j]
+        ax.annotate("", (x, y), (0, 0), arrowprops={"arrowstyle": "->", "color": INK, "shrinkA": 0})
+        side = x >= 0, y >= 0
+        height = last[side] = max(abs(y) + gap / 2, last.get(side, -gap) + gap)
+        place, align = (x, np.copysign(height, y)), "left" if x >= 0 else "right"
+        canvas.note(ax, names[j], place, (0, 0), ha=align, va="center", size="small")
+
+
+def reconstruction_errors(
+    model: Any, X: Any, *, top: int = 3, scaled: bool = False, ax: Axes | None = None
+) -> Axes:
+    """Draw each row's reconstruction error against its position, and name the worst rows.
+
+    Parameters
+    ----------
+    model : fitted PCA, ICA, FeatureSelector or autoencoder
+    X : array-like of shape (n_samples, n_features)
+    top : int, default=3
+        How many rows to name, up to 100: by their labels in a pandas index, or their positions.
+    scaled : bool, default=False
+        As for the model's `reconstruction_error`. True ranks rows as its `anomalies` does.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from untaught import PCA, plot
+    >>> X = load_iris().data
+    >>> plot.reconstruction_errors(PCA(2).fit(X), X, top=1).texts[0].get_text()
+    '100'
+    """
+    canvas.check_model(model, Reducer, A_REDUCER)
+    top = check_integer("top", top, 0, MOST_MARKS)
+    errors = model.reconstruction_error(X, scaled=check_flag("scaled", scaled))
+    points = np.column_stack([np.arange(len(errors)), errors])
+    worst, rows = worst_rows(errors, top) if top else np.arange(0), visible_points(points)
+    labels = X.index[worst] if is_from(X, "pandas", "DataFrame") else worst
+
+    ax = canvas.axes(ax)
+    ax.scatter(rows, errors[rows], color=BLUE, **point_style(len(rows)))
+    ax.scatter(worst, errors[worst], color=RED, marker="D", s=30)
+    for row, label in zip(worst, labels.astype(str), strict=True):
+        side, align = (1, "left") if row < len(errors) / 2 else (-1, "right")
+        canvas.note(ax, label, points[row], (6 * side, 0), ha=align, va="center", size="small")
+    mean = errors.mean(dtype=np.float64)
+    line = ax.axhline(mean, color=GREY, linestyle="--")
+    canvas.count_along(ax.xaxis)
+    canvas.label_axes(ax, "row", f"mean squared error{', scaled' if scaled else ''}")
+    canvas.legend(ax, [(line, f"mean {mean:.3g}")])
+    return ax

@@ -1,0 +1,216 @@
+"""Pictures of time series: forecasts, correlograms and residuals."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.gridspec import GridSpec
+
+from untaught.backend._arrays import column_names, is_from
+from untaught.plot import _canvas as canvas
+from untaught.plot._canvas import BLUE, GREY, INK, ORANGE
+from untaught.plot._thinning import outline
+from untaught.plot._time import TimeAxis
+from untaught.series import diagnostics
+from untaught.series.forecast import Forecast
+from untaught.series.forecaster import half_width
+from untaught.series.linear import LinearForecaster
+from untaught.series.reading import Observations, read_series, split_labels
+from untaught.series.timeline import Timeline
+
+WIDE = (8, 4)  # inches
+DOTTED_LAGS = 60
+MOST_BINS = 60
+
+
+def forecast(
+    result: Forecast, history: Any = None, actual: Any = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw a forecast with its interval, after the series that it continues.
+
+    Parameters
+    ----------
+    result : what a model's `forecast` returned
+    history : array-like, optional
+        The series, or its latest part. Without an index of times it ends where the forecast
+        starts, unless it is longer than what the model has seen: then it starts where that does.
+    actual : array-like, optional
+        What really happened. Without an index of times it starts where the forecast does.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from untaught import AutoARIMA, plot
+    >>> y = np.random.default_rng(0).normal(size=120).cumsum()
+    >>> ax = plot.forecast(AutoARIMA().fit(y[:100]).forecast(20), y[:100], y[100:])
+    """
+    if not isinstance(result, Forecast):
+        raise TypeError(f"This picture needs a Forecast, model.forecast(12), not {result!r:.60}.")
+    timeline, (mean, _, lower, upper) = result._timeline, result._values
+    given = [
+        (name, y, read_series(y), color)
+        for name, y, color in [
+            ("history", history, INK),
+            ("actual", actual, ORANGE),
+        ]
+        if y is not None
+    ]
+    ax = canvas.axes(ax, WIDE)
+    axis, entries = TimeAxis(ax, timeline), []
+    for name, y, series, color in given:
+        start = (
+            max(timeline.length - len(series.values), 0) if name == "history" else timeline.length
+        )
+        place = (series.timeline, 0) if _has_own_times(y, series, timeline) else (timeline, start)
+        entries.append((axis.draw(series.values, *place, color=color, linewidth=1), name))
+
+    entries.append((axis.draw(mean, timeline, timeline.length, color=BLUE), "forecast"))
+    kept = np.union1d(outline(lower), outline(upper))
+    times = axis.places(timeline, timeline.length + kept)
+    width = 6 if len(kept) == 1 else 0  # a single interval has no area, and shows by its edge
+    band: Any = ax.fill_between(times, lower[kept], upper[kept], color=BLUE, alpha=0.2, lw=width)
+    band.set_joinstyle("bevel")
+    canvas.legend(ax, [*entries, (band, f"{100 * result.level:g}% interval")])
+    ax.set_ylabel(canvas.shown(_name(history) or _name(actual) or "value"), **canvas.LITERAL)
+    return ax
+
+
+def _has_own_times(y: Any, series: Observations, timeline: Timeline) -> bool:
+    """Whether a series is labelled in the same way as the timeline."""
+    if timeline.grid is not None:
+        return series.timeline.grid is not None and (
+            (series.timeline.kind == "timedelta") == (timeline.kind == "timedelta")
+        )
+    if timeline.library != "pandas" or not is_from(y, "pandas", "Series", "DataFrame"):
+        return False
+    return series.timeline.grid is None and y.index.equals(series.timeline.labels(0, len(y)))
+
+
+def _name(y: Any) -> str:
+    values = split_labels(y)[0]
+    name = (column_names(values) or [getattr(values, "name", None)])[0]
+    return name if isinstance(name, str) else ""
+
+
+def acf(y: Any, n_lags: int | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw autocorrelations from lag 1, over the band that holds 95% of those of white noise.
+
+    Parameters
+    ----------
+    y, n_lags
+        As for `untaught.acf`. By default, two seasons of a dated series are covered.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from untaught import plot
+    >>> plot.acf(range(50)).get_ylabel()
+    'autocorrelation'
+    """
+    return _correlogram(diagnostics.acf, y, n_lags, "autocorrelation", ax)
+
+
+def pacf(y: Any, n_lags: int | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw partial autocorrelations, as `acf` draws autocorrelations.
+
+    Examples
+    --------
+    >>> from untaught import plot
+    >>> plot.pacf(range(50), 5).get_ylabel()
+    'partial autocorrelation'
+    """
+    return _correlogram(diagnostics.pacf, y, n_lags, "partial autocorrelation", ax)
+
+
+def _correlogram(
+    measure: Any, y: Any, n_lags: int | None, label: str, ax: Axes | None, period: int = 1
+) -> Axes:
+    series = read_series(y)
+    values = measure(series.values, n_lags)
+    seasons = min(2 * max(period, series.timeline.period), len(series.values) // 2)
+    if n_lags is None and len(values) <= seasons:
+        values = measure(series.values, seasons)
+    lags = 1 + outline(values[1:])
+    bound = half_width(0.95) / np.sqrt(np.count_nonzero(~np.isnan(series.values)))
+
+    ax = canvas.axes(ax, WIDE)
+    ax.axhspan(-bound, bound, color=GREY, alpha=0.25, linewidth=0)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.vlines(lags, 0, values[lags], color=BLUE)
+    if len(lags) <= DOTTED_LAGS:
+        ax.plot(lags, values[lags], "o", color=BLUE, markersize=4)
+    ax.set_xlim(0, len(values))
+    canvas.count_along(ax.xaxis)
+    name = _name(y)
+    canvas.label_axes(ax, "lag", label)
+    if name:
+        ax.set_title(canvas.shown(name), size="medium", **canvas.LITERAL)
+    return ax
+
+
+def residuals(model: Any, n_lags: int | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw a model's residuals, and below them their autocorrelations and their distribution.
+
+    A good model leaves no pattern in the first, few lags outside the band in the second, and for
+    its intervals to hold, a histogram close to the normal curve.
+
+    Parameters
+    ----------
+    model : fitted AR, ARIMA or AutoARIMA; or array-like of any model's errors
+    n_lags : int, optional
+    ax : Axes, optional
+        It keeps the upper half of its place, and two new axes share the lower half.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from untaught import ARIMA, plot
+    >>> ax = plot.residuals(ARIMA().fit(np.random.default_rng(0).normal(size=100)))
+    >>> len(ax.figure.axes)
+    3
+    """
+    if hasattr(model, "fit"):
+        canvas.check_model(model, LinearForecaster, "an AR or ARIMA model, or a series of errors")
+        values, timeline = model._residuals(), model._timeline_
+        title, period = model._residual_check(), getattr(model, "period_", timeline.period)
+    else:
+        series = read_series(model)
+        values, timeline, title, period = series.values, series.timeline, "", series.timeline.period
+    if np.nanmin(values) == np.nanmax(values):
+        raise ValueError("The residuals are all equal, so there is nothing to diagnose.")
+    diagnostics.acf(values, n_lags)  # for its errors, before a figure is made
+
+    ax = canvas.axes(ax, (8, 6))
+    left, right = _split(ax)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    TimeAxis(ax, timeline).draw(values, timeline, 0, color=BLUE, linewidth=1)
+    ax.set_ylabel("residual")
+    ax.set_title(title.replace(": ", ":\n"), size="medium")
+    _correlogram(diagnostics.acf, values, n_lags, "autocorrelation", left, period)
+    _draw_distribution(right, values[~np.isnan(values)])
+    return ax
+
+
+def _split(ax: Axes) -> list[Axes]:
+    """Move the axes to the upper half of their place, and return two new ones below."""
+    if (place := ax.get_subplotspec()) is None:
+        left, bottom, right, top = ax.get_position().extents
+        place = GridSpec(1, 1, ax.get_figure(), left, bottom, right, top)[0]  # type: ignore[arg-type]
+    grid = place.subgridspec(
+        2, 2, **({} if canvas.makes_room(ax) else {"hspace": 0.4, "wspace": 0.35})
+    )
+    ax.set_subplotspec(grid[0, :])
+    return [ax.figure.add_subplot(grid[1, column]) for column in range(2)]
+
+
+def _draw_distribution(ax: Axes, values: np.ndarray) -> None:
+    unit = np.abs(values).max()  # so that squares neither overflow nor vanish
+    counts, edges = np.histogram(values / unit, min(int(np.sqrt(len(values))) + 3, MOST_BINS))
+    mean, deviation = np.mean(values / unit), np.std(values / unit)
+    z = np.linspace(-3.5, 3.5, 141)
+    height = len(values) * (edges[1] - edges[0]) / (deviation * np.sqrt(2 * np.pi))
+    ax.stairs(counts, edges * unit, fill=True, color=BLUE, alpha=0.6)
+    (curve,) = ax.plot((mean + z * deviation) * unit, height * np.exp(-z * z / 2), color=ORANGE)
+    canvas.label_axes(ax, "residual", "count")
+    canvas.legend(ax, [(curve, "normal")])

@@ -1,0 +1,105 @@
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import untaught as u
+from tests.plot.reading import in_order, legend_texts, points, tick_texts
+from untaught import plot
+
+
+def test_two_columns_by_name_or_position(flowers):
+    model = u.KMeans(3, random_state=0).fit(flowers)
+    ax = plot.clusters(model, flowers, columns=(0, "petal width (cm)"))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("sepal length (cm)", "petal width (cm)")
+    assert_array_equal(in_order(points(ax)), in_order(flowers.to_numpy()[:, [0, 3]]))
+    assert_array_equal(points(ax, -1), model.cluster_centers_[:, [0, 3]])
+
+
+def test_rows_have_the_colour_of_their_centre(rng):
+    X = rng.normal(size=(200, 2))
+    model = u.KMeans(4, random_state=0).fit(X)
+    rows, centers = plot.clusters(model, X).collections
+    labels = model.predict(np.asarray(rows.get_offsets()))
+    assert_array_equal(rows.get_facecolors(), centers.get_facecolors()[labels])
+    assert len(np.unique(centers.get_facecolors(), axis=0)) == 4
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_centres_lie_on_the_same_plane_as_the_rows(flowers, scale):
+    model, pca = u.KMeans(2, random_state=0).fit(flowers), u.PCA(2, scale=scale).fit(flowers)
+    ax, codes = plot.clusters(model, flowers, plane=pca if scale else None), pca.transform(flowers)
+    assert_allclose(points(ax, -1), [codes[model.labels_ == c].mean(axis=0) for c in range(2)])
+
+
+@pytest.mark.parametrize("kind", [u.FuzzyCMeans, u.GaussianMixture])
+def test_soft_rows_fade_with_their_membership(kind, rng):
+    X = pl.DataFrame(rng.normal(size=(200, 2)), ["a", "b"])
+    model = kind(2, random_state=0).fit(X)
+    ax = plot.clusters(model, X)
+    memberships = model.predict_proba(pl.DataFrame(points(ax), ["a", "b"])).max(axis=1)
+    opacity = ax.collections[0].get_facecolors()[:, 3]
+    assert np.corrcoef(memberships, opacity)[0, 1] > 0.999 and np.ptp(opacity) > 0.3
+
+
+def test_plain_labels_get_their_means():
+    ax = plot.clusters(["b", "a", "b"], [[0, 0], [5, 5], [2, 4]])
+    assert legend_texts(ax) == ["a", "b"]
+    assert_array_equal(points(ax, -1), [[5, 5], [1, 2]])
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (30, 1), (2, 3)])
+@pytest.mark.parametrize("model", [u.KMeans(1), u.VectorQuantizer(1), u.SelfOrganizingMap((1, 1))])
+def test_the_smallest_tables(model, shape, rng):
+    X = rng.normal(size=shape)
+    assert len(points(plot.clusters(model.fit(X), X))) == len(X)
+
+
+def test_a_million_rows_keep_their_outliers_and_their_smallest_cluster(rng):
+    X, labels = rng.normal(size=(1_000_000, 2)), np.zeros(1_000_000, int)
+    X[123], labels[456] = [40, -3], 1
+    drawn = points(plot.clusters(labels, X)).tolist()
+    assert len(drawn) < 30_000 and X[123].tolist() in drawn and X[456].tolist() in drawn
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"columns": (0, "stem")}, "no column 'stem'"),
+        ({"columns": (0, 4)}, "at most 3"),
+        ({"columns": "ab"}, "a pair"),
+        ({"columns": (0, 1), "plane": u.PCA()}, "not both"),
+        ({"classes": [0, 1]}, "150 rows, but classes has 2"),
+        ({"classes": range(150)}, "shapes for 10 classes"),
+        ({"names": ["a"]}, "4 columns"),
+    ],
+)
+def test_bad_options_are_named(flowers, species, options, message):
+    with pytest.raises(ValueError, match=message):
+        plot.clusters(species, flowers, **options)
+
+
+def test_profiles_show_the_levels_probabilities():
+    rows = [["no", "a"], ["yes", "b"], ["yes", "c"]] * 10
+    model = u.CategoricalMixture(2, random_state=0).fit(rows)
+    ax = plot.profiles(model, names=["ill", "ward"])
+    assert tick_texts(ax.yaxis) == ["ill = yes", "ward = a", "ward = b", "ward = c"]
+    assert_array_equal([c.get_xdata() for c in ax.lines], np.hstack(model.probabilities_)[:, 1:])
+
+
+def test_profiles_of_a_wide_table_keep_the_columns_that_differ(rng):
+    X = rng.normal(size=(100, 500))
+    X[:50, 321] += 50
+    shown = tick_texts(plot.profiles(u.KMeans(2, random_state=0).fit(X)).yaxis)
+    assert len(shown) == 30 and "x321" in shown
+
+
+@pytest.mark.parametrize(("topology", "n_corners"), [("rectangular", 4), ("hexagonal", 6)])
+def test_the_map_has_a_cell_for_each_unit(flowers, topology, n_corners):
+    som = u.SelfOrganizingMap((3, 5), topology=topology).fit(flowers)
+    ax = plot.u_matrix(som, flowers)
+    corners = np.array([path.vertices[:-1] for path in ax.collections[0].get_paths()])
+    assert corners.shape == (15, n_corners, 2)
+    assert_allclose(corners.mean(axis=1), som.unit_coordinates_, atol=1e-12)
+    assert_array_equal(ax.collections[0].get_array(), som.u_matrix_.ravel())
+    assert_array_equal(points(ax, 1), som.unit_coordinates_[som.hits_.ravel() > 0])

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import untaught as u
+from tests.plot.reading import in_order, legend_texts, line, points
+from untaught import plot
+
+
+def test_scree_shows_shares_and_their_running_total(flowers):
+    pca = u.PCA().fit(flowers)
+    ax = plot.scree(pca)
+    assert_array_equal([bar.get_height() for bar in ax.patches], pca.explained_variance_ratio_)
+    assert ax.lines[0].get_ydata()[-1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("model", "label"),
+    [
+        (u.PCA(2).set_output(transform="pandas"), "PC1 (92.5% of the variance)"),
+        (u.ICA(2, random_state=0), "source 1"),
+        (u.FeatureSelector(2), "sepal length (cm)"),
+        (u.VariationalAutoencoder(max_epochs=2), "code 1"),
+    ],
+)
+def test_codes_of_every_reducer(flowers, species, model, label):
+    ax = plot.codes(model.fit(flowers), flowers, species)
+    assert_array_equal(in_order(points(ax)), in_order(np.asarray(model.transform(flowers))))
+    assert ax.get_xlabel() == label and legend_texts(ax) == ["setosa", "versicolor", "virginica"]
+
+
+def test_measurements_get_a_colour_scale(flowers):
+    pca = u.PCA(1).fit(flowers)
+    ax = plot.codes(pca, flowers, flowers.iloc[:, 0])
+    rows = points(ax)[:, 1].astype(int)
+    assert_array_equal(ax.collections[0].get_array(), flowers.iloc[rows, 0])
+    assert ax.figure.axes[1].get_ylabel() == "sepal length (cm)"
+    with pytest.raises(ValueError, match="two components"):
+        plot.biplot(pca, flowers)
+    with pytest.raises(ValueError, match="at most 0"):
+        plot.codes(pca, flowers, components=(0, 1))
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_shadows_on_the_arrows_reconstruct_the_columns(flowers, whiten):
+    pca = u.PCA(2, whiten=whiten).fit(flowers)
+    texts = plot.biplot(pca, flowers).texts
+    tips = {name.get_text(): arrow.xy for arrow, name in zip(texts[::2], texts[1::2], strict=True)}
+    codes = pca.transform(flowers)
+    ratios = codes @ np.transpose([tips[name] for name in flowers])
+    ratios /= pca.inverse_transform(codes) - pca.mean_
+    assert_allclose(ratios, abs(ratios[0, 0]), rtol=1e-6)
+
+
+def test_the_worst_of_a_million_rows_is_named(rng):
+    X = rng.normal(size=(1_000_000, 2)) * [5, 1]
+    X[777, 1] = 30
+    ax = plot.reconstruction_errors(u.PCA(1).fit(X), X, top=1)
+    assert [text.get_text() for text in ax.texts] == ["777"] and len(points(ax)) < 30_000
+
+
+def test_loss_curves(flowers):
+    model = u.Autoencoder(max_epochs=8, early_stopping=True, random_state=0).fit(flowers)
+    ax = plot.loss_curve(model)
+    assert_array_equal(line(ax, "training").get_ydata(), model.loss_curve_)
+    assert_array_equal(line(ax, "held out").get_ydata(), model.validation_curve_)
+    assert legend_texts(ax)[-1] == f"kept: epoch {model.best_epoch_}"
+    mixture = u.GaussianMixture(2, random_state=0).fit(flowers)
+    assert_array_equal(plot.loss_curve(mixture).lines[0].get_ydata(), mixture.lower_bounds_)
+
+
+def test_the_loss_curve_of_a_perfect_forecaster():
+    model = u.RNNForecaster(max_epochs=3, random_state=0).fit(range(60))
+    assert_array_equal(line(plot.loss_curve(model), "training").get_ydata(), model.loss_curve_)
