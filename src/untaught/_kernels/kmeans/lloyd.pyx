@@ -2,11 +2,10 @@
 
 E step: give each row its nearest centre. M step: move each centre to the mean of its rows.
 The included files build up to it: the exact distance, screens that spare most of the exact
-work, the sums of each cluster, and the passes that run them on threads.
+work, the sums of each cluster, the passes that run them on threads, and the M step.
 """
 cimport cython
-from libc.math cimport INFINITY, fabs
-from libc.math cimport sqrt as root
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport upper_bound
@@ -24,12 +23,12 @@ include "byte_screen.pxi"
 include "bound_screen.pxi"
 include "sums.pxi"
 include "nearest.pxi"
+include "means.pxi"
 
 # `tol` is relative to the columns' variance, as in scikit-learn. Where outliers or distant groups
 # make that this many times the variance within clusters, it would stop a fit at once, and the
 # variance within clusters is used instead.
 cdef double DISTANT = 1e4
-cdef double RESIDUE = 1e-24  # a mean's squared error, over its cluster's variance, worth mending
 # Moving a centre by any multiple below 2 of its way to the mean lowers the inertia, and a long
 # stride gets as far in about half the iterations. The last steps are always plain ones.
 cdef double LONG_STRIDE = 1.8
@@ -37,14 +36,12 @@ cdef double GAIN = 1e-9  # the relative fall in inertia that is more than roundi
 
 
 @cython.final
-cdef class Lloyd(Nearest):
+cdef class Lloyd(Means):
     """One table's clustering, from any number of starts. Every weight must be positive."""
     cdef object progress
-    cdef bint spherical, hurried, can_repair, started
+    cdef bint hurried, started
     cdef Py_ssize_t max_iter, unreported
     cdef double tol, least_movement, inertia
-    cdef double* point
-    cdef double* kept  # a copy of the centres, or of their mean offsets
 
     def __init__(self, X, const double[::1] weights, centers, bint spherical, bint hurried,
                  Py_ssize_t max_iter, double tol, str route, Py_ssize_t spare_bytes, int n_threads,
@@ -138,164 +135,6 @@ cdef class Lloyd(Nearest):
             self.mend_sums(n_changed == 0)
         self.inertia = self.total_inertia()
         return n_iter
-
-    cdef Py_ssize_t reassign(self) except -1 nogil:
-        self.assign_rows()
-        cdef Py_ssize_t n_changed = self.do_each(ADD_CHANGES, 0,
-                                                 self.sums.n_shards * self.sums.n_parts)
-        self.sums.merge()
-        if self.sums.n_parts > 1:
-            self.sums.note_labels()
-        return n_changed
-
-    cdef double move_centers(self, double stride) except -1 nogil:
-        """The M step. Returns the sum of the centres' squared movements."""
-        cdef double movement = 0
-        cdef double* tallies
-        cdef Py_ssize_t c
-        for c in range(self.table.n_clusters):
-            tallies = self.sums.tallies_of(c)
-            if tallies[COUNT] > 0 and tallies[WEIGHT] <= 0:  # a huge weight came and went
-                self.sum_rows()
-        if self.can_repair and self.has_empty():
-            movement = self.repair_empty()
-        for c in range(self.table.n_clusters):
-            tallies = self.sums.tallies_of(c)
-            if tallies[COUNT] == 0:
-                self.sums.clear(c, 1)
-            elif tallies[TRAFFIC] > 0:
-                tallies[TRAFFIC] = stride > 1
-                self.mean_offset(c, self.point)
-                movement += self.shift_center(c, stride)
-        return movement
-
-    cdef void mean_offset(self, Py_ssize_t c, double* out) noexcept nogil:
-        cdef const double* offsets = self.sums.offsets_of(c)
-        cdef double weight = self.sums.tallies_of(c)[WEIGHT]
-        cdef Py_ssize_t j
-        for j in range(self.table.stride):
-            out[j] = offsets[j] / weight if weight > 0 else 0
-
-    cdef double shift_center(self, Py_ssize_t c, double stride) noexcept nogil:
-        """Move a centre by `stride` times the offset in `point`, then onto the sphere."""
-        cdef const double* center = center_at(&self.table, c)
-        cdef double* point = self.point
-        cdef double unit = stride / self.table.scale, norm = 0
-        cdef Py_ssize_t j
-        for j in range(self.table.stride):
-            point[j] = center[j] + point[j] * unit
-        if self.spherical:
-            for j in range(self.table.stride):
-                norm += point[j] * point[j]
-            norm = root(norm)
-            if fabs(norm - 1) < (4 * ROUNDING if self.table.single else 1e-15):
-                norm = 1  # so that a centre which equals its rows stays equal to them
-            for j in range(self.table.stride):
-                point[j] = point[j] / norm if norm > 0 else center[j]
-        return self.place_center(c)
-
-    cdef double place_center(self, Py_ssize_t c) noexcept nogil:
-        """Put a centre at `point`, rounded to the data's type. Returns its squared movement."""
-        cdef double* center = center_at(&self.table, c)
-        cdef double* offsets = self.sums.offsets_of(c)
-        cdef float* drift = self.table.drift + c
-        cdef double* point = self.point
-        cdef double weight = self.sums.tallies_of(c)[WEIGHT], scale = self.table.scale, movement
-        cdef Py_ssize_t j
-        if self.table.single:
-            for j in range(self.table.stride):
-                point[j] = <float>point[j]
-        movement = distance_between(&self.table, point, center)
-        for j in range(self.table.stride):
-            offsets[j] -= weight * ((point[j] - center[j]) * scale)
-            center[j] = point[j]
-        if movement != 0:
-            drift[0] = (drift[0] + root(movement)) * (1 + 4 * ROUNDING) + 1e-30
-        return movement
-
-    cdef void place_centers(self, const double* centers) noexcept nogil:
-        cdef Py_ssize_t c
-        for c in range(self.table.n_clusters):
-            memcpy(self.point, centers + c * self.table.stride, 8 * self.table.stride)
-            self.place_center(c)
-
-    cdef void take_row(self, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t j
-        for j in range(self.table.n_features):
-            self.point[j] = cell(&self.table, row, j)
-
-    cdef bint has_empty(self) noexcept nogil:
-        cdef Py_ssize_t c
-        for c in range(self.table.n_clusters):
-            if self.sums.tallies_of(c)[COUNT] == 0:
-                return True
-        return False
-
-    cdef double repair_empty(self) except -1 nogil:
-        """Give each empty cluster the row that is farthest from its own centre."""
-        cdef int32_t* labels = self.table.labels
-        cdef double movement = 0
-        cdef Py_ssize_t row, c
-        self.do_each(MEASURE, 0, self.n_chunks)
-        for c in range(self.table.n_clusters):
-            if self.sums.tallies_of(c)[COUNT] > 0:
-                continue
-            row = self.claim_farthest()
-            if row < 0:
-                self.can_repair = False
-                break
-            self.sums.move_row(row, labels[row], -1, self.sums.values)
-            self.sums.clear(c, 1)
-            self.take_row(row)
-            movement += self.place_center(c)
-            self.sums.move_row(row, c, 1, self.sums.values)
-            labels[row] = self.sums.counted[row] = c
-            self.screen.forget(row)
-            self.spend(64.0 * self.table.n_samples)
-        return movement
-
-    cdef Py_ssize_t claim_farthest(self) noexcept nogil:
-        """The farthest row that its cluster can spare, or -1. Its copies are struck off too."""
-        cdef double* squares = self.squares
-        cdef double largest = 0
-        cdef Py_ssize_t farthest = -1, row
-        for row in range(self.table.n_samples):
-            if squares[row] > largest and self.sums.tallies_of(self.table.labels[row])[COUNT] > 1:
-                largest, farthest = squares[row], row
-        if farthest >= 0:
-            self.take_row(farthest)
-            for row in range(farthest, self.table.n_samples):
-                if squares[row] == largest and exact_distance(&self.table, row, self.point) == 0:
-                    squares[row] = 0
-        return farthest
-
-    cdef int mend_sums(self, bint converged) except -1 nogil:
-        """Sum afresh, and correct any centre that rounding in the running sums has displaced.
-
-        A distant row that passes through a cluster leaves such a residue.
-        """
-        cdef Py_ssize_t stride = self.table.stride, _attempt, c, j
-        cdef double error
-        cdef double* running
-        cdef bint displaced
-        for _attempt in range(4):
-            for c in range(self.table.n_clusters):
-                self.mean_offset(c, self.kept + c * stride)
-            self.sum_rows()
-            displaced = False
-            for c in range(self.table.n_clusters):
-                running, error = self.kept + c * stride, 0
-                self.mean_offset(c, self.point)
-                for j in range(stride):
-                    error += (self.point[j] - running[j]) * (self.point[j] - running[j])
-                    self.point[j] -= 0 if converged else running[j]
-                if error * self.sums.tallies_of(c)[WEIGHT] > RESIDUE * self.sums.inertia_of(c):
-                    displaced |= self.shift_center(c, 1) > 0
-            if not displaced:
-                return 0
-            converged &= self.reassign() == 0
-        self.sum_rows()
-        return 0
 
     cdef double total_inertia(self) noexcept nogil:
         cdef double total = 0

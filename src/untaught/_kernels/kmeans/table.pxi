@@ -6,15 +6,16 @@
 # squares in range. Centres are float64 rows, padded with zeros to `stride`, whole vectors.
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.math cimport INFINITY, fabs, frexp, ldexp
+from libc.math cimport INFINITY, frexp, ldexp
 from libc.math cimport sqrt as root
 from libc.stdint cimport int32_t, uint32_t, uintptr_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from untaught._kernels.rows cimport load_shifted
 from untaught._kernels.simd cimport (
-    DOUBLE_LANES, FLOAT_LANES, batch, fma, load, load_first, prefetch, reduce_add, round_up,
-    store_first,
+    DOUBLE_LANES, FLOAT_LANES, absolute, batch, fma, load, load_first, maximum, minimum, prefetch,
+    reduce_add, reduce_max, round_up, store_first,
 )
 
 import numpy as np
@@ -168,36 +169,45 @@ cdef inline Py_ssize_t probe(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
     return <Py_ssize_t>(<uint32_t>(index * 2654435769U) / 4294967296.0 * size)
 
 
+cdef inline batch[double] probed(const Table* table, Py_ssize_t index,
+                                 Py_ssize_t first) noexcept nogil:
+    """A vector of a probed row's columns, less the shift."""
+    return offsets(table.single, row_at(table, probe(index, table.n_samples)), table.shift, first,
+                   min(table.n_features - first, DOUBLE_LANES), 1)
+
+
 cdef void find_middle(Table* table) noexcept nogil:
     """The median of medians of three, column by column: no outlier can drag it away."""
-    cdef double values[N_PROBES]
-    cdef double low, high
-    cdef Py_ssize_t j, i, count
-    for j in range(table.n_features):
+    cdef batch[double] values[N_PROBES]
+    cdef batch[double] low, high
+    cdef Py_ssize_t v, i, count
+    for v in range(table.stride // DOUBLE_LANES):
         for i in range(N_PROBES):
-            values[i] = cell(table, probe(i, table.n_samples), j)
+            values[i] = probed(table, i, v * DOUBLE_LANES)
         count = N_PROBES
         while count > 1:
             count //= 3
             for i in range(count):
-                low = min(values[3 * i], values[3 * i + 1])
-                high = max(values[3 * i], values[3 * i + 1])
-                values[i] = max(low, min(high, values[3 * i + 2]))
-        table.shift[j] = values[0]
-        table.single_shift[j] = <float>values[0]
+                low = minimum(values[3 * i], values[3 * i + 1])
+                high = maximum(values[3 * i], values[3 * i + 1])
+                values[i] = maximum(low, minimum(high, values[3 * i + 2]))
+        values[0].store(table.shift + v * DOUBLE_LANES)
+    for i in range(table.n_features):
+        table.single_shift[i] = <float>table.shift[i]
 
 
 cdef void find_scale(Table* table) noexcept nogil:
-    cdef double spread = 0
-    cdef Py_ssize_t n_rows = min(table.n_samples, N_PROBES), i, j
+    cdef Py_ssize_t n_rows = min(table.n_samples, N_PROBES), i, v, j
     cdef int exponent = 0, limit = 120 if table.single else 1000
+    cdef batch[double] largest = batch[double](0)
     cdef const double* center
     for i in range(max(n_rows, min(table.n_clusters, 4))):
         center = center_at(table, probe(i, table.n_clusters))
-        for j in range(table.n_features):
-            spread = max(spread, fabs(center[j] - table.shift[j]))
-            spread = max(spread, fabs(cell(table, probe(i, table.n_samples), j) - table.shift[j]))
-    frexp(spread, &exponent)
+        for v in range(table.stride // DOUBLE_LANES):
+            j = v * DOUBLE_LANES
+            largest = maximum(largest, absolute(load(center + j) - load(table.shift + j)))
+            largest = maximum(largest, absolute(probed(table, i, j)))
+    frexp(reduce_max(largest), &exponent)
     table.scale = ldexp(1, -max(-limit, min(exponent, limit)))
     table.radius = 0
     for i in range(n_rows):
@@ -208,7 +218,7 @@ cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers
     """Point the table at X, whose rows are each contiguous, and copy the centres in."""
     cdef const float[:, :] singles
     cdef const double[:, :] doubles
-    cdef Py_ssize_t c, j
+    cdef Py_ssize_t c
     table.single = X.itemsize == 4
     table.weights = NULL
     if table.single:
@@ -228,8 +238,7 @@ cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers
     table.single_shift = <float*>memory.take(4 * table.stride)
     for c in range(table.n_clusters):
         table.drift[c] = INFINITY
-        for j in range(table.n_features):
-            center_at(table, c)[j] = centers[c, j]
+        memcpy(center_at(table, c), &centers[c, 0], 8 * table.n_features)
     find_middle(table)
     find_scale(table)
     return 0
