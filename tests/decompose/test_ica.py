@@ -35,7 +35,7 @@ class TestICA(TableContract):
         return (np.round(sources(n) @ MIXING * 64) / 64,)
 
     def long_fit(self):
-        noise = np.random.default_rng(0).standard_normal((20_000, 20))
+        noise = np.random.default_rng(0).standard_normal((50_000, 100))
         return ICA(max_iter=10**6, tol=0, random_state=0), (noise,)
 
 

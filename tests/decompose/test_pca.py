@@ -137,6 +137,13 @@ def test_small_variances_among_columns_of_very_different_scale(rng, dtype, expon
     assert_allclose(np.cov(pca.transform(X).T), np.eye(size), atol=10 * ACCURACY[dtype])
 
 
+def test_a_variance_that_cancels_is_checked_though_many_are_smaller(rng):
+    X = rng.standard_normal((2000, 22)) * 1.6e-3
+    X[:, :2] = 1.5 * X[:, :2] + rng.standard_normal((2000, 1))
+    X = X.astype(np.float32)
+    assert_allclose(PCA().fit(X).explained_variance_, by_svd(X)[0], rtol=ACCURACY[np.float32])
+
+
 def test_a_wide_table_with_one_enormous_column(rng):
     X = rng.standard_normal((12, 50))
     lead = X[:, 7] - X[:, 7].mean()
@@ -214,6 +221,8 @@ def test_float32_whose_squares_do_not_fit_float32(factor):
     X = blobs(30_000).astype(np.float32)
     codes = PCA(scale=True).fit_transform(X * np.float32(factor))
     assert_allclose(codes, PCA(scale=True).fit_transform(X), atol=1e-4)
+    variances = PCA().fit(X * np.float32(factor)).explained_variance_
+    assert_allclose(variances / factor**2, by_svd(X)[0], rtol=1e-5)
 
 
 @pytest.mark.parametrize("factor", [1e-170, 1e170])

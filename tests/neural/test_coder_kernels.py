@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bench.baseline import autoencoder as twin
 from untaught._kernels.neural import epoch
 from untaught.backend._arrays import aligned_empty
-from untaught.neural._layers import Layers, Loss, per_column
+from untaught.neural._layers import BIAS, SIZE, Layers, Loss, per_column
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -25,13 +25,13 @@ def random_layers(rng, n_features, hidden_sizes, n_components, activation="tanh"
     layers = Layers.of_zeros(hidden_sizes, n_components, units, activation, **kind)
     for part in chain(*parameters(layers)):
         part[:] = rng.standard_normal(part.shape) / np.sqrt(len(part) + 4)
-        if kind.get("variational") and part.shape[-1] == layers.nodes[layers.code, 0]:
+        if kind.get("variational") and part.shape[-1] == layers.nodes[layers.code, SIZE]:
             part[..., n_components:-n_components] = 0
     return layers
 
 
 def parameters(layers):
-    biased = np.flatnonzero(layers.nodes[:, 3] >= 0)
+    biased = np.flatnonzero(layers.nodes[:, BIAS] >= 0)
     return [layers.matrix(i) for i in range(len(layers.links))], list(map(layers.bias, biased))
 
 

@@ -38,14 +38,15 @@ class Precision:
     """What a float type can be relied on for."""
 
     trusted: float  # a variance above this share of the largest needs no second look
-    tolerance: float  # for such a look, and for Lanczos's residuals
+    faint: float  # one below this share is lost in the products
+    tolerance: float  # for a second look, and for Lanczos's residuals
     resolution: float  # a deviation below this share of its columns' own is rounding
     spacing: float  # of the numbers near 1
 
 
 PRECISION = {
-    FLOAT32: Precision(trusted=1e-2, tolerance=5e-5, resolution=5e-7, spacing=2.0**-23),
-    FLOAT64: Precision(trusted=1e-7, tolerance=1e-7, resolution=3e-14, spacing=2.0**-52),
+    FLOAT32: Precision(1e-2, 1e-6, 5e-5, 5e-7, 2.0**-23),
+    FLOAT64: Precision(1e-7, 2e-15, 1e-7, 3e-14, 2.0**-52),
 }
 SMALL_JOB = 2**18  # multiply-adds: below this, float64 costs no more than float32
 EIGEN_WORK = 6  # multiply-adds that take as long as LAPACK's leading pairs do, over size³
@@ -92,6 +93,7 @@ def count_for(wanted: Wanted, variances: np.ndarray, total: float) -> int:
 
 
 def principal_axes(rows: Rows, wanted: Wanted, scale: bool) -> Axes:
+    """Try the routes in order of cost, until one vouches for its answer."""
     shape, data_type = (rows.n_samples, rows.n_features), rows.values.dtype
     tall, budget = shape[0] > shape[1], _lanczos_budget(*shape, wanted)
     dtype = data_type if min(shape) * shape[0] * shape[1] > SMALL_JOB else FLOAT64
@@ -137,9 +139,8 @@ class _Search:
         self.moments, self.wanted, self.precision = moments, wanted, PRECISION[data_type]
         self.size, self.mean, self.scales = len(moments.squares), moments.mean, None
         self.squares = moments.squares  # in the units of the analysis, as is `blur`
-        self.blur = moments.n_samples * np.square(
-            self.precision.spacing * self.mean.clip(-1e150, 1e150)
-        )
+        spacings = np.minimum(self.precision.spacing * np.abs(self.mean), 1e140)
+        self.blur = moments.n_samples * spacings**2  # what rounding at the mean could account for
         if scale:
             varies = 4 * self.squares > self.blur
             self.scales = np.sqrt(moments.variances) * varies
@@ -158,7 +159,7 @@ class _Search:
 
     def by_rows(self, rows: Rows, dtype: np.dtype) -> Pairs | None:
         gram = np.zeros((rows.n_samples, rows.n_samples))
-        for X, units in self._strips(rows, dtype):
+        for _, X, units in self._strips(rows, dtype):
             gram += gram_matrix(X, units)
         gram -= gram.mean(axis=0)  # takes out what the rounding of the means left
         gram -= gram.mean(axis=1, keepdims=True)
@@ -170,7 +171,7 @@ class _Search:
         norm = self.total  # vectors are scaled so that float32 holds all the products
 
         def project(vectors: np.ndarray) -> Affine:
-            matrix = np.ascontiguousarray(vectors / norm, dtype)
+            matrix = np.divide(vectors, norm, dtype=FLOAT64).astype(dtype, order="C")
             return Affine(self.units, matrix, Units(len(vectors)))
 
         def times_scatter(vectors: np.ndarray) -> np.ndarray:
@@ -196,9 +197,8 @@ class _Search:
             return np.zeros(0), np.zeros((0, self.size))
         values, vectors = singular_pairs(self._narrow(self.moments.root), self.needed)
         values, vectors = values[: self.most] ** 2, self._widen(vectors[: self.most])
-        values[values <= self._rounding(vectors)] = 0
-        order = np.argsort(-values, kind="stable")
-        return self._keep(values[order], vectors[order])
+        values[self._is_rounding(values, vectors)] = 0
+        return self._keep(*_descending(values, vectors))
 
     def finish(self, values: np.ndarray, vectors: np.ndarray) -> Axes:
         """Add the axes along which nothing varies, settle signs, and divide by n - 1."""
@@ -233,53 +233,67 @@ class _Search:
         wide[:, self.varying] = vectors
         return wide
 
-    def _rounding(self, vectors: np.ndarray) -> np.ndarray:
-        """The sum of squares that rounding alone leaves along each vector."""
-        return self.precision.resolution**2 * (np.square(vectors) @ self.squares)
+    def _reach(self, vectors: np.ndarray) -> np.ndarray:
+        """The sum of squares along each vector if no columns cancelled, which rounding follows."""
+        return np.einsum("ij,ij,j->i", vectors, vectors, self.squares)
 
-    def _strips(self, rows: Rows, dtype: np.dtype) -> Iterator[tuple[np.ndarray, Units]]:
+    def _is_rounding(self, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        return values <= self.precision.resolution**2 * self._reach(vectors)
+
+    def _strips(self, rows: Rows, dtype: np.dtype) -> Iterator[tuple[slice, np.ndarray, Units]]:
         """The columns of a wide table, in pieces that are each short enough for one call."""
         n_samples, converted = rows.n_samples, rows.values.dtype != dtype
         work = chunk_work(n_samples, products=True) if converted else n_samples**2 / 16
         for strip in row_blocks(self.size, work):
-            yield rows.values[:, strip].astype(dtype, copy=False), self.units.of_columns(strip)
+            yield (
+                strip,
+                rows.values[:, strip].astype(dtype, copy=False),
+                self.units.of_columns(strip),
+            )
 
     def _weigh_rows(self, rows: Rows, dtype: np.dtype, weights: np.ndarray) -> np.ndarray:
         columns = np.ascontiguousarray((weights - weights.mean(axis=1, keepdims=True)).T, dtype)
-        parts = [weighted_sums(columns, X, units) for X, units in self._strips(rows, dtype)]
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
+        sums = np.empty((len(weights), self.size), dtype)
+        for strip, X, units in self._strips(rows, dtype):
+            sums[:, strip] = weighted_sums(columns, X, units)
+        return sums
 
     def _from_scores(
         self, rows: Rows, dtype: np.dtype, values: np.ndarray, scores: np.ndarray
     ) -> Pairs | None:
         """Each axis is the sum of the rows, weighted by their scores. Its length is a check."""
         precision = PRECISION[dtype]
-        if not values[-1] > precision.trusted * values[0] / 100:  # the axes would not be orthogonal
+        if not values[-1] > precision.faint * values[0]:
             return None
         vectors = self._weigh_rows(rows, dtype, scores)
-        measured = np.einsum("ij,ij->i", vectors, vectors)
+        measured = np.einsum("ij,ij->i", vectors, vectors, dtype=FLOAT64)
         if (np.abs(measured - values) > precision.tolerance * values).any():
             return None
-        vectors /= np.sqrt(measured)[:, None]
+        vectors *= (measured**-0.5).astype(dtype)[:, None]
         return values, vectors
 
     def _confirm(
         self, rows: Rows, dtype: np.dtype, values: np.ndarray, vectors: np.ndarray
     ) -> Pairs | None:
-        """Measure the smallest variances again, along their axes, where nothing cancels."""
+        """Measure the most doubtful variances again, along their axes, where nothing cancels."""
         precision = PRECISION[dtype]
         if values[-1] > precision.trusted * values[0]:
             return values, vectors
-        n_faint = int(np.count_nonzero(values < 8 * precision.spacing * values[0]))
-        doubtful = slice(-min(n_faint + SPOT_CHECKS, len(values)), None)
-        claimed, axes = values[doubtful], np.ascontiguousarray(vectors[doubtful], dtype)
+        errors = precision.spacing * self._reach(vectors) + PRECISION[FLOAT64].spacing * values[0]
+        doubtful = values < precision.faint * values[0]
+        doubtful[np.argsort(np.where(doubtful, np.inf, values / errors))[:SPOT_CHECKS]] = True
+        claimed, axes = values[doubtful], vectors[doubtful].astype(dtype)
         measured = _squares_along(rows, Affine(self.units, axes, Units(len(axes))))
-        null = (measured <= self._rounding(axes)) & (len(values) == self.most)
-        agreed = np.abs(measured - claimed) <= precision.tolerance * claimed
-        if not (agreed | null).all() or (null[:-1] > null[1:]).any():
+        null = self._is_rounding(measured, axes) & (len(values) == self.most)
+        if not (null | (np.abs(measured - claimed) <= precision.tolerance * claimed)).all():
             return None
         values[doubtful] = np.where(null, 0, claimed)
-        return values, vectors
+        return _descending(values, vectors)
+
+
+def _descending(values: np.ndarray, vectors: np.ndarray) -> Pairs:
+    order = np.argsort(-values, kind="stable")
+    return values[order], vectors[order]
 
 
 def _squares_along(rows: Rows, projection: Affine) -> np.ndarray:

@@ -8,11 +8,12 @@ from numpy.typing import DTypeLike
 from untaught._kernels.decompose import affine, contrast, scatter
 from untaught.backend._arrays import aligned_empty
 from untaught.backend._checks import check_memory
+from untaught.backend._scratch import thread_scratch
 from untaught.backend._threads import READ_COST, shards_for, threads_for
 
 WIDEST_VECTOR = 16  # lanes: sums are padded to whole vectors
 SHARD_ROWS = 2048  # with fewer rows, clearing and merging a shard's sums would show
-ENOUGH_TASKS = 24  # strips of columns are tasks too, and need no sums of their own
+ENOUGH_TASKS = 64  # strips of columns are tasks too, and need no sums of their own
 
 
 class NotFiniteError(ValueError):
@@ -62,7 +63,7 @@ def _buffers(like: np.ndarray, n_sums: int, row_work: float) -> tuple[np.ndarray
     n_shards, n_threads = 1, threads_for(n_rows * row_work)
     if n_rows >= 2 * SHARD_ROWS:
         strips = -(-n_columns // scatter.STRIP_COLUMNS) * -(-n_sums // scatter.STRIP_COLUMNS)
-        most = max(1, min(n_rows // SHARD_ROWS, 2 * ENOUGH_TASKS // strips))
+        most = max(1, min(n_rows // max(SHARD_ROWS, 16 * n_sums), ENOUGH_TASKS // strips))
         n_shards = min(shards_for(n_rows, row_work), 1 << (most.bit_length() - 1))
     shape = (n_shards, n_sums, padded(n_columns))
     check_memory(8 * n_shards * n_sums * shape[2], f"A matrix of {n_sums} × {n_columns} products")
@@ -111,8 +112,7 @@ def contrast_sums(Z: np.ndarray, unmixing: np.ndarray, fun: str) -> tuple[np.nda
     (n_samples, size), width = Z.shape, padded(Z.shape[1])
     row_work = 2 * size * (width + 4 * READ_COST)
     out = np.zeros((shards_for(n_samples, row_work, 8 * width**2), width + 1, width))
-    scratch = aligned_empty((threads_for(n_samples * row_work), width * contrast.SCRATCH), Z.dtype)
-    scratch.fill(0)  # whole tiles read past the last component
+    scratch = thread_scratch(threads_for(n_samples * row_work), width * contrast.SCRATCH, Z.dtype)
     terms, kind = Units(size).terms(Z.dtype), contrast.CONTRASTS[fun]
     contrast.contrast_sums(Z, Z.T, terms, unmixing.astype(Z.dtype), kind, scratch, out)
     total = np.add.reduce(out)

@@ -8,7 +8,7 @@ from scipy.linalg import lapack, qr, svd
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
-FEW = 8  # for fewer than one pair in so many, LAPACK's solver for a subset is the faster
+FEW = 6  # for fewer than one pair in so many, LAPACK's solver for a subset is the faster
 GRADED = 10  # columns whose norms differ by more than this may need Jacobi's method
 KRYLOV_BLOCKS, RESTART_BLOCKS = 8, 3  # the basis grows to the first, then shrinks to the second
 

@@ -20,7 +20,8 @@ from untaught.decompose._passes import Affine, Units, contrast_sums
 from untaught.decompose._reducer import Reducer
 from untaught.decompose._solvers import nearest_rotation, signs
 
-SHORTEST_STRIDE = 1 / 16
+# When a step takes back this much of the one before, steps are halved; they then grow again.
+REBOUND, RECOVERY = 0.7, 1.25
 
 
 class ICA(Reducer):
@@ -38,8 +39,9 @@ class ICA(Reducer):
     fun : {"logcosh", "exp", "cube"}, default "logcosh"
         The measure of distance from the Gaussian. "exp" best resists outliers; "cube" is kurtosis.
     max_iter : int, default 200
-    tol : float, default 1e-6
-        Stop when no direction would turn by more than this, measured as 1 - cos(angle).
+    tol : float, default 1e-4
+        Stop when no direction would turn by more than this, measured as 1 - cos(angle), and
+        the steps are not growing.
     random_state : int, Generator, RandomState or None, default None
         Seeds the first rotation.
     verbose : bool or None, default None
@@ -73,7 +75,7 @@ class ICA(Reducer):
         *,
         fun: str = "logcosh",
         max_iter: int = 200,
-        tol: float = 1e-6,
+        tol: float = 1e-4,
         random_state: RandomState = None,
         verbose: Verbose = None,
     ) -> None:
@@ -100,7 +102,7 @@ class ICA(Reducer):
         with Progress(self.verbose, "ICA", max_iter) as progress, blas_threads_for(size):
             start = nearest_rotation(rng.standard_normal((size, size)))
             step = partial(_fixed_point_step, white, fun)
-            run = converge(step, _Search(start, start, 1.0), max_iter, tol, progress)
+            run = converge(step, _Search(start, np.zeros_like(start)), max_iter, tol, progress)
         if not run.converged and tol > 0:
             warnings.warn(
                 f"ICA did not converge in {max_iter} iterations. Several sources may be almost "
@@ -136,13 +138,9 @@ class ICA(Reducer):
 @dataclass(frozen=True)
 class _Search:
     rotation: np.ndarray
-    previous: np.ndarray
-    stride: float  # the part of the way to the fixed-point target that a step goes
-
-
-def _turn(old: np.ndarray, new: np.ndarray) -> float:
-    """1 - cos(angle), for the row that turns the most."""
-    return float(1 - np.abs(np.einsum("ij,ij->i", old, new)).min())
+    pull: np.ndarray  # the way from the previous rotation to its fixed-point target
+    change: float = 0.0  # 1 - cos(angle), for the row that it turned the most
+    stride: float = 1.0  # the part of that way that was gone
 
 
 def _fixed_point_step(white: Rows, fun: str, at: _Search) -> tuple[_Search, float, float]:
@@ -151,10 +149,12 @@ def _fixed_point_step(white: Rows, fun: str, at: _Search) -> tuple[_Search, floa
         lambda block: contrast_sums(block.values, at.rotation, fun), 4 * at.rotation.size
     )
     target = nearest_rotation(products - slopes[:, None] * at.rotation)
-    change, stride = _turn(at.rotation, target), at.stride
-    if _turn(at.previous, target) < change / 2:  # the steps go to and fro
-        stride = max(stride / 2, SHORTEST_STRIDE)
+    cosines = np.einsum("ij,ij->i", at.rotation, target)
+    target *= np.copysign(1, cosines)[:, None]
+    pull, change = target - at.rotation, float(1 - np.abs(cosines).min())
+    to_and_fro = np.vdot(pull, at.pull) < -REBOUND * np.vdot(at.pull, at.pull)
+    stride = at.stride / 2 if to_and_fro else min(at.stride * RECOVERY, 1)
     if stride < 1:
-        target *= np.copysign(1, np.einsum("ij,ij->i", at.rotation, target))[:, None]
-        target = nearest_rotation(at.rotation + stride * (target - at.rotation))
-    return _Search(target, at.rotation, stride), change, change
+        target = nearest_rotation(at.rotation + stride * pull)
+    # Steps are small near a saddle too, but there they grow.
+    return _Search(target, pull, change, stride), change, change if change <= at.change else np.inf

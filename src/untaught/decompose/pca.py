@@ -134,10 +134,10 @@ class PCA(Reducer):
     def _adopt(self, axes: Axes, dtype: np.dtype) -> None:
         variances, units, n_samples = axes.variances, axes.units, axes.moments.n_samples
         count, total = len(variances), axes.total_variance
-        if variances[0] > float(np.finfo(dtype).max):
-            raise ValueError(f"The variance is too large for {dtype}: use float64 or scale=True.")
+        least, most = float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)
+        fits = variances[0] < most and not variances[variances < least].any()
         self.components_ = axes.vectors.astype(dtype, copy=False)
-        self.explained_variance_ = variances.astype(dtype)
+        self.explained_variance_ = variances.astype(dtype) if fits else variances
         self.explained_variance_ratio_ = (variances / (total or 1)).astype(dtype)
         self.singular_values_ = np.sqrt(variances * (n_samples - 1)).astype(dtype)
         n_left = min(n_samples, units.size) - count

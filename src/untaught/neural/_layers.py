@@ -15,6 +15,7 @@ from untaught.decompose._passes import NotFiniteError, padded
 from untaught.neural.training import Network
 
 SIZE, STRIDE, PLACE, BIAS = range(4)  # the columns of `Layers.nodes`
+SOURCE, TARGET, WEIGHTS, TRANSPOSED, FLIPPED = range(5)  # and of `Layers.links`
 PART_ROWS, PART_WEIGHTS = 48, 2**13  # a part is whole tiles, and fits the cache with Adam's state
 BIAS_SPREAD = 0.5  # tanh is odd: without biases, a layer could not begin to fit an even curve
 SHORT_CODE = 4  # units, at most one vector of any width
@@ -79,9 +80,8 @@ class Layers:
             flipped = target == code and n_code <= SHORT_CODE
             direct = source == 0 or flipped or (source == code + 1 and n_components <= SHORT_CODE)
             links.append([source, target, n_weights, -1 if direct else n_transposed, flipped])
-            n_weights += (
-                sizes[target] * strides[source] if flipped else sizes[source] * strides[target]
-            )
+            rows, columns = (target, source) if flipped else (source, target)
+            n_weights += sizes[rows] * strides[columns]
             n_transposed += 0 if direct else sizes[target] * strides[source]
         nodes = []
         for node, place in enumerate(accumulate(strides[:-1], initial=0)):
@@ -107,19 +107,16 @@ class Layers:
 
     def matrix(self, link: int) -> np.ndarray:
         """A view of a link's weights. Links -2 and -1 are the two halves of the linear path."""
-        source, target, start, _, flipped = self.links[link]
-        row_node, column_node = self.nodes[[target, source] if flipped else [source, target]]
-        rows = self.weights[start:][: row_node[SIZE] * column_node[STRIDE]].reshape(
-            row_node[SIZE], -1
-        )
-        return rows[:, : column_node[SIZE]].T if flipped else rows[:, : column_node[SIZE]]
+        n_rows, n_columns, stride = self._stored_shape(link)
+        rows = self.weights[self.links[link, WEIGHTS] :][: n_rows * stride].reshape(n_rows, stride)
+        return rows[:, :n_columns].T if self.links[link, FLIPPED] else rows[:, :n_columns]
 
     def bias(self, node: int) -> np.ndarray:
         return self.weights[self.nodes[node, BIAS] :][: self.nodes[node, SIZE]]
 
     def randomize_hidden(self, rng: np.random.Generator) -> None:
         """Links into the code and the output stay zero, so that at first only the path counts."""
-        for link, target in enumerate(self.links[:-2, 1]):
+        for link, target in enumerate(self.links[:-2, TARGET]):
             if target not in (self.code, len(self.nodes) - 1):
                 matrix, bias = self.matrix(link), self.bias(target)
                 spread = math.sqrt(12 / len(matrix))
@@ -144,13 +141,12 @@ class Layers:
 
     def output_matrix(self) -> np.ndarray:
         """The weights of those inputs."""
-        return np.vstack(
-            [self.matrix(link) for link in ([-3, -1] if len(self.links) > 2 else [-1])]
-        )
+        links = [-3, -1] if len(self.links) > 2 else [-1]
+        return np.vstack([self.matrix(link) for link in links])
 
     def learner(self, X: np.ndarray, loss: Loss, batch_size: int) -> Network:
         """The network as the trainer wants it. It reads rows from X as it needs them."""
-        sources, targets = self.links[self.links[:, 3] >= 0, :2].T
+        sources, targets = self.links[self.links[:, TRANSPOSED] >= 0].T[[SOURCE, TARGET]]
         transposed = _zeros(int(self.nodes[targets, SIZE] @ self.nodes[sources, STRIDE]) or 1)
         parts, work = self._parts(), 3 * self.weights.size
         n_shares = batch_size * work // STEP_WORK
@@ -158,18 +154,21 @@ class Layers:
         shard_size = min(SHARD_ROWS, padded(-(-batch_size // 2) if n_shares > 1 else batch_size))
         buffers = self._values(batch_size), self._values(batch_size), transposed
         kernel = backpropagation.Learner(self, loss, X.view(np.uint8), parts, shard_size, *buffers)
-        n_undecayed = int(np.count_nonzero(parts > self.links[-2, 2]))
+        n_undecayed = int(np.count_nonzero(parts > self.links[-2, WEIGHTS]))
         return Network(kernel, self.weights, parts, shard_size, work, n_threads, n_undecayed, True)
+
+    def _stored_shape(self, link: int) -> tuple[int, int, int]:
+        source, target, _, _, flipped = self.links[link]
+        rows, columns = self.nodes[[target, source] if flipped else [source, target]].tolist()
+        return rows[SIZE], columns[SIZE], columns[STRIDE]
 
     def _parts(self) -> np.ndarray:
         """Bounds at rows of links, one of them where weight decay ends: at the linear path."""
         bounds = [0]
-        for source, target, start, _, flipped in self.links.tolist():
-            n_rows, stride = int(self.nodes[source, SIZE]), int(self.nodes[target, STRIDE])
-            for bound in range(
-                start, start + (1 if flipped else n_rows * stride), PART_ROWS * stride
-            ):
-                if bound - bounds[-1] >= PART_WEIGHTS or 0 < bound == self.links[-2, 2]:
+        for link, start in enumerate(self.links[:, WEIGHTS].tolist()):
+            n_rows, _, stride = self._stored_shape(link)
+            for bound in range(start, start + n_rows * stride, PART_ROWS * stride):
+                if bound - bounds[-1] >= PART_WEIGHTS or 0 < bound == self.links[-2, WEIGHTS]:
                     bounds.append(bound)
         return np.array([*bounds, self.weights.size], np.int64)
 
