@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.baseline import autoencoder as twin
 from untaught._kernels.neural import epoch
-from untaught.backend._arrays import aligned_empty
+from untaught.backend._arrays import aligned_zeros
 from untaught.neural._layers import BIAS, SIZE, Layers, Loss, per_column
 
 pytestmark = pytest.mark.usefixtures("isa")
@@ -38,8 +38,7 @@ def parameters(layers):
 def loss_and_gradient(layers, X, loss):
     """One step at a rate of 0, after which Adam's first moment is a tenth of the mean gradient."""
     network = layers.learner(X, loss, len(X))
-    state = aligned_empty((3, max(1, network.n_threads) * layers.weights.size), np.float32)
-    state.fill(0)
+    state = aligned_zeros((3, max(1, network.n_threads) * layers.weights.size), np.float32)
     stepper = epoch.Stepper(network, state, len(X), 0, np.inf, 0)
     return stepper.learn(np.arange(len(X)), 0, 0, 0), 10 * len(X) * state[0, : layers.weights.size]
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from untaught._kernels.decompose import affine, contrast, scatter
-from untaught.backend._arrays import aligned_empty
+from untaught.backend._arrays import aligned_empty, aligned_zeros
 from untaught.backend._checks import check_memory
 from untaught.backend._scratch import thread_scratch
 from untaught.backend._threads import READ_COST, shards_for, threads_for
@@ -67,8 +67,7 @@ def _buffers(like: np.ndarray, n_sums: int, row_work: float) -> tuple[np.ndarray
         n_shards = min(shards_for(n_rows, row_work), 1 << (most.bit_length() - 1))
     shape = (n_shards, n_sums, padded(n_columns))
     check_memory(8 * n_shards * n_sums * shape[2], f"A matrix of {n_sums} × {n_columns} products")
-    sums = aligned_empty(shape, np.float64)
-    sums.fill(0)
+    sums = aligned_zeros(shape, np.float64)
     return aligned_empty((n_threads, scatter.SCRATCH), like.dtype), sums
 
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from untaught._kernels.autoencoder import backpropagation, coding
-from untaught.backend._arrays import aligned_empty, as_matrix
+from untaught.backend._arrays import aligned_zeros, as_matrix
 from untaught.backend._checks import check_memory
 from untaught.backend._threads import available_threads, threads_for
 from untaught.decompose._passes import NotFiniteError, padded
@@ -39,9 +39,7 @@ def per_column(values: np.ndarray) -> np.ndarray:
 
 def _zeros(*shape: int) -> np.ndarray:
     check_memory(4 * math.prod(shape), "The network")
-    array = aligned_empty(shape, np.float32)
-    array.fill(0)
-    return array
+    return aligned_zeros(shape, np.float32)
 
 
 @dataclass(frozen=True)

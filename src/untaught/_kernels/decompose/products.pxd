@@ -12,10 +12,15 @@ from untaught._kernels.simd cimport batch, lanes_of, load
 from untaught._kernels.tile cimport SCALARS, VECTORS, multiply_add
 
 
+# xsimd 14's own `widen` repeats a lane on SSE.
 cdef extern from "xsimd/xsimd.hpp" nogil:
     """
     template <int half> static CYTHON_INLINE xsimd::batch<double> widen(xsimd::batch<float> x) {
-      return xsimd::widen(x)[half];
+      typedef double Wide __attribute__((vector_size(2 * sizeof x)));
+      Wide wide = __builtin_convertvector(x.data, Wide);
+      xsimd::batch<double> result;
+      __builtin_memcpy(&result.data, (char*)&wide + half * sizeof x, sizeof x);
+      return result;
     }
     """
     batch[double] low_doubles "widen<0>" (batch[float])
@@ -73,7 +78,8 @@ cdef inline void add_outer_products(
             elif vectors == 2:
                 outer_tile(2, depth, scalars, a_row, a_step, b + j, b_step, corner, out_row)
             else:
-                outer_tile(3, depth, scalars, a_row, a_step, b + j, b_step, corner, out_row)
+                outer_tile(VECTORS - 1, depth, scalars, a_row, a_step, b + j, b_step, corner,
+                           out_row)
 
 
 cdef inline void matrix_tile(
