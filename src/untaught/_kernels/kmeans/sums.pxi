@@ -48,7 +48,7 @@ cdef class Sums:
     cdef Table* table
     cdef double* values
     cdef int32_t* counted  # the labels that the sums reflect
-    cdef Py_ssize_t width, n_shards, n_parts
+    cdef Py_ssize_t width, shard_size, n_shards, n_parts
 
     cdef int open(self, Memory memory, Table* table, int n_threads) except -1:
         self.table = table
@@ -61,7 +61,8 @@ cdef class Sums:
         ):
             self.n_shards *= 2
         self.n_parts = (n_threads + self.n_shards - 1) // self.n_shards
-        self.values = <double*>memory.take(self.n_shards * n_bytes)
+        self.shard_size = n_bytes // 8 + 512  # a gap keeps each core's prefetcher to its own shard
+        self.values = <double*>memory.take(8 * (self.n_shards - 1) * self.shard_size + n_bytes)
         return 0
 
     cdef inline double* offsets_of(self, Py_ssize_t cluster) noexcept nogil:
@@ -96,10 +97,12 @@ cdef class Sums:
     cdef void merge(self) noexcept nogil:
         cdef Py_ssize_t size = self.width * self.table.n_clusters, shard, i
         cdef double* values = self.values
+        cdef double* more
         for shard in range(1, self.n_shards):
+            more = values + shard * self.shard_size
             for i in range(size):
-                values[i] += values[shard * size + i]
-                values[shard * size + i] = 0
+                values[i] += more[i]
+                more[i] = 0
 
     cdef void note_labels(self) noexcept nogil:
         memcpy(self.counted, self.table.labels, 4 * self.table.n_samples)
@@ -116,7 +119,7 @@ cdef class Sums:
         cdef Py_ssize_t shard = task // self.n_parts, part = task % self.n_parts, row, c
         cdef Py_ssize_t low = table.n_clusters * part // self.n_parts, width = self.width
         cdef Py_ssize_t high = table.n_clusters * (part + 1) // self.n_parts
-        cdef double* sums = self.offsets_of(shard * table.n_clusters)
+        cdef double* sums = self.values + shard * self.shard_size
         for row in range(shard_start(shard, self.n_shards, table.n_samples),
                          shard_start(shard + 1, self.n_shards, table.n_samples)):
             c = table.labels[row]
@@ -138,7 +141,7 @@ cdef class Sums:
         cdef Py_ssize_t high = table.n_clusters * (part + 1) // self.n_parts
         cdef Py_ssize_t start = shard_start(shard, self.n_shards, table.n_samples)
         cdef Py_ssize_t stop = shard_start(shard + 1, self.n_shards, table.n_samples)
-        cdef double* sums = self.offsets_of(shard * table.n_clusters)
+        cdef double* sums = self.values + shard * self.shard_size
         cdef Py_ssize_t changed[BATCH_ROWS + FLOAT_LANES]
         cdef Py_ssize_t n_moved = 0, count, row, i
         cdef uint64_t mask
