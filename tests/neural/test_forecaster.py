@@ -132,6 +132,43 @@ def test_intervals_cover_about_their_level(memory):
     assert 0.7 < np.mean(hits) < 0.9
 
 
+@pytest.mark.parametrize("factor", [0.2, 5])
+def test_intervals_follow_a_change_of_volatility(rng, factor):
+    y = rng.standard_normal(700) * np.where(np.arange(700) < 300, 1, factor)
+    model = quick(max_epochs=1).fit(y[:300]).update(y[300:330])
+    hits, stds = [], []
+    for value in y[330:]:
+        forecast = model.forecast(1)
+        hits.append(forecast.lower[0] < value < forecast.upper[0])
+        stds.append(forecast.std[0])
+        model.update(value)
+    assert np.mean(hits) > 0.92
+    assert np.median(stds) < max(1.2 * factor, 0.5)
+
+
+def test_a_rough_spell_widens_the_near_intervals_most(rng):
+    y = rng.standard_normal(2000) * np.where(np.arange(2000) < 1980, 1, 5)
+    std = quick(max_epochs=1).fit(y).forecast(300).std
+    assert std[0] > 2.5
+    assert 0.9 < std[-1] < 2
+
+
+def test_update_notes_the_errors_of_the_one_step_forecasts():
+    y = mackey_glass(300, 1)
+    model = quick(early_stopping=False).fit(y[:150])
+    recent = 0
+    for value in y[150:]:
+        recent += 0.1 * ((model.forecast(1).mean[0] - value) ** 2 - recent)
+        model.update(value)
+    assert_allclose(model._uncertainty_.recent * model._scaler_.scale**2, recent, rtol=1e-4)
+
+
+def test_many_runs_too_short_to_train_on_leave_the_intervals_finite(rng):
+    y = np.sin(np.arange(1200) / 2) + np.sin(np.arange(1200)) + 0.1 * rng.standard_normal(1200)
+    y[6:-10:10] = np.nan  # runs of nine, and a last one of 13
+    assert (quick(window=8).fit(y).forecast(3).std < 1).all()
+
+
 def test_the_errors_of_a_chaotic_series_grow_to_its_spread():
     y = [0.3]
     for _ in range(300):
@@ -148,7 +185,9 @@ def test_explosive_growth_gives_finite_forecasts():
 
 
 def test_a_constant_series_follows_a_new_level():
-    assert_array_equal(quick().fit([5] * 30).update([7]).forecast(2).mean, [7, 7])
+    forecast = quick().fit([5] * 30).update([7]).forecast(2)
+    assert_array_equal(forecast.mean, [7, 7])
+    assert (forecast.std > 0.3).all()
 
 
 def test_the_shortest_series_is_six_points():

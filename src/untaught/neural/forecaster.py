@@ -34,7 +34,8 @@ class RNNForecaster(RecurrentModel, Forecaster):
     A least-squares autoregression predicts the next point, and the network learns to correct it
     from the window of points before. The correction starts at zero, and is kept only if it clearly
     helps on the latest part of the series. A series that wanders or trends is modelled by its
-    differences. Longer forecasts feed predictions back in.
+    differences. Longer forecasts feed predictions back in. Intervals widen and narrow with the
+    latest errors, those seen in `update` included.
 
     Parameters
     ----------
@@ -103,7 +104,7 @@ class RNNForecaster(RecurrentModel, Forecaster):
         z = self._standardise(values, differenced=False)
         times, period = self._choose_windows(z)
         path = LinearPath.fit(z, x, self.window_, period)
-        if path.has_unit_root or not self._scaler_.scale.any():
+        if path.has_unit_root or not np.nan_to_num(z).any():
             z = self._standardise(values, differenced=True)
             path = LinearPath.fit(z, x, self.window_, period)
 
@@ -127,11 +128,15 @@ class RNNForecaster(RecurrentModel, Forecaster):
         end = times[-1] + 1
         self._recent_ = z[end - self.window_ : end], x[end - self.window_ : end]
         self._level_, self._n_unseen_ = float(values[end - 1]), 0
-        self._update(values[end:], None if X is None else X[end:])
+        if end < len(values):
+            self._update(values[end:], None if X is None else X[end:])
 
     def _standardise(self, values: np.ndarray, differenced: bool) -> np.ndarray:
         series = np.diff(values, prepend=np.nan) if differenced else values
-        self._scaler_, self.differenced_ = Scaler.of(series[~np.isnan(series), None]), differenced
+        scaler = Scaler.of(series[~np.isnan(series), None])
+        if differenced and not scaler.scale.any():  # a line needs a unit for its later errors
+            scaler = Scaler(scaler.mean, np.array([np.nanmax(np.abs(values)) or 1.0]))
+        self._scaler_, self.differenced_ = scaler, differenced
         return self._scaler_.apply_exactly(series)
 
     def _choose_windows(self, z: np.ndarray) -> tuple[np.ndarray, int]:
@@ -176,7 +181,7 @@ class RNNForecaster(RecurrentModel, Forecaster):
         return mean, self._scaler_.scale * np.sqrt(variances)
 
     def _update(self, values: np.ndarray, X: np.ndarray | None) -> None:
-        """Move the window on. A gap is filled by its own forecast."""
+        """Move the window on, and note the errors. A gap is filled by its own forecast."""
         window, level, unseen = self.window_, self._level_, self._n_unseen_
         x = np.vstack([self._recent_[1], self._standard_regressors(X, len(values))])
         z = np.concatenate([self._recent_[0], np.empty(len(values))])
@@ -192,6 +197,8 @@ class RNNForecaster(RecurrentModel, Forecaster):
                 series = np.diff(part, prepend=level) if self.differenced_ else part
                 z[window + start : window + stop] = self._scaler_.apply_exactly(series)
                 level, unseen = part[-1], 0
+        one_ahead = known_run(np.r_[np.nan if self._n_unseen_ else 0, values])[1:] > 1
+        self._uncertainty_ = self._uncertainty_.after(self._next_step_.errors(z, x)[one_ahead])
         self._recent_ = z[-window:].copy(), x[-window:].copy()
         self._level_, self._n_unseen_ = float(level), unseen
 

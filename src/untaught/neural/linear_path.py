@@ -31,6 +31,7 @@ class LinearPath:
     effects: np.ndarray  # (regressor lags, regressors)
     variance: float  # of its errors
     n_parameters: int
+    n_samples: int  # that it was fitted to
     has_unit_root: bool  # as far as the augmented Dickey-Fuller test can tell
 
     @classmethod
@@ -64,7 +65,7 @@ class LinearPath:
         left_over = gram[rest, 0] - gram[rest, 1 : window + 1] @ lags
         solution[rest] = np.linalg.solve(gram[np.ix_(rest, rest)], left_over)
         constant, effects = solution[window + 1], solution[window + 2 :].reshape(depth, x.shape[1])
-        return cls(float(constant), lags, effects, float(variance), len(terms), has_unit_root)
+        return cls(float(constant), lags, effects, float(variance), len(terms), n, has_unit_root)
 
     def drive(self, x: np.ndarray) -> np.ndarray:
         """The constant and the regressors' share at each point, along the last axis but one."""
@@ -77,10 +78,10 @@ class LinearPath:
         """One-step errors, which mean something only where the window is whole."""
         return np.convolve(np.nan_to_num(z), np.r_[1, -self.lags])[: len(z)] - self.drive(x)
 
-    def error_growth(self, steps: int, summed: bool) -> np.ndarray:
-        """The variance of a forecast 1 to `steps` ahead, over that of the first."""
+    def shock_shares(self, steps: int, summed: bool) -> np.ndarray:
+        """The variance that a shock of variance 1 adds at its own point and at each later one."""
         response = lfilter([1], np.r_[1, -self.lags], np.arange(steps) == 0)
-        return np.cumsum((np.cumsum(response) if summed else response) ** 2)
+        return (np.cumsum(response) if summed else response) ** 2
 
 
 def _mean_products(

@@ -73,7 +73,7 @@ class NextStep:
         check_memory(24 * n_paths * length * (1 + x.shape[2]), "A forecast of that many steps")
         z = self.path.drive(x)
         z[:, :window] = past
-        rows = np.clip(_step_inputs(z, x), self.low, self.high).astype(np.float32)
+        rows = self._inputs(z, x)
         data = Sequences.at(rows.reshape(n_paths * length, -1), np.arange(n_paths) * length, window)
         oldest_first, low, high = self.path.lags[::-1].copy(), self.low[0], self.high[0]
         for t in range(window, length):
@@ -84,6 +84,15 @@ class NextStep:
                 data.table[1] += 1
         return z[:, window:]
 
+    def errors(self, z: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """The one-step errors at all points after the first window of a series without gaps."""
+        window = len(self.path.lags)
+        errors = self.path.errors(z, x)[window:]
+        if self.stack:
+            data = Sequences.at(self._inputs(z, x), np.arange(len(errors)), window)
+            errors -= self.scale * self.stack.predict(data, every_step=False)[:, 0]
+        return errors
+
     def errors_from(
         self, origins: np.ndarray, steps: int, z: np.ndarray, x: np.ndarray
     ) -> np.ndarray:
@@ -92,6 +101,9 @@ class NextStep:
         spans = origins[:, None] + np.arange(-window, steps)
         truth = np.append(z, np.nan)[np.minimum(spans, len(z))]
         return self.roll(truth[:, :window], x[np.minimum(spans, len(z) - 1)]) - truth[:, window:]
+
+    def _inputs(self, z: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return np.clip(_step_inputs(z, x), self.low, self.high).astype(np.float32)
 
 
 def _step_inputs(z: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -1,21 +1,34 @@
-"""How a network's forecast errors grow with the horizon: measured first, then extrapolated."""
+"""The variance of a network's forecast errors: its growth with the horizon, and its present level.
 
-from dataclasses import dataclass
+The growth is measured on validation forecasts, then extrapolated. The level follows a GARCH(1, 1)
+model with fixed weights, since errors come in calm and rough spells:
+
+    recent = MEMORY recent + (1 - MEMORY) error²,  at each point
+    variance of the error j + 1 points on = usual + RECENT_SHARE PERSISTENCE^j (recent - usual)
+"""
+
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.signal import lfilter
 
 from untaught.neural.linear_path import LinearPath
 
 PRIOR_TRIALS = 10  # independent validation errors that weigh as much as the linear theory
+MEMORY, RECENT_SHARE = 0.9, 0.8  # on real series, weights fitted to each one cover no better
+PERSISTENCE = MEMORY + RECENT_SHARE * (1 - MEMORY)
+RECENT_ERRORS = (1 + MEMORY) / (1 - MEMORY)  # a plain mean of so many is as noisy as `recent`
 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    measured: np.ndarray  # the variance at each of the first horizons
+    growth: np.ndarray  # the variance at each of the first horizons, over that at the first
     path: LinearPath  # the plain autoregression
     summed: bool  # the steps are differences, whose errors add up
-    n_points: int  # that the path was fitted to
+    usual: float  # the mean square of all one-step errors
+    recent: float
+    n_errors: int
 
     @classmethod
     def of(
@@ -30,31 +43,50 @@ class Uncertainty:
         squares = (np.cumsum(errors, axis=1) if summed else errors) ** 2
         counts = np.count_nonzero(~np.isnan(squares), axis=0)
         observed = np.nansum(squares, axis=0) / np.maximum(counts, 1)
-        theory = np.mean(past**2) * path.error_growth(steps, summed)
+        linear = np.cumsum(path.shock_shares(steps, summed))
+        theory = np.mean(past**2) * linear
         trials = np.minimum(counts, span / np.arange(1, steps + 1))
         trust = np.minimum(trials / (trials + PRIOR_TRIALS), np.where(observed < theory, 0.5, 1))
         variances = np.maximum.accumulate(trust * observed + (1 - trust) * theory)
-        fitted = path.n_parameters / len(past)  # the linear path has seen these points too
-        return cls(variances * (1 + fitted) / (1 - fitted), path, summed, len(past))
+        growth = variances / variances[0] if variances[0] else linear
+        # Errors at points that the path was fitted to are too small, by Akaike's final ratio.
+        optimism = (path.n_samples + path.n_parameters) / (path.n_samples - path.n_parameters)
+        usual = float(optimism * max(variances[0], theory[0]))
+        return cls(growth, path, summed, usual, _smoothed(usual, optimism * past**2), len(past))
+
+    def after(self, errors: np.ndarray) -> Self:
+        """Take in further one-step errors."""
+        n = self.n_errors + len(errors)
+        usual = float(self.usual + np.sum(errors**2 - self.usual) / n)
+        return replace(self, usual=usual, recent=_smoothed(self.recent, errors**2), n_errors=n)
 
     def variances(self, steps: int) -> np.ndarray:
-        """At each horizon. An error in the estimated drift adds up too."""
-        return self._extended(steps) * (1 + self.summed * np.arange(steps) / self.n_points)
+        """At each horizon, allowing for the errors in the estimates of the level and the drift."""
+        shares = self.path.shock_shares(steps, self.summed)
+        linear = np.cumsum(shares)
+        weight = RECENT_SHARE * lfilter([1], [1, -PERSISTENCE], shares) / linear
+        level = self.usual + weight * (self.recent - self.usual)
+        student = 1 / (1 - 2 * (weight**2 / RECENT_ERRORS + 1 / self.n_errors))  # t's variance
+        drift = 1 + self.summed * np.arange(steps) / self.path.n_samples
+        return level * self._extended(linear) * student * drift
 
-    def _extended(self, steps: int) -> np.ndarray:
-        """Past those measured, they grow as the autoregression's do.
+    def _extended(self, linear: np.ndarray) -> np.ndarray:
+        """Past the horizons measured, the variance grows as the autoregression's does.
 
-        While they are below its own, as on a chaotic series, they keep up any faster growth.
+        While it is below the autoregression's own, as on a chaotic series, it keeps up any faster
+        growth.
         """
-        known = len(self.measured)
+        known, steps = len(self.growth), len(linear)
         if steps <= known:
-            return self.measured[:steps]
-        growth, last = self.path.error_growth(steps, self.summed), self.measured[-1]
-        halfway = self.measured[(known - 1) // 2]
-        power = min(np.log2(last / halfway), 4) if halfway else 0
+            return self.growth[:steps]
+        last = self.growth[-1]
+        power = min(np.log2(last / self.growth[(known - 1) // 2]), 4)
         catching_up = last * (np.arange(known + 1, steps + 1) / known) ** power
-        beyond = np.maximum(
-            last * growth[known:] / growth[known - 1],
-            np.minimum(catching_up, self.path.variance * growth[known:]),
-        )
-        return np.concatenate([self.measured, beyond])
+        own = linear[known:] * self.path.variance / max(self.usual, np.finfo("f4").tiny)
+        beyond = np.maximum(last * linear[known:] / linear[known - 1], np.minimum(catching_up, own))
+        return np.concatenate([self.growth, beyond])
+
+
+def _smoothed(start: float, squares: np.ndarray) -> float:
+    fading = MEMORY ** np.arange(len(squares))[::-1]
+    return float(MEMORY ** len(squares) * start + (1 - MEMORY) * np.sum(fading * squares))
