@@ -124,6 +124,13 @@ def test_denoising_denoises(digits, rng):
     assert error(0.6) < 0.65 * min(error(0), np.square(noisy - clean).mean())
 
 
+def test_a_wild_value_in_a_quiet_column_is_blamed_on_that_column(digits):
+    train, test = digits[0], digits[1].copy()
+    test[9, 56] = 5
+    found = Autoencoder(8, max_epochs=30, random_state=0).fit(train).anomalies(test, top=1)
+    assert (found.labels, found.columns) == ([9], [["x56"]])
+
+
 def test_scaling_makes_each_columns_units_irrelevant(iris):
     model = Autoencoder(scale=True, max_epochs=20, random_state=0)
     skewed = model.fit_transform(iris * 2.0 ** np.array([30, -30, 0, 9]))

@@ -51,7 +51,7 @@ def test_loss_gradients_and_codes_equal_the_twins(rng, dtype, activation, penalt
         layers = random_layers(
             rng, n_features, hidden_sizes, n_components, activation, threshold=penalty
         )
-        X = (10 + rng.standard_normal((n_samples, n_features))).astype(dtype)
+        X = rng.uniform(8, 12, (n_samples, n_features)).astype(dtype)
         x, importance = (X - layers.input_units[0]) * layers.input_units[1], rng.random(n_features)
         (W, b), half = parameters(layers), len(hidden_sizes) + 1
         expected, dW, db = twin.loss_and_gradients(
@@ -102,7 +102,7 @@ def test_the_noise_is_standard_normal():
 
 def test_a_posterior_begins_with_the_code(rng):
     layers = random_layers(rng, 5, (9,), 3, variational=True)
-    X = 10 + rng.standard_normal((60, 5))
+    X = rng.uniform(8, 12, (60, 5))
     (W, b), x = parameters(layers), (X - layers.input_units[0]) * layers.input_units[1]
     means, log_variances = layers.posterior(X)
     assert_array_equal(means, layers.encode(X))

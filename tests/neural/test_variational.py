@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 from scipy.stats import ks_2samp
+from sklearn.exceptions import ConvergenceWarning
 
 from tests.contract import TableContract
 from untaught import PCA, VariationalAutoencoder
@@ -72,8 +73,13 @@ def test_degenerate_tables_give_finite_rows_that_keep_their_constants(X):
     assert (new[:, constant] == np.asarray(X)[0, constant]).all()
 
 
+def test_divergence_is_reported(iris):
+    with pytest.warns(ConvergenceWarning, match="learning_rate"):
+        VariationalAutoencoder(learning_rate=10, max_epochs=20, random_state=0).fit(iris)
+
+
 def test_bad_sample_sizes_are_refused(iris):
-    model = VariationalAutoencoder(max_epochs=1).fit(np.tile(iris, 50))
+    model = VariationalAutoencoder(max_epochs=1, learning_rate=1e-6).fit(np.tile(iris, 50))
     for n_samples, cause in [(0, "n_samples"), (2.5, "n_samples"), (2 * 10**9, "memory")]:
         with pytest.raises((TypeError, ValueError), match=cause):
             model.sample(n_samples)

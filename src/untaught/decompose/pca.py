@@ -38,6 +38,7 @@ class PCA(Reducer):
         The directions, as unit rows. The largest entry of each is positive.
     explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
         The variance along each, its share of the total, and the norm of the unwhitened codes.
+        Variances beyond the range of float32 are float64 even for float32 data.
     noise_variance_ : float
         The mean variance along the directions that were left out.
     mean_, scale_ : ndarray of shape (n_features,)

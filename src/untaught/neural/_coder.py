@@ -1,9 +1,11 @@
 """What the plain and the variational autoencoder share: their layers, and their training."""
 
 import math
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from untaught._core.blas import one_blas_thread
 from untaught._core.progress import Progress, Verbose
@@ -13,7 +15,7 @@ from untaught.backend._checks import check_choice, check_flag, check_integer, ch
 from untaught.decompose._passes import Affine, Units
 from untaught.decompose._reducer import Reducer
 from untaught.neural._layers import Layers, Loss
-from untaught.neural._start import SMALL_CODE, Start, axes_to_consider
+from untaught.neural._start import SAMPLE_ROWS, SMALL_CODE, Start, axes_to_consider
 from untaught.neural.training import Recipe, Trainer, is_auto, split
 
 AUTO_EPOCHS = (10, 2000)
@@ -92,8 +94,17 @@ class Coder(Reducer):
             examples, held_out = split(len(examples), share, rng)
         recipe = self._recipe(start, len(examples))
         trainer = Trainer(layers.learner(start.rows.values, loss, recipe.batch_size), recipe, rng)
+        # Early stopping falls back on the start, and a plain autoencoder on PCA.
+        unguarded = held_out is None and (
+            layers.variational or loss.penalty or loss.noise is not None
+        )
+        probes = examples[:: len(examples) // SAMPLE_ROWS + 1].copy()
+        initial = trainer.loss(probes) if unguarded else 0
         with Progress(self.verbose, type(self).__name__, recipe.max_epochs, "epoch") as progress:
             history = trainer.fit(examples, held_out, progress)
+        if unguarded and not trainer.loss(probes) < initial + max(abs(initial), 1):
+            message = "Training made the network far worse than its start: lower learning_rate."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         self.loss_curve_, self.validation_curve_ = history.losses, history.held_out_losses
         self.n_epochs_, self.best_epoch_ = len(history.losses), history.best_epoch
         return trainer

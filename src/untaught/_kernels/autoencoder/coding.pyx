@@ -9,12 +9,17 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 
 from untaught._kernels.autoencoder.layers cimport (
-    Layers, forward, read_layers, read_row, shrink, values_of,
+    Layers, forward, read_layers, read_row, shrink, values_of, vector,
 )
 from untaught._kernels.neural.activations cimport ELU, LOGISTIC, RELU, TANH
+from untaught._kernels.simd cimport FLOAT_LANES, load, maximum, minimum
 
 cdef enum:
     BLOCK = 48  # rows: a whole number of every tile of the product
+
+# Training values lie within 3. One wild cell would otherwise drag the code away, and with it the
+# reconstruction of every other column, which would then be blamed for the anomaly.
+cdef float FARTHEST = 6
 
 ROWS = BLOCK
 ACTIVATIONS = {"tanh": TANH, "logistic": LOGISTIC, "relu": RELU, "elu": ELU}
@@ -41,6 +46,15 @@ cdef bint write_node(
     return n_bad == 0
 
 
+cdef void clip(float* values, Py_ssize_t size) noexcept nogil:
+    """Adding x - x keeps a NaN, and makes one of an infinity."""
+    cdef vector x, high = vector(FARTHEST), low = vector(-FARTHEST)
+    cdef Py_ssize_t v
+    for v in range(size // FLOAT_LANES):
+        x = load(values + v * FLOAT_LANES)
+        (maximum(minimum(x, high), low) + (x - x)).store(values + v * FLOAT_LANES)
+
+
 cdef bint encode_block(
     const Layers* net, const floating* X, Py_ssize_t row, Py_ssize_t count, floating* out,
     Py_ssize_t size,
@@ -48,6 +62,7 @@ cdef bint encode_block(
     cdef Py_ssize_t i
     for i in range(count):
         read_row(net, X + i * net.nodes[0].size, values_of(net, 0, row + i))
+    clip(values_of(net, 0, row), count * net.nodes[0].stride)
     run(net, 1, net.code, row, count)
     shrink(net, row, count)
     return write_node(net, net.latent if size == net.nodes[net.latent].size else net.code, row,
