@@ -1,0 +1,116 @@
+"""The container: an uncompressed .npz of numbered arrays, the JSON `model`, and a `checksum`."""
+
+import hashlib
+import math
+import os
+import re
+import secrets
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from untaught._core.storage.fields import require
+from untaught.backend._checks import check_memory
+
+KINDS = "biufSUmM"
+JSON_GROWTH = 64  # bytes of Python objects for a byte of JSON, at worst
+# NumPy's own reader evaluates a header, builds any type that it names and trusts its shape.
+HEADER = re.compile(
+    rb"\x93NUMPY\x01\x00..\{'descr': '([<>|](?:[biufSU][1-9]\d*|[mM]8\[[a-zA-Z]+\]))', "
+    rb"'fortran_order': (True|False), 'shape': \(([\d, ]{0,200})\), \} *\n",
+    re.DOTALL,
+)
+
+
+def checksum(text: bytes, arrays: dict[str, np.ndarray]) -> bytes:
+    """SHA-256 of the text, and of each array's name, type, shape and cells in row-major order."""
+    digest = hashlib.sha256(text)
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.ravel().view(np.uint8).data)
+    return digest.hexdigest().encode()
+
+
+def write_archive(target: Any, text: bytes, arrays: dict[str, np.ndarray]) -> None:
+    """Write to an open file, or replace the one at a path in one step."""
+    members: dict[str, Any] = {"model": text, "checksum": checksum(text, arrays), **arrays}
+    if hasattr(target, "write"):
+        np.savez(target, **members)
+        return
+    path = Path(os.path.realpath(target))  # a link keeps pointing to the model
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {str(path)!r}: its folder does not exist.")
+    if path.exists() and not path.is_file():
+        raise OSError(f"Cannot save to {str(path)!r}: it is a directory or a device, not a file.")
+    draft = path.with_name(f".untaught-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            np.savez(file, **members)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class Archive:
+    """A file that is being read. It can claim no more memory than its size accounts for."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        file.seek(0, os.SEEK_END)
+        check_memory(2 * (size := file.tell()), "reading it")
+        try:
+            self._zip = zipfile.ZipFile(file)
+        except zipfile.BadZipFile:
+            raise ValueError("it is truncated, or is not a saved model.") from None
+        members = self._zip.infolist()
+        self._names = [member.filename.removesuffix(".npy") for member in members]
+        require("model" in self._names, "it is not a saved model.")
+        require(
+            all(member.compress_type == zipfile.ZIP_STORED for member in members),
+            "it has been compressed, so its contents could be of any size. Store them plainly.",
+        )
+        require(
+            sum(max(member.file_size, member.compress_size) for member in members) <= size,
+            "it claims to hold more than its size allows.",
+        )
+        self.text = self._read("model").tobytes()
+        check_memory(JSON_GROWTH * len(self.text), "reading its JSON")
+
+    def verified_arrays(self) -> dict[str, np.ndarray]:
+        arrays = {name: self._read(name) for name in self._names if name != "model"}
+        expected = arrays.pop("checksum", np.empty(0)).tobytes()
+        require(
+            expected == checksum(self.text, arrays),
+            "it has been altered or damaged: its checksum does not match.",
+        )
+        return {name: _owned(array) for name, array in arrays.items()}
+
+    def _read(self, name: str) -> np.ndarray:
+        try:
+            data = self._zip.read(f"{name}.npy")
+        except (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError) as error:
+            raise ValueError(f"it has been altered or damaged ({error}).") from None
+        if (header := HEADER.match(data)) is None:
+            raise ValueError(f"its entry {name!r} is not an array of numbers, text or dates.")
+        dtype, shape = np.dtype(header[1].decode()), list(map(int, re.findall(rb"\d+", header[3])))
+        require(
+            math.prod(shape) * dtype.itemsize == len(data) - header.end(),
+            f"the size of its array {name!r} does not match the shape that it claims.",
+        )
+        order: Any = "F" if header[2] == b"True" else "C"
+        return np.frombuffer(data, dtype, offset=header.end()).reshape(shape, order=order)
+
+
+def _owned(array: np.ndarray) -> np.ndarray:
+    """A writeable, aligned copy in this machine's byte order."""
+    array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.kind == "U":
+        require(array.ravel().view(np.uint32).max(initial=0) <= sys.maxunicode, "it has bad text.")
+    return array

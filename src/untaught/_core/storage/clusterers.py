@@ -1,0 +1,173 @@
+"""What files keep of the clusterers. "k" is the number of clusters."""
+
+from typing import Any
+
+import numpy as np
+
+from untaught._core.storage.fields import (
+    COUNT,
+    FINITE,
+    FLAG,
+    REAL,
+    SIZE,
+    Array,
+    Converted,
+    Depending,
+    Field,
+    Group,
+    Known,
+    Labels,
+    List,
+    Record,
+    choice,
+    own_class,
+    positions,
+    require,
+)
+from untaught._core.storage.schema import FLOAT, TABLE, D, Schema, State
+
+MOST_LEVELS = 2**16 - 1  # that the kernel's codes can tell apart
+
+CENTERS = Array(FLOAT, "k", D)
+LABELS = positions("k", None)
+TOTALS = "i8 f8"  # counts of rows, or sums of their weights
+EM_RUN = {"converged_": FLAG, "lower_bounds_": List(REAL, "n_iter")}
+
+
+def shares(*shape: Any) -> Field:
+    return Array("f8", *shape).where(
+        lambda array, _: ((array >= 0) & (array < 1.001)).all(), "must hold probabilities."
+    )
+
+
+def _note_run(model: Any) -> None:
+    model.n_iter_, model.lower_bound_ = len(model.lower_bounds_), model.lower_bounds_[-1]
+
+
+def _spreads(known: Known) -> Field:
+    count, width = 1 if known["kind"] == "tied" else "k", 1 if known["kind"] == "spherical" else D
+    shape = (count, D, D) if known["kind"] in ("full", "tied") else (count, width)
+    return Group(
+        covariances=Array("f8", *shape),
+        factors=Array("f8", *shape),
+        precisions=Array("f8", count, width),
+        floor=Array("f8", width),
+        n_raised=Array("i4 i8", count),
+    )
+
+
+def _rebuild_gaussians(model: Any, state: State) -> None:
+    model._keep(state["fit"], state["kind"], np.dtype(state["dtype"]))
+    _note_run(model)
+
+
+def _rebuild_classes(model: Any, state: State) -> None:
+    n_levels = list(map(len, model.categories_))
+    require(0 < max(n_levels) <= MOST_LEVELS, "categories: there are none, or too many.")
+    model.probabilities_ = np.split(state["probabilities"], np.cumsum(n_levels)[:-1], axis=1)
+    _note_run(model)
+
+
+def _rebuild_map(model: Any, state: State) -> None:
+    lattice = state["lattice"]
+    require(lattice.n_units == len(model.cluster_centers_), "lattice: it has other units.")
+    model.unit_coordinates_, model.neighbors_ = lattice.coordinates(), lattice.neighbors()
+
+
+def _grid(types: str) -> Field:
+    return Array(
+        types,
+        lambda known: known["lattice"].n_rows,
+        lambda known: known["lattice"].n_columns,
+        finite=False,
+    )
+
+
+SCHEMAS = {
+    "KMeans": Schema(
+        {
+            **TABLE,
+            "_cosine_": FLAG,
+            "cluster_centers_": CENTERS,
+            "labels_": LABELS,
+            "cluster_sizes_": Array(TOTALS, "k", finite=False),
+            "cluster_inertia_": Array("f8", "k", finite=False),
+            "_column_inertia_": Array("f8", D, finite=False),
+            "inertia_": REAL,
+            "n_iter_": COUNT,
+        }
+    ),
+    "FuzzyCMeans": Schema(
+        {
+            **TABLE,
+            "_m_": FINITE.where(lambda m, _: m > 1, "must be above 1."),
+            "cluster_centers_": CENTERS,
+            "labels_": LABELS,
+            "_shares_": Array(TOTALS, "k", finite=False),
+            "_radii_": Array("f8", "k", finite=False),
+            "objective_": REAL,
+            "partition_coefficient_": REAL,
+            "n_iter_": COUNT,
+            "converged_": FLAG,
+        }
+    ),
+    "GaussianMixture": Schema(
+        {
+            **TABLE,
+            "_kind_": choice("full", "tied", "diag", "spherical"),
+            "dtype": choice("float32", "float64"),
+            "_fit_": Record(
+                "Components",
+                weights=shares("k"),
+                means=Array("f8", "k", D),
+                spreads=Converted(
+                    Depending(_spreads), vars, lambda arrays, _: own_class("Spreads")(**arrays)
+                ),
+                dtype=choice("float32", "float64"),
+                loss=REAL,
+            ),
+            **EM_RUN,
+        },
+        {"dtype": lambda model: model.means_.dtype.name},
+        _rebuild_gaussians,
+    ),
+    "CategoricalMixture": Schema(
+        {
+            **TABLE,
+            "_library_": choice("numpy", "pandas", "polars"),
+            "weights_": shares("k"),
+            "categories_": List(Labels(), D),
+            "probabilities": shares("k", lambda known: sum(map(len, known["categories"]))),
+            **EM_RUN,
+        },
+        {"probabilities": lambda model: np.hstack(model.probabilities_)},
+        _rebuild_classes,
+    ),
+    "SelfOrganizingMap": Schema(
+        {
+            **TABLE,
+            "_lattice_": Record("Lattice", n_rows=SIZE, n_columns=SIZE, hexagonal=FLAG),
+            "cluster_centers_": CENTERS,
+            "labels_": LABELS,
+            "hits_": _grid(TOTALS),
+            "u_matrix_": _grid(FLOAT),
+            "n_iter_": COUNT,
+        },
+        rebuild=_rebuild_map,
+    ),
+    "VectorQuantizer": Schema(
+        {
+            **TABLE,
+            "codebook_": CENTERS,
+            "subspace_edges_": Array("i8", "n_edges").where(
+                lambda edges, known: (
+                    (edges[0], edges[-1]) == (0, known[D]) and (edges[1:] > edges[:-1]).all()
+                ),
+                "must rise from 0 to the number of columns.",
+            ),
+            "distortion_": REAL,
+            "compression_ratio_": REAL,
+            "n_iter_": COUNT,
+        }
+    ),
+}

@@ -1,0 +1,30 @@
+"""Saved models in memory, and ways to take them apart and put them together again."""
+
+import io
+
+import untaught as u
+from untaught._core.storage import read_tree
+from untaught._core.storage.archive import write_archive
+from untaught._core.storage.migrations import latest
+from untaught._core.storage.values import encode
+
+
+def saved(model):
+    file = io.BytesIO()
+    u.save(model, file)
+    return file.getvalue()
+
+
+def loaded(data):
+    return u.load(io.BytesIO(data))
+
+
+def tree_of(data):
+    return read_tree(io.BytesIO(data))
+
+
+def forged(tree, version=None):
+    """A file of any tree, with valid checksums."""
+    file = io.BytesIO()
+    write_archive(file, *encode({"format": "untaught", "version": version or latest(), **tree}))
+    return file.getvalue()
