@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 from bench.baseline import arma as twin
 from tests.series.contract import ForecasterContract, as_array, dated, wave
@@ -93,6 +94,7 @@ def test_drift_is_the_slope_per_point_and_equals_a_trend_regressor(seasonal):
     assert_allclose(as_array(drift.forecast(3)), as_array(trend.forecast(3, [144, 145, 146])))
 
 
+@threadpool_limits.wrap(1, user_api="blas")
 def test_regression_with_gaps_and_differences_has_the_dense_likelihood(rng):
     X = rng.standard_normal((144, 3)).cumsum(axis=0)
     y = AIR + X @ [5, -3, 0]
@@ -196,3 +198,10 @@ def test_running_out_of_iterations_is_reported():
 def test_an_impossible_request_is_explained(model, y, words):
     with pytest.raises(ValueError, match=words):
         model.fit(y)
+
+
+@pytest.mark.parametrize("level", [0, 1e7])
+@pytest.mark.parametrize("order", [(1, 0, 3), (2, 0, 1), (3, 0, 2)])
+def test_a_fit_pushed_against_several_unit_roots_still_forecasts(order, level):
+    model = ARIMA(order, (1, 0, 0), period=2).fit(level + np.arange(15.0))
+    assert_allclose(as_array(model.forecast(3))[[0, 2, 3]] - level, [[15, 16, 17]] * 3, atol=0.5)

@@ -7,7 +7,8 @@
 cdef int SEASONAL_WINDOW = 11  # cycles that shape the pattern of one
 cdef double STRONG_SEASON = 0.64  # as in R's forecast package
 # A needless second difference extrapolates the latest slope for ever, so it needs more evidence.
-cdef double KPSS_5_PERCENT = 0.463, KPSS_1_PERCENT = 0.739
+cdef double KPSS_10_PERCENT = 0.347, KPSS_5_PERCENT = 0.463, KPSS_1_PERCENT = 0.739
+cdef int SHORT_SERIES = 40  # on fewer points the test has so little power that 10% serves better
 
 
 cdef double loess_at(const double* y, Py_ssize_t n, Py_ssize_t at, Py_ssize_t window,
@@ -172,8 +173,9 @@ cdef void choose_differences(Series* series, const Raw* raw, Order* order,
         errors[series.gaps[t]] = NAN
     for t in range(order.D):
         difference(&errors, m)
+    cdef double noise = ROUNDING / triangle(series, last, last)
+    cdef double critical = KPSS_10_PERCENT if series.n_observed < SHORT_SERIES else KPSS_5_PERCENT
     order.d = 0
-    while order.d < most and level_kpss(&errors, ROUNDING / triangle(series, last, last)) > (
-            KPSS_1_PERCENT if order.d else KPSS_5_PERCENT):
+    while order.d < most and level_kpss(&errors, noise) > critical:
         difference(&errors, 1)
-        order.d += 1
+        order.d, critical = order.d + 1, KPSS_1_PERCENT

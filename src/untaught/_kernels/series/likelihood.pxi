@@ -87,7 +87,8 @@ cdef Lanes eliminate(Filter* f) noexcept nogil:
 cdef Lanes profiled_loss(Filter* f) noexcept nogil:
     """-log L / n, apart from a constant, once the filter has run."""
     cdef Lanes share = splat(1.0 / f.n_counted)
-    return splat(0.5) * fma(f.log_variances, share, log(eliminate(f) * share))
+    cdef Lanes loss = splat(0.5) * fma(f.log_variances, share, log(eliminate(f) * share))
+    return select(f.F > splat(0.99), loss, splat(NAN))  # only rounding can take F below 1
 
 
 cdef Lanes loss_of_coefs(Filter* f) noexcept nogil:

@@ -52,7 +52,7 @@ cdef void predict_from(Filter* f, const Raw* raw, const Model* model, Py_ssize_t
             if not keep_going(f.watch, BLOCK * f.size * (3.0 + f.n_doubts)):
                 return
             apply_ar(f, f.series.n_steps + h, min(steps - h, <Py_ssize_t>BLOCK))
-        deviations[h] = model.deviation * root(variance + first_lane(doubt_variance(f)))
+        deviations[h] = model.deviation * root(max(variance, F) + first_lane(doubt_variance(f)))
         coast(f, h % BLOCK)
         means[h] = raw.values[last] - unit * first_lane(f.errors[h % BLOCK])
         if model.mean_error:
