@@ -3,9 +3,9 @@
     A(B) (Δ(B) (y - X β) - μ) = M(B) e,    e ~ N(0, σ²)
 
 One series is a serial recursion, so the SIMD lanes hold different parameter vectors. Threads take
-whole series, or whole candidates of a search. The parts below build on each other in order, and
-each opens with its own formulas. Unlike other kernels these size their own working memory, which
-depends on the orders that a search comes to.
+whole series, or whole candidates of a search. Each part included below opens with its own
+formulas. Unlike other kernels these size their own working memory, which depends on the orders that
+a search comes to.
 """
 from cython.parallel cimport prange
 from libc.float cimport DBL_MIN

@@ -149,7 +149,7 @@ cdef void run_complete(Filter* f, Py_ssize_t start, int count) noexcept nogil:
         run_changing(f, count // 2, 2)
     else:
         run_changing(f, count // 2, f.n_columns)
-    if count % 2:
+    if count % 2:  # the series' last step, by the general route
         observe(f, count - 1)
         advance_gains(f)
 
