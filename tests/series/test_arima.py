@@ -205,3 +205,12 @@ def test_an_impossible_request_is_explained(model, y, words):
 def test_a_fit_pushed_against_several_unit_roots_still_forecasts(order, level):
     model = ARIMA(order, (1, 0, 0), period=2).fit(level + np.arange(15.0))
     assert_allclose(as_array(model.forecast(3))[[0, 2, 3]] - level, [[15, 16, 17]] * 3, atol=0.5)
+
+
+def test_the_optimum_is_reached_beside_a_double_unit_root(isa):
+    smaller, larger = (
+        ARIMA((p, 0, 1), (1, 0, 1), period=12).fit(SERIES["co2"]["values"]) for p in (1, 2)
+    )
+    assert smaller.log_likelihood_ > -115.15  # both bounds were found by Nelder and Mead's method
+    assert larger.log_likelihood_ > -114.16
+    assert np.isfinite([*larger.std_errors_.values()]).all()

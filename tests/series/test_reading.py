@@ -105,3 +105,9 @@ def test_an_index_of_iso_dates_as_text_is_a_time_index():
     y = dated(np.arange(9.0))
     assert read_series(y.set_axis(y.index.astype(str))).timeline.labels(0, 9).equals(y.index)
     assert read_series(y.set_axis(y.index.strftime("%Y-99"))).timeline.grid is None
+
+
+def test_dates_in_nanoseconds_do_not_wrap_around():
+    y = dated(np.arange(9.0))
+    with pytest.raises(ValueError, match="last date"):
+        read_series(y.set_axis(y.index.as_unit("ns"))).timeline.labels(9, 5000)

@@ -40,7 +40,12 @@ class Timeline:
 
     def raw_labels(self, start: int, stop: int) -> np.ndarray:
         positions = np.arange(start, stop)
-        return self.grid.times(positions) if self.grid else self.first + positions * self.step
+        if self.grid is None:
+            return self.first + positions * self.step
+        times = self.grid.times(positions)
+        if (times[1:] < times[:-1]).any() or (times[:1].view(np.int64) < self.grid.origin).any():
+            raise ValueError(f"These times run past the last date that {times.dtype} can hold.")
+        return times
 
     def as_labels(self, raw: np.ndarray) -> Any:
         if self.kind == "count":

@@ -82,13 +82,6 @@ cdef Plan as_plan(plan):
     return p
 
 
-cdef Model as_model(model, const double[::1] coefs):
-    cdef const double* first = &coefs[0] if coefs.shape[0] else NULL
-    cdef Model m = Model(as_order(model.order), first, model.mean, model.deviation,
-                         model.mean_error, model.conditional)
-    return m
-
-
 cdef list as_list(const vector[double]* values):
     return [values[0][i] for i in range(values.size())]
 
@@ -128,59 +121,65 @@ def fit(plan, const double[::1] values, const double[:, ::1] X, int n_threads, c
             found.n_iter, found.converged, as_list(&curvature), tried)
 
 
-def innovations(model, const double[::1] values, double[::1] errors, double[::1] weights, callback):
+cdef struct Pass:  # of a known model over a series
+    Model model
+    Raw raw
+    Series series
+    Filter filter
+    Watch watch
+
+
+cdef begin(Pass* run, model, const double[::1] values, list call):
+    cdef const double[::1] coefs = model.coefs
+    cdef const double* first = &coefs[0] if coefs.shape[0] else NULL
+    run.model = Model(as_order(model.order), first, model.mean, model.deviation, model.mean_error,
+                      model.conditional)
+    run.raw, run.watch = trimmed(&values[0], NULL, values.shape[0], 0), watch_with(call)
+    run.filter.watch = &run.watch
+
+
+def innovations(model, values, double[::1] errors, double[::1] weights, callback):
     """Return the log-likelihood and its number of terms. Unless they are None, write each value's
     one-step error and the inverse of its relative variance, after the values that start the filter.
     """
-    cdef Model c_model = as_model(model, model.coefs)
+    cdef Pass run
     cdef list call = [callback]
-    cdef Watch watch = watch_with(call)
-    cdef Raw raw = trimmed(&values[0], NULL, values.shape[0], 0)
-    cdef Filter f
-    cdef Series series
-    cdef Order o = c_model.order
-    cdef Py_ssize_t t, first = (
-        values.shape[0] - raw.length + o.d + o.D * o.period + o.p * c_model.conditional)
-    cdef bint keep = errors is not None and first < values.shape[0]
+    begin(&run, model, values, call)
+    cdef Order o = run.model.order
+    cdef Py_ssize_t n = len(values), t
+    cdef Py_ssize_t first = n - run.raw.length + o.d + o.D * o.period + o.p * run.model.conditional
+    cdef bint keep = errors is not None and first < n
     cdef double* kept_errors = &errors[first] if keep else NULL
     cdef double* kept_weights = &weights[first] if keep else NULL
-    f.watch = &watch
     with nogil:
-        filter_past(&f, &series, &raw, &c_model, 0, kept_errors, kept_weights)
-        for t in range(series.n_steps if keep else 0):
-            kept_errors[t] *= series.units[0]
-    finish(&watch)
-    return log_likelihood(first_lane(profiled_loss(&f)), f.n_counted, series.units[0]), f.n_counted
+        filter_past(&run.filter, &run.series, &run.raw, &run.model, 0, kept_errors, kept_weights)
+        for t in range(run.series.n_steps if keep else 0):
+            kept_errors[t] *= run.series.units[0]
+    finish(&run.watch)
+    cdef double loss = first_lane(profiled_loss(&run.filter))
+    return log_likelihood(loss, run.filter.n_counted, run.series.units[0]), run.filter.n_counted
 
 
-def predict(model, const double[::1] values, double[:, ::1] out, callback):
+def predict(model, values, double[:, ::1] out, callback):
     """Write the means and the standard errors of the next points in the first two rows."""
-    cdef Model c_model = as_model(model, model.coefs)
+    cdef Pass run
     cdef list call = [callback]
-    cdef Watch watch = watch_with(call)
-    cdef Raw raw = trimmed(&values[0], NULL, values.shape[0], 0)
-    cdef Filter f
-    cdef Series series
-    f.watch = &watch
+    begin(&run, model, values, call)
     with nogil:
-        filter_past(&f, &series, &raw, &c_model, out.shape[1], NULL, NULL)
-        predict_from(&f, &raw, &c_model, out.shape[1], &out[0, 0], &out[1, 0])
-    finish(&watch)
+        filter_past(&run.filter, &run.series, &run.raw, &run.model, out.shape[1], NULL, NULL)
+        predict_from(&run.filter, &run.raw, &run.model, out.shape[1], &out[0, 0], &out[1, 0])
+    finish(&run.watch)
 
 
-def simulate(model, const double[::1] values, uint64_t seed, double[:, ::1] out, callback):
+def simulate(model, values, uint64_t seed, double[:, ::1] out, callback):
     """Write random forecast errors for innovations of variance 1: steps × paths."""
-    cdef Model c_model = as_model(model, model.coefs)
+    cdef Pass run
     cdef list call = [callback]
-    cdef Watch watch = watch_with(call)
-    cdef Raw raw = trimmed(&values[0], NULL, values.shape[0], 0)
-    cdef Filter f
-    cdef Series series
-    f.watch = &watch
+    begin(&run, model, values, call)
     with nogil:
-        filter_past(&f, &series, &raw, &c_model, 1, NULL, NULL)
-        simulate_from(&f, seed, out.shape[0], out.shape[1], &out[0, 0])
-    finish(&watch)
+        filter_past(&run.filter, &run.series, &run.raw, &run.model, 1, NULL, NULL)
+        simulate_from(&run.filter, seed, out.shape[0], out.shape[1], &out[0, 0])
+    finish(&run.watch)
 
 
 cdef bint fit_and_predict(const Plan* plan, Raw raw, int period, Py_ssize_t steps, double* out,

@@ -1,7 +1,8 @@
 # The maximum-likelihood fit of a given order: coefficients, regression and their curvature.
 
 cdef Effort ROUGH = Effort(False, 2e-3, 60)  # enough to rank models and starts
-cdef double HESSIAN_STEP = 1e-4
+cdef Effort CAREFUL = Effort(True, 1e-4, 150)  # the same, near unit roots
+cdef double HESSIAN_STEP = 1e-4  # ten times more near unit roots, where the loss is noisy
 cdef double VANISHED = 1e-7  # what is left, per step, of a column that the gaps explain
 cdef double CLEARLY_BETTER = 1e-3  # log-likelihood, for a later start to replace an earlier one
 cdef double NEAR_FOLD = 0.999, INSIDE_FOLD = 1.3  # a sine, and an angle
@@ -77,19 +78,23 @@ cdef void solve_regression(Filter* f, Lanes* betas) noexcept nogil:
         betas[i] = betas[i] * splat(s.units[last] / s.units[i])
 
 
-cdef void try_start(Filter* f, Fit* fit, vector[double]* angles, double* best) noexcept nogil:
-    cdef double loss = minimise(f, angles.data(), ROUGH, &fit.n_iter)
+cdef void try_start(Filter* f, Fit* fit, vector[double]* angles, Effort effort,
+                    double* best) noexcept nogil:
+    cdef double loss = minimise(f, angles.data(), effort, &fit.n_iter)
     if loss < best[0] - CLEARLY_BETTER / f.series.n_observed:
         best[0], fit.angles = loss, angles[0]
 
 
-cdef void explore(Filter* f, Fit* fit) noexcept nogil:
+cdef void explore(Filter* f, Fit* fit, Effort effort) noexcept nogil:
     """Set the angles to the best of the rough optima from several starts."""
     cdef const Order* o = &f.order
     cdef const double* start
     cdef int k = count_coefs(o), seasonal = o.p + o.q, i, j
     cdef vector[double] angles
     cdef double best = INFINITY
+    if effort.central:  # a second attempt must beat the first
+        angles = fit.angles
+        try_start(f, fit, &angles, effort, &best)
     for i in range(N_STARTS):
         start = STARTS[i]
         if o.p < (start[0] != 0) + (start[1] != 0) or o.q < (start[2] != 0) + (start[3] != 0):
@@ -97,19 +102,19 @@ cdef void explore(Filter* f, Fit* fit) noexcept nogil:
         angles.assign(k, 0)
         memmove(angles.data(), start, min(o.p, 2) * sizeof(double))
         memmove(angles.data() + o.p, start + 2, min(o.q, 2) * sizeof(double))
-        try_start(f, fit, &angles, &best)
+        try_start(f, fit, &angles, effort, &best)
     if o.P and o.Q:
         angles = fit.angles
         for j in range(seasonal, k):
             angles[j] = 0
         angles[seasonal], angles[seasonal + o.P] = STARTS[1][0], STARTS[1][2]
-        try_start(f, fit, &angles, &best)
+        try_start(f, fit, &angles, effort, &best)
     # At a fold of the sine the gradient vanishes, whether or not the point is an optimum.
     for j in range(k):
         if fabs(scalar_sin(fit.angles[j])) > NEAR_FOLD:
             angles = fit.angles
             angles[j] = copysign(INSIDE_FOLD, scalar_sin(angles[j]))
-            try_start(f, fit, &angles, &best)
+            try_start(f, fit, &angles, effort, &best)
 
 
 cdef void conclude(Filter* f, Fit* fit, int n_regressors, Effort effort) noexcept nogil:
@@ -169,6 +174,7 @@ cdef void probe_curvature(Filter* f, const Fit* fit, double* hessian,
     cdef double* cells = <double*>f.coefs
     cdef double* out
     cdef double[8] losses
+    cdef double step = HESSIAN_STEP * (10 if is_persistent(o, fit.angles.data()) else 1)
     cdef vector[double] centre = fit.coefs
     for c in range(k):
         if c < o.p or o.p + o.q <= c < k - o.Q:
@@ -182,8 +188,8 @@ cdef void probe_curvature(Filter* f, const Fit* fit, double* hessian,
             axes[2 * pair], axes[2 * pair + 1] = i, j
             for c in range(k if i < k else 0):
                 if c == i or c == j:
-                    cells[c * DOUBLE_LANES + 2 * pair] += HESSIAN_STEP
-                    cells[c * DOUBLE_LANES + 2 * pair + 1] -= HESSIAN_STEP
+                    cells[c * DOUBLE_LANES + 2 * pair] += step
+                    cells[c * DOUBLE_LANES + 2 * pair + 1] -= step
             j += 1
             if j > i:
                 i, j = i + 1, 0
@@ -194,10 +200,10 @@ cdef void probe_curvature(Filter* f, const Fit* fit, double* hessian,
             lane = 2 * pair
             if axes[lane] < k:
                 hessian[axes[lane] * k + axes[lane + 1]] = (
-                    (losses[lane] + losses[lane + 1] - 2 * middle) * f.n_counted / HESSIAN_STEP**2)
+                    (losses[lane] + losses[lane + 1] - 2 * middle) * f.n_counted / step**2)
             for c in range(n_out if k > axes[lane] == axes[lane + 1] else 0):
                 out = <double*>(f.coefs + c if c < k else f.scratch + c - k)
-                slopes[c * k + axes[lane]] = (out[lane] - out[lane + 1]) / (2 * HESSIAN_STEP)
+                slopes[c * k + axes[lane]] = (out[lane] - out[lane + 1]) / (2 * step)
     for i in range(k):
         for j in range(i):
             hessian[i * k + j] = hessian[j * k + i] = (

@@ -5,6 +5,8 @@
 # the lanes, so each trial step yields its gradient too.
 
 cdef double FORWARD_STEP = 1e-7, CENTRAL_STEP = 1e-5
+cdef double PERSISTENT = 1e3  # an AR variance beyond which rounding makes the loss noisy
+cdef double WIDE_STEP = 1e-3  # for central differences there
 cdef double LONGEST_MOVE = 0.6  # radians: a longer one could jump to another fold of the sine
 cdef double SUFFICIENT = 1e-4, FLATTER = 0.9  # Wolfe's conditions
 cdef int MOST_TRIALS = 12
@@ -25,11 +27,21 @@ cdef struct Point:
 cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
 
 
+cdef bint is_persistent(const Order* o, const double* angles) noexcept nogil:
+    cdef double share = 1  # of the AR factors' variance that is new at each step
+    cdef int j
+    for j in range(o.p + o.P):
+        share *= 1 - scalar_sin(angles[j if j < o.p else j + o.q]) ** 2
+    return share * PERSISTENT < 1
+
+
 cdef void evaluate(Filter* f, Point* point, bint central, double* losses) noexcept nogil:
     """The loss and its gradient. Probe j < k raises angle j, k is the point, k + 1 + j lowers j."""
     cdef int k = count_coefs(&f.order), first = 0, j
-    cdef double step = CENTRAL_STEP if central else FORWARD_STEP
+    cdef double step = FORWARD_STEP
     cdef Lanes probe
+    if central:
+        step = WIDE_STEP if is_persistent(&f.order, point.angles) else CENTRAL_STEP
     while first <= (2 * k if central else k):
         probe = load(LANE_NUMBERS) + splat(first)
         for j in range(k):

@@ -239,7 +239,9 @@ cdef bint fit_series(Filter* f, Search* search, const Raw* raw, int period, Fit*
         set_model(f, &search.series[0], &order, False)
         fit.angles.assign(count_coefs(&order), 0)
         if count_coefs(&order) and not search.series[0].exact:
-            explore(f, fit)
+            explore(f, fit, ROUGH)
+            if is_persistent(&order, fit.angles.data()):
+                explore(f, fit, CAREFUL)
     conclude(f, fit, raw.n_regressors, Effort(True, plan.tol, plan.max_iter))
     if plan.search:
         allow_for_estimation(f, fit)
