@@ -1,4 +1,6 @@
+import _thread
 import pickle
+import threading
 import tracemalloc
 
 import numpy as np
@@ -12,6 +14,10 @@ from sklearn.model_selection import GridSearchCV
 from bench.baseline import rnn as twin
 from tests.contract import Contract, read_only, unaligned
 from untaught import RNNClassifier, RNNRegressor
+from untaught.backend._rnn_layout import Layout
+from untaught.neural.sequences import Sequences
+from untaught.neural.stack import Stack
+from untaught.neural.training import Recipe, Trainer
 
 cells = pytest.mark.parametrize("cell", ["elman", "gru", "lstm"])
 
@@ -38,6 +44,7 @@ FORMS = {
     "nested lists": np.ndarray.tolist,
     "list of arrays": list,
     "tuple of arrays": tuple,
+    "values of a dictionary": lambda X: dict(enumerate(X)).values(),
     "int64": lambda X: X.astype(np.int64),
     "object": lambda X: X.astype(object),
     "big-endian": lambda X: X.astype(">f8"),
@@ -221,6 +228,48 @@ def test_very_long_sequences_train_in_bounded_memory(every_step):
         tracemalloc.stop()
     assert peak < 50e6  # the whole tape would take three times that
     assert not every_step or model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("job", ["a batch of long sequences", "a huge batch", "a prediction"])
+def test_ctrl_c_is_seen_inside_one_piece_of_work(job):
+    """Each job is one call of a kernel, which would run for many minutes."""
+    stack = Stack.random(Layout("lstm", 1, 256, 1, 1), 10, np.random.default_rng(0), silent=False)
+    n, length = (10**6, 100) if job == "a huge batch" else (32, 10**7)
+    data = Sequences.at(np.zeros((length, 1), np.float32), np.zeros(n), length)
+    network = stack.learner(
+        data, np.zeros((n, 1), "f4"), every_step=False, classes=False, batch_size=n, truncation=20
+    )
+    trainer = Trainer(network, Recipe(1, n, 0.01), np.random.default_rng(0))
+    threading.Timer(0.05, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        stack.predict(data, False) if job == "a prediction" else trainer.loss(np.arange(n))
+
+
+def test_tables_of_targets_or_among_arrays_must_agree_in_their_columns():
+    X = frames(noise(4, 3, 2))
+    swapped = [*X[:3], X[3][["b", "a"]]]
+    with pytest.raises(ValueError, match="Sequence 3 of y has the columns"):
+        quick().fit(X, swapped)
+    with pytest.raises(ValueError, match="Sequence 3 of X has the columns"):
+        quick().fit([X[0].to_numpy(), *swapped[1:]], range(4))
+
+
+def test_a_model_of_steps_is_scored_on_what_it_predicts():
+    X = ragged(9)
+    model = quick().fit(iter(X), (x.cumsum() for x in X))
+    block = noise(3, 5)
+    assert model.score(block, model.predict(block), sample_weight=[1, 0, 2]) == 1
+    with pytest.raises(ValueError, match="sample_weight"):
+        model.score(block, block, sample_weight=[1, 2])
+
+
+def test_huge_whole_labels_stay_apart_and_one_hot_ones_are_explained():
+    X, labels = noise(6, 4), [-1, 2**63, 2**63 + 1]
+    model = quick(RNNClassifier).fit(X, 2 * labels)
+    assert model.classes_.tolist() == labels
+    assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
+    with pytest.raises(ValueError, match="argmax"):
+        model.fit(X, np.eye(3)[[0, 1, 2, 0, 1, 2]])
 
 
 def test_a_wild_rate_leaves_finite_weights_and_a_warning():

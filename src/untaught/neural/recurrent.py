@@ -4,7 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
@@ -17,7 +17,7 @@ from untaught.backend._checks import check_choice, check_integer
 from untaught.neural.recurrent_model import RecurrentModel
 from untaught.neural.scaling import Scaler
 from untaught.neural.sequences import Sequences, read_sequences
-from untaught.neural.targets import encode_labels, read_labels, read_values
+from untaught.neural.targets import encode_labels, read_labels, read_values, read_weights
 from untaught.neural.training import split
 
 FEWEST_HELD_OUT = 20  # targets: the loss on fewer is too noisy to stop by
@@ -78,10 +78,8 @@ class SequenceModel(RecurrentModel, TableEstimator):
     def _learn(
         self, data: Sequences, targets: np.ndarray, every_step: bool, n_classes: int = 0
     ) -> None:
-        rng, truncation = (
-            as_generator(self.random_state),
-            check_integer("truncation", self.truncation),
-        )
+        rng = as_generator(self.random_state)
+        truncation = check_integer("truncation", self.truncation)
         self._every_step_, self._scaler_ = every_step, Scaler.of(data.rows)
         data.rows = self._scaler_.apply(data.rows)
         if every_step:
@@ -222,9 +220,7 @@ class RNNRegressor(RegressorMixin, SequenceModel):
     def _values(self, X: Any) -> tuple[np.ndarray, Sequences]:
         scores, data, dtype = self._scores(X)
         values = self._target_scaler_.undo(scores).reshape(-1, *self._target_shape_)
-        return values.astype(
-            dtype if dtype == np.float64 else self._target_dtype_, copy=False
-        ), data
+        return values.astype(np.promote_types(dtype, self._target_dtype_), copy=False), data
 
     def predict(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """Predict targets shaped like the fit's. Per-step results of a list come in a list."""
@@ -234,9 +230,8 @@ class RNNRegressor(RegressorMixin, SequenceModel):
         """R² of the predictions, over all steps where each has a target."""
         predicted, data = self._values(X)
         values, _ = read_values(y, data, self._every_step_)
-        if sample_weight is not None and self._every_step_:
-            sample_weight = np.repeat(sample_weight, data.lengths)
-        return float(r2_score(values, predicted, sample_weight=sample_weight))
+        weights = read_weights(sample_weight, data, self._every_step_)
+        return float(r2_score(values, predicted, sample_weight=weights))
 
 
 class RNNClassifier(ClassifierMixin, SequenceModel):
@@ -291,6 +286,11 @@ class RNNClassifier(ClassifierMixin, SequenceModel):
         scores, data, dtype = self._scores(X)
         return self._arrange(softmax(scores.astype(dtype, copy=False), axis=1), data)
 
+    def predict_log_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+        """The logarithms of `predict_proba`, which stay finite where that underflows."""
+        scores, data, dtype = self._scores(X)
+        return self._arrange(log_softmax(scores.astype(dtype, copy=False), axis=1), data)
+
     def predict(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """The most probable class."""
         scores, data, _ = self._scores(X)
@@ -300,8 +300,5 @@ class RNNClassifier(ClassifierMixin, SequenceModel):
         """The share of right labels, over all steps where each has one."""
         scores, data, _ = self._scores(X)
         labels, _ = read_labels(y, data, self._every_step_)
-        if sample_weight is not None and self._every_step_:
-            sample_weight = np.repeat(sample_weight, data.lengths)
-        return float(
-            np.average(self.classes_[scores.argmax(axis=1)] == labels, weights=sample_weight)
-        )
+        weights = read_weights(sample_weight, data, self._every_step_)
+        return float(np.average(self.classes_[scores.argmax(axis=1)] == labels, weights=weights))

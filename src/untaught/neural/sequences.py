@@ -1,5 +1,6 @@
 """Sequences as users bring them, turned into one table of steps and the place of each in it."""
 
+from collections.abc import Iterator, ValuesView
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -63,6 +64,11 @@ def _is_array_like(item: Any) -> bool:
     return isinstance(item, list | tuple | range) or len(getattr(item, "shape", ())) > 0
 
 
+def gathered(data: Any) -> Any:
+    """A generator or the values of a dictionary as a list; anything else as it is."""
+    return list(data) if isinstance(data, Iterator | ValuesView) else data
+
+
 def as_items(data: Any) -> list[Any] | None:
     """The sequences of a container that holds them one by one; None for a block of numbers."""
     if isinstance(data, list | tuple):
@@ -79,9 +85,10 @@ def as_items(data: Any) -> list[Any] | None:
 
 def read_sequences(data: Any, name: str) -> tuple[Sequences, Any]:
     """Return finite sequences, and the first one if it is a table with named columns."""
-    items = None if type(data) is np.ndarray and data.ndim > 1 else as_items(data)
-    sequences = _read_block(data, name) if items is None else _read_items(items, name)
-    named = items[0] if items and column_names(items[0]) else None
+    is_block = type(data) is np.ndarray and data.ndim > 1
+    items = None if is_block else as_items(data := gathered(data))
+    named = next(filter(_has_names, items), None) if items else None
+    sequences = _read_block(data, name) if items is None else _read_items(items, name, named)
     try:
         check_finite(sequences.rows, name)
     except ValueError:
@@ -90,6 +97,10 @@ def read_sequences(data: Any, name: str) -> tuple[Sequences, Any]:
         steps = sequences.rows[sequences.starts[e] :][: sequences.lengths[e]]
         check_finite(steps, f"Sequence {e} of {name}", column_names(named))
     return sequences, named
+
+
+def _has_names(item: Any) -> bool:
+    return type(item) is not np.ndarray and bool(column_names(item))
 
 
 def _read_block(data: Any, name: str) -> Sequences:
@@ -113,8 +124,8 @@ def _bare(item: Any) -> Any:
     return item
 
 
-def _read_items(items: list[Any], name: str) -> Sequences:
-    columns, parts = column_names(items[0]), []
+def _read_items(items: list[Any], name: str, named: Any) -> Sequences:
+    columns, parts = column_names(named), []
     for e, item in enumerate(items):
         values = as_floats(_bare(item), f"Sequence {e} of {name}")
         if values.ndim not in (1, 2) or values.size == 0:
@@ -130,7 +141,7 @@ def _read_items(items: list[Any], name: str) -> Sequences:
             )
         if columns and (own := column_names(item)) not in (None, columns):
             raise ValueError(
-                f"Sequence {e} of {name} has the columns {own}, but sequence 0 has {columns}."
+                f"Sequence {e} of {name} has the columns {own}, but an earlier one has {columns}."
             )
     if len(parts) == 1:
         sequences = Sequences(parts[0], _small_table(1, len(parts[0])), len(parts[0]))

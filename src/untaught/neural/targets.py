@@ -8,33 +8,42 @@ from typing import Any
 
 import numpy as np
 
-from untaught.backend._arrays import as_floats, check_finite, column_names
-from untaught.neural.sequences import Sequences, as_items, read_sequences
+from untaught.backend._arrays import as_floats, as_weights, check_finite, column_names
+from untaught.neural.sequences import Sequences, as_items, gathered, read_sequences
 
 
 def read_values(y: Any, data: Sequences, expected: bool | None = None) -> tuple[np.ndarray, bool]:
     """Finite floats of shape (targets,) or (targets, outputs)."""
-    items = _per_step_items(y, data)
+    items = _per_step_items(y := gathered(y), data)
     if items is not None:
-        rows = read_sequences([as_floats(item, "y") for item in items], "y")[0].rows
+        items = [item if column_names(item) else as_floats(item, "y") for item in items]
+        rows = read_sequences(items, "y")[0].rows
         return rows[:, 0] if np.ndim(items[0]) == 1 else rows, _checked_kind(True, expected)
     values = as_floats(y, "y")
-    _check_shape(values, data, every_step=values.ndim == 3)
+    every_step = values.ndim == 3 or (values.ndim == 2 and bool(expected))
+    _check_shape(values, data, every_step)
     check_finite(values, "y", column_names(y))
-    rows = values.reshape(-1, values.shape[2]) if values.ndim == 3 else values
-    return rows, _checked_kind(values.ndim == 3, expected)
+    rows = values.reshape(-1, *values.shape[2:]) if every_step else values
+    return rows, _checked_kind(every_step, expected)
 
 
 def read_labels(y: Any, data: Sequences, expected: bool | None = None) -> tuple[np.ndarray, bool]:
     """Labels of shape (targets,)."""
-    items = _per_step_items(y, data)
+    items = _per_step_items(y := gathered(y), data)
     labels = _as_labels(y) if items is None else np.concatenate(list(map(_as_labels, items)))
     every_step = items is not None or labels.size != len(labels) or labels.ndim == 3
     if items is None:
+        _refuse_one_hot(labels, data)
         _check_shape(labels, data, every_step)
     if labels.size != (len(data.rows) if every_step else len(data)):
         raise ValueError(f"y must have one label at each step, but its shape is {labels.shape}.")
     return labels.reshape(-1), _checked_kind(every_step, expected)
+
+
+def read_weights(sample_weight: Any, data: Sequences, every_step: bool) -> np.ndarray | None:
+    """A weight for each target, from one for each sequence."""
+    weights = as_weights(sample_weight, len(data))
+    return np.repeat(weights, data.lengths) if every_step and weights is not None else weights
 
 
 def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,10 +77,17 @@ def _as_labels(y: Any) -> np.ndarray:
     if np.ma.is_masked(y):
         return np.where(y.mask, np.array(None), y.data)
     labels = np.asarray(y)
-    if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
-        cells = np.array(y, object)  # NumPy would turn a NaN among text into "nan"
-        return labels if all(isinstance(cell, str) for cell in cells.flat) else cells
+    if labels.dtype.kind in "Uf" and not hasattr(y, "dtype"):
+        cells = np.array(y, object)  # NumPy turns a NaN among text into "nan", and rounds huge ints
+        return labels if (labels.astype(object) == cells).all() else cells
     return labels
+
+
+def _refuse_one_hot(labels: np.ndarray, data: Sequences) -> None:
+    if labels.ndim != 2 or labels.shape[1] == 1 or (data.lengths == labels.shape[1]).all():
+        return
+    if labels.dtype.kind in "biuf" and np.isin(labels, [0, 1]).all() and (labels.sum(1) == 1).all():
+        raise ValueError("y has a column for each class. Pass the labels: y.argmax(axis=1).")
 
 
 def _per_step_items(y: Any, data: Sequences) -> list[Any] | None:
