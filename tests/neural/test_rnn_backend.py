@@ -154,7 +154,7 @@ def test_overflow_is_reported():
         ({"lengths": [1.5, 2]}, "whole numbers"),
         ({"initial_state": np.zeros((1, 2, 3))}, "pair"),
         ({"initial_state": (np.zeros((2, 3)),) * 2}, r"initial_state.*\(1, 2, 3\)"),
-        ({"weights": {}}, "lacks weight_hh_l0"),
+        ({"weights": {}}, "lacks weight_ih_l0, weight_hh_l0"),
         ({"weights": [1]}, "weights must map"),
     ],
 )

@@ -73,7 +73,7 @@ def rnn_forward(
     if X.ndim != 3 or X.size == 0:
         raise ValueError(f"X must be a non-empty array (batch, time, features), not {X.shape}.")
     n_sequences, n_steps, n_inputs = X.shape
-    layout, named = _read_weights(check_choice("cell", cell, GATES), weights, n_inputs, X.dtype)
+    layout, flat = _read_weights(check_choice("cell", cell, GATES), weights, n_inputs, X.dtype)
     sequences = _read_lengths(lengths, n_sequences, n_steps)
     _check_steps(X, "X", sequences[2])
     states = _read_state(initial_state, layout, n_sequences, X.dtype)
@@ -81,18 +81,18 @@ def rnn_forward(
     size = pack_size(n_sequences)
     plan, n_packs = layout.plan(size * n_steps, learning=False), -(-n_sequences // size)
     check_memory(n_packs * plan["tape_size"] * X.itemsize, "The tape of this batch")
-    packs, flat = aligned_empty((n_packs, plan["tape_size"]), X.dtype), layout.pack(named, X.dtype)
+    packs = aligned_empty((n_packs, plan["tape_size"]), X.dtype)
     allocate = np.empty if lengths is None else np.zeros
     outputs = allocate((n_sequences, n_steps, layout.n_hidden), X.dtype)
     scratches = _scratches(plan, n_packs, n_sequences * n_steps * layout.step_work, X.dtype)
     recurrence.forward(
         plan, flat, X.ravel(), sequences, size, states, outputs.ravel(), packs, scratches
     )
-    if not np.isfinite(states).all():  # a NaN at any step reaches the last
+    if not _all_finite(states):  # a NaN at any step reaches the last
         raise ValueError(f"The products of X and the weights overflow {X.dtype}: scale them down.")
     h, c = states[: layout.n_layers], states[layout.n_layers :]
     final = (h, c) if layout.cell == "lstm" else h
-    return outputs, Tape(final, layout, tuple(named), flat, sequences, n_steps, packs)
+    return outputs, Tape(final, layout, tuple(weights), flat, sequences, n_steps, packs)
 
 
 def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
@@ -144,12 +144,22 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
         shards,
         _scratches(plan, n_shards, 2 * n_sequences * n_steps * layout.step_work, dtype),
     )
-    with np.errstate(all="ignore"):
-        total = shards.sum(axis=0) if n_shards > 1 else shards[0]
-    if not (np.isfinite(total).all() and np.isfinite(grad_inputs).all()):
+    total = shards[0]
+    if n_shards > 1:
+        with np.errstate(all="ignore"):
+            total = shards.sum(axis=0)
+    if not (_all_finite(total) and _all_finite(grad_inputs)):
         warnings.warn(f"The gradient overflowed {dtype}.", RuntimeWarning, stacklevel=2)
     gradients = layout.unpack(total)
     return {name: gradients[name] for name in tape._names} | {"input": grad_inputs}
+
+
+def _all_finite(values: np.ndarray) -> bool:
+    try:
+        check_finite(values, "values")
+    except ValueError:
+        return False
+    return True
 
 
 def _scratches(plan: dict[str, int], n_tasks: int, work: float, dtype: np.dtype) -> np.ndarray:
@@ -166,40 +176,47 @@ def _as_shaped(data: Any, name: str, shape: tuple[int, ...], dtype: np.dtype) ->
 
 def _check_steps(values: np.ndarray, name: str, lengths: np.ndarray) -> None:
     """Padding may hold anything."""
-    try:
-        check_finite(values, name)
-    except ValueError:
+    if not _all_finite(values):
         used = np.arange(values.shape[1]) < lengths[:, None]
         check_finite(np.where(used[:, :, None], values, 0), name)
 
 
 def _read_weights(
     cell: str, weights: Any, n_inputs: int, dtype: np.dtype
-) -> tuple[Layout, dict[str, np.ndarray]]:
+) -> tuple[Layout, np.ndarray]:
     if not isinstance(weights, Mapping):
         raise TypeError(f"weights must map names to arrays, not be a {type(weights).__name__}.")
     n_layers = 1
     while f"weight_ih_l{n_layers}" in weights:
         n_layers += 1
     shape = np.shape(weights.get("weight_hh_l0", ()))
-    n_hidden = max(shape[-1], 1) if shape else 1
-    n_rows, shapes = GATES[cell] * n_hidden, dict[str, tuple[int, ...]]()
-    for layer in range(n_layers):
-        shapes[f"weight_hh_l{layer}"] = n_rows, n_hidden
-        shapes[f"weight_ih_l{layer}"] = n_rows, n_hidden if layer else n_inputs
-        shapes[f"bias_ih_l{layer}"] = shapes[f"bias_hh_l{layer}"] = (n_rows,)
+    layout = Layout(cell, n_inputs, max(shape[-1], 1) if shape else 1, n_layers)
+    shapes = layout.shapes()
+    if weights.keys() != shapes.keys():
+        _check_names(weights, layout)
+    named = {name: as_floats(value, name, dtype) for name, value in weights.items()}
+    for name, values in named.items():
+        if values.shape != shapes[name]:
+            raise ValueError(
+                f"{name} (for {layout.n_hidden} {cell} units on {n_inputs} features) must have "
+                f"shape {shapes[name]}, not {values.shape}."
+            )
+    flat = layout.pack(named, dtype)
+    if not _all_finite(flat):
+        for name, values in named.items():
+            check_finite(values, name)
+    return layout, flat
+
+
+def _check_names(weights: Mapping[str, Any], layout: Layout) -> None:
+    shapes = layout.shapes()
     if absent := [name for name in shapes if name.startswith("weight") and name not in weights]:
         raise ValueError(f"weights lacks {', '.join(absent)}.")
     if unknown := [name for name in weights if name not in shapes]:
         raise ValueError(
-            f"weights has {unknown}, which {n_layers} one-way layer(s) without projections lack."
+            f"weights has {unknown}, which {layout.n_layers} one-way layer(s) without projections "
+            "lack."
         )
-    purpose = f"(for {n_hidden} {cell} units on {n_inputs} features)"
-    named = {}
-    for name, value in weights.items():
-        named[name] = _as_shaped(value, f"{name} {purpose}", shapes[name], dtype)
-        check_finite(named[name], name)
-    return Layout(cell, n_inputs, n_hidden, n_layers), named
 
 
 def _read_lengths(lengths: Any, n_sequences: int, n_steps: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import DTypeLike
 
-from untaught._kernels.neural import recurrence
+from untaught._kernels.neural import rearrange
 from untaught.backend._arrays import aligned_zeros
 from untaught.backend._checks import check_memory
 
@@ -18,15 +18,7 @@ GATES = {"elman": 1, "gru": 3, "lstm": 4}  # in the order of the kernels' `Cell`
 LINE = 16  # every row is a multiple of this many values: whole vectors, whole cache lines
 PACK = 16  # the most sequences that go through time together
 RUN_ROWS = 128  # of deltas in one weight gradient: deep enough for the tile, and still in cache
-SMALL_MATRIX = 2000  # values that NumPy transposes in the time that it takes to call a kernel
 GATE_COST = 16  # multiply-adds that take as long as one activation
-
-
-def _transpose(matrix: np.ndarray, out: np.ndarray) -> None:
-    if matrix.size < SMALL_MATRIX:
-        out[:] = matrix.T
-    else:
-        recurrence.transpose(matrix, out)
 
 
 def padded(size: int) -> int:
@@ -45,8 +37,10 @@ def pack_size(n_sequences: int) -> int:
 
 def even_table(n_sequences: int, n_steps: int) -> np.ndarray:
     """The kernels' `sequences`, for ones of equal length: rows of numbers, starts and lengths."""
-    numbers = np.arange(n_sequences)
-    return np.array([numbers, numbers * n_steps, np.full(n_sequences, n_steps)], np.int64)
+    table = np.empty((3, n_sequences), np.int64)
+    table[0], table[2] = np.arange(n_sequences), n_steps
+    np.multiply(table[0], n_steps, out=table[1])
+    return table
 
 
 @dataclass(frozen=True)
@@ -100,47 +94,43 @@ class Layout:
 
     def transposes(self, flat: np.ndarray) -> np.ndarray:
         """The layers' matrices, transposed and without their biases."""
-        result, at = aligned_zeros((self.n_transposed,), flat.dtype), 0
-        for matrix in self.matrices(flat):
-            n_inputs = len(matrix) - 1
-            block = result[at : at + self.width * stride(n_inputs)].reshape(self.width, -1)
-            _transpose(matrix[1:, : self.width], block[:, :n_inputs])
-            at += block.size
+        result = aligned_zeros((self.n_transposed,), flat.dtype)
+        rearrange.transpose(self.plan(0, learning=False), flat, result)
         return result
 
-    def _gates(self, flat: np.ndarray) -> Iterator[tuple[str, str, list[np.ndarray]]]:
-        """Each matrix's two names in PyTorch, and views of its gates in PyTorch's order."""
-        for m, matrix in enumerate(self.matrices(flat)):
-            if m == 2 * self.n_layers:
-                yield "weight_out", "bias_out", [matrix[:, : self.n_outputs]]
-                return
-            starts = range(0, self.width, padded(self.n_hidden))
-            gates = [matrix[:, start : start + self.n_hidden] for start in starts]
-            if self.cell == "gru" and m % 2 == 0:
-                gates.append(gates.pop(0))  # stored as n, r, z
-            suffix = f"{'hh' if m % 2 else 'ih'}_l{m // 2}"
-            yield f"weight_{suffix}", f"bias_{suffix}", gates
+    def shapes(self) -> Mapping[str, tuple[int, ...]]:
+        """By PyTorch's names: each matrix, followed by its biases."""
+        return _shapes(self)
 
     def pack(self, weights: Mapping[str, np.ndarray], dtype: DTypeLike) -> np.ndarray:
-        """Flat weights from named ones. Absent biases are zero."""
+        """Flat weights from named ones of the right shapes. Absent biases are zero."""
         flat = self.zeros(dtype)
-        for weight, bias, gates in self._gates(flat):
-            for number, gate in enumerate(gates):
-                units = slice(number * gate.shape[1], (number + 1) * gate.shape[1])
-                _transpose(np.ascontiguousarray(weights[weight][units], dtype), gate[1:])
-                if bias in weights:
-                    gate[0] = weights[bias][units]
+        arrays = [
+            np.ascontiguousarray(weights[name], dtype) if name in weights else np.zeros(size, dtype)
+            for name, size in self.shapes().items()
+        ]
+        rearrange.move(self.plan(0, learning=False), flat, arrays, True)
         return flat
 
     def unpack(self, flat: np.ndarray) -> dict[str, np.ndarray]:
-        named = {}
-        for weight, bias, gates in self._gates(flat):
-            n_inputs, n_units = len(gates[0]) - 1, gates[0].shape[1]
-            named[weight] = np.empty((len(gates) * n_units, n_inputs), flat.dtype)
-            named[bias] = np.concatenate([gate[0] for gate in gates])
-            for number, gate in enumerate(gates):
-                _transpose(gate[1:], named[weight][number * n_units : (number + 1) * n_units])
+        named = {name: np.empty(shape, flat.dtype) for name, shape in self.shapes().items()}
+        rearrange.move(self.plan(0, learning=False), flat, list(named.values()), False)
         return named
+
+
+@lru_cache
+def _shapes(layout: Layout) -> dict[str, tuple[int, ...]]:
+    n_hidden, n_rows = layout.n_hidden, GATES[layout.cell] * layout.n_hidden
+    sizes = {}
+    for k in range(layout.n_layers):
+        sizes[f"ih_l{k}"] = n_rows, n_hidden if k else layout.n_inputs
+        sizes[f"hh_l{k}"] = n_rows, n_hidden
+    if layout.n_outputs:
+        sizes["out"] = layout.n_outputs, n_hidden
+    shapes: dict[str, tuple[int, ...]] = {}
+    for name, shape in sizes.items():
+        shapes[f"weight_{name}"], shapes[f"bias_{name}"] = shape, shape[:1]
+    return shapes
 
 
 @lru_cache

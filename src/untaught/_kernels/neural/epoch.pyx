@@ -13,6 +13,7 @@ from libc.math cimport isfinite, pow, sqrt as scalar_sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libcpp.atomic cimport atomic
 
+from untaught._kernels.neural.alarm cimport Alarm, has_rung, raise_if_rung, set_alarm
 from untaught._kernels.neural.objective cimport (
     Objective, Shard, flush_subnormals, from_capsule, restore_subnormals,
 )
@@ -97,6 +98,7 @@ cdef class Stepper:
     cdef bint learning
     cdef double rate, first_ceiling, last_ceiling
     cdef atomic[int64_t] taken, finished, last_skipped
+    cdef Alarm alarm
 
     def __init__(self, network, float[:, ::1] state, Py_ssize_t batch_size, double decay,
                  double max_norm, uint64_t seed):
@@ -134,7 +136,7 @@ cdef class Stepper:
         self.learning, self.n_tasks = False, self.n_shards
         return self.run(examples)
 
-    cdef double run(self, const int64_t[::1] examples) noexcept:
+    cdef double run(self, const int64_t[::1] examples) except? -1:
         cdef double loss = 0
         cdef Py_ssize_t shard
         self.examples, self.n_examples = &examples[0], examples.shape[0]
@@ -142,12 +144,14 @@ cdef class Stepper:
         self.taken.store(0)
         self.finished.store(0)
         self.last_skipped.store(-1)
+        set_alarm(&self.alarm)
         if self.n_threads == 1:
             with nogil:
                 self.work(0)
         else:
             with nogil, parallel(num_threads=self.n_threads):
                 self.work(threadid())
+        raise_if_rung(&self.alarm)
         for shard in range(self.n_shards):
             loss += self.shard_losses[shard]
             self.shard_losses[shard] = 0
@@ -155,19 +159,23 @@ cdef class Stepper:
 
     cdef void work(self, int thread) noexcept nogil:
         cdef unsigned mode = flush_subnormals()
-        cdef int64_t ticket = self.taken.load(), task, rank
+        cdef int64_t ticket = self.taken.load(), total = self.n_batches * self.n_tasks, task, rank
         cdef int spins = 0
-        while ticket < self.n_batches * self.n_tasks:
+        while self.finished.load() < total:
             task = ticket % self.n_tasks
             rank = task if task < self.n_shards else (task - self.n_shards) % self.n_parts
-            if self.finished.load() < ticket - rank:
+            if ticket == total or self.finished.load() < ticket - rank:
                 spins += 1
                 if spins > SPINS:
                     yield_core()
+                    if has_rung(&self.alarm):
+                        break
             elif self.taken.compare_exchange_strong(ticket, ticket + 1):
                 self.perform(ticket // self.n_tasks, task, thread)
                 self.finished.fetch_add(1)
                 spins = 0
+                if has_rung(&self.alarm):
+                    break
             ticket = self.taken.load()
         restore_subnormals(mode)
 
@@ -200,7 +208,7 @@ cdef class Stepper:
         )
         cdef Shard shard = Shard(
             self.examples + number * self.batch_size + first, min(self.shard_size, count - first),
-            index, thread, self.learning, random_bits(&stream),
+            index, thread, self.learning, random_bits(&stream), &self.alarm,
         )
         self.shard_losses[index] += self.objective.propagate(self.objective.network, &shard)
 

@@ -1,2 +1,2 @@
-kernels = ['epoch', 'recurrence', 'standardize']
-headers = ['activations', 'cells', 'dense', 'losses', 'objective', 'packs', 'unroll']
+kernels = ['epoch', 'rearrange', 'recurrence', 'standardize']
+headers = ['activations', 'alarm', 'cells', 'dense', 'losses', 'objective', 'packs', 'unroll']

@@ -12,6 +12,8 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.stdint cimport int64_t, uint64_t
 
+from untaught._kernels.neural.alarm cimport Alarm
+
 
 cdef struct Shard:
     const int64_t* examples  # their numbers
@@ -20,6 +22,7 @@ cdef struct Shard:
     int thread  # for scratch memory that need not outlive the call
     bint learning  # if false, only the loss is wanted
     uint64_t seed  # new at every step while learning; fixed by the position otherwise
+    Alarm* alarm  # a long call should ask now and then, and give up once it has rung
 
 
 cdef struct Objective:

@@ -42,6 +42,10 @@ cdef inline Py_ssize_t matrix_start(const Plan* plan, Py_ssize_t m) noexcept nog
     return (1 + plan.n_inputs + (m - 1) * (1 + plan.n_hidden)) * plan.weight_row if m else 0
 
 
+cdef inline Py_ssize_t stride_of(const Plan* plan, Py_ssize_t m) noexcept nogil:
+    return plan.output_row if m == 2 * plan.n_layers else plan.weight_row
+
+
 cdef inline Py_ssize_t transpose_start(const Plan* plan, Py_ssize_t m) noexcept nogil:
     """Among the transposed copies, which have no biases."""
     return (plan.input_row + (m - 1) * plan.state_row) * plan.width if m else 0

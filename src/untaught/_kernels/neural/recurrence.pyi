@@ -1,6 +1,5 @@
 import numpy as np
 
-def transpose(matrix: np.ndarray, out: np.ndarray) -> None: ...
 def forward(
     plan: dict[str, int],
     weights: np.ndarray,

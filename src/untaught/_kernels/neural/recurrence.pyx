@@ -8,6 +8,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset
 
+from untaught._kernels.neural.alarm cimport Alarm, has_rung, raise_if_rung, set_alarm
 from untaught._kernels.neural.dense cimport product, transpose_into
 from untaught._kernels.neural.losses cimport cross_entropy, squared_error
 from untaught._kernels.neural.objective cimport (
@@ -15,8 +16,8 @@ from untaught._kernels.neural.objective cimport (
 )
 from untaught._kernels.neural.packs cimport (
     PACK, Pack, Plan, carry_states, clear_states, kept_state, last_row, matrix_start, n_kept,
-    next_stretch, open_pack, read_row, read_steps, states_of, transpose_start, write_row,
-    write_steps,
+    next_stretch, open_pack, read_row, read_steps, states_of, stride_of, transpose_start,
+    write_row, write_steps,
 )
 from untaught._kernels.neural.unroll cimport (
     Product, add_affine_gradient, affine, layer_backward, layer_forward,
@@ -62,14 +63,6 @@ cdef void stack_backward(
 cdef inline floating* on_cache_line(floating* memory) noexcept nogil:
     """The caller's buffers have a line to spare."""
     return <floating*>((<uintptr_t>memory + 63) // 64 * 64)
-
-
-def transpose(const floating[:, :] matrix, floating[:, :] out):
-    """out = matrix.T, for views whose rows are contiguous. NumPy's is several times slower."""
-    with nogil:
-        transpose_into(matrix.shape[0], matrix.shape[1], &matrix[0, 0],
-                       matrix.strides[0] // sizeof(floating), &out[0, 0],
-                       out.strides[0] // sizeof(floating))
 
 
 def forward(Plan plan, const floating[::1] weights, const floating[::1] X,
@@ -181,20 +174,23 @@ def predict(Plan plan, const float[::1] weights, const float[:, ::1] X,
     """Write the scores of a range of sequences, in stretches that stay in cache."""
     cdef Model model = Model(plan, &weights[0], &X[0, 0], every_step)
     cdef Py_ssize_t p
+    cdef Alarm alarm
+    set_alarm(&alarm)
     if stop - first <= pack_size:
         with nogil:
             predict_pack(&model, &sequences[0, 0], sequences.shape[1], first, stop - first,
-                         &out[0, 0], on_cache_line(&memory[0, 0]))
-        return
-    for p in prange(first, stop, pack_size, nogil=True, schedule="dynamic",
-                    num_threads=memory.shape[0]):
-        predict_pack(&model, &sequences[0, 0], sequences.shape[1], p, min(pack_size, stop - p),
-                     &out[0, 0], on_cache_line(&memory[threadid(), 0]))
+                         &out[0, 0], on_cache_line(&memory[0, 0]), &alarm)
+    else:
+        for p in prange(first, stop, pack_size, nogil=True, schedule="dynamic",
+                        num_threads=memory.shape[0]):
+            predict_pack(&model, &sequences[0, 0], sequences.shape[1], p, min(pack_size, stop - p),
+                         &out[0, 0], on_cache_line(&memory[threadid(), 0]), &alarm)
+    raise_if_rung(&alarm)
 
 
 cdef void predict_pack(
     const Model* model, const int64_t* sequences, Py_ssize_t n_sequences, Py_ssize_t first,
-    Py_ssize_t pack_size, float* out, float* tape,
+    Py_ssize_t pack_size, float* out, float* tape, Alarm* alarm,
 ) noexcept nogil:
     cdef const Plan* plan = &model.plan
     cdef float* scratch = tape + plan.tape_size
@@ -210,6 +206,8 @@ cdef void predict_pack(
             read_out(model, &pack, tape, scratch)
             write_steps(&pack, scratch + plan.scores, plan.output_row, plan.n_outputs, out)
         carry_states(plan, &pack, tape)
+        if has_rung(alarm):
+            break
     if not model.every_step:
         read_out(model, &pack, tape, scratch)
         for i in range(pack.count):
@@ -254,6 +252,7 @@ cdef double pack_loss(const Lesson* lesson, const Pack* pack, float* scores) noe
 
 cdef double learn_pack(
     const Lesson* lesson, const int64_t* examples, Py_ssize_t count, float* tape, float* gradient,
+    Alarm* alarm,
 ) noexcept nogil:
     """Only the last `taped` steps count. Any before them just set the state."""
     cdef const Model* model = &lesson.model
@@ -264,6 +263,8 @@ cdef double learn_pack(
     open_pack(&pack, examples, count, lesson.starts, lesson.lengths, scratch)
     clear_states(plan, &pack, tape)
     while pack.left[0] > lesson.taped:
+        if has_rung(alarm):
+            return 0
         next_stretch(&pack, min(lesson.taped, <int>PACK), lesson.taped)
         stack_forward(plan, &pack, model.weights, model.X, tape, scratch)
         carry_states(plan, &pack, tape)
@@ -296,15 +297,11 @@ cdef double propagate(void* network, const Shard* shard) noexcept nogil:
     if shard.learning:
         gradient = lesson.gradients + shard.index * lesson.n_weights
         memset(gradient, 0, lesson.n_weights * sizeof(float))
-    while first < shard.count:
+    while first < shard.count and not has_rung(shard.alarm):
         loss += learn_pack(lesson, shard.examples + first,
-                           min(lesson.pack_size, shard.count - first), tape, gradient)
+                           min(lesson.pack_size, shard.count - first), tape, gradient, shard.alarm)
         first += lesson.pack_size
     return loss
-
-
-cdef inline Py_ssize_t stride_of(const Plan* plan, Py_ssize_t m) noexcept nogil:
-    return plan.output_row if m == 2 * plan.n_layers else plan.weight_row
 
 
 cdef void gather(void* network, Py_ssize_t part, Py_ssize_t count, float* out) noexcept nogil:

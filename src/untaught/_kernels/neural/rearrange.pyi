@@ -1,0 +1,6 @@
+import numpy as np
+
+def move(
+    plan: dict[str, int], flat: np.ndarray, arrays: list[np.ndarray], packing: bool
+) -> None: ...
+def transpose(plan: dict[str, int], flat: np.ndarray, out: np.ndarray) -> None: ...
