@@ -2,14 +2,23 @@
 
 import time
 
+import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_iris, load_sample_image
 
-from untaught import KMeans
+from untaught import KMeans, plot
 
 iris = load_iris()
 model = KMeans(3, random_state=0).fit(iris.data)
 print(model.summary())
+
+# Two clusters and three, on two of the columns. Shapes show the species, which k-means never saw.
+species = iris.target_names[iris.target]
+figure, axes = plt.subplots(2, 2, figsize=(11, 8), layout="constrained")
+for ax, fitted in zip(axes[0], [KMeans(2, random_state=0).fit(iris.data), model], strict=True):
+    plot.clusters(
+        fitted, iris.data, columns=(0, 3), classes=species, names=iris.feature_names, ax=ax
+    )
 
 photograph = load_sample_image("china.jpg")
 pixels = photograph.reshape(-1, 3).astype(np.float32)
@@ -17,6 +26,12 @@ palette = KMeans(16, random_state=0).fit(pixels)
 reduced = palette.cluster_centers_[palette.labels_].reshape(photograph.shape)
 error = np.sqrt(np.mean((reduced - photograph) ** 2))
 print(f"\n{len(pixels):,} pixels in 16 colours are off by {error:.1f} levels of 255.")
+for ax, image, title in zip(
+    axes[1], [photograph, reduced], ["Original", "16 colours"], strict=True
+):
+    ax.imshow(image.astype(np.uint8))
+    ax.set(title=title, xticks=[], yticks=[])
+figure.savefig("kmeans.png")
 
 
 def numpy_kmeans(X, centers, n_iter):

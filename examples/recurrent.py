@@ -1,8 +1,9 @@
 """Recurrent networks: sequences to sequences, sequences to classes, and a forecast."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 
-from untaught import RNNClassifier, RNNForecaster, RNNRegressor
+from untaught import RNNClassifier, RNNForecaster, RNNRegressor, plot
 
 rng = np.random.default_rng(0)
 steps = [rng.normal(size=length) for length in rng.integers(5, 30, size=600)]
@@ -21,5 +22,11 @@ print(f"Accuracy on new walks: {classifier.score(steps[500:], sides[500:]):.2f}"
 series = [0.3]
 for _ in range(404):
     series.append(3.9 * series[-1] * (1 - series[-1]))
-print(RNNForecaster(window=4, random_state=0).fit(series[:400]).forecast(5))
+forecast = RNNForecaster(window=4, random_state=0).fit(series[:400]).forecast(5)
+print(forecast)
 print("What happened:", np.round(series[400:], 3))
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(12, 4.5), layout="constrained")
+plot.loss_curve(regressor, ax=left).set_title("Learning a walker's position")
+plot.forecast(forecast, series[380:400], series[400:], ax=right).set_title("Forecasting chaos")
+figure.savefig("recurrent.png")

@@ -1,13 +1,12 @@
 """Compress handwritten digits, find the odd ones, make new ones, and unmix two signals."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_digits, load_iris
 
-from untaught import ICA, PCA, Autoencoder, FeatureSelector, VariationalAutoencoder
+from untaught import ICA, PCA, Autoencoder, FeatureSelector, VariationalAutoencoder, plot
 
-iris = load_iris().data
-print(PCA(scale=True).fit(iris).summary(), end="\n\n")
-print(FeatureSelector(2).fit(iris).summary(), end="\n\n")
+print(FeatureSelector(2).fit(load_iris().data).summary(), end="\n\n")
 
 digits = load_digits().data / 16
 train, test = digits[:1400], digits[1400:]
@@ -18,13 +17,20 @@ for model in [PCA(8), Autoencoder(8, random_state=0)]:
 test[123, [0, 7, 56, 63]] = 1  # ink in the corners
 print(model.anomalies(test, top=3), end="\n\n")
 
-new = VariationalAutoencoder(8, random_state=0).fit(train).sample(8, noise=False)
-shades = np.array(list(" .:*#"))[np.digitize(new, [0.15, 0.35, 0.55, 0.75])]
-for line in shades.reshape(8, 8, 8).transpose(1, 0, 2):
-    print("  ".join(map("".join, line)))
+new = VariationalAutoencoder(8, random_state=0).fit(train).sample(18, noise=False)
+figure, axes = plt.subplots(2, 2, figsize=(12, 7), layout="constrained")
+plot.reconstruction_errors(model, test, ax=axes[0, 0]).set_title("The odd digits")
+tiles = np.pad(new.reshape(3, 6, 8, 8), [(0, 0), (0, 0), (1, 1), (1, 1)])
+axes[0, 1].imshow(np.block([list(row) for row in tiles]), "Greys", vmin=0, vmax=1)
+axes[0, 1].set(title="Digits that nobody wrote", xticks=[], yticks=[])
 
 t = np.linspace(0, 60, 2000)
 sources = np.column_stack([np.sin(t), np.sign(np.sin(2.7 * t))])
-found = ICA(random_state=0).fit_transform(sources @ [[3, 2], [1, 2]])
+mixed = sources @ [[3, 2], [1, 2]]
+found = ICA(random_state=0).fit_transform(mixed)
 matches = np.abs(np.corrcoef(found.T, sources.T)[:2, 2:]).max(axis=0)
-print(f"\nICA recovers two mixed signals with correlations of {matches.round(4)}")
+print(f"ICA recovers two mixed signals with correlations of {matches.round(4)}")
+for ax, signals, title in zip(axes[1], [mixed, found], ["Two mixtures", "Unmixed"], strict=True):
+    ax.plot(t[:600], signals[:600])
+    ax.set(title=title, xlabel="time")
+figure.savefig("reduction.png")

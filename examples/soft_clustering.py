@@ -1,9 +1,17 @@
 """Give each row a distribution over clusters: two ways for measurements, one for categories."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_iris
 
-from untaught import CategoricalMixture, FuzzyCMeans, GaussianMixture, compare_with_classes
+from untaught import (
+    CategoricalMixture,
+    FuzzyCMeans,
+    GaussianMixture,
+    compare_with_classes,
+    plot,
+    scan_clusters,
+)
 
 iris = load_iris()
 species = iris.target_names[iris.target]
@@ -29,13 +37,20 @@ chances = np.array(
     ]
 )
 illness = rng.choice(3, 2000, p=[0.5, 0.3, 0.2])
-patients = np.where(rng.random((2000, 6)) < chances[illness], symptoms, "no").astype(object)
+patients = np.where(rng.random((2000, 6)) < chances[illness], "yes", "no").astype(object)
 patients[rng.random(patients.shape) < 0.1] = None
 
-models = [CategoricalMixture(k, random_state=0).fit(patients) for k in range(1, 5)]
-best = min(models, key=lambda model: model.bic(patients))
-print(f"\n{best.summary()}")
+scan = scan_clusters(CategoricalMixture(random_state=0), patients, range(1, 6))
+best = scan.models[scan.suggested_k]
+print(f"\nColumns x0 to x5 are {', '.join(symptoms)}.\n{best.summary()}")
 
-newcomer = [["fever", None, "rash", None, "no", None]]
+newcomer = [["yes", None, "yes", None, "no", None]]
 print("\nA new patient's classes:", best.predict_proba(newcomer)[0].round(2))
 print("With the gaps filled in:", best.impute(newcomer)[0])
+
+figure, axes = plt.subplots(2, 2, figsize=(12, 8), layout="constrained")
+plot.clusters(fuzzy, iris.data, ax=axes[0, 0]).set_title("Fuzzy c-means")
+plot.clusters(gaussians, iris.data, ax=axes[0, 1]).set_title("A mixture of Gaussians")
+plot.profiles(best, names=symptoms, ax=axes[1, 0]).set_title("Three illnesses")
+plot.scan(scan, ax=axes[1, 1]).set_title("How many illnesses?")
+figure.savefig("soft-clustering.png")

@@ -103,3 +103,8 @@ def test_the_map_has_a_cell_for_each_unit(flowers, topology, n_corners):
     assert_allclose(corners.mean(axis=1), som.unit_coordinates_, atol=1e-12)
     assert_array_equal(ax.collections[0].get_array(), som.u_matrix_.ravel())
     assert_array_equal(points(ax, 1), som.unit_coordinates_[som.hits_.ravel() > 0])
+
+
+def test_columns_may_share_a_name(flowers):
+    X = flowers.set_axis(list("aabb"), axis=1)
+    assert len(points(plot.clusters(u.FuzzyCMeans(2, random_state=0).fit(X), X))) == 150

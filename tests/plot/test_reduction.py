@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -72,3 +73,8 @@ def test_loss_curves(flowers):
 def test_the_loss_curve_of_a_perfect_forecaster():
     model = u.RNNForecaster(max_epochs=3, random_state=0).fit(range(60))
     assert_array_equal(line(plot.loss_curve(model), "training").get_ydata(), model.loss_curve_)
+
+
+def test_rows_are_named_by_an_index_of_several_levels(flowers):
+    X = flowers.set_axis(pd.MultiIndex.from_product([["a", "b", "c"], range(50)]))
+    assert plot.reconstruction_errors(u.PCA(2).fit(X), X, top=1).texts[0].get_text() == "('c', 0)"

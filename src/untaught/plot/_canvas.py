@@ -25,12 +25,14 @@ MOST_TICKS = 30
 MOST_ENTRIES, ENTRIES_PER_COLUMN, FEW_ENTRIES = 20, 12, 5  # of a legend
 
 
-def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+def axes(
+    ax: Axes | None, size: tuple[float, float] | None = None, layout: str = "constrained"
+) -> Axes:
     """The caller's axes, or new ones. Call it last, so that an error leaves no empty figure."""
     if ax is None:
         from matplotlib import pyplot
 
-        return pyplot.subplots(figsize=size, layout="constrained")[1]
+        return pyplot.subplots(figsize=size, layout=layout)[1]
     if not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
     return ax

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from untaught._core.estimator import TableEstimator
-from untaught.backend._arrays import as_matrix, column_names
+from untaught.backend._arrays import as_matrix, column_names, is_from
 from untaught.backend._checks import check_integer
 from untaught.cluster.fuzzy import FuzzyCMeans
 from untaught.cluster.gaussian import GaussianMixture
@@ -132,7 +132,9 @@ def _like(X: Any, rows: np.ndarray, model: TableEstimator) -> Any:
     """Rows with the column names of X, if the model expects them."""
     if (names := column_names(X)) is None or not hasattr(model, "feature_names_in_"):
         return rows
-    return type(X)(dict(zip(names, rows.T, strict=True)))
+    if is_from(X, "pandas", "DataFrame"):
+        return type(X)(rows, columns=X.columns)
+    return type(X)(rows, names, orient="row")
 
 
 def _projection(

@@ -44,7 +44,7 @@ def u_matrix(model: Any, X: Any = None, classes: Any = None, *, ax: Axes | None 
     if known is not None and len(known.names) > MOST_ENTRIES:
         raise ValueError(f"At most {MOST_ENTRIES} classes can be drawn, not {len(known.names)}.")
 
-    ax = canvas.axes(ax)
+    ax = canvas.axes(ax, layout="compressed")  # keeps the colour bar as tall as the map
     places, n_sides = model.unit_coordinates_, 6 if model._lattice_.hexagonal else 4
     angles = (2 * np.arange(n_sides) + 1) * np.pi / n_sides
     corners = np.column_stack([np.cos(angles), np.sin(angles)]) / (2 * np.cos(angles[0]))

@@ -198,12 +198,12 @@ def reconstruction_errors(
     errors = model.reconstruction_error(X, scaled=check_flag("scaled", scaled))
     points = np.column_stack([np.arange(len(errors)), errors])
     worst, rows = worst_rows(errors, top) if top else np.arange(0), visible_points(points)
-    labels = X.index[worst] if is_from(X, "pandas", "DataFrame") else worst
+    index = X.index[worst].to_flat_index() if is_from(X, "pandas", "DataFrame") else worst
 
     ax = canvas.axes(ax)
     ax.scatter(rows, errors[rows], color=BLUE, **point_style(len(rows)))
     ax.scatter(worst, errors[worst], color=RED, marker="D", s=30)
-    for row, label in zip(worst, labels.astype(str), strict=True):
+    for row, label in zip(worst, index.astype(str), strict=True):
         side, align = (1, "left") if row < len(errors) / 2 else (-1, "right")
         canvas.note(ax, label, points[row], (6 * side, 0), ha=align, va="center", size="small")
     mean = errors.mean(dtype=np.float64)

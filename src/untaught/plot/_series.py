@@ -21,6 +21,10 @@ from untaught.series.timeline import Timeline
 WIDE = (8, 4)  # inches
 DOTTED_LAGS = 60
 MOST_BINS = 60
+STYLES = {
+    "history": {"color": INK, "linewidth": 1},
+    "actual": {"color": ORANGE, "linestyle": "--", "zorder": 3},  # a forecast cannot hide it
+}
 
 
 def forecast(
@@ -48,22 +52,17 @@ def forecast(
     if not isinstance(result, Forecast):
         raise TypeError(f"This picture needs a Forecast, model.forecast(12), not {result!r:.60}.")
     timeline, (mean, _, lower, upper) = result._timeline, result._values
-    given = [
-        (name, y, read_series(y), color)
-        for name, y, color in [
-            ("history", history, INK),
-            ("actual", actual, ORANGE),
-        ]
-        if y is not None
-    ]
+    given = {"history": history, "actual": actual}
+    observed = {name: read_series(y) for name, y in given.items() if y is not None}
     ax = canvas.axes(ax, WIDE)
     axis, entries = TimeAxis(ax, timeline), []
-    for name, y, series, color in given:
-        start = (
-            max(timeline.length - len(series.values), 0) if name == "history" else timeline.length
-        )
-        place = (series.timeline, 0) if _has_own_times(y, series, timeline) else (timeline, start)
-        entries.append((axis.draw(series.values, *place, color=color, linewidth=1), name))
+    for name, series in observed.items():
+        line, start = timeline, timeline.length
+        if _has_own_times(given[name], series, timeline):
+            line, start = series.timeline, 0
+        elif name == "history":
+            start = max(start - len(series.values), 0)
+        entries.append((axis.draw(series.values, line, start, **STYLES[name]), name))
 
     entries.append((axis.draw(mean, timeline, timeline.length, color=BLUE), "forecast"))
     kept = np.union1d(outline(lower), outline(upper))
