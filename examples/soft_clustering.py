@@ -40,7 +40,7 @@ illness = rng.choice(3, 2000, p=[0.5, 0.3, 0.2])
 patients = np.where(rng.random((2000, 6)) < chances[illness], "yes", "no").astype(object)
 patients[rng.random(patients.shape) < 0.1] = None
 
-scan = scan_clusters(CategoricalMixture(random_state=0), patients, range(1, 6))
+scan = scan_clusters(CategoricalMixture(random_state=0), patients, range(1, 5))
 best = scan.models[scan.suggested_k]
 print(f"\nColumns x0 to x5 are {', '.join(symptoms)}.\n{best.summary()}")
 
