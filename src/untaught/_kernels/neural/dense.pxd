@@ -18,6 +18,7 @@ from untaught._kernels.tile cimport VECTORS, multiply_add
 
 cdef enum:
     MOST_SUMS = 24
+    LONE_VECTORS = 8  # a single row needs so many sums under way to keep two adders busy
     DEPTH_BLOCK = 160  # so many rows of a panel of b stay in the first-level cache
 
 
@@ -84,7 +85,11 @@ cdef inline void product(
         left = 0
         while left < width:
             first = start + left if start else start
-            if width - left >= VECTORS * lanes:
+            if n_rows == 1 and width - left >= LONE_VECTORS * lanes:
+                product_tile(1, LONE_VECTORS, part, a, a_row, a_step, b + left, b_row,
+                             first, start_row, out + left, out_row)
+                left += LONE_VECTORS * lanes
+            elif width - left >= VECTORS * lanes:
                 product_panel(6, VECTORS, n_rows, part, a, a_row, a_step, b + left, b_row,
                               first, start_row, out + left, out_row)
                 left += VECTORS * lanes

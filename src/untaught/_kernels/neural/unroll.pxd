@@ -10,6 +10,7 @@ from untaught._kernels.neural.cells cimport (
     ELMAN, GRU, elman_backward, elman_forward, gru_backward, gru_forward, gru_open, lstm_backward,
     lstm_forward, lstm_open,
 )
+from untaught._kernels.neural.dense cimport LONE_VECTORS
 from untaught._kernels.neural.packs cimport (
     PACK, Pack, Plan, matrix_start, running_at, states_of, transpose_start,
 )
@@ -17,7 +18,6 @@ from untaught._kernels.simd cimport batch, lanes_of, load
 
 cdef enum:
     CACHE_BYTES = 32768
-    SWEEP_COLUMNS = 64
 
 # `product` of dense.pxd, compiled once by the kernel rather than at each of its uses here.
 ctypedef void (*Product)(
@@ -105,8 +105,12 @@ cdef inline void project_state(
     """q = h W_hh + b_hh. For a lone sequence the time goes into reading W_hh, so its steps sweep
     the columns to and fro, each starting with those that the last one left in cache."""
     cdef bint sweeps = n_rows == 1 and plan.n_hidden * plan.width * sizeof(floating) > CACHE_BYTES
-    cdef Py_ssize_t panel = SWEEP_COLUMNS if sweeps else plan.width, p, left
-    cdef Py_ssize_t n_panels = (plan.width + SWEEP_COLUMNS - 1) // SWEEP_COLUMNS if sweeps else 1
+    cdef Py_ssize_t panel = plan.width, n_panels = 1, p, left
+    if sweeps:
+        panel = LONE_VECTORS * lanes_of(h)
+        if plan.n_hidden * panel * sizeof(floating) > CACHE_BYTES:
+            panel //= 2
+        n_panels = (plan.width + panel - 1) // panel
     for p in range(n_panels):
         left = (n_panels - 1 - p if reverse else p) * panel
         affine(multiply, n_rows, h, plan.state_row, plan.n_hidden, matrix + left, plan.weight_row,
