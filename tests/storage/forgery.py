@@ -64,6 +64,22 @@ def altered_array(array, rng):
     return array
 
 
+def reorder(state, rng):
+    """Another ARIMA process that agrees with itself, over a series with other gaps."""
+    p, d, q, P, D, Q = (pick(rng, [0, 0, 1, 1, 2, 4]) for _ in range(6))
+    process = state.get("process") or state["estimate"]
+    if "conditional" in process and rng.random() < 0.5:
+        process["conditional"], p, d, q, P, D, Q = True, pick(rng, [0, 1, 35, 71]), 0, 0, 0, 0, 0
+    process["order"] = [p, d, q, P, D, Q, pick(rng, [1, 2, 4, 17, 35, 71, 300]), rng.random() < 0.5]
+    coefs = rng.normal(size=p + q + P + Q) * pick(rng, [0, 0.2, 0.2, 2, 1e200])
+    process |= (
+        {"coefs": coefs.tolist(), "curvature": []} if "tried" in process else {"coefs": coefs}
+    )
+    gaps = rng.random(len(state["errors"])) < pick(rng, [0, 0.1, 0.5, 0.9])
+    gaps[:: process["order"][6] + rng.integers(2)] |= rng.random() < 0.3
+    state["errors"][gaps] = np.nan
+
+
 def use(model, name):
     case = CASES[name]
     going_on = [
@@ -86,7 +102,12 @@ def main(count=60, seed=0):
         original = tree_of(saved(fitted(name)))
         for trial in range(count):
             rng, tree = np.random.default_rng([seed, number, trial]), copy.deepcopy(original)
-            for _ in range(pick(rng, [1, 1, 1, 2, 3])):
+            n_changes = pick(rng, [1, 1, 1, 2, 3])
+            if "errors" in tree["state"] and trial % 2:
+                print(name, trial, "reordered", flush=True)
+                reorder(tree["state"], rng)
+                n_changes -= 1
+            for _ in range(n_changes):
                 spots = list(places(tree if rng.random() < 0.1 else tree["state"]))
                 container, key = spots[rng.integers(len(spots))]
                 container[key] = altered(container[key], rng)

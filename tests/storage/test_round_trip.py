@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import enum
 import os
 import pickle
@@ -36,6 +37,23 @@ def test_every_answer_is_identical(name):
     assert answers(loaded(data), name) == answers(model, name)
     assert answers(pickle.loads(pickle.dumps(loaded(data))), name) == answers(model, name)
     assert saved(loaded(data)) == data
+
+
+def inside(value):
+    if dataclasses.is_dataclass(value):
+        parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        if "links" in parts:  # an autoencoder's output weights are kept once, in its decoder
+            del parts["weights"]
+        return {name: inside(part) for name, part in parts.items()}
+    return plain(value)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_private_state_is_rebuilt_exactly(name):
+    before, after = vars(fitted(name)), vars(again(fitted(name)))
+    assert {key: inside(after[key]) for key in after} == {
+        key: inside(before[key]) for key in before
+    }
 
 
 @pytest.mark.parametrize("name", CASES)
