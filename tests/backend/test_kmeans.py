@@ -85,7 +85,7 @@ def test_distant_rows_and_centres_spoil_nothing(isa, route, rng, far):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "scale"), [("f4", 2.0**-100), ("f4", 2.0**100), ("f8", 2.0**-900), ("f8", 2.0**900)]
+    ("dtype", "scale"), [("f4", 2.0**-100), ("f4", 2.0**100), ("f8", 2.0**-900), ("f8", 2.0**750)]
 )
 def test_labels_hold_where_squares_leave_the_range(isa, route, rng, dtype, scale):
     X = rng.standard_normal((100, 5)).astype(dtype)

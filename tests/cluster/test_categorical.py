@@ -285,3 +285,23 @@ def test_an_id_or_a_measurement_is_refused_by_name(cells, weights):
 def test_bad_tables_are_explained(X, error, message):
     with pytest.raises(error, match=message):
         fit(X)
+
+
+@pytest.mark.parametrize(
+    ("levels", "retyped"),
+    [
+        ([1, 2], ["1", "2"]),
+        (["1", "2"], [1.0, 2.0]),
+        ([True, False], ["True", "False"]),
+        ([0.1, 0.7], np.float32([0.1, 0.7])),
+        (pd.to_datetime(["2020-01-01", "2020-02-01"]), ["2020-01-01", "2020-02-01"]),
+        (
+            pd.to_datetime(["2020-01-01", "2020-02-01"]),
+            pd.to_datetime(["2020-01-01", "2020-02-01"]).date,
+        ),
+    ],
+)
+def test_a_column_that_changed_type_still_counts(levels, retyped):
+    model = CategoricalMixture(1).fit(pd.DataFrame({"a": levels}), sample_weight=[1, 3])
+    scores = model.score_samples(pd.DataFrame({"a": retyped}))
+    assert_allclose(np.exp(scores), [0.25, 0.75], rtol=1e-6)

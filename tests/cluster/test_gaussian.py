@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from bench.baseline import soft as twin
 from tests.contract import TableContract, blobs
-from untaught import GaussianMixture
+from untaught import GaussianMixture, load, save
 
 KINDS = ["full", "tied", "diag", "spherical"]
 TOLERANCE = {np.float32: 1e-4, np.float64: 1e-10}
@@ -265,3 +265,14 @@ def test_bad_parameters_are_named(iris, options, message):
 def test_covariances_that_cannot_fit_in_memory_are_refused():
     with pytest.raises(ValueError, match="GB of memory"):
         fit(np.zeros((2, 10**6)), 2)
+
+
+@pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
+def test_components_that_the_user_has_reordered_are_followed(iris, kind, tmp_path):
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(iris)
+    expected = model.predict_proba(iris)[:, ::-1]
+    for name in ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"):
+        setattr(model, name, getattr(model, name)[::-1])
+    assert_allclose(model.predict_proba(iris), expected, atol=1e-12)
+    save(model, tmp_path / "model.npz")
+    assert_allclose(load(tmp_path / "model.npz").predict_proba(iris), expected, atol=1e-12)

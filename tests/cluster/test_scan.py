@@ -63,6 +63,28 @@ def test_suggests_the_true_k_of_well_separated_groups(rng, model, score, centers
     assert len(scan[score]) == 8
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("model", [KMeans, FuzzyCMeans, GaussianMixture])
+@pytest.mark.parametrize("n_features", [1, 2])
+def test_rounded_data_is_not_split_into_its_values(rng, model, n_features):
+    X = (0.7 * rng.standard_normal((600, n_features)) + 30 * (np.arange(600) % 3)[:, None]).round()
+    assert scan_clusters(model(random_state=0), X).suggested_k == 3
+    assert (
+        scan_clusters(model(random_state=0), [[1], [2], [3], [31], [32], [33]] * 50).suggested_k
+        == 2
+    )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_k_with_empty_clusters_is_not_suggested():
+    assert scan_clusters(KMeans(random_state=0), np.eye(3).repeat(20, axis=0)).suggested_k == 3
+
+
+def test_weights_that_sum_to_one_keep_bics_penalty():
+    scan = scan_clusters(GaussianMixture(random_state=0), blobs(300), sample_weight=[1 / 300] * 300)
+    assert scan.suggested_k == 3
+
+
 def test_suggests_one_cluster_for_noise(rng):
     assert scan_clusters(KMeans(random_state=0), rng.standard_normal((500, 8))).suggested_k == 1
 

@@ -90,6 +90,15 @@ cdef extern from "xsimd/xsimd.hpp" nogil:
     #endif
     FIRST(float, ps) FIRST(double, pd)
 
+    #if defined(__aarch64__)  // xsimd only estimates these two, and makes NaN of an infinity
+    namespace xsimd::kernel {
+    template <> inline batch<float> sqrt(batch<float> const& x, requires_arch<neon>) noexcept {
+      return vsqrtq_f32(x); }
+    template <> inline batch<float> div(batch<float> const& x, batch<float> const& y,
+                                        requires_arch<neon>) noexcept { return vdivq_f32(x, y); }
+    }
+    #endif
+
     template <int half, class B, size_t... I>
     static CYTHON_INLINE B zip(B a, B b, std::index_sequence<I...>) {
       return __builtin_shufflevector(a.data, b.data, (half * B::size + I) / 2 + I % 2 * B::size...);

@@ -53,12 +53,18 @@ def fuzzy_memberships(X: Any, centers: Any, m: float = 2.0) -> np.ndarray:
 def memberships(X: np.ndarray, centers: np.ndarray, m: float) -> np.ndarray:
     """`fuzzy_memberships` of checked arrays. If their types differ, it computes in the wider."""
     check_memory(len(X) * len(centers) * centers.itemsize, "The memberships")
-    centers = centers.astype(np.promote_types(X.dtype, centers.dtype), copy=False)
+    dtype = np.promote_types(X.dtype, centers.dtype)
+    centers = centers.astype(np.float64 if is_remote(centers) else dtype, copy=False)
     out = np.empty((len(X), len(centers)), centers.dtype)
     passes = FuzzyPasses(len(X), centers, m, safe_scale(centers))
     for block in row_blocks(len(X), passes.row_work):
         passes.memberships(X[block].astype(centers.dtype, copy=False), centers, out[block])
     return out.astype(X.dtype, copy=False)
+
+
+def is_remote(centers: np.ndarray) -> bool:
+    """Whether float32 is too narrow for the squared distances to both these and ordinary points."""
+    return bool(np.abs(centers).max() > 2.0**40)
 
 
 def safe_scale(points: np.ndarray) -> float:
@@ -69,7 +75,7 @@ def safe_scale(points: np.ndarray) -> float:
     magnitudes = np.abs(points).max(axis=1).tolist()
     if 0 < (largest := max(magnitudes)) < 1 / SAFE_MAGNITUDE:
         return 2.0 ** min(-math.frexp(largest)[1], np.finfo(points.dtype).maxexp - 1)
-    typical = sorted(magnitudes)[len(magnitudes) // 2]
+    typical = min(filter(None, magnitudes), default=0)
     return 2.0 ** -math.frexp(typical / SAFE_MAGNITUDE)[1] if typical > SAFE_MAGNITUDE else 1.0
 
 

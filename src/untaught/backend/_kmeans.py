@@ -9,6 +9,7 @@ import numpy as np
 from untaught._kernels.common import layout
 from untaught._kernels.kmeans import distances, lloyd
 from untaught.backend._arrays import (
+    FLOAT32,
     FLOAT64,
     aligned_empty,
     as_matrix,
@@ -171,10 +172,22 @@ def directions(values: np.ndarray, name: str = "X") -> np.ndarray:
     return units
 
 
-def scale_for(values: np.ndarray) -> float:
-    """A power of two that brings the largest value near 2²⁰, with room for squares either way."""
-    exponent = math.frexp(max(float(values.max()), -float(values.min())))[1]
-    return math.ldexp(1, min(20 - exponent, 120 if values.itemsize == 4 else 1000))
+def safe_units(values: np.ndarray) -> tuple[np.dtype, float]:
+    """A float type and a power of two with which the squares of differences stay in range.
+
+    Values are never scaled down to fit float32: beside a few huge ones, such as a code for
+    "no data", the squares of all the others would underflow.
+    """
+    largest = max(float(values.max()), -float(values.min()))
+    exponent = math.frexp(largest)[1]
+    if values.dtype == FLOAT32 and abs(exponent) <= 50:
+        return FLOAT32, math.ldexp(1, max(-exponent, 0))
+    if exponent > 600 and np.median(np.abs(values[values != 0])) < math.ldexp(largest, -600):
+        raise ValueError(
+            f"A value of size {largest:.3g} is too far from the rest for float64 to hold the "
+            "squares of their distances. If it stands for a missing value, drop its row."
+        )
+    return FLOAT64, math.ldexp(1, min(max(-exponent, 0), 480 - exponent, 1000))
 
 
 def distances_to(
@@ -182,11 +195,15 @@ def distances_to(
 ) -> np.ndarray:
     """Return the distance from each row of a float matrix to each centre, in the matrix's type."""
     check_memory(len(X) * len(centers) * X.itemsize, f"{len(X)} × {len(centers)} distances")
-    out = np.empty((len(X), len(centers)), np.result_type(X, centers))
-    if not _fill_distances(X, centers, scale_for(centers), out):
+    dtype, scale = safe_units(centers)
+    out = np.empty((len(X), len(centers)), np.promote_types(X.dtype, dtype))
+    if not _fill_distances(X, centers, scale, out):  # perhaps rows far beyond the centres
         check_finite(X, "X", columns)
-        if not _fill_distances(X, centers, scale_for(X), out):  # rows far beyond the centres
+        out = np.empty(out.shape)
+        if not _fill_distances(X, centers, min(scale, 1), out):
             refuse_non_finite(X)
+    if out.dtype != X.dtype and out.max() > np.finfo(X.dtype).max:
+        refuse_non_finite(X)
     return out.astype(X.dtype, copy=False)
 
 

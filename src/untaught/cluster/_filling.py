@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from untaught._core.levels import as_cells
 from untaught.backend._arrays import is_from
-from untaught.cluster._levels import as_cells
 
 Fills = dict[int, tuple[np.ndarray, np.ndarray]]  # by column: row positions, and their new values
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
+from untaught._core.levels import Column
 from untaught._core.rows import Rows
 from untaught._kernels.soft import distinct, latent
 from untaught.backend._arrays import aligned_empty
 from untaught.backend._checks import check_memory
 from untaught.backend._scratch import thread_scratch
 from untaught.backend._threads import WORK_PER_BLOCK, shards_for, threads_for
-from untaught.cluster._levels import Column
 from untaught.cluster._mixture import gain
 
 MAX_LEVELS = 2**16 - 1  # of one item: joint codes have 16 bits, and one of them means "missing"

@@ -12,7 +12,7 @@ from untaught._core.rows import Rows
 from untaught._kernels.kmeans import distances
 from untaught.backend._arrays import aligned_empty, as_matrix
 from untaught.backend._checks import check_choice
-from untaught.backend._kmeans import nearest_centers, scale_for, update_centers
+from untaught.backend._kmeans import nearest_centers, safe_units, update_centers
 from untaught.backend._threads import READ_COST, WORK_PER_BLOCK, threads_for
 
 # Greedy k-means++ costs as much as 2 + ln k iterations, so on many rows it runs on a sample.
@@ -56,7 +56,9 @@ class _GreedySeeder:
     """Greedy k-means++ on all the given rows, which are packed once for any number of starts."""
 
     def __init__(self, rows: Rows, n_clusters: int) -> None:
-        X = self.values = rows.values
+        self.values = rows.values
+        dtype, scale = safe_units(rows.values)
+        X = rows.values.astype(dtype, copy=False)
         self.n_clusters = n_clusters
         self.n_trials = 2 + int(math.log(n_clusters))
         width = distances.tile_rows(X.itemsize)
@@ -68,7 +70,7 @@ class _GreedySeeder:
         tiles = aligned_empty((n_tiles, rows.n_features, width), X.dtype)
         squares = aligned_empty((n_tiles, n_points, width), X.dtype)
         points = np.zeros((n_points, rows.n_features), X.dtype)
-        distances.pack(X, points[0], scale_for(X), tiles)
+        distances.pack(X, points[0], scale, tiles)
         totals = np.empty((n_tiles, n_points))
         self.state = tiles, weights.reshape(n_tiles, width), squares, totals, points
         self.step_work = tiles.size * (n_points + READ_COST)

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from untaught._core.estimator import fresh_fit
 from untaught._core.iteration import best_run, converge
+from untaught._core.levels import Column, level_array, read_table
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, cell_text, table
@@ -17,7 +18,6 @@ from untaught.backend._arrays import as_weights, column_names
 from untaught.backend._checks import check_integer, check_real
 from untaught.cluster._filling import Fills, filled, library_of, new_table
 from untaught.cluster._latent import IMPOSSIBLE, MAX_LEVELS, Classes, LatentPasses, PackedTable
-from untaught.cluster._levels import Column, level_array, read_table
 from untaught.cluster._mixture import Mixture
 from untaught.cluster._starts import read_n_init, weighted_rows
 

@@ -16,14 +16,16 @@ from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, table
 from untaught._core.rows import Rows
-from untaught.backend._arrays import as_weights
+from untaught.backend._arrays import FLOAT64, as_weights
 from untaught.backend._checks import check_integer, check_real
-from untaught.backend._fuzzy import FuzzyPasses, memberships, safe_scale
+from untaught.backend._fuzzy import FuzzyPasses, is_remote, memberships, safe_scale
 from untaught.backend._kmeans import nearest_centers
+from untaught.backend._threads import WORK_PER_BLOCK, row_blocks
 from untaught.cluster._seeding import seeder
 from untaught.cluster._starts import kmeans_centers, read_n_init, weighted_rows
 
 MERGED = 0.05  # centres that are closer than this share of their clusters' radii count as one
+SINGLE_OFFSET = 100  # a move of 1e-4 of the spread is then still several roundings
 TINY = np.finfo(np.float64).tiny
 
 
@@ -108,16 +110,24 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         rows, unit = weighted_rows(values, sample_weight)
 
         starts = self._starts(rows)
-        scale = safe_scale(np.concatenate([starts[0], rows.values[: len(starts[0]) + 1]]))
-        passes = FuzzyPasses(rows.n_samples, starts[0], m, scale)
-        step = partial(_step, passes, rows)
+        dtype = _working_type(starts[0])
         with Progress(self.verbose, type(self).__name__) as progress:
-            run = best_run(converge(step, start, max_iter, tol, progress) for start in starts)
+            while True:
+                first = starts[0].astype(dtype)
+                scale = safe_scale(np.concatenate([first, rows.values[: len(first) + 1]]))
+                passes = FuzzyPasses(rows.n_samples, first, m, scale)
+                step = partial(_step, passes, rows)
+                run = best_run(
+                    converge(step, start.astype(dtype), max_iter, tol, progress) for start in starts
+                )
+                if _working_type(run.state) == dtype:
+                    break
+                dtype = FLOAT64
 
-        centers = self.cluster_centers_ = run.state
+        centers = self.cluster_centers_ = run.state.astype(values.dtype)
         self.n_iter_, self.converged_ = run.n_iter, run.converged
         self.labels_ = nearest_centers(values, centers)
-        pulls, spreads, crispness = _sums(passes, rows, centers).T[:3]
+        pulls, spreads, crispness = _sums(passes, rows, centers.astype(dtype)).T[:3]
         self.objective_ = passes.objective(spreads) * unit
         self.partition_coefficient_ = float(crispness.sum()) / rows.total_weight
         self._shares_ = np.bincount(
@@ -145,7 +155,10 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         centers, radii = self.cluster_centers_.astype(np.float64) * unit, self._radii_ * unit
         if len(centers) == 1:
             return ""
-        gaps, neighbors = KDTree(centers).query(centers, [2])
+        tree, blocks = KDTree(centers), row_blocks(len(centers), 16 * centers.size)
+        gaps, neighbors = map(
+            np.vstack, zip(*(tree.query(centers[b], [2]) for b in blocks), strict=True)
+        )
         merged = gaps[:, 0] <= MERGED * np.minimum(radii, radii[neighbors[:, 0]])
         if not merged.any():
             return ""
@@ -200,11 +213,22 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         )
 
 
+def _working_type(centers: np.ndarray) -> np.dtype:
+    """float32 centres would stall where their rounding is not far below their distances apart."""
+    if centers.dtype == FLOAT64 or is_remote(centers):
+        return FLOAT64
+    coarse = np.abs(centers).max() > SINGLE_OFFSET * np.ptp(centers, axis=0).max()
+    return FLOAT64 if coarse else centers.dtype
+
+
 def _sums(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> np.ndarray:
     def of_block(block: Rows) -> tuple[np.ndarray]:
-        return (passes.sums(block.values, block.weights, centers),)
+        return (
+            passes.sums(block.values.astype(centers.dtype, copy=False), block.weights, centers),
+        )
 
-    return rows.sum(of_block, passes.row_work)[0]
+    copy_work = WORK_PER_BLOCK * rows.n_features / 2**22 * (rows.values.dtype != centers.dtype)
+    return rows.sum(of_block, max(passes.row_work, copy_work))[0]
 
 
 def _step(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> tuple[np.ndarray, float, float]:

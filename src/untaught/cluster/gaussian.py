@@ -15,7 +15,7 @@ from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, table
 from untaught._core.rows import Rows
-from untaught.backend._arrays import FLOAT64
+from untaught.backend._arrays import FLOAT64, as_matrix
 from untaught.backend._checks import check_choice, check_flag, check_integer, check_real
 from untaught.cluster import _gaussian_start as starting
 from untaught.cluster._covariance import diagonals
@@ -163,7 +163,7 @@ class GaussianMixture(Mixture):
             raise ValueError(
                 "warm_start needs the n_components and covariance_type of the last fit."
             )
-        last = self._fit_
+        last = self._components()
         start = starting.with_factors(
             em.start(last.means), last.spreads.factors, last.spreads.floor
         )
@@ -184,8 +184,29 @@ class GaussianMixture(Mixture):
         )
         self._kind_, self._fit_ = kind, fit  # unrounded, as float32 can blur a thin component
 
+    def _components(self) -> Components:
+        """The unrounded fit, unless the user has since changed the attributes, as by sorting."""
+        fit, cholesky = self._fit_, np.asarray(self.precisions_cholesky_)
+        factors = cholesky.swapaxes(-1, -2) if self._kind_ in ("full", "tied") else cholesky
+        shown = np.asarray(self.weights_), np.asarray(self.means_), factors
+        kept = fit.weights, fit.means, fit.spreads.factors
+        if all(
+            np.array_equal(a.ravel(), b.astype(a.dtype).ravel())
+            for a, b in zip(shown, kept, strict=True)
+        ):
+            return fit
+        if any(a.size != b.size for a, b in zip(shown, kept, strict=True)):
+            raise ValueError("weights_, means_ and precisions_cholesky_ must keep their shapes.")
+        weights, means, factors = (
+            as_matrix(a.reshape(1, -1), "A changed attribute", FLOAT64).reshape(b.shape)
+            for a, b in zip(shown, kept, strict=True)
+        )
+        covariances = np.array(self.covariances_, FLOAT64).reshape(fit.spreads.covariances.shape)
+        spreads = replace(fit.spreads, factors=factors, covariances=covariances)
+        return replace(fit, weights=weights, means=means, spreads=spreads, dtype="float64")
+
     def _scorer(self, X: Any) -> tuple[Rows, Callable[..., None], float, DTypeLike]:
-        values, fit = self._read(X), self._fit_
+        values, fit = self._read(X), self._components()
         shape = fit.spreads.factors.shape
         shape = shape if len(shape) == 3 else fit.means.shape
         dtype = np.promote_types(values.dtype, fit.dtype)
@@ -208,8 +229,9 @@ class GaussianMixture(Mixture):
         """
         components, rng = self._draw_components(n_samples, random_state)
         X = rng.standard_normal((len(components), self.n_features_in_), self.means_.dtype)
-        factors = self._fit_.spreads.factors
-        for c, mean in enumerate(self._fit_.means):
+        fit = self._components()
+        factors = fit.spreads.factors
+        for c, mean in enumerate(fit.means):
             rows, factor = np.flatnonzero(components == c), factors[min(c, len(factors) - 1)]
             if factor.ndim == 2:
                 X[rows] = mean + solve_triangular(factor, X[rows].T, lower=True).T
@@ -221,7 +243,7 @@ class GaussianMixture(Mixture):
         """Report each component's weight, means and standard deviations."""
         self._check_fitted()
         k, columns = len(self.weights_), self._column_labels()
-        deviations = np.sqrt(diagonals(self._fit_.spreads.covariances))
+        deviations = np.sqrt(diagonals(self._components().spreads.covariances))
         collapsed = np.flatnonzero(np.broadcast_to(self._fit_.spreads.n_raised, k))
         return Report.of(
             self._headline(f"{k} Gaussians with {self._kind_} covariance")

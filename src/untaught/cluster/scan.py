@@ -11,7 +11,7 @@ from sklearn.base import clone
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import as_generator
 from untaught._core.report import Report, table
-from untaught.backend._arrays import as_floats, as_matrix, as_weights
+from untaught.backend._arrays import as_matrix, as_weights
 from untaught.backend._checks import check_integer
 from untaught.backend._kmeans import directions, nearest_centers
 from untaught.cluster._mixture import Mixture
@@ -24,6 +24,7 @@ from untaught.cluster.som import SelfOrganizingMap
 
 SILHOUETTE_ROWS = 10_000  # on more rows, silhouettes are those of one sample of this size
 DISTINCT = 2 / 3  # halving one even group gives a silhouette of at most 0.63
+FEWEST_STEPS = 5  # a column with fewer is a set of codes rather than rounded measurements
 STRUCTURELESS = 0.25  # Kaufman and Rousseeuw's limit for "no substantial structure"
 
 
@@ -76,7 +77,8 @@ def scan_clusters(
 
     For a mixture the suggestion is the k of lowest BIC. Otherwise it is the k of highest mean
     silhouette, unless at a larger k every cluster's own silhouette is above 2/3: then the largest
-    such k. If 1 is among `ks` and no mean silhouette is above 0.25, it is 1.
+    such k. If 1 is among `ks` and no mean silhouette is above 0.25, it is 1. A k is passed over if
+    it leaves a cluster empty, or splits rounded data into its single values.
 
     Parameters
     ----------
@@ -110,10 +112,11 @@ def scan_clusters(
         raise ValueError("With n_subspaces above 1, a quantizer's codes are not clusters.")
     values = None if isinstance(model, CategoricalMixture) else as_matrix(X)
     sizes = _checked_ks(ks, len(X if values is None else values))
+    sample_weight = _as_counts(sample_weight, len(X if values is None else values), model)
     judge = None if values is None else _Silhouettes(model, values, sample_weight)
 
     models: dict[int, Any] = {}
-    lines = []
+    lines, sound = [], []
     with Progress(verbose, "scan_clusters", len(sizes), "fits") as progress:
         for k in sizes:
             fitted = _resized(model, k).fit(X, sample_weight=sample_weight)
@@ -122,10 +125,14 @@ def scan_clusters(
             models[k] = fitted
             lines.append(_own_scores(fitted, X, sample_weight))
             if judge:
-                lines[-1] |= judge.scores(_labels(fitted, X))
+                labels = _labels(fitted, X)
+                lines[-1] |= judge.scores(labels)
+            sound.append(not judge or judge.is_sound(labels, k))
             progress.advance()
     scores = {name: np.array([line[name] for line in lines]) for name in lines[0]}
-    return Scan(np.array(sizes), scores, models, *_suggestion(sizes, scores))
+    return Scan(
+        np.array(sizes), scores, models, *_suggestion(np.array(sizes), scores, np.array(sound))
+    )
 
 
 def _checked_ks(ks: Iterable[int] | None, n_samples: int) -> list[int]:
@@ -139,6 +146,14 @@ def _checked_ks(ks: Iterable[int] | None, n_samples: int) -> list[int]:
     if not sizes:
         raise ValueError("ks is empty.")
     return sizes
+
+
+def _as_counts(sample_weight: Any, n_samples: int, model: Any) -> np.ndarray | None:
+    """BIC's penalty grows with the total weight, so for a mixture a row counts at least once."""
+    weights = as_weights(sample_weight, n_samples)
+    if weights is None or not isinstance(model, Mixture):
+        return weights
+    return weights * max(np.count_nonzero(weights) / weights.sum(), 1)
 
 
 def _resized(model: Any, k: int) -> Any:
@@ -156,7 +171,7 @@ def _no_worse(fitted: KMeans, smaller: KMeans, X: Any, sample_weight: Any) -> KM
     squares = np.empty(len(values))
     nearest_centers(values, smaller.cluster_centers_, squares)
     if sample_weight is not None:
-        squares *= as_floats(sample_weight, "sample_weight")
+        squares *= sample_weight
     worst = np.argsort(-squares)[: fitted.n_clusters - smaller.n_clusters]
     init = fitted.init
     fitted.set_params(init=np.vstack([smaller.cluster_centers_, values[worst]]))
@@ -190,8 +205,7 @@ def _own_scores(model: Any, X: Any, weights: Any) -> dict[str, float]:
 class _Silhouettes:
     """Judges the labels of every k on the same rows."""
 
-    def __init__(self, model: Any, values: np.ndarray, sample_weight: Any) -> None:
-        weights = as_weights(sample_weight, len(values))
+    def __init__(self, model: Any, values: np.ndarray, weights: np.ndarray | None) -> None:
         self.picks = np.arange(len(values)) if weights is None else np.flatnonzero(weights)
         if len(self.picks) > SILHOUETTE_ROWS:
             rng = as_generator(clone(model).random_state)
@@ -199,6 +213,31 @@ class _Silhouettes:
         self.values = values[self.picks]
         self.weights = np.ones(len(self.picks)) if weights is None else weights[self.picks]
         self.metric = getattr(model, "metric", "euclidean")
+        self.is_mixture = isinstance(model, Mixture)
+        rises = np.diff(np.sort(self.values, axis=0), axis=0)
+        self.steps = np.min(rises, axis=0, where=rises > 0, initial=np.inf)
+        self.steps[np.count_nonzero(rises, axis=0) < FEWEST_STEPS] = 0
+
+    def is_sound(self, labels: np.ndarray, k: int) -> bool:
+        """False if a cluster is empty, or is a mere slice of a group in rounded data.
+
+        A slice has at most three values in every column, and is within a step of another cluster.
+        For a mixture one column with at most two is enough, since it makes the likelihood soar.
+        """
+        if np.count_nonzero(np.bincount(labels)) < k:
+            return False
+        order = np.argsort(labels[self.picks], kind="stable")
+        firsts = np.unique(labels[self.picks][order], return_index=True)[1]
+        lows = np.minimum.reduceat(self.values[order], firsts)
+        highs = np.maximum.reduceat(self.values[order], firsts)
+        for low, high in zip(lows, highs, strict=True):
+            n_touching = (
+                (np.maximum(lows - high, low - highs) <= 1.5 * self.steps).all(axis=1).sum()
+            )
+            thin = (high - low <= (1.5 if self.is_mixture else 2.5) * self.steps)[self.steps > 0]
+            if n_touching > 1 and thin.any() and (self.is_mixture or thin.all()):
+                return False
+        return True
 
     def scores(self, labels: np.ndarray) -> dict[str, float]:
         used, codes = np.unique(labels[self.picks], return_inverse=True)
@@ -211,15 +250,17 @@ class _Silhouettes:
         return {"silhouette": sums.sum() / totals.sum(), "weakest_silhouette": min(sums / totals)}
 
 
-def _suggestion(ks: list[int], scores: dict[str, np.ndarray]) -> tuple[int, str]:
+def _suggestion(
+    ks: np.ndarray, scores: dict[str, np.ndarray], sound: np.ndarray
+) -> tuple[int, str]:
+    if sound[ks > 1].any():
+        ks, scores = ks[sound], {name: column[sound] for name, column in scores.items()}
     if "bic" in scores:
-        return ks[scores["bic"].argmin()], "which has the lowest BIC"
-    best = int(scores["silhouette"].argmax())
+        return int(ks[scores["bic"].argmin()]), "which has the lowest BIC"
+    best = scores["silhouette"].argmax()
     if ks[0] == 1 and scores["silhouette"][best] <= STRUCTURELESS:
         return 1, f"since no silhouette is above {STRUCTURELESS}"
-    finer = [
-        k for k, weakest in zip(ks, scores["weakest_silhouette"], strict=True) if weakest > DISTINCT
-    ]
-    if finer and finer[-1] > ks[best]:
-        return finer[-1], "the largest at which every cluster stands apart"
-    return ks[best], "which has the highest silhouette"
+    finer = ks[scores["weakest_silhouette"] > DISTINCT]
+    if len(finer) and finer[-1] > ks[best]:
+        return int(finer[-1]), "the largest at which every cluster stands apart"
+    return int(ks[best]), "which has the highest silhouette"

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from untaught._core.levels import read_labels
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._kernels.validation import pairs
 from untaught.backend._arrays import as_matrix, as_weights
 from untaught.backend._checks import check_choice, check_integer
+from untaught.backend._kmeans import directions, safe_units
 from untaught.backend._scratch import thread_scratch
 from untaught.backend._threads import row_blocks, shards_for, threads_for
-from untaught.cluster._levels import read_labels
 
 METRICS = ("euclidean", "sqeuclidean", "cosine")
 ROOT_COST = 16  # multiply-adds that a square root and the sums of one distance are worth
@@ -125,7 +126,10 @@ def _silhouettes(
     bounds = np.concatenate([[0], np.cumsum(sizes[clusters])])
 
     unit = weights.max()
-    rows = _in_safe_range(_directions(X)[order] if metric == "cosine" else X[order])
+    rows = (directions(X) if metric == "cosine" else X)[order]
+    dtype, scale = safe_units(rows)
+    rows = rows.astype(dtype, copy=False)
+    rows *= scale
     with Progress(verbose, "silhouette", len(order), "rows") as progress:
         own, nearest = _sum_distances(
             rows, weights[order] / unit, bounds, metric != "euclidean", progress
@@ -137,22 +141,6 @@ def _silhouettes(
     result = np.zeros(len(X))
     result[order] = np.divide(nearest - own, larger, out=np.zeros(len(order)), where=larger > 0)
     return result
-
-
-def _directions(X: np.ndarray) -> np.ndarray:
-    """Unit rows, whose squared distances are twice their cosine distances."""
-    largest = np.abs(X).max(axis=1, keepdims=True)
-    if not largest.all():
-        raise ValueError(f"Row {largest.argmin()} of X is all zeros, so it has no cosine distance.")
-    rows = X / largest
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    return rows
-
-
-def _in_safe_range(rows: np.ndarray) -> np.ndarray:
-    """Scale in place, by a power of two, so that squares neither overflow nor underflow."""
-    exponent = np.frexp(max(rows.max(), -rows.min()))[1]
-    return np.ldexp(rows, np.finfo(rows.dtype).maxexp * 3 // 8 - exponent, out=rows)
 
 
 def _sum_distances(

@@ -128,7 +128,10 @@ SCHEMAS = {
             ),
             **EM_RUN,
         },
-        {"dtype": lambda model: model.means_.dtype.name},
+        {
+            "dtype": lambda model: model.means_.dtype.name,
+            "_fit_": lambda model: model._components(),
+        },
         _rebuild_gaussians,
     ),
     "CategoricalMixture": Schema(

@@ -16,7 +16,7 @@ from untaught._kernels.simd cimport (
 
 cdef enum:
     TOP = 32767  # the largest stored bound,
-    TOP_RADII = 12  # which stands for this many times the data's radius
+    TOP_RADII = 16  # which stands for this many times the data's radius
     AHEAD = 2048  # how far ahead stored bounds are fetched
 
 

@@ -20,7 +20,7 @@ cdef enum:
     BOX_ROWS = 64
     SORTED_ROWS = 32768  # the most in a chunk, whose order then fits 16 bits
     DIGIT = 10  # bits in a column's part of a key, and in one pass of the radix sort
-    KEY_RADII = 4  # keys tell rows apart within this many times the data's radius
+    KEY_RADII = 5  # keys tell rows apart within this many times the data's radius
 
 
 cdef struct Sorted:  # a chunk
@@ -65,7 +65,7 @@ cdef class BoxScreen(Screen):
     cdef Py_ssize_t keys_size
 
     cdef Py_ssize_t most_rows(self) noexcept:
-        return SORTED_ROWS
+        return min(2 ** 27 // self.table.n_clusters, SORTED_ROWS)  # even if no box helps
 
     cdef int open(self, Memory memory, int n_threads) except -1:
         cdef Py_ssize_t n_features = self.table.n_features, i, bit

@@ -41,8 +41,18 @@ cdef class Means(Nearest):
             elif tallies[TRAFFIC] > 0:
                 tallies[TRAFFIC] = stride > 1
                 self.mean_offset(c, self.point)
-                movement += self.shift_center(c, stride)
+                movement += self.shift_center(c, stride if stride > 1 and self.is_long(c) else 1)
         return movement
+
+    cdef bint is_long(self, Py_ssize_t c) noexcept nogil:
+        """Whether the offset in `point` dwarfs a centre's rounding, which a long stride needs."""
+        cdef const double* center = center_at(&self.table, c)
+        cdef double rounding = 10 * self.table.scale * (ROUNDING if self.table.single else 2e-16)
+        cdef double excess = 0
+        cdef Py_ssize_t j
+        for j in range(self.table.n_features):
+            excess += self.point[j] ** 2 - (center[j] * rounding) ** 2
+        return excess > 0
 
     cdef void mean_offset(self, Py_ssize_t c, double* out) noexcept nogil:
         cdef const double* offsets = self.sums.offsets_of(c)

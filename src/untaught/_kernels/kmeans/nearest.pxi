@@ -10,7 +10,7 @@ cdef enum Task:
     ADD_ALL
     ADD_CHANGES
 
-cdef double WORK_PER_POLL = 2.0 ** 32  # multiply-adds between two looks at Ctrl-C
+cdef double WORK_PER_POLL = 2.0 ** 30  # multiply-adds between two looks at Ctrl-C
 cdef dict SCREENS = {"exact": Screen, "floats": FloatScreen, "boxes": BoxScreen}
 
 
@@ -150,11 +150,12 @@ def update_centers(X, const int32_t[::1] labels, const double[::1] weights,
     table.labels = <int32_t*>&labels[0]
     nearest.open_sums(weights)
     with nogil:
-        while n_unseen and row < table.n_samples:  # sum each cluster about one of its own rows
+        # Each cluster is summed about one of its own rows, the heaviest.
+        while row < table.n_samples and (n_unseen or table.weights):
             c = labels[row]
-            if totals[c] == 0 and weight_of(table, row) > 0:
-                totals[c] = 1
-                n_unseen -= 1
+            if weight_of(table, row) > totals[c]:
+                n_unseen -= totals[c] == 0
+                totals[c] = 2 * weight_of(table, row)  # near enough, and seldom beaten
                 for j in range(table.n_features):
                     center_at(table, c)[j] = cell(table, row, j)
             row += 1

@@ -10,6 +10,7 @@ from libc.math cimport INFINITY, frexp, ldexp
 from libc.math cimport sqrt as root
 from libc.stdint cimport int32_t, uint32_t, uintptr_t
 from libc.string cimport memcpy
+from libcpp.algorithm cimport nth_element
 from libcpp.vector cimport vector
 
 from untaught._kernels.rows cimport load_shifted
@@ -196,22 +197,42 @@ cdef void find_middle(Table* table) noexcept nogil:
         table.single_shift[i] = <float>table.shift[i]
 
 
+cdef double typical(double* values, Py_ssize_t count) noexcept nogil:
+    """The lower median of the positive values, or 0."""
+    cdef Py_ssize_t n_positive = 0, i
+    for i in range(count):
+        values[n_positive] = values[i]
+        n_positive += values[i] > 0
+    if n_positive == 0:
+        return 0
+    nth_element(values, values + (n_positive - 1) // 2, values + n_positive)
+    return values[(n_positive - 1) // 2]
+
+
 cdef void find_scale(Table* table) noexcept nogil:
+    """Scaling down is limited, so that no huge value can make ordinary squares underflow."""
     cdef Py_ssize_t n_rows = min(table.n_samples, N_PROBES), i, v, j
-    cdef int exponent = 0, limit = 120 if table.single else 1000
-    cdef batch[double] largest = batch[double](0)
-    cdef const double* center
-    for i in range(max(n_rows, min(table.n_clusters, 4))):
-        center = center_at(table, probe(i, table.n_clusters))
+    cdef Py_ssize_t n_centers = min(table.n_clusters, max(n_rows // 3, 3))
+    cdef double spreads[2 * N_PROBES]
+    cdef int exponent = 0
+    cdef batch[double] largest, offset
+    for i in range(n_rows + n_centers):
+        largest = batch[double](0)
         for v in range(table.stride // DOUBLE_LANES):
             j = v * DOUBLE_LANES
-            largest = maximum(largest, absolute(load(center + j) - load(table.shift + j)))
-            largest = maximum(largest, absolute(probed(table, i, j)))
-    frexp(reduce_max(largest), &exponent)
-    table.scale = ldexp(1, -max(-limit, min(exponent, limit)))
-    table.radius = 0
+            if i < n_rows:
+                offset = probed(table, i, j)
+            else:
+                offset = load(center_at(table, (i - n_rows) * table.n_clusters // n_centers) + j)
+                offset = offset - load(table.shift + j)
+            largest = maximum(largest, absolute(offset))
+        spreads[i] = reduce_max(largest)
+    frexp(typical(spreads, n_rows + n_centers), &exponent)
+    exponent = max(-120, min(exponent, 120)) if table.single else max(-1000, min(exponent, 250))
+    table.scale = ldexp(1, -exponent)
     for i in range(n_rows):
-        table.radius += root(exact_distance(table, probe(i, table.n_samples), table.shift)) / n_rows
+        spreads[i] = exact_distance(table, probe(i, table.n_samples), table.shift)
+    table.radius = root(typical(spreads, n_rows))
 
 
 cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers) except -1:

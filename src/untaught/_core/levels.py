@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime
 from numbers import Real
 from typing import Any
 
@@ -34,13 +35,43 @@ class Column:
         return found if self.declared else _in_order(found)
 
     def positions(self, levels: Sequence[Any]) -> list[int]:
-        """Where each cell is among `levels`; ``len(levels)`` if it is missing or not there."""
+        """Where each cell is among `levels`; ``len(levels)`` if it is missing or not there.
+
+        A cell of another type than the levels' matches the level that it stands for.
+        """
         index = {level: position for position, level in enumerate(levels)}
-        return [index.get(cell, len(levels)) for cell in self.cells]
+        found = [index.get(cell, len(levels)) for cell in self.cells]
+        if any(cell is not None and cell not in index for cell in self.cells):
+            kinds = set(map(type, levels))
+            loose = {_loosely(level): position for level, position in index.items()}
+            found = [
+                loose.get(_loosely(cell), at) if at == len(levels) and _retyped(cell, kinds) else at
+                for cell, at in zip(self.cells, found, strict=True)
+            ]
+        return found
 
     def missing(self) -> np.ndarray:
         """A mask of the rows."""
         return np.array([cell is None for cell in self.cells])[self.codes]
+
+
+def _retyped(cell: Any, kinds: set[type]) -> bool:
+    return isinstance(cell, float) or (cell is not None and type(cell) not in kinds)
+
+
+def _loosely(cell: Any) -> Any:
+    """What a value keeps when its column changes type: 1 as "1", a date as midnight, and so on."""
+    if isinstance(cell, str):
+        with suppress(ValueError):
+            return _loosely(float(cell))
+        with suppress(ValueError):
+            return datetime.fromisoformat(cell)
+        return {"true": 1, "false": 0}.get(cell.lower(), cell)
+    if type(cell) is date:
+        return datetime(cell.year, cell.month, cell.day)
+    if isinstance(cell, float) and not cell.is_integer():
+        return float(f"{cell:.6g}")  # as much as float32 keeps
+    return cell
 
 
 def _in_order(levels: list[Any]) -> list[Any]:
