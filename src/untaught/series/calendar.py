@@ -59,7 +59,8 @@ class Grid:
         elif self.unit == "day":
             cycle = self.rule.count("1") * (52 if self.step == 7 else 1)
         else:
-            cycle = DAY / np.timedelta64(1, self.tick)  # type: ignore[call-overload]
+            day = DAY / np.timedelta64(1, self.tick)  # type: ignore[call-overload]
+            cycle = day * {1: 7, 7: 7 * 52}.get(self.step / day, 1)
         points = cycle / self.step
         return int(points) if points.is_integer() and points <= 52 else 1
 

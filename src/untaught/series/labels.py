@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timezone
+from datetime import UTC, datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,9 @@ import numpy as np
 from untaught.backend._arrays import is_from
 
 ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T][\d:.]+)?)?")
+ISO_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.]+(Z|[+-]\d\d(:?\d\d)?)")
+OTHER_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T].*)?")
+TIME_NAMES = ("ds", "date", "time", "timestamp", "year")  # numbers under these names are times
 
 
 @dataclass(slots=True)
@@ -24,6 +27,7 @@ class Labels:
     kind: str = ""  # of times: "datetime", "date", "timedelta", "count" or a pandas period
     zone: str | None = None
     offset: str | None = None  # the frequency that a pandas index declares
+    unread: bool = False  # whether they are dates in text of a form that may be ambiguous
 
     def take(self, rows: slice | np.ndarray) -> "Labels":
         keys = None if self.keys is None else self.keys[rows]
@@ -37,7 +41,7 @@ class Labels:
                 f"Column {self.name!r} must hold dates or numbers. Convert it, for example with "
                 "pandas.to_datetime, since its order is not clear."
             )
-        if self.keys.dtype.kind not in "iu":
+        if self.clock is not None or not _are_whole(self.keys):
             return self
         ticks = self.keys.astype(np.int64).view("M8[ns]")
         return Labels(self.library, self.name, ticks, ticks, "count")
@@ -69,10 +73,32 @@ class Labels:
 NO_LABELS = Labels("numpy")
 
 
-def read_labels(source: Any, library: str) -> Labels:
-    """Read a pandas index or column, a polars column, or None."""
-    if source is None:
-        return Labels(library)
+def _are_whole(numbers: np.ndarray) -> bool:
+    if numbers.dtype.kind != "f":
+        return numbers.dtype.kind in "iu"
+    return bool(((np.abs(numbers) < 2.0**53) & (numbers == np.rint(numbers))).all())
+
+
+def names_time(name: Any) -> bool:
+    return isinstance(name, str) and name.lower() in TIME_NAMES
+
+
+def read_index(index: Any) -> Labels:
+    """Read the index of a pandas object, or the level of it that holds the times."""
+    if index.nlevels > 1:
+        for level in reversed(range(index.nlevels)):
+            values = index.get_level_values(level)
+            # Outer times that repeat are divided by an inner level, as days are by hours.
+            usable = level == index.nlevels - 1 or values.is_unique
+            if usable and (labels := read_index(values)).kind:
+                return labels
+        return Labels("pandas")
+    labels = read_labels(index)
+    return labels.as_times() if labels.keys is not None and names_time(labels.name) else labels
+
+
+def read_labels(source: Any) -> Labels:
+    """Read a pandas index or column, or a polars column."""
     name = source.name if isinstance(source.name, str) else None
     if is_from(source, "polars", "Series"):
         return _from_polars(source, name)
@@ -82,18 +108,49 @@ def read_labels(source: Any, library: str) -> Labels:
 
 
 def _from_text(source: Any, library: str, name: str | None) -> Labels:
-    """Only ISO dates are read as times: they alone are not ambiguous."""
-    if len(source) and isinstance(source[0], str) and ISO_DATE.fullmatch(source[0]):
-        with suppress(ValueError):
-            times = np.array(source.to_list(), "M8[us]")
-            return Labels(library, name, times, times, "datetime")
-    return Labels(library, name)
+    """Only ISO dates and years are read as times: they alone are not ambiguous."""
+    if not len(source) or not isinstance(first := source[0], str):
+        return Labels(library, name)
+    if names_time(name) and first.isdecimal():
+        with suppress(TypeError, ValueError, OverflowError):
+            return Labels(library, name, np.array(source.to_list(), np.int64))
+    if not _is_iso(first):
+        return Labels(library, name, unread=bool(OTHER_DATE.fullmatch(first)))
+    texts = source.to_list()
+    try:
+        if ISO_INSTANT.fullmatch(first):
+            return _from_instants(list(map(datetime.fromisoformat, texts)), library, name)
+        times = np.array(texts, "M8[us]")
+    except (TypeError, ValueError):
+        row = next((row for row, text in enumerate(texts) if not _is_iso(text)), 0)
+        raise ValueError(f"The times have {texts[row]!r} at row {row}, not a date.") from None
+    return Labels(library, name, times, times, "datetime")
+
+
+def _is_iso(text: Any) -> bool:
+    with suppress(TypeError, ValueError):
+        if ISO_INSTANT.fullmatch(text):
+            return bool(datetime.fromisoformat(text))
+        return bool(ISO_DATE.fullmatch(text)) and not np.isnat(np.datetime64(text))
+    return False
+
+
+def _from_instants(times: list[datetime], library: str, name: str | None) -> Labels:
+    """Times that each carry an offset from UTC. Forecasts keep the last, or for polars, UTC."""
+    clock = np.array([time.replace(tzinfo=None) for time in times], "M8[us]")
+    instants = clock - np.array([time.utcoffset() for time in times], "m8[us]")
+    if library == "polars":
+        return Labels(library, name, instants, instants, "datetime", "UTC")
+    zone = timezone(offset) if (offset := times[-1].utcoffset()) else UTC
+    return Labels(library, name, instants, clock, "datetime", str(zone))
 
 
 def _from_pandas(source: Any, name: str | None) -> Labels:
     import pandas as pd
 
     index = source if isinstance(source, pd.Index) else pd.Index(source)
+    if isinstance(index, pd.CategoricalIndex) and not index.hasnans:
+        return read_labels(index.categories.take(index.codes).rename(name))
     if isinstance(index, pd.PeriodIndex):
         starts = index.to_timestamp().to_numpy()
         return Labels("pandas", name, starts, starts, index.freqstr)
@@ -103,6 +160,8 @@ def _from_pandas(source: Any, name: str | None) -> Labels:
     if not isinstance(index, pd.DatetimeIndex):
         if index.dtype.kind != "M" and index.inferred_type not in ("date", "datetime"):
             return _from_text(index, "pandas", name)
+        if index.dtype.kind == "O" and len({getattr(time, "tzinfo", None) for time in index}) > 1:
+            return _from_text(index.astype(str), "pandas", name)
         index = pd.DatetimeIndex(index)
     if index.tz is None:
         times = index.to_numpy()

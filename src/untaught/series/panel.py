@@ -7,12 +7,12 @@ import numpy as np
 
 from untaught.backend._arrays import as_floats, column_names, is_from
 from untaught.series.forecast import COLUMNS, Forecast
-from untaught.series.labels import Labels, read_labels
+from untaught.series.labels import TIME_NAMES, Labels, names_time, read_index, read_labels
 from untaught.series.reading import time_columns
 
 # Names by which a column of numbers is known not to hold a series.
 ID_NAMES = ("unique_id", "series_id", "item_id", "id")
-TIME_NAMES = ("ds", "date", "time", "timestamp", "year")
+TIME_COLUMNS = (*TIME_NAMES, "quarter", "month", "week", "day", "period")
 
 Part = tuple[Any, Labels]  # the values of one series, and their labels
 
@@ -124,7 +124,7 @@ def _find_roles(table: Any, given: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]
     free = [name for name in names if name not in given]
     if time_column is None:
         times = [name for name in time_columns(table) if name in free]
-        times = times or [name for name in free if str(name).lower() in TIME_NAMES]
+        times = times or [name for name in free if str(name).lower() in TIME_COLUMNS]
         time_column = _the_one("times", times, table) if times else None
     free = [name for name in free if name != time_column]
     if id_column is None:
@@ -139,17 +139,23 @@ def _find_roles(table: Any, given: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]
         id_column = _the_one("series' names", ids, table)
     if value_column is None:
         value_column = _the_one("values", [name for name in free if name != id_column], table)
+    elif time_column is None and set(free) - {id_column} and not _read_index(table).kind:
+        _the_one("times", [], table)  # another column may hold them, in any order
     return id_column, time_column, value_column
 
 
-def _read_times(table: Any, time_column: Any, library: str) -> Labels:
+def _read_index(table: Any) -> Labels:
+    return read_index(table.index) if is_from(table, "pandas", "DataFrame") else Labels("polars")
+
+
+def _read_times(table: Any, time_column: Any) -> Labels:
     if time_column is not None:
-        return read_labels(table[time_column], library).as_times()
-    return read_labels(table.index if library == "pandas" else None, library)
+        return read_labels(table[time_column]).as_times()
+    return _read_index(table)
 
 
 def _read_wide(table: Any, time_column: Any, library: str) -> Panel:
-    labels = _read_times(table, time_column, library)
+    labels = _read_times(table, time_column)
     if time_column is not None:
         table = (
             table.drop(time_column) if library == "polars" else table.drop(columns=[time_column])
@@ -173,7 +179,7 @@ def _read_long(table: Any, roles: tuple[Any, Any, Any], library: str, indexed: b
         unique = unique.to_series(name=id_column)
     if (codes < 0).any():
         raise ValueError(f"Column {id_column!r} lacks a series' name at row {codes.argmin()}.")
-    labels = _read_times(table, time_column, library)
+    labels = _read_times(table, time_column)
     if time_column is None and labels.clock is None:
         labels = Labels(library)
     order = np.lexsort([codes] if labels.keys is None else [labels.keys, codes])
@@ -195,7 +201,8 @@ def read_panel(table: Any, id_column: Any, time_column: Any, value_column: Any) 
     if indexed:
         table = table.reset_index()
         levels = list(table.columns[:2])
-        if time_columns(table[levels]) == levels[:1]:
+        dated = time_columns(table[levels]) or list(filter(names_time, levels))
+        if dated == levels[:1]:
             levels.reverse()
         id_column, time_column = id_column or levels[0], time_column or levels[1]
     roles = _find_roles(table, (id_column, time_column, value_column))

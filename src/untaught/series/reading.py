@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from untaught.backend._arrays import FLOAT64, as_floats, check_finite, column_names, is_from
-from untaught.series.labels import NO_LABELS, Labels, read_labels
+from untaught.series.labels import NO_LABELS, Labels, read_index, read_labels
 from untaught.series.timeline import Timeline, read_timeline
 
 
@@ -28,7 +28,7 @@ def time_columns(table: Any) -> list[Any]:
     else:
         kinds = zip(table.columns, table.dtypes, strict=True)
         others = [name for name, dtype in kinds if dtype.kind not in "biuf"]
-    return [name for name in others if read_labels(table[name].head(1), "").kind]
+    return [name for name in others if read_labels(table[name].head(1)).kind]
 
 
 def split_labels(data: Any) -> tuple[Any, Labels]:
@@ -38,9 +38,9 @@ def split_labels(data: Any) -> tuple[Any, Labels]:
     if is_from(data, "pandas", "Series", "DataFrame"):
         if data.ndim == 2 and data.shape[1] > 1 and len(dates := time_columns(data)) == 1:
             data = data.set_index(dates[0])
-        return data, read_labels(data.index, "pandas")
+        return data, read_index(data.index)
     if is_from(data, "polars", "DataFrame") and len(dates := time_columns(data)) == 1:
-        return data.drop(dates), read_labels(data[dates[0]], "polars")
+        return data.drop(dates), read_labels(data[dates[0]])
     return data, Labels("polars") if is_from(data, "polars", "Series", "DataFrame") else NO_LABELS
 
 
@@ -63,6 +63,8 @@ def _as_regressors(
     X: Any, n_rows: int, purpose: str
 ) -> tuple[np.ndarray, list[str] | None, Labels]:
     """The rows, the names if they are text, and the labels of the rows."""
+    if n_rows == 1 and is_from(X, "pandas", "Series") and len(X) > 1:
+        X = X.to_frame().T.reset_index(drop=True)  # one row, labelled by the regressors' names
     X, labels = split_labels(X)
     rows = as_floats(X, "X", FLOAT64)
     names = column_names(X) or [getattr(X, "name", None) or None]
@@ -113,6 +115,18 @@ def read_series(y: Any, X: Any = None, after: Timeline | None = None) -> Observa
     return read_labelled(*split_labels(y), X, after)
 
 
+def _check_same_order(y: Any, X: Any) -> None:
+    """The same labels in another order could be paired by label or by position."""
+    if not all(is_from(data, "pandas", "Series", "DataFrame") for data in (y, X)):
+        return
+    ours, theirs = y.index, X.index
+    if not ours.equals(theirs) and set(ours) == set(theirs):
+        raise ValueError(
+            "The indexes of X and y have the same labels in a different order. Pass "
+            "X.loc[y.index] to pair the rows by label, or X.to_numpy() to pair them by position."
+        )
+
+
 def read_labelled(
     y: Any, labels: Labels, X: Any = None, after: Timeline | None = None
 ) -> Observations:
@@ -129,6 +143,8 @@ def read_labelled(
     if X is None:
         return Observations(_spread(values, positions), None, timeline, None, dtype)
     rows, names = _read_past_regressors(X, values, labels)
+    if not (labels.kind and split_labels(X)[1].kind):
+        _check_same_order(y, X)
     rows = interpolate(_spread(rows, positions))
     return Observations(_spread(values, positions), rows, timeline, names, dtype)
 

@@ -50,11 +50,13 @@ class Timeline:
     def as_labels(self, raw: np.ndarray) -> Any:
         if self.kind == "count":
             missing = np.isnat(raw)
-            return (
-                np.where(missing, np.nan, raw.view(np.int64))
-                if missing.any()
-                else raw.view(np.int64)
-            )
+            counts = raw.view(np.int64)
+            counts = np.where(missing, np.nan, counts) if missing.any() else counts
+            if self.library != "pandas":
+                return counts
+            import pandas as pd
+
+            return pd.Index(counts, name=self.name)
         if self.library == "numpy":
             return raw
         return self._as_pandas(raw) if self.library == "pandas" else self._as_polars(raw)
@@ -83,7 +85,11 @@ class Timeline:
             return column.cast(pl.Date) if self.kind == "date" else column
         if self.grid.unit == "tick":
             return column.dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
-        return column.dt.replace_time_zone(self.zone, ambiguous="earliest")
+        local, hour_later = (
+            times.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+            for times in (column, column.dt.offset_by("1h"))
+        )
+        return local.fill_null(hour_later)  # where summer time skips the hour
 
     def label(self, values: np.ndarray, start: int, name: str | None = None) -> Any:
         """Values for the points from `start` on: a pandas Series for pandas users."""
@@ -97,6 +103,11 @@ class Timeline:
         """How far past the end each of some later times lies; None where times are not in use."""
         if self.grid is None or (times := labels.times(name)) is None:
             return None
+        if self.grid.unit == "tick" and (self.zone is None) != (labels.zone is None):
+            raise ValueError(
+                f"The times of {name} and of the fitted series must both have a time zone, or "
+                f"neither, but their zones are {labels.zone} and {self.zone}."
+            )
         positions = self.grid.positions(*times)
         if positions is None or positions[0] < self.length:
             fault = "are off its calendar grid" if positions is None else "overlap it"
@@ -113,11 +124,18 @@ class Timeline:
 
 def read_timeline(labels: Labels, length: int) -> tuple[Timeline, np.ndarray | None]:
     """The timeline of a series, and the positions of its rows if it lacks some points."""
+    if labels.unread:
+        warnings.warn(
+            "The index of y holds dates as text, which are not read, so that their order, gaps "
+            "and period are unknown. Convert them with pandas.to_datetime.",
+            stacklevel=6,
+        )
     if labels.keys is None:
         return _plain(length, labels.library), None
     if (times := labels.times("y")) is None:
         return _count_on(labels.keys, labels), None
-    if (found := find_grid(*times, labels.offset)) is None:
+    coded = labels.kind == "count" and _are_year_codes(times[1].view(np.int64))
+    if coded or (found := find_grid(*times, labels.offset)) is None:
         if length > 1:
             warnings.warn(
                 "The time index of y is irregular: it fits no calendar grid. The values are taken "
@@ -129,6 +147,15 @@ def read_timeline(labels: Labels, length: int) -> tuple[Timeline, np.ndarray | N
     n_points = int(positions[-1]) + 1
     timeline = Timeline(n_points, labels.library, labels.name, 0, 1, grid, labels.kind, labels.zone)
     return timeline, positions if n_points > length else None
+
+
+def _are_year_codes(counts: np.ndarray) -> bool:
+    """Whether they are like 202352, 202401 (weeks) or 20234, 20241: their jumps are not gaps."""
+    for base, most in ((100, 53), (10, 4)):
+        if 1800 <= counts[0] // base < counts[-1] // base <= 2200:
+            parts = counts % base
+            return bool(parts.min() >= 1 and parts.max() <= most)
+    return False
 
 
 @lru_cache(1024)
