@@ -1,6 +1,7 @@
 """The base of every model: scikit-learn's protocol, all-or-nothing fits, and column names."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -10,6 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from untaught._core.rows import Rows
+from untaught._core.suppliers import for_each_row, is_streamed, read_rows
 from untaught.backend._arrays import as_matrix, column_names
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -43,6 +46,20 @@ def fresh_fit(method: Method) -> Method:
 def continued_fit(method: Method) -> Method:
     """Like `fresh_fit`, from the fitted state. The method must rebind arrays, not modify them."""
     return _on_draft(method, keep_learned=True)
+
+
+def by_rows(method: Method) -> Method:
+    """Let a method that gives a result for each row of X take a streamed X, block by block."""
+
+    @wraps(method)
+    def run(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_streamed(X):
+            return method(self, X, *args, **kwargs)
+        model = copy(self)
+        vars(model).pop("labels_", None)  # they are as long as the data, and would travel
+        return for_each_row(lambda block: method(model, block, *args, **kwargs), X)
+
+    return cast(Method, run)
 
 
 class Estimator(BaseEstimator):
@@ -89,6 +106,20 @@ class TableEstimator(Estimator):
         values = as_matrix(X, "X", dtype, finite=finite, any_order=any_order)
         self._match_width(values.shape[1])
         return values
+
+    def _read_rows(self, X: Any, sample_weight: Any = None, **options: Any) -> Rows:
+        """Return the rows of a table from any supplier (see `read_rows`).
+
+        The first table of a fit sets the columns, and later ones must match them.
+        """
+        first = not hasattr(self, "n_features_in_")
+        if not first:
+            self._match_names(X)
+        rows = read_rows(X, sample_weight, **options)
+        if first:
+            self._note_columns(X, rows.n_features)
+        self._match_width(rows.n_features)
+        return rows
 
     def _note_columns(self, X: Any, n_features: int) -> None:
         self.n_features_in_ = n_features

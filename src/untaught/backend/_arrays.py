@@ -36,8 +36,8 @@ def is_from(data: Any, library: str, *types: str) -> bool:
 
 
 def column_names(data: Any) -> list[Any] | None:
-    """The column labels of a pandas or polars table; None for anything else."""
-    if is_from(data, "pandas", "DataFrame"):
+    """The column labels of a pandas, Dask or polars table; None for anything else."""
+    if is_from(data, "pandas", "DataFrame") or is_from(data, "dask.dataframe", "DataFrame"):
         return data.columns.tolist()
     return data.columns if is_from(data, "polars", "DataFrame") else None
 
@@ -152,6 +152,17 @@ def check_finite(values: np.ndarray, name: str, columns: Sequence[Any] | None = 
     raise ValueError(f"{name} contains {found} at {describe_cell(index, columns)}.")
 
 
+def check_table_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must have rows and columns, but its shape is {shape}. Reshape your "
+            "data with .reshape(-1, 1) if it is one column, or .reshape(1, -1) if it is one row."
+        )
+    if 0 in shape:
+        lacking = "feature(s)" if shape[0] else "sample(s)"
+        raise ValueError(f"{name} has 0 {lacking} ({shape=}) while a minimum of 1 is required.")
+
+
 def as_matrix(
     data: Any,
     name: str = "X",
@@ -166,16 +177,7 @@ def as_matrix(
     `check_finite` for the error when it does.
     """
     values = as_floats(data, name, dtype, any_order=any_order)
-    if values.ndim != 2:
-        raise ValueError(
-            f"{name} must have rows and columns, but its shape is {values.shape}. Reshape your "
-            "data with .reshape(-1, 1) if it is one column, or .reshape(1, -1) if it is one row."
-        )
-    if values.size == 0:
-        lacking = "feature(s)" if len(values) else "sample(s)"
-        raise ValueError(
-            f"{name} has 0 {lacking} (shape={values.shape}) while a minimum of 1 is required."
-        )
+    check_table_shape(values.shape, name)
     if finite:
         check_finite(values, name, None if values is data else column_names(data))
     return values

@@ -1,18 +1,27 @@
 """k-means on checked rows: how hard to search, and the restarts around the compiled solver."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from untaught._core.progress import Progress
 from untaught._core.randomness import kernel_seed
-from untaught._core.rows import Rows
+from untaught._core.rows import MEMORY_FLOOR, Rows
+from untaught._core.streams import Stream
 from untaught._kernels.kmeans import lloyd
 from untaught.backend._arrays import FLOAT64
-from untaught.backend._kmeans import choose_route, directions, pass_work, refuse_non_finite
+from untaught.backend._kmeans import (
+    choose_route,
+    directions,
+    nearest_centers,
+    pass_work,
+    refuse_non_finite,
+)
 from untaught.backend._threads import threads_for
 from untaught.cluster._seeding import seeder
+from untaught.cluster._streamed_lloyd import StreamedLloyd, sums_about
 
 # What "auto" spends on better optima: a few milliseconds' worth of multiply-adds, shared between
 # restarts and swaps. A table so large that one more run would exceed it gets a single run.
@@ -23,13 +32,12 @@ SWAPS_PER_CLUSTER = 15
 FORCED_SWAPS_PER_CLUSTER = 3  # with refine=True, whatever the size
 
 HURRIED_ROWS = 5000  # from here on, a run from a drawn start takes long strides
-MEMORY_FLOOR = 512e6  # a fit may use this many bytes, or twice the size of X
 
 
 @dataclass(frozen=True)
 class Clustering:
     centers: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray | None  # if the solver kept them
     weights: np.ndarray  # of each cluster
     counts: np.ndarray
     squares: np.ndarray  # each cluster's inertia, column by column
@@ -52,7 +60,7 @@ class Search:
         """Cluster finite rows whose weights are all positive."""
         draw = seeder(self.init, rows, self.n_clusters)
         n_starts, n_swaps = self._effort(rows)
-        starts = (self._prepared(draw(rng)) for _ in range(n_starts))
+        starts = (self.prepared(draw(rng)) for _ in range(n_starts))
 
         best = start = next(starts)
         solver = self._solver(rows, start, progress)
@@ -69,8 +77,8 @@ class Search:
         with np.errstate(over="ignore", invalid="ignore"):
             centers, labels, (weights, counts, _, squares) = solver.results()
             if not squares.sum() < np.inf:
-                refuse_non_finite(rows.values)
-        centers = centers.astype(rows.values.dtype)
+                refuse_non_finite(rows.take(slice(1)).values)
+        centers = centers.astype(rows.dtype)
         return Clustering(centers, labels, weights.copy(), counts, squares, best_n_iter)
 
     def _effort(self, rows: Rows) -> tuple[int, int]:
@@ -85,17 +93,26 @@ class Search:
             return n_starts, max(n_swaps, FORCED_SWAPS_PER_CLUSTER * (self.n_clusters + 10))
         return n_starts, n_swaps if self.refine is None and seeded else 0
 
-    def _prepared(self, start: np.ndarray) -> np.ndarray:
+    def prepared(self, start: np.ndarray) -> np.ndarray:
         return (directions(start, "init") if self.spherical else start).astype(FLOAT64)
 
     def _solver(self, rows: Rows, start: np.ndarray, progress: Progress) -> Any:
+        if isinstance(rows, Stream) or self._spare_bytes(rows) < 0:
+            options = self.spherical, self._hurried(rows), self.max_iter, self.tol, progress
+            return StreamedLloyd(rows, *options, partial(self._compiled, progress=progress))
+        return self._compiled(rows, start, progress)
+
+    def _hurried(self, rows: Rows) -> bool:
+        return isinstance(self.init, str) and rows.n_samples >= HURRIED_ROWS
+
+    def _compiled(self, rows: Rows, start: np.ndarray, progress: Progress) -> Any:
         shape = rows.n_samples, rows.n_features, self.n_clusters
         return lloyd.Lloyd(
             rows.values,
             rows.weights,
             start,
             self.spherical,
-            isinstance(self.init, str) and rows.n_samples >= HURRIED_ROWS,
+            self._hurried(rows),
             self.max_iter,
             self.tol,
             choose_route(*shape, True),
@@ -106,7 +123,17 @@ class Search:
 
     def _spare_bytes(self, rows: Rows) -> int:
         """The memory that is left for bounds, beside the rows' and the centres' own state."""
-        copies = self.spherical + (rows.weights is not None)
+        copies = rows.converted + self.spherical + rows.weighted
         taken = copies * rows.values.nbytes + 48 * rows.n_samples
         taken += 96 * self.n_clusters * (rows.n_features + 64)
         return int(0.9 * max(MEMORY_FLOOR, 2 * rows.values.nbytes)) - taken
+
+
+def labels_and_sizes(model: Any, X: Any, rows: Rows) -> tuple[Any, np.ndarray]:
+    """The nearest of a model's centres to each training row, and each centre's count or weight."""
+    centers = model.cluster_centers_
+    if isinstance(rows, Stream):
+        sizes = sums_about(rows, centers).weights
+        return model.predict(X), sizes if rows.weighted else sizes.astype(np.int64)
+    labels = nearest_centers(rows.values, centers)
+    return labels, np.bincount(labels, rows.weights, len(centers))

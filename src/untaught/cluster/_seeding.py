@@ -9,6 +9,7 @@ import numpy as np
 
 from untaught._core.randomness import kernel_seed
 from untaught._core.rows import Rows
+from untaught._core.streams import Stream
 from untaught._kernels.kmeans import distances
 from untaught.backend._arrays import aligned_empty, as_matrix
 from untaught.backend._checks import check_choice
@@ -23,32 +24,80 @@ Seeder = Callable[[np.random.Generator], np.ndarray]
 
 
 def seeder(init: Any, rows: Rows, n_clusters: int) -> Seeder:
-    """Return a function that draws one start, in the rows' type. The rows must be finite."""
-    present = rows.n_samples if rows.weights is None else np.count_nonzero(rows.weights)
-    if present < n_clusters:
-        rule = "" if rows.weights is None else " (not counting rows of weight 0)"
-        raise ValueError(f"n_samples={present}{rule} should be >= n_clusters={n_clusters}.")
+    """Return a function that draws one start, in the rows' type, from finite, present rows."""
+    if rows.n_samples < n_clusters:
+        rule = " (not counting rows of weight 0)" if rows.weighted else ""
+        raise ValueError(f"n_samples={rows.n_samples}{rule} should be >= n_clusters={n_clusters}.")
     if isinstance(init, str):
         return _METHODS[check_choice("init", init, _METHODS)](rows, n_clusters)
-    centers = as_matrix(init, "init", rows.values.dtype)
+    centers = given_centers(init, rows, n_clusters)
+    return lambda rng: centers.copy()
+
+
+def given_centers(init: Any, rows: Rows, n_clusters: int) -> np.ndarray:
+    centers = as_matrix(init, "init", rows.dtype)
     if centers.shape != (n_clusters, rows.n_features):
         raise ValueError(
             f"init must have a row for each cluster and the columns of X, that is shape "
             f"{(n_clusters, rows.n_features)}, not {centers.shape}."
         )
-    return lambda rng: centers.copy()
+    return centers
+
+
+def squares_to(values: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Each row's squared distance to the nearest centre."""
+    squares = np.empty(len(values))
+    nearest_centers(values, centers, squares)
+    return squares
+
+
+def _sample_size(n_clusters: int) -> int:
+    return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
+
+
+def _stratified(size: int, rng: np.random.Generator) -> np.ndarray:
+    return (np.arange(size) + rng.random(size)) / size
+
+
+def representative(rows: Rows, centers: np.ndarray, rng: np.random.Generator) -> Rows:
+    """A weighted sample, half of which favours the rows that the centres serve badly.
+
+    A uniform sample would miss small, distant groups. Few rows are their own sample.
+    """
+    size = _sample_size(len(centers))
+    if rows.n_samples <= 2 * size:
+        return rows.gathered()
+    misfits = rows.apply(lambda b: Rows(b.values, b.weigh(squares_to(b.values, centers))))
+    total, misfit = rows.total_weight, misfits.total_weight
+    if not 0 < misfit < np.inf:
+        misfits, misfit = rows, total
+    picks = np.concatenate([by.quantiles(_stratified(size // 2, rng)) for by in (rows, misfits)])
+    sample, ones = rows.take(picks), np.ones(len(picks))
+    weights = sample.weigh(ones)
+    chances = weights / total + misfits.take(picks).weigh(ones) / misfit
+    return Rows(sample.values, weights / (chances * (size // 2)))
+
+
+def _in_memory(rows: Rows, n_clusters: int, rng: np.random.Generator) -> Rows:
+    """The rows, or if they are many and streamed, a random sample of them."""
+    size = 2 * _sample_size(n_clusters)
+    if isinstance(rows, Stream) and rows.n_samples > size:
+        return rows.take(np.sort(rng.choice(rows.n_samples, size, replace=False)))
+    return rows.gathered()
 
 
 def _random_rows(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    chances = None if rows.weights is None else rows.weights / rows.total_weight
+    if not rows.weighted:
+        return rows.take(rng.choice(rows.n_samples, n_clusters, replace=False)).values
+    rows = _in_memory(rows, n_clusters, rng)
+    chances = rows.weigh(np.ones(rows.n_samples)) / rows.total_weight
     return rows.values[rng.choice(rows.n_samples, n_clusters, replace=False, p=chances)]
 
 
 def _random_partition(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """The means of groups of equal size, so that none is empty."""
-    present = np.arange(rows.n_samples) if rows.weights is None else np.flatnonzero(rows.weights)
-    labels = np.zeros(rows.n_samples, np.int32)
-    labels[present] = rng.permutation(len(present)) % n_clusters
+    rows = _in_memory(rows, n_clusters, rng)
+    labels = rng.permutation(rows.n_samples) % n_clusters
     return update_centers(rows.values, labels, n_clusters, rows.weights)[0]
 
 
@@ -88,30 +137,16 @@ class _GreedySeeder:
 
 
 def _greedy(rows: Rows, n_clusters: int) -> Seeder:
-    rows = rows.present()
-    size = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
-    if rows.n_samples <= 2 * size:
-        return _GreedySeeder(rows, n_clusters)
-    return partial(_greedy_on_sample, rows, n_clusters, size)
+    if rows.n_samples <= 2 * _sample_size(n_clusters):
+        return _GreedySeeder(rows.gathered(), n_clusters)
+    return partial(_greedy_on_sample, rows, n_clusters)
 
 
-def _greedy_on_sample(
-    rows: Rows, n_clusters: int, size: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Seed on a sample that favours the rows which a rough first start serves badly.
-
-    A uniform sample would miss the small, distant groups that k-means++ is there to find.
-    """
-    scouts = rows.take(rng.integers(rows.n_samples, size=size // 4))
-    importance = np.empty(rows.n_samples)
-    nearest_centers(rows.values, _GreedySeeder(scouts, n_clusters)(rng), importance)
-    typical = np.average(importance, weights=rows.weights)
-    importance += typical if typical > 0 else 1
-    running = np.cumsum(importance if rows.weights is None else importance * rows.weights)
-    targets = (np.arange(size) + rng.random(size)) * (running[-1] / size)
-    picks = np.searchsorted(running[:-1], targets, side="right")
-    sample = Rows(rows.values[picks], importance[picks].min() / importance[picks])
-    return _GreedySeeder(sample, n_clusters)(rng)
+def _greedy_on_sample(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """A rough first start, on a uniform sample, shows which rows the real sample must not miss."""
+    scouts = rows.take(rng.integers(rows.n_samples, size=_sample_size(n_clusters) // 4))
+    rough = _GreedySeeder(scouts, n_clusters)(rng)
+    return _GreedySeeder(representative(rows, rough, rng), n_clusters)(rng)
 
 
 _METHODS: dict[str, Callable[[Rows, int], Seeder]] = {

@@ -7,15 +7,19 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from untaught._core.estimator import TableEstimator, fresh_fit
+from untaught._core.estimator import TableEstimator, by_rows, continued_fit, fresh_fit
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, scale_note, table
 from untaught._core.rows import Rows
-from untaught.backend._arrays import FLOAT64, as_weights, check_finite, column_names
+from untaught._core.streams import Stream
+from untaught._core.suppliers import weighted_total
+from untaught.backend._arrays import FLOAT64, check_finite, column_names
 from untaught.backend._checks import check_choice, check_integer, check_real
 from untaught.backend._kmeans import MAX_CLUSTERS, directions, distances_to, nearest_centers
 from untaught.cluster._lloyd import Clustering, Search
+from untaught.cluster._mini_batch import Tally, absorb
+from untaught.cluster._seeding import given_centers
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, TableEstimator):
@@ -49,7 +53,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
     labels_ : ndarray of shape (n_samples,)
-        Always equal to ``predict(X)``.
+        Always equal to ``predict(X)``, and like it lazy if X is on Dask.
     inertia_ : float
         The weighted sum of squared distances to the nearest centre.
     cluster_sizes_ : ndarray of shape (n_clusters,)
@@ -97,17 +101,65 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters. A row of weight 0 gets a label but has no influence."""
         search = self._search()
-        values = self._read_training(X)
-        if search.spherical:
-            values = directions(values)
-        rows = Rows(values, as_weights(sample_weight, len(values))).present()
+        self._cosine_ = search.spherical
+        everyone = self._read_directed(X, sample_weight)
+        rows = everyone.present()
         with Progress(self.verbose, "KMeans") as progress:
             found = search.run(rows, as_generator(self.random_state), progress)
-        self._cosine_ = search.spherical
-        self._keep(found, weighted=rows.weights is not None)
-        if rows.n_samples < len(values):
-            self.labels_ = nearest_centers(values, self.cluster_centers_)
+        self._keep(found, rows.weighted)
+        complete = found.labels is not None and rows is everyone
+        self.labels_ = found.labels if complete else self._labels(X, everyone)
         return self
+
+    @continued_fit
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take in a batch of a stream, by a step of mini-batch k-means.
+
+        Unless `init` gives the centres, the first batch is clustered as by `fit`. After that, each
+        centre is the running mean of the rows that it won. A batch that the centres serve badly
+        can draw some of them away, unless ``refine=False``. `labels_` are those of the last batch;
+        sizes and inertias count all the rows so far, each in the cluster that it joined.
+        """
+        search, fitted = self._search(), self.__sklearn_is_fitted__()
+        if not fitted and isinstance(search.init, str):
+            return self.fit(X, sample_weight=sample_weight)
+        k, cosine = search.n_clusters, search.spherical
+        if fitted and (k, cosine) != (len(self.cluster_centers_), self._cosine_):
+            raise ValueError("partial_fit needs the n_clusters and metric of the earlier batches.")
+        self._cosine_, unit = cosine, 2 if cosine else 1
+        everyone = self._read_directed(
+            X, sample_weight, self.cluster_centers_.dtype if fitted else None
+        )
+        if fitted:
+            centers, sizes = self.cluster_centers_.astype(FLOAT64), self.cluster_sizes_
+            old = Tally(
+                centers, sizes.astype(FLOAT64), unit * self.cluster_inertia_, self._column_inertia_
+            )
+        else:
+            centers, sizes = (
+                search.prepared(given_centers(search.init, everyone, k)),
+                np.zeros(k, np.int64),
+            )
+            old = Tally(centers, np.zeros(k), np.zeros(k), np.zeros(everyone.n_features))
+        new = absorb(old, everyone.present(), search, self.random_state)
+        self.cluster_centers_ = new.centers.astype(everyone.dtype)
+        self.cluster_sizes_ = new.weights.astype(FLOAT64 if everyone.weighted else sizes.dtype)
+        self.cluster_inertia_, self._column_inertia_ = new.inertias / unit, new.column_inertias
+        self.inertia_ = float(self.cluster_inertia_.sum())
+        self.n_iter_ = self.n_iter_ + 1 if fitted else 1
+        self.labels_ = self._labels(X, everyone)
+        return self
+
+    def _read_directed(self, X: Any, sample_weight: Any, dtype: np.dtype | None = None) -> Rows:
+        rows = self._read_rows(X, sample_weight, dtype=dtype)
+        if self._cosine_:
+            return rows.apply(lambda block: Rows(directions(block.values), block.weights)).kept()
+        return rows
+
+    def _labels(self, X: Any, rows: Rows) -> Any:
+        if isinstance(rows, Stream):
+            return self.predict(X)
+        return nearest_centers(rows.values, self.cluster_centers_)
 
     def _search(self) -> Search:
         refine = check_choice("refine", self.refine, ("auto", True, False))
@@ -122,7 +174,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         )
 
     def _keep(self, found: Clustering, weighted: bool) -> None:
-        self.cluster_centers_, self.labels_ = found.centers, found.labels
+        self.cluster_centers_ = found.centers
         self.cluster_sizes_ = found.weights if weighted else found.counts.astype(np.int64)
         self.cluster_inertia_ = found.squares.sum(axis=1) / (2 if self._cosine_ else 1)
         self.inertia_, self.n_iter_ = float(self.cluster_inertia_.sum()), found.n_iter
@@ -141,11 +193,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             values = directions(values)
         return values, columns
 
+    @by_rows
     def predict(self, X: Any) -> np.ndarray:
         """Return the index of each row's nearest centre."""
         values, columns = self._read_new(X)
         return nearest_centers(values, self.cluster_centers_, None, columns)
 
+    @by_rows
     def transform(self, X: Any) -> np.ndarray:
         """Return the distance from each row to each centre."""
         values, columns = self._read_new(X)
@@ -157,11 +211,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of these rows, so that higher is better."""
+        return -weighted_total(self._squares(X), sample_weight)[0] / (2 if self._cosine_ else 1)
+
+    @by_rows
+    def _squares(self, X: Any) -> np.ndarray:
         values, columns = self._read_new(X)
-        weights, squares = as_weights(sample_weight, len(values)), np.empty(len(values))
+        squares = np.empty(len(values))
         nearest_centers(values, self.cluster_centers_, squares, columns)
-        inertia = squares.sum() if weights is None else (squares * weights).sum()
-        return -float(inertia) / (2 if self._cosine_ else 1)
+        return squares
 
     def summary(self) -> Report:
         """Report each cluster's size, inertia and centre, and the share of variance explained."""

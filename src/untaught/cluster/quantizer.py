@@ -1,21 +1,25 @@
 """Vector quantization and product quantization."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from untaught._core.estimator import TableEstimator, fresh_fit
+from untaught._core.estimator import TableEstimator, by_rows, fresh_fit
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report
 from untaught._core.rows import Rows
-from untaught.backend._arrays import FLOAT64, as_matrix, as_weights, describe_cell
+from untaught._core.streams import Stream
+from untaught._core.suppliers import weighted_total
+from untaught.backend._arrays import FLOAT64, as_matrix, describe_cell
 from untaught.backend._checks import check_integer, check_memory, check_real
 from untaught.backend._kmeans import MAX_CLUSTERS, nearest_centers
 from untaught.backend._threads import WORK_PER_BLOCK
 from untaught.cluster._lloyd import Search
+from untaught.cluster._seeding import squares_to
 
 ROWS_PER_CODE, LEAST_ROWS = 256, 16_384  # more rows lower the distortion by under one percent
 CACHED_BYTES = 2**23  # of rows that stay in cache while one subspace after another reads them
@@ -87,8 +91,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     @fresh_fit
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the codebook. A row of weight w counts as w copies; `y` is ignored."""
-        values = self._read_training(X)
-        rows = Rows(values, as_weights(sample_weight, len(values))).present()
+        rows = self._read_rows(X, sample_weight).present()
         n_codes = check_integer("n_codes", self.n_codes, 1, MAX_CLUSTERS)
         n_subspaces = check_integer("n_subspaces", self.n_subspaces)
         if n_subspaces > rows.n_features:
@@ -101,16 +104,17 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         sample = self._sample(rows, n_codes, rng)
 
         self.subspace_edges_ = np.arange(n_subspaces + 1) * rows.n_features // n_subspaces
-        self.codebook_ = np.empty((n_codes, rows.n_features), values.dtype)
+        self.codebook_ = np.empty((n_codes, rows.n_features), rows.dtype)
         self.distortion_, self.n_iter_ = 0.0, 0
         with Progress(self.verbose, type(self).__name__) as progress:
             for columns in self._subspaces():
-                part = Rows(np.ascontiguousarray(sample.values[:, columns]), sample.weights)
-                found = search.run(part, rng, progress)
+                found = search.run(sample.apply(partial(_subspace, columns)), rng, progress)
                 self.codebook_[:, columns] = found.centers
                 self.distortion_ += float(found.squares.sum() / found.weights.sum())
                 self.n_iter_ = max(self.n_iter_, found.n_iter)
-        self.compression_ratio_ = values[0].nbytes / (n_subspaces * self._code_type.itemsize)
+        self.compression_ratio_ = self.codebook_[0].nbytes / (
+            n_subspaces * self._code_type.itemsize
+        )
         return self
 
     def _sample(self, rows: Rows, n_codes: int, rng: np.random.Generator) -> Rows:
@@ -122,8 +126,11 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             size = check_integer("max_samples", self.max_samples, n_codes, 2**62)
         if size >= rows.n_samples:
             return rows
-        if rows.weights is None:
+        if not rows.weighted:
             return rows.take(np.sort(rng.choice(rows.n_samples, size, replace=False)))
+        if isinstance(rows, Stream):  # rows at even steps of the running weight count equally
+            return Rows(rows.take(rows.quantiles((np.arange(size) + rng.random()) / size)).values)
+        assert rows.weights is not None
         # Priority sampling (Duffield, Lund and Thorup 2007) keeps heavy rows, without bias.
         priorities = rows.weights / (1 - rng.random(rows.n_samples))
         order = np.argpartition(-priorities, size)
@@ -140,6 +147,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     def _block_work(self, values: np.ndarray) -> float:
         return WORK_PER_BLOCK / max(CACHED_BYTES / values[0].nbytes, 16 * len(self.codebook_))
 
+    @by_rows
     def transform(self, X: Any) -> np.ndarray:
         """Return codes of shape (n_samples, n_subspaces), in the smallest unsigned type."""
         values = self._read(X)
@@ -186,13 +194,15 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
     def distortion(self, X: Any, sample_weight: Any = None) -> float:
         """Return the mean squared distance from a row to its decoding."""
-        values = self._read(X)
-        weights, squares = as_weights(sample_weight, len(values)), np.empty(len(values))
-        total = 0.0
+        total, weight = weighted_total(self._squares(X), sample_weight)
+        return total / weight
+
+    @by_rows
+    def _squares(self, X: Any) -> np.ndarray:
+        values, squares = self._read(X), 0.0
         for columns in self._subspaces():
-            nearest_centers(values[:, columns], self.codebook_[:, columns], squares)
-            total += float(np.average(squares, weights=weights))
-        return total
+            squares = squares + squares_to(values[:, columns], self.codebook_[:, columns])
+        return np.asarray(squares)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the distortion, so that higher is better."""
@@ -215,3 +225,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _subspace(columns: slice, block: Rows) -> Rows:
+    return Rows(np.ascontiguousarray(block.values[:, columns]), block.weights)

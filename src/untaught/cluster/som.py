@@ -7,24 +7,26 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from untaught._core.blas import one_blas_thread
-from untaught._core.estimator import TableEstimator, fresh_fit
+from untaught._core.estimator import TableEstimator, by_rows, fresh_fit
 from untaught._core.iteration import converge
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, table
-from untaught._core.rows import Rows, Statistics
-from untaught.backend._arrays import FLOAT64, as_matrix, as_weights, check_finite
+from untaught._core.rows import Rows
+from untaught._core.suppliers import weighted_total
+from untaught.backend._arrays import FLOAT64, as_matrix, check_finite
 from untaught.backend._checks import check_choice, check_integer, check_memory, check_real
 from untaught.backend._kmeans import (
     MAX_CLUSTERS,
-    cluster_sums,
     distances_to,
     nearest_centers,
-    pass_work,
     refuse_non_finite,
 )
 from untaught.backend._threads import WORK_PER_BLOCK
 from untaught.cluster._lattice import Lattice
+from untaught.cluster._lloyd import labels_and_sizes
+from untaught.cluster._seeding import squares_to
+from untaught.cluster._streamed_lloyd import sums_about
 from untaught.decompose._axes import principal_axes
 
 SHRINKING_SHARE = 0.9  # of the epochs; the rest settle at the final width
@@ -117,9 +119,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
     @fresh_fit
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train the map. A row of weight w counts as w copies; `y` is ignored."""
-        values = self._read_training(X)
-        weights = as_weights(sample_weight, len(values))
-        rows, lattice = Rows(values, weights).present(), self._checked_lattice()
+        everyone = self._read_rows(X, sample_weight)
+        rows, lattice = everyone.present(), self._checked_lattice()
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_real("tol", self.tol, at_least=0)
         size = max(SAMPLE_ROWS_PER_UNIT * lattice.n_units, PLANE_ROWS)
@@ -129,10 +130,10 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
             run = converge(epoch, (self._start(rows, lattice), 0), max_iter, tol, progress)
 
         self._lattice_, self.n_iter_ = lattice, run.n_iter
-        self.cluster_centers_ = run.state[0].astype(values.dtype)
-        self.labels_ = nearest_centers(values, self.cluster_centers_)
+        self.cluster_centers_ = run.state[0].astype(rows.dtype)
+        self.labels_, hits = labels_and_sizes(self, X, everyone)
         shape = lattice.n_rows, lattice.n_columns
-        self.hits_ = np.bincount(self.labels_, weights, lattice.n_units).reshape(shape)
+        self.hits_ = hits.reshape(shape)
         self.unit_coordinates_, self.neighbors_ = lattice.coordinates(), lattice.neighbors()
         self.u_matrix_ = _u_matrix(self.cluster_centers_, self.neighbors_).reshape(shape)
         return self
@@ -161,13 +162,10 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
                 raise ValueError(f"init must have shape {expected}, not {centers.shape}.")
             return centers
         if check_choice("init", self.init, ("pca", "random")) == "random":
-            return _quantile_rows(rows, rng.random(lattice.n_units)).astype(FLOAT64)
+            return rows.take(rows.quantiles(rng.random(lattice.n_units))).values.astype(FLOAT64)
         return _on_principal_plane(rows, lattice)
 
-    def _read_new(self, X: Any, sample_weight: Any) -> Rows:
-        values = self._read(X)
-        return Rows(values, as_weights(sample_weight, len(values)))
-
+    @by_rows
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's nearest unit."""
         return nearest_centers(self._read(X), self.cluster_centers_)
@@ -176,25 +174,35 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
         """Train the map and return each row's unit."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
+    @by_rows
     def grid_positions(self, X: Any) -> np.ndarray:
         """Return the (row, column) on the grid of each row's nearest unit."""
         return np.column_stack(np.divmod(self.predict(X), self._lattice_.n_columns))
 
+    @by_rows
     def transform(self, X: Any) -> np.ndarray:
         """Return the distance from each row to each unit."""
         return distances_to(self._read(X), self.cluster_centers_)
 
     def quantization_error(self, X: Any, sample_weight: Any = None) -> float:
         """Return the mean distance from a row to its nearest unit."""
-        rows = self._read_new(X, sample_weight)
-        squares = np.empty(rows.n_samples)
-        nearest_centers(rows.values, self.cluster_centers_, squares)
+        total, weight = weighted_total(self._distances(X), sample_weight)
+        return total / weight
+
+    @by_rows
+    def _distances(self, X: Any) -> np.ndarray:
+        squares = squares_to(self._read(X), self.cluster_centers_)
         check_finite(squares, "The squared distance")
-        return float(np.average(np.sqrt(squares), weights=rows.weights))
+        return np.sqrt(squares, out=squares)
 
     def topographic_error(self, X: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose two nearest units are not neighbours."""
-        rows = self._read_new(X, sample_weight)
+        total, weight = weighted_total(self._is_torn(X), sample_weight)
+        return total / weight
+
+    @by_rows
+    def _is_torn(self, X: Any) -> np.ndarray:
+        rows = Rows(self._read(X))
 
         def two_nearest(values: np.ndarray, out: np.ndarray) -> None:
             distances = distances_to(values, self.cluster_centers_)
@@ -204,7 +212,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
 
         row_work = WORK_PER_BLOCK * len(self.cluster_centers_) / DISTANCE_CELLS
         units = rows.map(two_nearest, row_work, (2,), np.int32)
-        return float(np.average(~self._lattice_.touch(*units.T), weights=rows.weights))
+        return ~self._lattice_.touch(*units.T)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the quantization error, so that higher is better."""
@@ -246,12 +254,9 @@ def _epoch(
     if sigma >= WIDE_SIGMA and not settled:
         rows = sample
 
-    def sums(block: Rows) -> Statistics:
-        return cluster_sums(block.values, block.weights, centers)
-
-    hits, offsets, squares = rows.sum(sums, pass_work(1, rows.n_features, len(centers)))
+    hits, offsets, squares = sums_about(rows, centers)
     if not (loss := squares.sum() / hits.sum()) < np.inf:
-        refuse_non_finite(centers.astype(rows.values.dtype))
+        refuse_non_finite(centers.astype(rows.dtype))
     origin, shares = centers[hits.argmax()], hits[:, None] / hits.sum()
     moments = np.hstack([offsets / hits.sum() + shares * (centers - origin), shares])
     smoothed = lattice.smooth(moments, sigma)
@@ -261,26 +266,17 @@ def _epoch(
     return (moved, epoch + 1), loss, movement / loss if settled and loss else np.inf
 
 
-def _quantile_rows(rows: Rows, quantiles: np.ndarray) -> np.ndarray:
-    """The rows at these points of the running total of the weights."""
-    if rows.weights is None:
-        picks = (quantiles * rows.n_samples).astype(np.intp)
-    else:
-        running = np.cumsum(rows.weights)
-        picks = np.searchsorted(running[:-1], quantiles * running[-1], side="right")
-    return rows.take(picks).values
-
-
 def _thinned(rows: Rows, size: int) -> Rows:
     """An even sample, in step with no period of the rows; all of them if they are few."""
     if rows.n_samples <= 2 * size:
         return rows
-    return Rows(_quantile_rows(rows, np.sort(np.arange(size) * (5**0.5 - 1) / 2 % 1)))
+    shares = np.sort(np.arange(size) * (5**0.5 - 1) / 2 % 1)
+    return Rows(rows.take(rows.quantiles(shares)).values)
 
 
 def _on_principal_plane(rows: Rows, lattice: Lattice) -> np.ndarray:
     """A regular grid whose longer side lies along the first principal axis."""
-    rows = _thinned(rows, PLANE_ROWS)
+    rows = _thinned(rows, PLANE_ROWS).gathered()
     offsets = rows.values.astype(FLOAT64) - rows.values[0]
     mean = np.average(offsets, axis=0, weights=rows.weights)
     shares = (

@@ -1,0 +1,119 @@
+"""Who supplies a table's rows: memory, slices of a file or of a large table, or Dask."""
+
+import mmap
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from untaught._core import streams
+from untaught._core.rows import MEMORY_FLOOR, Rows
+from untaught._core.streams import Slices, Stream, joined
+from untaught.backend._arrays import (
+    FLOAT32,
+    FLOAT64,
+    as_floats,
+    as_matrix,
+    as_weights,
+    check_finite,
+    column_names,
+    is_from,
+)
+
+CONVERTED_BYTES = 7 / 8 * MEMORY_FLOOR  # a larger float copy of narrow numbers leaves no room
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def is_streamed(X: Any) -> bool:
+    """Whether X is on Dask, in a file of several blocks, or too large to convert to floats."""
+    if is_dask(X):
+        return True
+    shape = getattr(X, "shape", ())
+    if len(shape) != 2 or (as_doubles := 8 * shape[0] * shape[1]) <= streams.BLOCK_BYTES:
+        return False
+    if isinstance(X, np.ndarray):
+        if X.dtype.char in "fe":
+            as_doubles //= 2
+        return _is_mapped(X) or as_doubles > max(CONVERTED_BYTES, X.nbytes)
+    if as_doubles <= CONVERTED_BYTES or column_names(X) is None:
+        return False
+    n_bytes = X.memory_usage().sum() if is_from(X, "pandas", "DataFrame") else X.estimated_size()
+    return as_floats(X.head(1), "X").nbytes * shape[0] > max(CONVERTED_BYTES, 1.5 * n_bytes)
+
+
+def _is_mapped(array: Any) -> bool:
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.base if isinstance(array, np.ndarray) else array.obj
+    return isinstance(array, mmap.mmap)
+
+
+def open_stream(X: Any, sample_weight: Any = None) -> Stream:
+    """The blocks of a table that `is_streamed`, with their cells as the user stores them."""
+    if is_dask(X):
+        from untaught._core.dask_rows import DaskRows
+
+        return DaskRows.of(X, sample_weight)
+    return Slices.of(X, as_weights(sample_weight, len(X)))
+
+
+def read_rows(
+    X: Any,
+    sample_weight: Any = None,
+    dtype: DTypeLike | None = None,
+    *,
+    finite: bool = True,
+    any_order: bool = False,
+) -> Rows:
+    """The rows of any table, as floats. The options are those of `as_matrix`."""
+    if not is_streamed(X):
+        values = as_matrix(X, "X", dtype, finite=finite, any_order=any_order)
+        rows = Rows(values, as_weights(sample_weight, len(values)))
+        rows.converted = values is not X
+        return rows
+    stream = open_stream(X, sample_weight)
+    # Partitions of a DataFrame can differ in type, so the one that it declares decides.
+    declared = X._meta if is_dask(X) else stream.example.values
+    dtype = dtype or (FLOAT32 if as_floats(declared, "X").dtype == FLOAT32 else FLOAT64)
+    rows = stream.apply(partial(_as_floats, dtype, any_order))
+    if not getattr(stream, "row_major", True):
+        rows = rows.kept()
+    if finite:
+        check_rows(rows, column_names(X))
+    return rows
+
+
+def _as_floats(dtype: DTypeLike, any_order: bool, block: Rows) -> Rows:
+    return Rows(as_floats(block.values, "X", dtype, any_order=any_order), block.weights)
+
+
+def check_rows(rows: Rows, columns: Sequence[Any] | None = None) -> None:
+    """Raise an error that locates a NaN or an infinity."""
+    list(rows.each(lambda block: check_finite(block.values, "X", columns)))
+
+
+def for_each_row(function: Callable[[Any], np.ndarray], X: Any) -> Any:
+    """``function(X)``, block by block, for a table that `is_streamed`. Dask's result is lazy."""
+    if is_dask(X):
+        from untaught._core.dask_rows import lazily
+
+        return lazily(function, X)
+    return joined(open_stream(X).each(lambda block: function(block.values)), len(X))
+
+
+def weighted_total(numbers: Any, sample_weight: Any) -> tuple[float, float]:
+    """The weighted sum of a number for each row, which may be lazy, and the sum of the weights."""
+
+    def totals(block: Rows) -> tuple[float, float]:
+        return float(block.weigh(block.values[:, 0]).sum(dtype=FLOAT64)), block.total_weight
+
+    if is_dask(numbers):
+        rows: Rows = open_stream(numbers[:, None], sample_weight)
+    else:
+        rows = Rows(numbers[:, None], as_weights(sample_weight, len(numbers)))
+    total, weight = rows.sum(totals, 1)
+    return total, weight
