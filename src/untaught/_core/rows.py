@@ -61,6 +61,10 @@ class Rows:
     def total_weight(self) -> float:
         return self.n_samples if self.weights is None else float(self.weights.sum())
 
+    def row_weights(self) -> np.ndarray:
+        """The weights of a block, or ones."""
+        return np.ones(self.n_samples) if self.weights is None else self.weights
+
     def weigh(self, numbers: np.ndarray) -> np.ndarray:
         """A number for each row of a block, times the row's weight."""
         return numbers if self.weights is None else numbers * self.weights
@@ -88,7 +92,7 @@ class Rows:
         """These rows without those of weight 0."""
         if self.weights is None or self.weights.all():
             return self
-        return self.apply(lambda rows: rows.take(np.flatnonzero(rows.weights)))
+        return self.apply(lambda rows: rows.take(np.flatnonzero(rows.row_weights())))
 
     def apply(self, step: Callable[["Rows"], "Rows"]) -> "Rows":
         """The rows that `step` makes of these, one for one. A stream applies it in every pass."""

@@ -162,7 +162,9 @@ class Stream(Rows):
         if not self.weighted:
             return self
         sizes = self.sizes.copy()
-        sizes[sizes > 0] = list(self.run(lambda block: np.count_nonzero(block.weights), self._jobs))
+        sizes[sizes > 0] = list(
+            self.run(lambda block: np.count_nonzero(block.row_weights()), self._jobs)
+        )
         return self if np.array_equal(sizes, self.sizes) else self._without_absent(sizes)
 
     def apply(self, step: Step) -> Self:
@@ -193,8 +195,7 @@ def _by_block(edges: np.ndarray, points: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def without_absent(block: Rows) -> Rows:
-    assert block.weights is not None
-    return _picked((), block, np.flatnonzero(block.weights))
+    return _picked((), block, np.flatnonzero(block.row_weights()))
 
 
 @dataclass(eq=False, repr=False)

@@ -39,7 +39,9 @@ def column_names(data: Any) -> list[Any] | None:
     """The column labels of a pandas, Dask or polars table; None for anything else."""
     if is_from(data, "pandas", "DataFrame") or is_from(data, "dask.dataframe", "DataFrame"):
         return data.columns.tolist()
-    return data.columns if is_from(data, "polars", "DataFrame") else None
+    if not is_from(data, "polars", "DataFrame"):
+        return None
+    return None if data.width == 1 and hasattr(data.dtypes[0], "size") else data.columns  # an Array
 
 
 def describe_cell(index: Sequence[int], columns: Sequence[Any] | None = None) -> str:
@@ -96,6 +98,10 @@ def _unwrap(data: Any, name: str) -> np.ndarray:
 
 def _unwrap_pandas(data: Any, name: str) -> np.ndarray:
     dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
+    if is_from(data, "pandas", "DataFrame", "Series") and any(
+        d.name.startswith("Sparse") for d in set(dtypes)
+    ):
+        return np.asarray(data)
     if all(dtype.kind in "biuf" for dtype in dtypes):
         single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
         target = FLOAT32 if single else FLOAT64
@@ -113,7 +119,13 @@ def _unwrap_polars(data: Any, name: str) -> np.ndarray:
     for column, dtype in schema.items():
         if dtype.is_temporal():
             raise _time_column(name, column)
-    if len(data.shape) == 1 or all(dtype.is_numeric() for dtype in schema.values()):
+    if huge := {dtype: float for dtype in schema.values() if str(dtype).endswith("Int128")}:
+        data = data.cast(huge if len(data.shape) == 2 else float)
+    if (
+        len(data.shape) == 1
+        or column_names(data) is None
+        or all(dtype.is_numeric() for dtype in schema.values())
+    ):
         return data.to_numpy()
     return np.column_stack([column.to_numpy().astype(object) for column in data])
 
@@ -195,6 +207,10 @@ def as_weights(weights: Any, n_samples: int, name: str = "sample_weight") -> np.
     check_finite(values, name)
     if values.min() < 0:
         raise ValueError(f"{name} is negative at row {np.argmax(values < 0)}.")
-    if values.max() == 0:
+    with np.errstate(over="ignore"):
+        total = values.sum()
+    if total == np.inf:
+        raise ValueError(f"The sum of {name} overflows: rescale it.")
+    if total == 0:
         raise ValueError(f"{name} is zero for every row: at least one weight must be positive.")
     return values

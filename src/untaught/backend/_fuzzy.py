@@ -8,7 +8,7 @@ import numpy as np
 from untaught._kernels.soft import cmeans
 from untaught.backend._arrays import as_matrix
 from untaught.backend._checks import check_memory, check_real
-from untaught.backend._scratch import shard_sums, thread_scratch
+from untaught.backend._scratch import HasScratch, shard_sums, thread_scratch
 from untaught.backend._threads import row_blocks, shards_for, threads_for
 
 SHARE_COST, POWER_COST = 12, 60  # multiply-adds that one membership, and one power, are worth
@@ -79,7 +79,7 @@ def safe_scale(points: np.ndarray) -> float:
     return 2.0 ** -math.frexp(typical / SAFE_MAGNITUDE)[1] if typical > SAFE_MAGNITUDE else 1.0
 
 
-class FuzzyPasses:
+class FuzzyPasses(HasScratch):
     """The kernel's buffers, for passes over up to `n_samples` rows with centres like `centers`."""
 
     def __init__(self, n_samples: int, centers: np.ndarray, m: float, scale: float) -> None:

@@ -1,6 +1,7 @@
 """Working memory for the threads of a kernel."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,6 +22,14 @@ def thread_scratch(n_threads: int, size: int, dtype: DTypeLike) -> np.ndarray:
     scratch = aligned_empty((n_threads, width), dtype)
     scratch.fill(0)
     return scratch
+
+
+class HasScratch:
+    """An owner of `thread_scratch`. A copy that travels to a Dask task has it for one thread."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self)
+        return state | {name: state[name][:1] for name in state.keys() & {"_scratch", "_queues"}}
 
 
 def shard_sums(n_shards: int, n_rows: int, *row_shape: int) -> np.ndarray:

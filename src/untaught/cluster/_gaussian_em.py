@@ -62,7 +62,7 @@ class GaussianEM:
         d = rows.n_features
         shape = {"full": (n_components, d, d), "tied": (1, d, d)}.get(kind, (n_components, d))
         self._new_passes = partial(GaussianPasses, rows.n_samples, n_components, shape)
-        self._passes = {rows.values.dtype: self._new_passes(rows.values.dtype)}
+        self._passes = {rows.dtype: self._new_passes(rows.dtype)}
         self._lower = np.tri(d if len(shape) == 3 else 1, dtype=bool)
 
     def start(self, centers: np.ndarray, units: np.ndarray | None = None) -> Components:
@@ -73,7 +73,7 @@ class GaussianEM:
             labels = nearest_centers(X, centers if units is None else centers / units)
             return passes.moments(block, labels)
 
-        for dtype in dict.fromkeys([self.rows.values.dtype, FLOAT64]):
+        for dtype in dict.fromkeys([self.rows.dtype, FLOAT64]):
             passes = self._passes_in(dtype)
             passes.means[:] = centers
             estimate = self._estimate(passes, partial(moments, passes))
@@ -137,8 +137,9 @@ class GaussianEM:
         flat = estimate.squares.max(axis=0) < least
         if self._ridge > least or not flat.any():
             return False
-        columns = self.rows.values[:, np.broadcast_to(flat, self.rows.n_features)]
-        ranges = np.ptp(columns, axis=0)
+        which = np.broadcast_to(flat, self.rows.n_features)
+        ends = self.rows.each(lambda b: [f(b.values[:, which], axis=0) for f in (np.min, np.max)])
+        ranges = np.ptp(np.concatenate(list(ends)), axis=0)
         return bool(((ranges > 0) & (ranges < math.sqrt(least) * 1e6)).any())
 
     def _noise(self, estimate: Estimate) -> np.ndarray:
@@ -181,7 +182,7 @@ class GaussianEM:
     def _type_for(self, estimate: Estimate, spreads: Spreads) -> str:
         precisions = spreads.precisions
         single = (
-            self.rows.values.dtype == FLOAT32
+            self.rows.dtype == FLOAT32
             and fits_in(FLOAT32, spreads)
             and (estimate.squares * precisions).max() < SINGLE_CANCELLATION
             and (estimate.means**2 * precisions).max() < SINGLE_OFFSET**2

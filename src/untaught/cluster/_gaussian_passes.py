@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from untaught._core.rows import Rows
 from untaught._kernels.soft import gaussians
 from untaught.backend._checks import check_memory
-from untaught.backend._scratch import shard_sums, thread_scratch
+from untaught.backend._scratch import HasScratch, shard_sums, thread_scratch
 from untaught.backend._threads import shards_for, threads_for
 from untaught.cluster._covariance import diagonals
 
@@ -17,7 +17,7 @@ FACTOR_PADDING, SUM_PADDING = 4, 16
 TINY = 1e-300  # stands in for a weight of 0
 
 
-class GaussianPasses:
+class GaussianPasses(HasScratch):
     """The kernel's buffers, for passes in one type over up to `n_samples` rows."""
 
     def __init__(

@@ -43,8 +43,9 @@ def seeded_start(em: GaussianEM, method: str, alone: bool, rng: np.random.Genera
     varying = variances[variances > 4 * plain.spreads.floor]
     if len(varying) < 2 or varying.max() < UNEVEN_SCALES**2 * varying.min():
         return plain
-    units = np.sqrt(variances).astype(em.rows.values.dtype)
-    even = em.start(seed(Rows(em.rows.values / units, em.rows.weights)) * units, units)
+    units = np.sqrt(variances).astype(em.rows.dtype)
+    standard = em.rows.apply(lambda block: Rows(block.values / units, block.weights))
+    even = em.start(seed(standard) * units, units)
     collapsed = even.spreads.n_raised.sum() > plain.spreads.n_raised.sum()
     return plain if collapsed or _partition_score(even) <= _partition_score(plain) else even
 

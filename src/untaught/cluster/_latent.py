@@ -16,7 +16,7 @@ from untaught._core.rows import Rows
 from untaught._kernels.soft import distinct, latent
 from untaught.backend._arrays import aligned_empty
 from untaught.backend._checks import check_memory
-from untaught.backend._scratch import thread_scratch
+from untaught.backend._scratch import HasScratch, thread_scratch
 from untaught.backend._threads import WORK_PER_BLOCK, shards_for, threads_for
 from untaught.cluster._mixture import gain
 
@@ -41,24 +41,26 @@ class Classes:
 
 
 class PackedTable:
-    """A table's joint codes, and the levels that each code stands for."""
+    """How a table's items are packed into joint codes, and the levels that each code stands for."""
 
-    def __init__(self, columns: list[Column], levels: list[list[Any]]) -> None:
-        n_samples = len(columns[0].codes)
+    def __init__(self, levels: list[list[Any]], gaps: list[bool], n_samples: int) -> None:
+        """`gaps` tells which items may have a cell that is none of their levels."""
+        self.levels, self.n_samples = levels, n_samples
         self.n_levels = np.array([len(item) for item in levels])
-        digits = [column.positions(item) for column, item in zip(columns, levels, strict=True)]
-        radices = [max(positions) + 1 for positions in digits]
-        groups, strides, sizes = _group(
-            radices, min(JOINT_LEVELS, n_samples // ROWS_PER_JOINT_LEVEL)
-        )
-
-        codes = np.zeros((len(sizes), n_samples), np.uint16)
-        for column, positions, group, stride in zip(columns, digits, groups, strides, strict=True):
-            values = np.array([position * stride for position in positions], np.uint16)
-            distinct.add_digits(column.codes, values, codes[group])
-        self.codes, self.sizes = codes.T, np.array(sizes)
+        radices = [max(len(item) + gap, 1) for item, gap in zip(levels, gaps, strict=True)]
+        most = min(JOINT_LEVELS, n_samples // ROWS_PER_JOINT_LEVEL)
+        groups, strides, sizes = _group(radices, most)
+        self._places, self.sizes = list(zip(groups, strides, strict=True)), np.array(sizes)
         self.offsets = _starts(self.sizes)
         self.holds = self._levels_held(np.array(groups), np.array(strides), np.array(radices))
+
+    def pack(self, columns: list[Column]) -> np.ndarray:
+        """The joint codes of these rows."""
+        codes = np.zeros((len(self.sizes), len(columns[0].codes)), np.uint16)
+        for column, item, (group, stride) in zip(columns, self.levels, self._places, strict=True):
+            values = np.array([position * stride for position in column.positions(item)], np.uint16)
+            distinct.add_digits(column.codes, values, codes[group])
+        return codes.T
 
     def _levels_held(self, groups: np.ndarray, strides: np.ndarray, radices: np.ndarray) -> Any:
         """Joint codes × levels. A code holds one level of each of its items that is not missing."""
@@ -106,7 +108,7 @@ def _group(radices: list[int], most: int) -> tuple[list[int], list[int], list[in
     return groups, strides, sizes
 
 
-class LatentPasses:
+class LatentPasses(HasScratch):
     """The kernel's buffers, for passes over a packed table."""
 
     def __init__(self, table: PackedTable, n_components: int) -> None:
@@ -115,7 +117,7 @@ class LatentPasses:
         n_joint, self.n_levels = table.holds.shape
         check_memory(64 * (n_joint + latent.TILE_ROWS) * padded, f"n_components={n_components}")
         self.row_work = padded * (LOOKUP_COST * len(table.sizes) + BAYES_COST)
-        n_threads = threads_for(len(table.codes) * self.row_work)
+        n_threads = threads_for(table.n_samples * self.row_work)
         self._scratch = thread_scratch(n_threads, (2 * latent.TILE_ROWS + 1) * padded, np.float64)
         self._logs = aligned_empty((n_joint + 1, padded), np.float64)
         self._logs.fill(0)

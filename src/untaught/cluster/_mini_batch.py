@@ -61,7 +61,7 @@ def _is_surprising(old: Tally, inertia: float, weight: float) -> bool:
 
 def _regrouped(earlier: Rows, rows: Rows, search: Search, rng: np.random.Generator) -> np.ndarray:
     sample = representative(rows, search.init, rng)
-    weights = [part.weigh(np.ones(part.n_samples)) for part in (earlier, sample)]
+    weights = [part.row_weights() for part in (earlier, sample)]
     both = Rows(np.vstack([earlier.values, sample.values]), np.concatenate(weights))
     if both.n_samples < search.n_clusters:
         return search.init

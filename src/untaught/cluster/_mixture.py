@@ -10,11 +10,11 @@ from numpy.typing import DTypeLike
 from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from untaught._core.estimator import TableEstimator
+from untaught._core.estimator import TableEstimator, by_rows
 from untaught._core.iteration import Run
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.rows import Rows
-from untaught.backend._arrays import as_weights
+from untaught._core.suppliers import weighted_total
 from untaught.backend._checks import check_integer, check_memory
 
 EMPTY = 1e-15  # a component with less of the weight than this explains no row
@@ -43,6 +43,7 @@ class Mixture(DensityMixin, TableEstimator):
     def _n_parameters(self) -> int:
         raise NotImplementedError
 
+    @by_rows
     def _evaluate(self, X: Any, output: str) -> np.ndarray:
         rows, fill, row_work, dtype = self._scorer(X)
         return rows.map(
@@ -84,11 +85,7 @@ class Mixture(DensityMixin, TableEstimator):
         return 2 * self._n_parameters() - 2 * log_likelihood
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        scores = self.score_samples(X)
-        weights = as_weights(sample_weight, len(scores))
-        if weights is None:
-            return float(scores.sum(dtype=np.float64)), len(scores)
-        return float((scores * weights).sum()), float(weights.sum())
+        return weighted_total(self.score_samples(X), sample_weight)
 
     def _draw_components(
         self, n_samples: int, random_state: RandomState

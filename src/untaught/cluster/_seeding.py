@@ -59,23 +59,28 @@ def _stratified(size: int, rng: np.random.Generator) -> np.ndarray:
     return (np.arange(size) + rng.random(size)) / size
 
 
-def representative(rows: Rows, centers: np.ndarray, rng: np.random.Generator) -> Rows:
+def representative(
+    rows: Rows, centers: np.ndarray, rng: np.random.Generator, size: int | None = None
+) -> Rows:
     """A weighted sample, half of which favours the rows that the centres serve badly.
 
-    A uniform sample would miss small, distant groups. Few rows are their own sample.
+    A uniform sample would miss small, distant groups. Unless its `size` is given, few rows are
+    their own sample.
     """
-    size = _sample_size(len(centers))
-    if rows.n_samples <= 2 * size:
-        return rows.gathered()
+    if size is None:
+        size = _sample_size(len(centers))
+        if rows.n_samples <= 2 * size:
+            return rows.gathered()
     misfits = rows.apply(lambda b: Rows(b.values, b.weigh(squares_to(b.values, centers))))
     total, misfit = rows.total_weight, misfits.total_weight
     if not 0 < misfit < np.inf:
         misfits, misfit = rows, total
-    picks = np.concatenate([by.quantiles(_stratified(size // 2, rng)) for by in (rows, misfits)])
-    sample, ones = rows.take(picks), np.ones(len(picks))
-    weights = sample.weigh(ones)
-    chances = weights / total + misfits.take(picks).weigh(ones) / misfit
-    return Rows(sample.values, weights / (chances * (size // 2)))
+    half = -(-size // 2)
+    picks = np.concatenate([by.quantiles(_stratified(half, rng)) for by in (rows, misfits)])
+    sample = rows.take(picks)
+    weights = sample.row_weights()
+    chances = weights / total + misfits.take(picks).row_weights() / misfit
+    return Rows(sample.values, weights / (chances * half))
 
 
 def _in_memory(rows: Rows, n_clusters: int, rng: np.random.Generator) -> Rows:
@@ -90,7 +95,7 @@ def _random_rows(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.nd
     if not rows.weighted:
         return rows.take(rng.choice(rows.n_samples, n_clusters, replace=False)).values
     rows = _in_memory(rows, n_clusters, rng)
-    chances = rows.weigh(np.ones(rows.n_samples)) / rows.total_weight
+    chances = rows.row_weights() / rows.total_weight
     return rows.values[rng.choice(rows.n_samples, n_clusters, replace=False, p=chances)]
 
 
@@ -137,16 +142,22 @@ class _GreedySeeder:
 
 
 def _greedy(rows: Rows, n_clusters: int) -> Seeder:
+    if n_clusters == 1:  # any row will do
+        return lambda rng: rows.take(slice(1)).values.copy()
     if rows.n_samples <= 2 * _sample_size(n_clusters):
         return _GreedySeeder(rows.gathered(), n_clusters)
     return partial(_greedy_on_sample, rows, n_clusters)
 
 
-def _greedy_on_sample(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """A rough first start, on a uniform sample, shows which rows the real sample must not miss."""
+def rough_centers(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """A start from a small uniform sample, which shows the rows that a real one must not miss."""
     scouts = rows.take(rng.integers(rows.n_samples, size=_sample_size(n_clusters) // 4))
-    rough = _GreedySeeder(scouts, n_clusters)(rng)
-    return _GreedySeeder(representative(rows, rough, rng), n_clusters)(rng)
+    return _GreedySeeder(scouts, n_clusters)(rng)
+
+
+def _greedy_on_sample(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    sample = representative(rows, rough_centers(rows, n_clusters, rng), rng)
+    return _GreedySeeder(sample, n_clusters)(rng)
 
 
 _METHODS: dict[str, Callable[[Rows, int], Seeder]] = {

@@ -7,7 +7,6 @@ import numpy as np
 
 from untaught._core.progress import Progress
 from untaught._core.rows import Rows
-from untaught.backend._arrays import as_weights
 from untaught.backend._checks import check_integer
 from untaught.cluster._lloyd import Search
 
@@ -15,13 +14,13 @@ LLOYD_ITERATIONS = 10  # enough to rank seedings and to bring centres into the t
 MANY_CLUSTERS = 12  # with so many, even the best of several seedings often misses a group
 
 
-def weighted_rows(values: np.ndarray, sample_weight: Any) -> tuple[Rows, float]:
+def weighted_rows(rows: Rows) -> tuple[Rows, float]:
     """The rows of positive weight, and the unit of their weights, which float32 can then hold."""
-    weights = as_weights(sample_weight, len(values))
-    if weights is None:
-        return Rows(values), 1.0
-    unit = 2.0 ** (math.frexp(weights.max())[1] - 1)
-    return Rows(values, weights / unit).present(), unit
+    if not rows.weighted:
+        return rows, 1.0
+    heaviest = max(rows.each(lambda block: block.row_weights().max()))
+    unit = 2.0 ** (math.frexp(heaviest)[1] - 1)
+    return rows.apply(lambda b: Rows(b.values, b.row_weights() / unit)).present(), unit
 
 
 def read_n_init(n_init: Any) -> int | None:

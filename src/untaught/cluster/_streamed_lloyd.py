@@ -42,7 +42,7 @@ def farthest_rows(rows: Rows, centers: np.ndarray, count: int) -> Rows:
 
     parts = list(rows.each(farthest))
     values = np.concatenate([part.values for part in parts])
-    weights = np.concatenate([part.weigh(np.ones(part.n_samples)) for part in parts])
+    weights = np.concatenate([part.row_weights() for part in parts])
     return farthest(Rows(values, weights)) if len(values) else Rows(values, weights)
 
 
@@ -139,9 +139,7 @@ class StreamedLloyd:
         far = farthest_rows(self.rows, centers, len(centers))
         labels = nearest_centers(far.values, centers) if far.n_samples else []
         self.can_repair = False
-        for row, weight, label in zip(
-            far.values, far.weigh(np.ones(len(labels))), labels, strict=True
-        ):
+        for row, weight, label in zip(far.values, far.row_weights(), labels, strict=True):
             if empty and weights[label] > weight * (1 + SUM_ROUNDING):
                 weights[label] -= weight
                 offsets[label] -= weight * (row - centers[label])

@@ -14,8 +14,10 @@ from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, cell_text, table
 from untaught._core.rows import Rows
+from untaught._core.suppliers import is_streamed, open_stream
 from untaught.backend._arrays import as_weights, column_names
 from untaught.backend._checks import check_integer, check_real
+from untaught.cluster._census import levels_of, take_census
 from untaught.cluster._filling import Fills, filled, library_of, new_table
 from untaught.cluster._latent import IMPOSSIBLE, MAX_LEVELS, Classes, LatentPasses, PackedTable
 from untaught.cluster._mixture import Mixture
@@ -26,7 +28,6 @@ TRIALS, TRIAL_ITERATIONS, TRIAL_TOL, TRIAL_ROWS_PER_CLASS = 10, 40, 1e-4, 500
 START_SPREAD = 0.3  # of the log probabilities: classes that start alike find better optima
 START_ROWS = 10_000  # that are enough to tell the levels' frequencies
 PRODUCT_COST = 256  # per multiply-add in `impute`, which keeps its blocks of products small
-FEW_LEVELS = 9  # so few are categories, however short the table
 MARKS, LEAST_MARK = 5, 0.1  # levels that `summary` shows for a class, and their least excess
 
 
@@ -108,11 +109,8 @@ class CategoricalMixture(Mixture):
         tol = check_real("tol", self.tol, at_least=0)
         rng = as_generator(self.random_state)
 
-        columns = read_table(X)
-        weights = as_weights(sample_weight, len(columns[0].codes))
-        levels = _levels_of(columns, weights, column_names(X))
-        packed = PackedTable(columns, levels)
-        rows, unit = weighted_rows(packed.codes, weights)
+        packed, codes = _packed(X, sample_weight)
+        rows, unit = weighted_rows(codes)
         rows, alpha = packed.condensed(rows), alpha / unit
         passes = LatentPasses(packed, n_components)
         with Progress(self.verbose, type(self).__name__) as progress:
@@ -126,10 +124,10 @@ class CategoricalMixture(Mixture):
         probabilities = run.state.probabilities.T[order]
         probabilities[probabilities < IMPOSSIBLE] = 0
         self.weights_ = run.state.weights[order]
-        self.categories_ = [level_array(item) for item in levels]
+        self.categories_ = [level_array(item) for item in packed.levels]
         self.probabilities_ = np.split(probabilities, np.cumsum(packed.n_levels)[:-1], axis=1)
         self._library_ = library_of(X)
-        self._note_columns(X, len(columns))
+        self._note_columns(X, len(packed.levels))
         self._note_run(run)
         return self
 
@@ -142,10 +140,12 @@ class CategoricalMixture(Mixture):
 
     def _scorer(self, X: Any) -> tuple[Rows, Callable[..., None], float, DTypeLike]:
         columns = self._read_columns(X)
-        packed = PackedTable(columns, [item.tolist() for item in self.categories_])
+        levels = [item.tolist() for item in self.categories_]
+        gaps = [not set(c.cells) <= set(item) for c, item in zip(columns, levels, strict=True)]
+        packed = PackedTable(levels, gaps, len(columns[0].codes))
         passes = LatentPasses(packed, len(self.weights_))
         passes.load(Classes(self.weights_, np.concatenate(self.probabilities_, axis=1).T))
-        return Rows(packed.codes), passes.evaluate, passes.row_work, np.float64
+        return Rows(packed.pack(columns)), passes.evaluate, passes.row_work, np.float64
 
     def _n_parameters(self) -> int:
         free = sum(max(len(item) - 1, 0) for item in self.categories_)
@@ -157,7 +157,7 @@ class CategoricalMixture(Mixture):
         A DataFrame stays a DataFrame; all else becomes an array. A column that had no level in the
         fit is left as it is.
         """
-        posteriors = self.predict_proba(X)
+        posteriors = np.asarray(self.predict_proba(X))
         fills: Fills = {}
         for j, column in enumerate(read_table(X)):
             gaps, levels = np.flatnonzero(column.missing()), self.categories_[j]
@@ -223,26 +223,19 @@ def _most_probable(probabilities: np.ndarray, posteriors: np.ndarray, out: np.nd
     np.argmax(posteriors @ probabilities, axis=1, out=out)
 
 
-def _levels_of(
-    columns: list[Column], weights: np.ndarray | None, names: list[Any] | None
-) -> list[list[Any]]:
-    """Each column's levels in the rows of positive weight, once it is known to be categorical."""
-    present = None if weights is None or weights.all() else weights > 0
-    levels = [column.levels(present) for column in columns]
-    for j, (column, item) in enumerate(zip(columns, levels, strict=True)):
-        if len(item) > FEW_LEVELS:
-            known = ~column.missing() if present is None else present & ~column.missing()
-            n_rows = np.count_nonzero(known)
-            # A table of counts has few rows for its levels, but then each stands for many.
-            counted = weights is not None and weights[known].sum() >= 2 * len(item)
-            if len(item) > min((0.9 if counted else 0.5) * n_rows, MAX_LEVELS):
-                raise ValueError(
-                    f"Column {names[j] if names else j!r} has {len(item):,} levels in {n_rows:,} "
-                    "rows, so it looks like an id or a measurement. Drop it, or cut it into bins."
-                )
-    if not any(levels):
-        raise ValueError("Every cell of X is missing.")
-    return levels
+def _packed(X: Any, sample_weight: Any) -> tuple[PackedTable, Rows]:
+    """The packing that suits a table, and its rows as joint codes."""
+    if is_streamed(X):
+        cells = open_stream(X, sample_weight)
+        counts = cells.each(lambda block: take_census(read_table(block.values), block.weights))
+        packed = PackedTable(*levels_of(counts, column_names(X)), cells.n_samples)
+        codes = cells.apply(lambda b: Rows(packed.pack(read_table(b.values)), b.weights))
+        return packed, codes.kept()
+    columns = read_table(X)
+    n_samples = len(columns[0].codes)
+    weights = as_weights(sample_weight, n_samples)
+    packed = PackedTable(*levels_of([take_census(columns, weights)], column_names(X)), n_samples)
+    return packed, Rows(packed.pack(columns), weights)
 
 
 def _random_starts(
@@ -270,8 +263,10 @@ def _best_trial(
 ) -> Classes:
     size = TRIAL_ROWS_PER_CLASS * passes.n_components
     if rows.n_samples > 2 * size:
-        chances = None if rows.weights is None else rows.weights / rows.total_weight
-        rows = Rows(rows.take(rng.choice(rows.n_samples, size, p=chances)).values)
+        picks = (
+            rows.quantiles(rng.random(size)) if rows.weighted else rng.choice(rows.n_samples, size)
+        )
+        rows = Rows(rows.take(picks).values)
         # EM never revives a probability of 0, which a level that the sample lacks would get.
         alpha = 0.5
     step, max_iter = partial(passes.step, rows, alpha), min(max_iter, TRIAL_ITERATIONS)

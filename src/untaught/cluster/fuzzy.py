@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from untaught._core.estimator import TableEstimator, fresh_fit
+from untaught._core.estimator import TableEstimator, by_rows, fresh_fit
 from untaught._core.iteration import best_run, converge
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
@@ -21,8 +21,10 @@ from untaught.backend._checks import check_integer, check_real
 from untaught.backend._fuzzy import FuzzyPasses, is_remote, memberships, safe_scale
 from untaught.backend._kmeans import nearest_centers
 from untaught.backend._threads import WORK_PER_BLOCK, row_blocks
+from untaught.cluster._lloyd import labels_and_sizes
 from untaught.cluster._seeding import seeder
 from untaught.cluster._starts import kmeans_centers, read_n_init, weighted_rows
+from untaught.cluster._streamed_lloyd import farthest_rows
 
 MERGED = 0.05  # centres that are closer than this share of their clusters' radii count as one
 SINGLE_OFFSET = 100  # a move of 1e-4 of the spread is then still several roundings
@@ -106,15 +108,15 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         m = self._m_ = check_real("m", self.m, above=1)
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_real("tol", self.tol, at_least=0)
-        values = self._read_training(X)
-        rows, unit = weighted_rows(values, sample_weight)
+        everyone = self._read_rows(X, sample_weight)
+        rows, unit = weighted_rows(everyone)
 
         starts = self._starts(rows)
         dtype = _working_type(starts[0])
         with Progress(self.verbose, type(self).__name__) as progress:
             while True:
                 first = starts[0].astype(dtype)
-                scale = safe_scale(np.concatenate([first, rows.values[: len(first) + 1]]))
+                scale = safe_scale(np.concatenate([first, rows.take(slice(len(first) + 1)).values]))
                 passes = FuzzyPasses(rows.n_samples, first, m, scale)
                 step = partial(_step, passes, rows)
                 run = best_run(
@@ -124,15 +126,12 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
                     break
                 dtype = FLOAT64
 
-        centers = self.cluster_centers_ = run.state.astype(values.dtype)
+        centers = self.cluster_centers_ = run.state.astype(rows.dtype)
         self.n_iter_, self.converged_ = run.n_iter, run.converged
-        self.labels_ = nearest_centers(values, centers)
+        self.labels_, self._shares_ = labels_and_sizes(self, X, everyone)
         pulls, spreads, crispness = _sums(passes, rows, centers.astype(dtype)).T[:3]
         self.objective_ = passes.objective(spreads) * unit
         self.partition_coefficient_ = float(crispness.sum()) / rows.total_weight
-        self._shares_ = np.bincount(
-            self.labels_, as_weights(sample_weight, len(values)), len(centers)
-        )
         self._radii_ = np.sqrt(spreads / np.maximum(pulls, TINY)) / scale
         if note := self._merger_note():
             warnings.warn(note, ConvergenceWarning, stacklevel=3)
@@ -174,10 +173,12 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         """Find the centres, and return `labels_`."""
         return self.fit(X, y, sample_weight).labels_
 
+    @by_rows
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster in which each row has its greatest membership."""
         return nearest_centers(self._read(X), self.cluster_centers_)
 
+    @by_rows
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the memberships, shaped (n_samples, n_clusters). Each row sums to 1."""
         values = self._read(X)
@@ -185,7 +186,8 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the objective on these rows, negated so that higher is better."""
-        rows, unit = weighted_rows(self._read(X, np.float64), sample_weight)
+        self._check_fitted()
+        rows, unit = weighted_rows(self._read_rows(X, sample_weight, dtype=np.float64))
         centers = self.cluster_centers_.astype(np.float64)
         passes = FuzzyPasses(rows.n_samples, centers, self._m_, safe_scale(centers))
         return -passes.objective(_sums(passes, rows, centers)[:, 1]) * unit
@@ -237,8 +239,7 @@ def _step(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> tuple[np.ndar
         raise ValueError(f"The differences within X overflow {centers.dtype}: rescale it.")
     if starved is not None and loss > 0:
         # Near m = 1 all of a centre's pulls can underflow. It goes where it is needed most.
-        squares = np.empty(rows.n_samples)
-        nearest_centers(rows.values, moved, squares)
-        moved[starved] = rows.values[squares.argmax()]
+        if (farthest := farthest_rows(rows, moved, 1)).n_samples:
+            moved[starved] = farthest.values[0]
         change = math.inf
     return moved, loss, change

@@ -126,7 +126,7 @@ class GaussianMixture(Mixture):
         method = check_choice("init_params", self.init_params, starting.SEEDINGS)
         rng = as_generator(self.random_state)
 
-        rows, _ = weighted_rows(self._read(X) if warm else self._read_training(X), sample_weight)
+        rows, _ = weighted_rows(self._read_rows(X, sample_weight))
         if n_components > rows.n_samples:
             raise ValueError(
                 f"n_components={n_components} needs as many rows, but n_samples={rows.n_samples}."
@@ -140,7 +140,7 @@ class GaussianMixture(Mixture):
         blas = blas_threads_for(rows.n_features)
         with blas, Progress(self.verbose, type(self).__name__) as progress:
             run = best_run(converge(em.step, start, max_iter, tol, progress) for start in starts)
-            self._keep(run.state, kind, rows.values.dtype)
+            self._keep(run.state, kind, rows.dtype)
         self._note_run(run)
         return self
 

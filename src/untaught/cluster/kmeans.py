@@ -13,13 +13,14 @@ from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, scale_note, table
 from untaught._core.rows import Rows
 from untaught._core.streams import Stream
-from untaught._core.suppliers import weighted_total
-from untaught.backend._arrays import FLOAT64, check_finite, column_names
+from untaught._core.suppliers import for_each_row, weighted_total
+from untaught.backend._arrays import FLOAT64, as_matrix, check_finite, column_names
 from untaught.backend._checks import check_choice, check_integer, check_real
 from untaught.backend._kmeans import MAX_CLUSTERS, directions, distances_to, nearest_centers
 from untaught.cluster._lloyd import Clustering, Search
 from untaught.cluster._mini_batch import Tally, absorb
 from untaught.cluster._seeding import given_centers
+from untaught.cluster._streamed_lloyd import sums_about
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, TableEstimator):
@@ -102,12 +103,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         """Find the clusters. A row of weight 0 gets a label but has no influence."""
         search = self._search()
         self._cosine_ = search.spherical
-        everyone = self._read_directed(X, sample_weight)
-        rows = everyone.present()
+        everyone = self._read_rows(X, sample_weight)
+        rows = self._directed(everyone)
         with Progress(self.verbose, "KMeans") as progress:
             found = search.run(rows, as_generator(self.random_state), progress)
         self._keep(found, rows.weighted)
-        complete = found.labels is not None and rows is everyone
+        complete = found.labels is not None and rows.n_samples == everyone.n_samples
         self.labels_ = found.labels if complete else self._labels(X, everyone)
         return self
 
@@ -127,9 +128,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         if fitted and (k, cosine) != (len(self.cluster_centers_), self._cosine_):
             raise ValueError("partial_fit needs the n_clusters and metric of the earlier batches.")
         self._cosine_, unit = cosine, 2 if cosine else 1
-        everyone = self._read_directed(
-            X, sample_weight, self.cluster_centers_.dtype if fitted else None
-        )
+        dtype = self.cluster_centers_.dtype if fitted else None
+        everyone = self._read_rows(X, sample_weight, dtype=dtype)
         if fitted:
             centers, sizes = self.cluster_centers_.astype(FLOAT64), self.cluster_sizes_
             old = Tally(
@@ -141,7 +141,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
                 np.zeros(k, np.int64),
             )
             old = Tally(centers, np.zeros(k), np.zeros(k), np.zeros(everyone.n_features))
-        new = absorb(old, everyone.present(), search, self.random_state)
+        new = absorb(old, self._directed(everyone), search, self.random_state)
         self.cluster_centers_ = new.centers.astype(everyone.dtype)
         self.cluster_sizes_ = new.weights.astype(FLOAT64 if everyone.weighted else sizes.dtype)
         self.cluster_inertia_, self._column_inertia_ = new.inertias / unit, new.column_inertias
@@ -150,16 +150,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         self.labels_ = self._labels(X, everyone)
         return self
 
-    def _read_directed(self, X: Any, sample_weight: Any, dtype: np.dtype | None = None) -> Rows:
-        rows = self._read_rows(X, sample_weight, dtype=dtype)
+    def _directed(self, rows: Rows) -> Rows:
+        """The rows that count, at unit length if only their direction does."""
         if self._cosine_:
-            return rows.apply(lambda block: Rows(directions(block.values), block.weights)).kept()
-        return rows
+            rows = rows.apply(lambda b: Rows(_directions(b.values, b.weights), b.weights)).kept()
+        return rows.present()
 
     def _labels(self, X: Any, rows: Rows) -> Any:
-        if isinstance(rows, Stream):
-            return self.predict(X)
-        return nearest_centers(rows.values, self.cluster_centers_)
+        centers, cosine = self.cluster_centers_, self._cosine_
+
+        def label(table: Any) -> np.ndarray:
+            values = as_matrix(table, finite=False)
+            # Any row of zeros has weight 0, since the fit has passed.
+            return nearest_centers(_directions(values, 0) if cosine else values, centers)
+
+        return for_each_row(label, X) if isinstance(rows, Stream) else label(rows.values)
 
     def _search(self) -> Search:
         refine = check_choice("refine", self.refine, ("auto", True, False))
@@ -211,7 +216,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of these rows, so that higher is better."""
-        return -weighted_total(self._squares(X), sample_weight)[0] / (2 if self._cosine_ else 1)
+        if sample_weight is None:
+            inertia = weighted_total(self._squares(X), None)[0]
+        else:
+            self._check_fitted()
+            rows = self._directed(self._read_rows(X, sample_weight))
+            inertia = float(sums_about(rows, self.cluster_centers_).squares.sum())
+        return -inertia / (2 if self._cosine_ else 1)
 
     @by_rows
     def _squares(self, X: Any) -> np.ndarray:
@@ -249,3 +260,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _directions(values: np.ndarray, weights: Any) -> np.ndarray:
+    """Unit rows. A row of zeros has no direction, which is harmless only if its weight is 0."""
+    if weights is not None and (blank := (weights == 0) & ~values.any(axis=1)).any():
+        values = values + blank[:, None]
+    return directions(values)

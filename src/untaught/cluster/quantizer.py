@@ -12,16 +12,16 @@ from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report
 from untaught._core.rows import Rows
-from untaught._core.streams import Stream
 from untaught._core.suppliers import weighted_total
 from untaught.backend._arrays import FLOAT64, as_matrix, describe_cell
 from untaught.backend._checks import check_integer, check_memory, check_real
 from untaught.backend._kmeans import MAX_CLUSTERS, nearest_centers
 from untaught.backend._threads import WORK_PER_BLOCK
 from untaught.cluster._lloyd import Search
-from untaught.cluster._seeding import squares_to
+from untaught.cluster._seeding import representative, rough_centers, squares_to
 
 ROWS_PER_CODE, LEAST_ROWS = 256, 16_384  # more rows lower the distortion by under one percent
+ROUGH_CODES = 16  # enough to tell which rows lie far from the rest
 CACHED_BYTES = 2**23  # of rows that stay in cache while one subspace after another reads them
 
 
@@ -38,8 +38,8 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     n_subspaces : int, default=1
         The columns are cut into this many runs, of equal length to within one.
     max_samples : int, "auto" or None, default="auto"
-        Learn from at most this many random rows. "auto" is 256 for each code and at least
-        16,384. None uses every row.
+        Learn from a weighted sample of this many rows, which favours distant ones. "auto" is 256
+        for each code and at least 16,384. None uses every row.
     max_iter : int, default=13
     tol : float, default=1e-4
     random_state : int, Generator, RandomState or None, default=None
@@ -126,16 +126,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             size = check_integer("max_samples", self.max_samples, n_codes, 2**62)
         if size >= rows.n_samples:
             return rows
-        if not rows.weighted:
-            return rows.take(np.sort(rng.choice(rows.n_samples, size, replace=False)))
-        if isinstance(rows, Stream):  # rows at even steps of the running weight count equally
-            return Rows(rows.take(rows.quantiles((np.arange(size) + rng.random()) / size)).values)
-        assert rows.weights is not None
-        # Priority sampling (Duffield, Lund and Thorup 2007) keeps heavy rows, without bias.
-        priorities = rows.weights / (1 - rng.random(rows.n_samples))
-        order = np.argpartition(-priorities, size)
-        picks = np.sort(order[:size])
-        return Rows(rows.values[picks], np.maximum(rows.weights[picks], priorities[order[size]]))
+        return representative(rows, rough_centers(rows, min(n_codes, ROUGH_CODES), rng), rng, size)
 
     def _subspaces(self) -> list[slice]:
         return [slice(*ends) for ends in pairwise(self.subspace_edges_.tolist())]

@@ -257,8 +257,10 @@ def _epoch(
     hits, offsets, squares = sums_about(rows, centers)
     if not (loss := squares.sum() / hits.sum()) < np.inf:
         refuse_non_finite(centers.astype(rows.dtype))
+    del squares
     origin, shares = centers[hits.argmax()], hits[:, None] / hits.sum()
     moments = np.hstack([offsets / hits.sum() + shares * (centers - origin), shares])
+    del offsets  # on a large map, each of these is tens of megabytes
     smoothed = lattice.smooth(moments, sigma)
     pulls = smoothed[:, -1:]  # zero for a unit beyond the reach of every row, which stays put
     moved = origin + np.divide(smoothed[:, :-1], pulls, out=centers - origin, where=pulls > 0)
@@ -294,8 +296,11 @@ def _on_principal_plane(rows: Rows, lattice: Lattice) -> np.ndarray:
 
 
 def _u_matrix(centers: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-    gaps = np.linalg.norm(
-        centers[neighbors[:, 0]].astype(FLOAT64) - centers[neighbors[:, 1]], axis=1
+    def measure(pairs: np.ndarray, out: np.ndarray) -> None:
+        out[:] = np.linalg.norm(centers[pairs[:, 0]].astype(FLOAT64) - centers[pairs[:, 1]], axis=1)
+
+    gaps = Rows(neighbors).map(
+        measure, WORK_PER_BLOCK * centers.shape[1] / DISTANCE_CELLS, (), FLOAT64
     )
     totals = np.bincount(neighbors.ravel(), gaps.repeat(2), len(centers))
     counts = np.bincount(neighbors.ravel(), minlength=len(centers))

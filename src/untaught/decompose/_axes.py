@@ -17,6 +17,7 @@ import numpy as np
 
 from untaught._core.blas import blas_threads_for, one_blas_thread
 from untaught._core.rows import Rows
+from untaught._core.streams import Stream
 from untaught.backend._arrays import FLOAT32, FLOAT64
 from untaught.backend._checks import check_integer, check_real
 from untaught.backend._threads import READ_COST, row_blocks
@@ -94,7 +95,7 @@ def count_for(wanted: Wanted, variances: np.ndarray, total: float) -> int:
 
 def principal_axes(rows: Rows, wanted: Wanted, scale: bool) -> Axes:
     """Try the routes in order of cost, until one vouches for its answer."""
-    shape, data_type = (rows.n_samples, rows.n_features), rows.values.dtype
+    shape, data_type = (rows.n_samples, rows.n_features), rows.dtype
     tall, budget = shape[0] > shape[1], _lanczos_budget(*shape, wanted)
     dtype = data_type if min(shape) * shape[0] * shape[1] > SMALL_JOB else FLOAT64
     while True:
@@ -166,7 +167,7 @@ class _Search:
         return self._from_scores(rows, dtype, *self._keep(*eigenpairs(gram, self.needed)))
 
     def by_lanczos(self, rows: Rows, budget: int) -> Pairs | None:
-        dtype, tall = rows.values.dtype, rows.n_samples > self.size
+        dtype, tall = rows.dtype, rows.n_samples > self.size
         row_work = 2 * self.size * (block_size(self.needed) + READ_COST)
         norm = self.total  # vectors are scaled so that float32 holds all the products
 
@@ -175,9 +176,9 @@ class _Search:
             return Affine(self.units, matrix, Units(len(vectors)))
 
         def times_scatter(vectors: np.ndarray) -> np.ndarray:
-            scores = project(vectors).apply
+            scores, units = project(vectors).apply, self.units
             return rows.sum(
-                lambda block: (weighted_sums(scores(block.values), block.values, self.units),),
+                lambda block: (weighted_sums(scores(block.values), block.values, units),),
                 row_work,
             )[0]
 
@@ -242,12 +243,12 @@ class _Search:
 
     def _strips(self, rows: Rows, dtype: np.dtype) -> Iterator[tuple[slice, np.ndarray, Units]]:
         """The columns of a wide table, in pieces that are each short enough for one call."""
-        n_samples, converted = rows.n_samples, rows.values.dtype != dtype
+        n_samples, converted = rows.n_samples, rows.dtype != dtype or isinstance(rows, Stream)
         work = chunk_work(n_samples, products=True) if converted else n_samples**2 / 16
         for strip in row_blocks(self.size, work):
             yield (
                 strip,
-                rows.values[:, strip].astype(dtype, copy=False),
+                rows.columns(strip).astype(dtype, copy=False),
                 self.units.of_columns(strip),
             )
 
@@ -298,7 +299,7 @@ def _descending(values: np.ndarray, vectors: np.ndarray) -> Pairs:
 
 def _squares_along(rows: Rows, projection: Affine) -> np.ndarray:
     dtype, plain = projection.matrix.dtype, projection.target
-    width = plain.size if dtype == rows.values.dtype else rows.n_features
+    width = plain.size if dtype == rows.dtype else rows.n_features
     squares, sums = rows.sum(
         lambda block: square_sums(projection.apply(np.asarray(block.values, dtype)), plain),
         max(projection.row_work, chunk_work(width, products=False)),

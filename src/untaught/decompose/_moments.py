@@ -83,7 +83,7 @@ def _sum_blocks(
 ) -> Statistics:
     # An eighth of the true work: long blocks spread the cost of clearing and adding their sums.
     row_work = rows.n_features * (READ_COST + (rows.n_features / 16 if products else 0))
-    if rows.values.dtype != dtype:
+    if rows.dtype != dtype:
         row_work = chunk_work(rows.n_features, products)
     return rows.sum(lambda block: kernel(block.values.astype(dtype, copy=False), units), row_work)
 
@@ -103,7 +103,7 @@ def measure_root(rows: Rows, known: Moments | None = None) -> Moments:
     moments = known or measure(rows, FLOAT64, products=n_samples > n_features)[0]
     if moments.scatter is None:
         check_memory(32 * n_samples * n_features, "An accurate decomposition")
-        root = np.subtract(rows.values, moments.origin, order="C")
+        root = np.subtract(rows.gathered().values, moments.origin, order="C")
         root -= moments.offset
         return replace(moments, root=root)
     strengths, axes, norms = _correlation_axes(moments.scatter)

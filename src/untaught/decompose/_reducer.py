@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from untaught._core.estimator import TableEstimator
+from untaught._core.estimator import TableEstimator, by_rows
 from untaught._core.rows import Rows
-from untaught.backend._arrays import as_matrix, check_finite, column_names
+from untaught._core.suppliers import check_rows, weighted_total
+from untaught.backend._arrays import as_matrix, column_names
 from untaught.backend._checks import check_choice, check_flag
 from untaught.decompose._axes import Axes, check_wanted, principal_axes
 from untaught.decompose._moments import chunk_work
@@ -16,13 +17,13 @@ from untaught.decompose._passes import Affine, NotFiniteError, Units
 from untaught.decompose.anomalies import Anomalies, worst_rows
 
 
-def locating_gaps(X: Any, values: np.ndarray, work: Callable[[Rows], Any]) -> Any:
+def locating_gaps(X: Any, rows: Rows, work: Callable[[Rows], Any]) -> Any:
     """Do `work`, whose own pass notices a NaN or an infinity, and say where one is."""
     try:
-        return work(Rows(values))
+        return work(rows)
     except NotFiniteError as error:
         problem = error
-    check_finite(values, "X", column_names(X))
+    check_rows(rows, column_names(X))
     raise problem
 
 
@@ -43,13 +44,13 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         If `capped`, a count of more axes than there are means all of them.
         """
         scale = check_flag("scale", scale)
-        values = self._read_training(X, finite=False, any_order=True)
-        n_samples, n_features = values.shape
+        rows = self._read_rows(X, finite=False, any_order=True)
+        n_samples, n_features = shape = rows.n_samples, rows.n_features
         if n_samples < 2:
             raise ValueError("X has 1 sample, and a variance needs at least 2.")
-        wanted = min(wanted, *values.shape) if capped else wanted
-        wanted = check_wanted(name, wanted, min(values.shape), f"{n_samples=} and {n_features=}")
-        return locating_gaps(X, values, lambda rows: (rows, principal_axes(rows, wanted, scale)))
+        wanted = min(wanted, *shape) if capped else wanted
+        wanted = check_wanted(name, wanted, min(shape), f"{n_samples=} and {n_features=}")
+        return locating_gaps(X, rows, lambda rows: (rows, principal_axes(rows, wanted, scale)))
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         return self._encoder_.apply(X, out)
@@ -65,11 +66,13 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
     def _row_work(self) -> float:
         return self._decoder_.row_work
 
+    @by_rows
     def transform(self, X: Any) -> np.ndarray:
         """Return the code of each row: an array of shape (n_samples, n_components)."""
         values = self._read(X, finite=False, any_order=True)
         return self._map(X, values, self._encode, self._row_work, (self._n_features_out,))
 
+    @by_rows
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the row that each code stands for, in the data's units."""
         self._check_fitted()
@@ -85,6 +88,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
         return self._map(X, codes, decode, self._row_work, (self.n_features_in_,))
 
+    @by_rows
     def reconstruction_error(self, X: Any, *, by: str = "row", scaled: bool = False) -> np.ndarray:
         """Return the squared error of encoding and decoding each row.
 
@@ -107,7 +111,8 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return minus the mean `reconstruction_error`, so that higher is better."""
-        return -float(self.reconstruction_error(X).mean(dtype=np.float64))
+        total, count = weighted_total(self.reconstruction_error(X), None)
+        return -total / count
 
     def anomalies(self, X: Any, top: int | float = 10) -> Anomalies:
         """Return the rows that the model reconstructs worst, and the columns responsible.
@@ -126,10 +131,11 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             It prints as a table, and has `rows`, `labels`, `errors`, `columns`, `shares` and
             `to_frame()`.
         """
-        values = self._read(X, finite=False, any_order=True)
-        errors = self._errors(X, values, "row", scaled=True)
+        errors = np.asarray(self.reconstruction_error(X, scaled=True))
         rows = worst_rows(errors, top)
-        worst = np.ascontiguousarray(values[rows])
+        worst = np.ascontiguousarray(
+            self._read_rows(X, finite=False, any_order=True).take(rows).values
+        )
         cells = self._errors(worst, worst, "cell", scaled=True)
         return Anomalies.of(X, rows, errors[rows], cells, self._column_labels())
 
@@ -161,7 +167,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         X: Any, values: np.ndarray, fill: Any, row_work: float, row_shape: tuple[int, ...]
     ) -> np.ndarray:
         return locating_gaps(
-            X, values, lambda rows: rows.map(fill, row_work, row_shape, values.dtype)
+            X, Rows(values), lambda rows: rows.map(fill, row_work, row_shape, values.dtype)
         )
 
     def __sklearn_tags__(self) -> Any:

@@ -94,7 +94,7 @@ class ICA(Reducer):
         tol = check_real("tol", self.tol, at_least=0)
         rng = as_generator(self.random_state)
         rows, axes = self._principal_axes(X, "n_components", self.n_components, scale=False)
-        size, dtype = self._count_sources(axes), rows.values.dtype
+        size, dtype = self._count_sources(axes), rows.dtype
         vectors, deviations = axes.vectors[axes.is_real], np.sqrt(axes.variances[axes.is_real])
 
         whitening = Affine(axes.units, vectors, Units(size, scale=1 / deviations))

@@ -73,7 +73,7 @@ class PCA(Reducer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of a table of at least two rows. `y` is ignored."""
         rows, axes = self._principal_axes(X, "n_components", self.n_components, self.scale)
-        self._adopt(axes, rows.values.dtype)
+        self._adopt(axes, rows.dtype)
         moments = axes.moments
         resumable = moments.scatter is not None or moments.root is not None
         self._moments_ = moments if resumable and rows.n_features <= RESUMABLE_COLUMNS else None
@@ -86,13 +86,13 @@ class PCA(Reducer):
         Until there have been `n_components` rows, there are only as many components as rows.
         """
         fitted = self.__sklearn_is_fitted__()
-        values = (self._read if fitted else self._read_training)(X, finite=False, any_order=True)
+        rows = self._read_rows(X, finite=False, any_order=True)
         n_features = self.n_features_in_
         wanted = check_wanted("n_components", self.n_components, n_features, f"{n_features=}")
         scale = check_flag("scale", self.scale)
-        dtype = self.components_.dtype if fitted and values.dtype != np.float32 else values.dtype
+        dtype = self.components_.dtype if fitted and rows.dtype != np.float32 else rows.dtype
         with blas_threads_for(n_features):
-            moments = locating_gaps(X, values, measure_root)
+            moments = locating_gaps(X, rows, measure_root)
             if fitted:
                 moments = merge(self._history(), moments)
             if isinstance(wanted, int):

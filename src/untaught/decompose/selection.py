@@ -7,7 +7,7 @@ from scipy.linalg import qr, solve_triangular
 from sklearn.feature_selection import SelectorMixin
 
 from untaught._core.blas import blas_threads_for
-from untaught._core.estimator import fresh_fit
+from untaught._core.estimator import by_rows, fresh_fit
 from untaught._core.report import Report, scale_note, table
 from untaught.decompose._axes import check_wanted
 from untaught.decompose._passes import Affine
@@ -55,7 +55,7 @@ class FeatureSelector(Reducer, SelectorMixin):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the columns. `y` is ignored."""
         rows, axes = self._principal_axes(X, "n_features", None, self.scale)
-        size, dtype, units = rows.n_features, rows.values.dtype, axes.units
+        size, dtype, units = rows.n_features, rows.dtype, axes.units
         wanted = check_wanted("n_features", self.n_features, size, f"{size} feature(s)")
         variances = axes.variances[axes.is_real]
         root = np.sqrt(variances)[:, None] * axes.vectors[axes.is_real]
@@ -94,6 +94,7 @@ class FeatureSelector(Reducer, SelectorMixin):
         """Return the names of the chosen columns, in the table's order."""
         return SelectorMixin.get_feature_names_out(self, input_features)
 
+    @by_rows
     def transform(self, X: Any) -> np.ndarray:
         """Return the chosen columns, in the table's order."""
         return self._encode(self._read(X, any_order=True))

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,12 +11,14 @@ from sklearn.exceptions import ConvergenceWarning
 from untaught._core.blas import one_blas_thread
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState
+from untaught._core.streams import Stream
 from untaught._kernels.autoencoder import coding
 from untaught.backend._checks import check_choice, check_flag, check_integer, check_real
 from untaught.decompose._passes import Affine, Units
 from untaught.decompose._reducer import Reducer
 from untaught.neural._layers import Layers, Loss
 from untaught.neural._start import SAMPLE_ROWS, SMALL_CODE, Start, axes_to_consider
+from untaught.neural.paging import PagedTrainer, Pages
 from untaught.neural.training import Recipe, Trainer, is_auto, split
 
 AUTO_EPOCHS = (10, 2000)
@@ -87,13 +90,23 @@ class Coder(Reducer):
             max_norm=math.inf,
         )
 
-    def _train(self, start: Start, layers: Layers, loss: Loss, rng: np.random.Generator) -> Trainer:
+    def _train(
+        self, start: Start, layers: Layers, loss: Loss, rng: np.random.Generator
+    ) -> Callable[[], float]:
+        """Train, and return a function that measures the loss on all the rows."""
         share = check_real("validation_fraction", self.validation_fraction, above=0, below=1)
-        examples, held_out = np.arange(start.rows.n_samples), None
+        pages = Pages(start.rows) if isinstance(start.rows, Stream) else None
+        count = pages.count if pages else start.rows.n_samples
+        examples, held_out = np.arange(count), None
         if check_flag("early_stopping", self.early_stopping):
             examples, held_out = split(len(examples), share, rng)
-        recipe = self._recipe(start, len(examples))
-        trainer = Trainer(layers.learner(start.rows.values, loss, recipe.batch_size), recipe, rng)
+        recipe = self._recipe(start, pages.n_rows(examples) if pages else len(examples))
+        network = layers.learner(
+            pages.window if pages else start.rows.values, loss, recipe.batch_size
+        )
+        trainer = (
+            PagedTrainer(network, recipe, rng, pages) if pages else Trainer(network, recipe, rng)
+        )
         # Early stopping falls back on the start, and a plain autoencoder on PCA.
         unguarded = held_out is None and (
             layers.variational or loss.penalty or loss.noise is not None
@@ -107,14 +120,14 @@ class Coder(Reducer):
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         self.loss_curve_, self.validation_curve_ = history.losses, history.held_out_losses
         self.n_epochs_, self.best_epoch_ = len(history.losses), history.best_epoch
-        return trainer
+        return lambda: trainer.loss(np.arange(count))
 
     def _adopt(self, start: Start, layers: Layers) -> None:
         """The output layer is applied in the data's own type and units."""
         units, matrix = start.axes.units, (layers.output_matrix() * start.ratios).T
         center = start.axes.moments.mean + layers.bias(-1) * start.scales
         source, target = Units(matrix.shape[1]), Units(units.size, center, units.scale)
-        self._decoder_ = Affine(source, matrix.astype(start.rows.values.dtype, order="C"), target)
+        self._decoder_ = Affine(source, matrix.astype(start.rows.dtype, order="C"), target)
         self._layers_ = layers
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from untaught._core.rows import Rows
+from untaught._core.streams import Stream
 from untaught.backend._arrays import as_matrix
 from untaught.decompose._axes import Axes
 from untaught.decompose._passes import Affine, Units
@@ -32,7 +33,7 @@ def axes_to_consider(n_components: int) -> int:
 class Start:
     """`encoding` and `decoding` lead from the units of the axes to a white code, and back."""
 
-    rows: Rows  # row-major
+    rows: Rows  # row-major, if in memory
     axes: Axes
     scales: np.ndarray  # a column's unit in the network; 0 if it is constant
     encoding: np.ndarray
@@ -43,7 +44,8 @@ class Start:
 
     @classmethod
     def of(cls, rows: Rows, axes: Axes, n_components: int, may_bend: bool) -> Self:
-        rows = Rows(as_matrix(rows.values, finite=False))
+        if not isinstance(rows, Stream):
+            rows = Rows(as_matrix(rows.values, finite=False))
         vectors, variances = axes.vectors[axes.is_real], axes.variances[axes.is_real]
         shares, deviations = variances / (axes.total_variance or 1), np.sqrt(variances)
         size = len(shares)
@@ -59,7 +61,9 @@ class Start:
                 view, unexplained, bent_sample = other, bent, sample
         encoding, decoding = view / deviations @ vectors, view * deviations @ vectors
         scales = _column_scales(rows, axes)
-        return cls(rows, axes, scales, encoding, decoding, unexplained, unexplained / linear, bent_sample)
+        return cls(
+            rows, axes, scales, encoding, decoding, unexplained, unexplained / linear, bent_sample
+        )
 
     @property
     def ratios(self) -> np.ndarray:
@@ -92,13 +96,18 @@ class Start:
 def _column_scales(rows: Rows, axes: Axes) -> np.ndarray:
     """Standard deviations, raised where they would make a sparse column's rare values enormous."""
     mean, deviations = axes.moments.mean, np.sqrt(axes.moments.variances)
+    extremes = np.vstack(list(rows.each(_extremes)))
+    reach = np.abs(extremes - mean).max(axis=0)
+    varies = deviations > np.finfo(rows.dtype).eps / 2 * np.abs(mean)
+    return np.maximum(deviations, reach / REACH) * varies
+
+
+def _extremes(rows: Rows) -> np.ndarray:
     # NumPy reduces long rows far faster than short ones, so short ones are laid side by side.
     n_aside = min(-(-LONG_ROW // rows.n_features), rows.n_samples)
     long = rows.values[: rows.n_samples // n_aside * n_aside].reshape(-1, n_aside, rows.n_features)
-    extremes = np.vstack([long.max(axis=0), long.min(axis=0), rows.values[-n_aside:]])
-    reach = np.abs(extremes - mean).max(axis=0)
-    varies = deviations > np.finfo(rows.values.dtype).eps / 2 * np.abs(mean)
-    return np.maximum(deviations, reach / REACH) * varies
+    some = np.vstack([long.max(axis=0), long.min(axis=0), rows.values[-n_aside:]])
+    return np.array([some.max(axis=0), some.min(axis=0)])
 
 
 def _scattered(n_samples: int) -> np.ndarray:

@@ -123,15 +123,15 @@ class Autoencoder(Coder):
         spare = layers.matrix(-2)[:, len(start.encoding) :]  # units that PCA has no axis for
         spare[:] = rng.normal(0, len(spare) ** -0.5, spare.shape)
 
-        axes, n_samples = start.axes, start.rows.n_samples
+        axes = start.axes
         deviations = np.sqrt(axes.moments.variances) * start.input_units[1]
         loss = Loss(
             importance=per_column(start.ratios**2 / (axes.total_variance or 1)),
             noise=per_column(noise * deviations) if noise else None,
             penalty=sparsity / self.n_components_,
         )
-        trainer = self._train(start, layers, loss, rng)
-        if sparsity or noise or trainer.loss(np.arange(n_samples)) < self._loss_to_beat(start):
+        final_loss = self._train(start, layers, loss, rng)
+        if sparsity or noise or final_loss() < self._loss_to_beat(start):
             self._adopt(start, layers)
         else:
             self._adopt_pca(start)
@@ -144,7 +144,7 @@ class Autoencoder(Coder):
 
     def _adopt_pca(self, start: Start) -> None:
         axes, size = start.axes, self.n_components_
-        vectors = np.zeros((size, axes.units.size), start.rows.values.dtype)
+        vectors = np.zeros((size, axes.units.size), start.rows.dtype)
         whitening, count = np.zeros(size), min(size, len(axes.vectors))
         vectors[:count], whitening[:count] = axes.vectors[:count], axes.whitening[:count]
         codes = Units(size, scale=whitening)

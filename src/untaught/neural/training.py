@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -132,9 +132,8 @@ class Trainer:
 
     def loss(self, examples: np.ndarray) -> float:
         """The mean loss at the present weights; infinite if it overflows."""
-        starts = range(0, len(examples), self._block)
-        total = sum(self._stepper.evaluate(examples[i : i + self._block]) for i in starts)
-        return total / len(examples) if math.isfinite(total) else math.inf
+        total = sum(map(self._stepper.evaluate, self._blocks(examples, shuffled=False)))
+        return total / self._count(examples) if math.isfinite(total) else math.inf
 
     def fit(self, examples: np.ndarray, held_out: np.ndarray | None, progress: Progress) -> History:
         """Train. If examples are held out, stop early and keep the weights that did best on them.
@@ -170,14 +169,25 @@ class Trainer:
         return history
 
     def _epoch(self, order: np.ndarray, epochs_left: int, cooling: float) -> float:
-        """One pass in a new order, in blocks between which Python sees Ctrl-C."""
-        self._seed = epoch.shuffle(order, self._seed)
-        n, rate, total = len(order), self._recipe.learning_rate, 0.0
-        for start in range(0, n, self._block):
-            stop = min(start + self._block, n)
+        """One pass in a new order."""
+        n, rate, total, stop = self._count(order), self._recipe.learning_rate, 0.0, 0
+        for block in self._blocks(order, shuffled=True):
+            start, stop = stop, stop + len(block)
             first, last = (rate * (epochs_left - done / n) / cooling for done in (start, stop))
-            total += self._stepper.learn(order[start:stop], rate, first, last)
+            total += self._stepper.learn(block, rate, first, last)
         return total / n
+
+    def _count(self, examples: np.ndarray) -> int:
+        return len(examples)
+
+    def _shuffle(self, examples: np.ndarray) -> None:
+        self._seed = epoch.shuffle(examples, self._seed)
+
+    def _blocks(self, examples: np.ndarray, shuffled: bool) -> Iterator[np.ndarray]:
+        """The examples, in blocks between which Python sees Ctrl-C."""
+        if shuffled:
+            self._shuffle(examples)
+        return (examples[i : i + self._block] for i in range(0, len(examples), self._block))
 
 
 class _Watch:

@@ -31,7 +31,9 @@ class CodeMixture:
     @classmethod
     def of(cls, rows: Rows, layers: Layers, rng: np.random.Generator) -> Self:
         size = layers.n_components
-        picks = np.resize(rng.permutation(rows.n_samples)[:CODE_DRAWS], CODE_DRAWS)
+        picks = np.resize(
+            rng.choice(rows.n_samples, min(rows.n_samples, CODE_DRAWS), replace=False), CODE_DRAWS
+        )
         posteriors = [layers.posterior(rows.take(part).values) for part in np.split(picks, 16)]
         means, log_variances = np.concatenate(posteriors, axis=1, dtype=np.float64)
         codes = rng.normal(means, np.exp(log_variances.clip(-40, 20) / 2))

@@ -145,7 +145,7 @@ class Forecaster(Estimator):
         """`_forecast_one` for each series, on all cores."""
         length = sum(len(history.values) for history in histories) // max(len(histories), 1)
         pool = ThreadPoolExecutor(available_threads())
-        apply: Any = pool.map if self._deserves_threads(length) else map
+        apply: Any = pool.map if available_threads() > 1 and self._deserves_threads(length) else map
         outcomes = []
         try:
             for outcome in apply(lambda one: self._forecast_one(one, steps, level), histories):

@@ -2,8 +2,11 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
+
+from sklearn.base import clone
 
 from untaught._core.progress import Progress, Verbose
 from untaught.backend._arrays import is_from
@@ -14,6 +17,7 @@ from untaught.series.panel import read_panel
 from untaught.series.reading import Observations, read_labelled, split_labels
 
 FAILURES_SHOWN = 10
+TASKS_PER_THREAD = 4  # evens out series that differ in cost
 
 
 def _read_one(item: Any, labelled: bool) -> Observations | Exception:
@@ -32,6 +36,30 @@ def _report(failures: dict[int, Exception], names: list[Any]) -> None:
     warnings.warn("\n".join(lines), stacklevel=3)
 
 
+def _on_cluster(
+    client: Any,
+    model: Forecaster,
+    histories: list[Observations],
+    steps: int,
+    level: float,
+    progress: Progress,
+) -> list[Any]:
+    """`Forecaster._forecast_each`, with a batch of series in each task."""
+    if not is_from(client, "distributed", "Client"):
+        raise TypeError(f"client must be a dask.distributed.Client, not {client!r:.60}.")
+    from untaught._core.tasks import Task
+
+    unfitted, outcomes = clone(model), []
+    task = Task(lambda batch: unfitted._forecast_each(batch(), steps, level, Progress(False, "")))
+    size = len(histories) // (TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)) + 1
+    # Dask would search a bare list, cell by cell, for its own objects.
+    batches = [Task(partial(list, histories[i : i + size])) for i in range(0, len(histories), size)]
+    for future in client.map(task, batches, pure=False):
+        outcomes += (done := future.result())
+        progress.advance(len(done))
+    return outcomes
+
+
 def forecast_many(
     model: Forecaster,
     series: Any,
@@ -41,6 +69,7 @@ def forecast_many(
     id_column: Any = None,
     time_column: Any = None,
     value_column: Any = None,
+    client: Any = None,
     verbose: Verbose = None,
 ) -> Any:
     """Fit a copy of a model to each of many series, on all cores, and forecast them.
@@ -60,6 +89,8 @@ def forecast_many(
         The coverage of the prediction intervals.
     id_column, time_column, value_column : optional
         The columns of a long table, where their types do not tell them apart.
+    client : dask.distributed.Client, optional
+        Spread the series over its workers.
     verbose : bool, optional
         Whether to show progress. By default only long work in a terminal or notebook does.
 
@@ -102,7 +133,8 @@ def forecast_many(
     failures = {i: one for i, one in enumerate(read) if isinstance(one, Exception)}
     histories = {i: one for i, one in enumerate(read) if isinstance(one, Observations)}
     with Progress(verbose, "forecast_many", len(histories), "series") as progress:
-        outcomes = model._forecast_each(list(histories.values()), steps, level, progress)
+        each = model._forecast_each if client is None else partial(_on_cluster, client, model)
+        outcomes = each(list(histories.values()), steps, level, progress)
     forecasts: list[Forecast | None] = [None] * len(items)
     for (i, history), outcome in zip(histories.items(), outcomes, strict=True):
         if isinstance(outcome, Exception):

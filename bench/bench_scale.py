@@ -1,0 +1,70 @@
+"""Dask and memory-mapped input, beside dask-ml on the same cluster of worker processes.
+
+The quality shown is the mean squared distance to the nearest centre, or the variance explained.
+"""
+
+import numpy as np
+import pytest
+
+from bench import data
+from bench.conftest import by
+from untaught import PCA, KMeans
+from untaught._core.rows import Rows
+from untaught.cluster._streamed_lloyd import sums_about
+
+BLOCK_ROWS, N_BLOCKS, K, N_ITER = 781_250, 4, 20, 10  # blocks of 100 MB
+WORDS = "3.1M × 16, float64"
+
+
+def table():
+    return data.table(BLOCK_ROWS * N_BLOCKS)
+
+
+@pytest.fixture(scope="module")
+def blocks(tmp_path_factory):
+    distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
+    folder = tmp_path_factory.mktemp("blocks")
+    da.to_npy_stack(folder, da.from_array(table(), (BLOCK_ROWS, -1), name=False))
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(host="127.0.0.1", threads_per_worker=1, dashboard_address=None, scheduler_kwargs=quiet):
+        yield da.from_npy_stack(folder, mmap_mode=None).persist()
+
+
+def distortion(model):
+    squares = sums_about(Rows(table()), np.asarray(model.cluster_centers_)).squares
+    return squares.sum() / len(table())
+
+
+def lloyd(kind=KMeans):
+    return kind(K, init=table()[:K].copy(), max_iter=N_ITER, tol=0)
+
+
+@by("untaught", "dask-ml")
+def test_kmeans_on_dask(measure, library, blocks):
+    kind = KMeans if library == "untaught" else pytest.importorskip("dask_ml.cluster").KMeans
+    job = f"k-means on Dask, {N_ITER} iterations: {WORDS}, k {K}"
+    measure(job, lambda: lloyd(kind).fit(blocks), distortion)
+
+
+@by("untaught", "dask-ml")
+def test_pca_on_dask(measure, library, blocks):
+    kind = PCA if library == "untaught" else pytest.importorskip("dask_ml.decomposition").PCA
+    job = f"PCA on Dask: {WORDS}, 4 components"
+    measure(job, lambda: kind(4).fit(blocks), lambda pca: pca.explained_variance_.sum())
+
+
+@by("untaught")
+@pytest.mark.parametrize("place", ["in memory", "from a file"])
+def test_without_dask(measure, library, place, tmp_path):
+    X = table()
+    if place == "from a file":
+        np.save(tmp_path / "X.npy", X)
+        X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    measure(f"k-means {place}, {N_ITER} iterations: {WORDS}", lambda: lloyd().fit(X), distortion)
+
+
+@by("untaught")
+def test_the_same_passes_in_memory(measure, library):
+    rows, centers = Rows(table()), table()[:K]
+    job = f"{N_ITER + 1} whole k-means passes in memory: {WORDS}"
+    measure(job, lambda: [sums_about(rows, centers) for _ in range(N_ITER + 1)])

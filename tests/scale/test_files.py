@@ -1,0 +1,147 @@
+"""Memory-mapped files and large tables, which are read in slices."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from tests.contract import blobs, named
+from tests.scale.models import MODELS, X, assert_same_fit, every_model
+from untaught import PCA, Autoencoder, KMeans, VariationalAutoencoder, VectorQuantizer
+from untaught._core import streams, suppliers
+from untaught.neural import paging
+
+
+@pytest.fixture
+def mapped(tmp_path, monkeypatch):
+    """Puts an array in a file, whose blocks are made small."""
+
+    def write(array, block_bytes=4000):
+        monkeypatch.setattr(streams, "BLOCK_BYTES", block_bytes)
+        monkeypatch.setattr(streams, "WIDE_FACTOR", 1)
+        monkeypatch.setattr(streams, "KEPT_BYTES", 0)
+        np.save(tmp_path / "X.npy", array)
+        return np.load(tmp_path / "X.npy", mmap_mode="r")
+
+    return write
+
+
+@every_model
+@pytest.mark.parametrize(("dtype", "order"), [("f8", "C"), ("u1", "C"), (">i4", "F")])
+def test_a_file_gives_the_result_of_memory(model, mapped, dtype, order):
+    assert_same_fit(model, mapped(X.astype(dtype, order)), X)
+
+
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"PCA"}))
+def test_weights_of_zero_can_empty_a_block(name, mapped, rng):
+    weights = rng.integers(3, size=len(X)) * (np.arange(len(X)) >= 150)
+    assert_same_fit(MODELS[name], mapped(X), X, weights)
+
+
+def test_seeding_on_a_sample_finds_the_same_start_and_a_tiny_group(mapped):
+    table = blobs(40_000)
+    table[20_000:20_003] += 3000
+    model = KMeans(4, n_init=1, refine=False, random_state=0)
+    assert assert_same_fit(model, mapped(table, 2**17), table).cluster_sizes_.min() <= 3
+
+
+def test_the_search_mends_a_bad_start(mapped):
+    table = np.repeat([0.0, 1, 100, 200], 300)[:, None]
+    assert KMeans(3, init=[[0], [1], [150]], refine=True).fit(mapped(table)).inertia_ == 150
+
+
+@pytest.mark.parametrize(("shape", "count"), [((30, 600), 3), ((30, 600), None), ((900, 1000), 1)])
+def test_wide_tables(mapped, rng, shape, count):
+    table = (rng.integers(9, size=shape) + 20 * rng.integers(9, size=(shape[0], 1))).astype("u1")
+    found = PCA(count).fit(mapped(table, 2**16)).explained_variance_
+    assert_allclose(found, PCA(count).fit(table).explained_variance_, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", [KMeans(3), PCA(2)])
+def test_a_bad_cell_is_located_in_the_whole_file(model, mapped):
+    bad = X.copy()
+    bad[433, 2] = np.nan
+    file = mapped(bad)
+    for call in (clone(model).fit, clone(model).fit(X).transform):
+        with pytest.raises(ValueError, match=r"NaN.*row 433, column 2"):
+            call(file)
+
+
+@pytest.mark.parametrize("kind", [Autoencoder, VariationalAutoencoder])
+@pytest.mark.parametrize("early_stopping", [False, True])
+def test_networks_learn_a_sorted_curve_from_a_file(kind, early_stopping, mapped, monkeypatch):
+    monkeypatch.setattr(paging, "PAGE_BYTES", 48)
+    t = np.linspace(-1, 1, 6001)
+    curve = np.asfortranarray(np.column_stack([t, t**2, t**3]))
+    model = kind(1, max_epochs=15, early_stopping=early_stopping, random_state=0)
+    file = mapped(curve, 2**14)
+    assert -model.fit(file).score(file) < -0.2 * PCA(1).fit(curve).score(curve)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(MODELS[name] for name in ("fuzzy", "Gaussian", "categorical", "map", "quantizer", "PCA")),
+        KMeans(3, max_iter=3, metric="cosine"),
+        Autoencoder(1, hidden_sizes=4, max_epochs=1, batch_size=256),
+    ],
+)
+def test_a_file_is_never_copied_whole(model, mapped, rng, monkeypatch):
+    monkeypatch.setattr(paging, "PAGE_BYTES", 1024)
+    file = mapped(
+        rng.integers(1, 4, size=(200_000, 16)) + np.arange(200_000)[:, None] % 3 * 9, 2**19
+    )
+    tracemalloc.start()
+    try:
+        clone(model).fit(file)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < file.nbytes / 2
+
+
+@pytest.mark.parametrize("form", [np.asarray, named, lambda a: pl.DataFrame(a, orient="row")])
+@pytest.mark.parametrize("name", ["k-means, seeded", "PCA"])
+def test_a_large_table_of_bytes_is_converted_by_blocks(form, name, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(suppliers, "CONVERTED_BYTES", 1000)
+    table = form(X.astype(np.uint8))
+    assert suppliers.is_streamed(table)
+    assert not suppliers.is_streamed(form(X))
+    assert_same_fit(MODELS[name], table, form(X))
+
+
+def test_the_quantizers_sample_keeps_a_small_distant_group(rng):
+    table = rng.standard_normal((100_000, 2))
+    table[:3] += 3000
+    assert VectorQuantizer(8, random_state=0).fit(table).distortion(table) < 1
+
+
+def test_cosine_ignores_a_row_of_zeros_whose_weight_is_zero():
+    table, weights = np.vstack([X, np.zeros(5)]), np.append(np.ones(len(X)), 0)
+    model = clone(MODELS["k-means, cosine"]).fit(table, sample_weight=weights)
+    assert_array_equal(model.labels_[:-1], clone(model).fit(X).labels_)
+    assert_allclose(model.score(table, sample_weight=weights), -model.inertia_)
+
+
+def test_weights_whose_sum_overflows_are_refused():
+    with pytest.raises(ValueError, match="sum of sample_weight"):
+        KMeans(2).fit(X, sample_weight=np.full(len(X), 1e308))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.DataFrame(X).astype(pd.SparseDtype(float, 100)),
+        pl.DataFrame(X, orient="row").cast(pl.Int128),
+        pl.DataFrame({"vector": X}),
+    ],
+)
+def test_rarer_column_types(table):
+    model = PCA(2).fit(table)
+    assert_allclose(model.mean_, X.mean(axis=0))
+    assert len(model._column_labels()) == X.shape[1]
