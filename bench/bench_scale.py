@@ -26,7 +26,9 @@ def blocks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("blocks")
     da.to_npy_stack(folder, da.from_array(table(), (BLOCK_ROWS, -1), name=False))
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with distributed.Client(host="127.0.0.1", threads_per_worker=1, dashboard_address=None, scheduler_kwargs=quiet):
+    with distributed.Client(
+        host="127.0.0.1", threads_per_worker=1, dashboard_address=None, scheduler_kwargs=quiet
+    ):
         yield da.from_npy_stack(folder, mmap_mode=None).persist()
 
 

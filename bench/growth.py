@@ -23,7 +23,10 @@ JOBS = {
     "bytes": (u.KMeans(20, **FIXED), lambda: (16 * data.table(1_000_000) + 128).astype("u1")),
     "fuzzy": (u.FuzzyCMeans(10, **FIXED), lambda: data.table(100_000)),
     "gaussian": (u.GaussianMixture(8, **FIXED), lambda: data.table(100_000)),
-    "categorical": (u.CategoricalMixture(8, n_init=1, **FIXED), lambda: data.table(100_000, 30) > 0),
+    "categorical": (
+        u.CategoricalMixture(8, n_init=1, **FIXED),
+        lambda: data.table(100_000, 30) > 0,
+    ),
     "map": (u.SelfOrganizingMap((20, 20), max_iter=10), lambda: data.table(100_000)),
     "pca": (u.PCA(), lambda: data.table(1_000_000, 32)),
     "autoencoder": (u.Autoencoder(2, hidden_sizes=32, max_epochs=2), lambda: data.table(100_000)),

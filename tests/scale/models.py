@@ -23,7 +23,7 @@ MODELS = {
     "k-means, empty clusters": KMeans(3, init=[X[0], X[0] + 1000, X[0] - 1000], max_iter=3),
     "k-means, cosine": KMeans(3, init=X[:3], metric="cosine"),
     "fuzzy": FuzzyCMeans(3, n_init=1, max_iter=3, random_state=0),
-    "Gaussian": GaussianMixture(3, init_params="k-means++", tol=0, max_iter=3, random_state=0),
+    "Gaussian": GaussianMixture(3, init_params="k-means++", random_state=0),
     "categorical": CategoricalMixture(2, n_init=1, tol=0, max_iter=3, random_state=0),
     "map": SelfOrganizingMap((2, 3), max_iter=3),
     "quantizer": VectorQuantizer(3, n_subspaces=2, max_samples=200, random_state=0),

@@ -18,6 +18,7 @@ from untaught.cluster._seeding import representative
 from untaught.cluster._streamed_lloyd import Sums, moved_centers, sums_about
 
 SURPRISE = 3  # a batch's mean squared distance, over that of the earlier rows
+ENOUGH_ROWS = 30  # a smaller batch needs more, since chance alone can make it surprising
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ def absorb(old: Tally, rows: Rows, search: Search, random_state: RandomState) ->
     """Take in finite rows whose weights are all positive."""
     centers, inertias = old.centers, old.inertias
     sums = sums_about(rows, centers)
-    if not (inertia := sums.squares.sum()) < np.inf:
+    if not (mean_square := sums.squares.sum() / sums.weights.sum()) < np.inf:
         refuse_non_finite(centers.astype(rows.dtype))
-    if search.refine is not False and _is_surprising(old, inertia, sums.weights.sum()):
+    if search.refine is not False and _is_surprising(old, mean_square, rows.n_samples):
         earlier = Rows(centers.astype(rows.dtype), old.weights).present()
         rng = as_generator(random_state)
         centers = _regrouped(earlier, rows, replace(search, init=centers, refine=True), rng)
@@ -52,11 +53,9 @@ def absorb(old: Tally, rows: Rows, search: Search, random_state: RandomState) ->
     return Tally(moved, sums.weights, inertias + squares.sum(axis=1), columns)
 
 
-def _is_surprising(old: Tally, inertia: float, weight: float) -> bool:
-    """A few rows count as an average cluster's worth, so that chance seldom makes them so."""
-    total = old.weights.sum()
-    weight = max(weight, min(total / len(old.weights), 30 * weight))
-    return bool(total > 0 and inertia / weight > SURPRISE * old.inertias.sum() / total)
+def _is_surprising(old: Tally, mean_square: float, n_samples: int) -> bool:
+    total, evidence = old.weights.sum(), min(n_samples / ENOUGH_ROWS, 1)
+    return bool(total > 0 and evidence * mean_square > SURPRISE * old.inertias.sum() / total)
 
 
 def _regrouped(earlier: Rows, rows: Rows, search: Search, rng: np.random.Generator) -> np.ndarray:
