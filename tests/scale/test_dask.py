@@ -21,11 +21,11 @@ UNEVEN = ((0, 250, 1, 0, 349), (2, 3))
 
 @pytest.fixture(scope="module", autouse=True)
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "env": {"OMP_NUM_THREADS": "2"}}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 2}
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=2, scheduler_kwargs=scheduler, **options
+            threads_per_worker=2, scheduler_kwargs=scheduler, **options
         ) as cluster,
         distributed.Client(cluster) as client,
     ):

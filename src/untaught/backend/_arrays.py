@@ -121,11 +121,9 @@ def _unwrap_polars(data: Any, name: str) -> np.ndarray:
             raise _time_column(name, column)
     if huge := {dtype: float for dtype in schema.values() if str(dtype).endswith("Int128")}:
         data = data.cast(huge if len(data.shape) == 2 else float)
-    if (
-        len(data.shape) == 1
-        or column_names(data) is None
-        or all(dtype.is_numeric() for dtype in schema.values())
-    ):
+    if len(data.shape) == 2 and column_names(data) is None:
+        data = data.to_series()
+    if len(data.shape) == 1 or all(dtype.is_numeric() for dtype in schema.values()):
         return data.to_numpy()
     return np.column_stack([column.to_numpy().astype(object) for column in data])
 

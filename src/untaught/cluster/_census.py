@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from untaught.cluster._latent import MAX_LEVELS
 from untaught._core.levels import Column
+from untaught.cluster._latent import MAX_LEVELS
 
 FEW_LEVELS = 9  # so few are categories, however short the table
 

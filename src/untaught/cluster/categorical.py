@@ -19,7 +19,7 @@ from untaught.backend._arrays import as_weights, column_names
 from untaught.backend._checks import check_integer, check_real
 from untaught.cluster._census import levels_of, take_census
 from untaught.cluster._filling import Fills, filled, library_of, new_table
-from untaught.cluster._latent import IMPOSSIBLE, MAX_LEVELS, Classes, LatentPasses, PackedTable
+from untaught.cluster._latent import IMPOSSIBLE, Classes, LatentPasses, PackedTable
 from untaught.cluster._mixture import Mixture
 from untaught.cluster._starts import read_n_init, weighted_rows
 

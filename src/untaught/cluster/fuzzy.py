@@ -16,7 +16,7 @@ from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, table
 from untaught._core.rows import Rows
-from untaught.backend._arrays import FLOAT64, as_weights
+from untaught.backend._arrays import FLOAT64
 from untaught.backend._checks import check_integer, check_real
 from untaught.backend._fuzzy import FuzzyPasses, is_remote, memberships, safe_scale
 from untaught.backend._kmeans import nearest_centers
@@ -229,7 +229,7 @@ def _sums(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> np.ndarray:
             passes.sums(block.values.astype(centers.dtype, copy=False), block.weights, centers),
         )
 
-    copy_work = WORK_PER_BLOCK * rows.n_features / 2**22 * (rows.values.dtype != centers.dtype)
+    copy_work = WORK_PER_BLOCK * rows.n_features / 2**22 * (rows.dtype != centers.dtype)
     return rows.sum(of_block, max(passes.row_work, copy_work))[0]
 
 
