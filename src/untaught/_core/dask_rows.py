@@ -37,8 +37,12 @@ def _persisted(*collections: Any) -> tuple[Any, ...]:
     return dask.persist(*collections) if on_cluster else collections
 
 
+def _stored_blocks(X: Any) -> tuple[Any, ...]:
+    return _persisted(*(X.to_delayed().ravel() if isinstance(X, da.Array) else X.to_delayed()))
+
+
 def _call(function: Callable[..., Any], *arguments: Any, n_results: int | None = None) -> Any:
-    return dask.delayed(function, name="untaught", pure=False, nout=n_results)(*arguments)
+    return dask.delayed(function, pure=False, nout=n_results)(*arguments)
 
 
 def _on_block(work: Callable[..., Any], start: int, values: Any, weights: Any, *more: Any) -> Any:
@@ -71,13 +75,11 @@ def _weight_blocks(weights: Any, sizes: tuple[int, ...]) -> list[Any]:
         weights = weights.astype(FLOAT64).to_dask_array(lengths=True)
     if weights.shape != (n_samples,):
         raise ValueError(f"sample_weight must have shape ({n_samples},), not {weights.shape}.")
-    (weights,) = _persisted(
-        weights.rechunk((sizes,)).map_blocks(np.ascontiguousarray, FLOAT64, dtype=FLOAT64)
-    )
+    weights = weights.rechunk((sizes,)).map_blocks(np.ascontiguousarray, FLOAT64, dtype=FLOAT64)
     valid, positive = dask.compute(((weights >= 0) & (weights < np.inf)).all(), weights.any())
     if not (valid and positive):
         as_weights(weights.compute(), n_samples)  # for its error
-    return list(weights.to_delayed(optimize_graph=False))
+    return list(_stored_blocks(weights))
 
 
 @dataclass(eq=False, repr=False)
@@ -89,8 +91,7 @@ class DaskRows(Stream):
 
     @classmethod
     def of(cls, X: Any, sample_weight: Any) -> Self:
-        (X,) = _persisted(_in_row_blocks(X))
-        tables = list(X.to_delayed().ravel()) if isinstance(X, da.Array) else X.to_delayed()
+        tables = _stored_blocks(_in_row_blocks(X))
         surveys = dask.compute(*(_call(_survey, table) for table in tables))
         sizes, heads, row_major = zip(*surveys, strict=True)
         head = max(heads, key=len)

@@ -26,6 +26,8 @@ class Task:
     again does not change the lazy results of its last fit.
     """
 
+    __name__ = "untaught"  # for Dask's dashboard
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._packed, self._float_errors = cloudpickle.dumps(function), np.geterr()
 
