@@ -1,6 +1,7 @@
 """Dask arrays and DataFrames, on a cluster of worker processes on loopback."""
 
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -100,9 +101,7 @@ def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):
     def lose_a_worker(self, steps=1):
         if not lost:
             lost.append(max(held := client.has_what(), key=lambda worker: len(held[worker])))
-            client.run(
-                lambda dask_worker: dask_worker.loop.call_later(0.01, os._exit, 1), workers=lost
-            )
+            client.run(lambda: threading.Timer(0.01, os._exit, [1]).start(), workers=lost)
 
     monkeypatch.setattr(progress.Progress, "advance", lose_a_worker)
     found = clone(expected).fit(da.from_array(X, 100))
