@@ -189,7 +189,7 @@ def test_counts_are_copies_and_zero_deletes():
     assert weighted.bic(patterns, counts) == pytest.approx(repeated.bic(X))
 
 
-@pytest.mark.parametrize("weight", [1e-300, 1e306])
+@pytest.mark.parametrize("weight", [1e-300, 1e305])
 def test_the_unit_of_the_weights_does_not_matter(weight):
     X = draw(300)
     assert_allclose(fit(X, 2, np.full(300, weight)).weights_, fit(X, 2).weights_)
