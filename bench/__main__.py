@@ -16,8 +16,11 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.targets import target_of
+
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / ".benchmarks" / "results.json"
+APPROXIMATE = ("sq8", "lvq4", "rabitq")
 OURS, TWIN = "untaught", "NumPy"
 PYTEST = [sys.executable, "-m", "pytest", "bench", "-q", "-o", "python_files=bench_*.py"]
 
@@ -39,12 +42,13 @@ def contenders(selection):
     return re.findall(r"^contender: (.+)$", listing, re.MULTILINE) or sys.exit(listing)
 
 
-def run(contender, selection):
+def run(contender, selection, targets_only):
     """Yield each job that the contender completes, with its seconds and quality."""
     print(f"Timing {contender}", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.json"
         options = ["-k", selection, "--by", contender, "--benchmark-json", str(report)]
+        options += ["--targets"] * targets_only
         done = subprocess.run(
             [*PYTEST, *options, "-W", "ignore", "--tb=short", "--benchmark-quiet"],
             cwd=ROOT,
@@ -56,7 +60,7 @@ def run(contender, selection):
             print(done.stdout, done.stderr, file=sys.stderr)
         for entry in json.loads(report.read_text() or "{}").get("benchmarks", []):
             extra = entry["extra_info"]
-            yield extra["job"], {"seconds": entry["stats"]["min"], "quality": extra["quality"]}
+            yield extra["job"], {"seconds": entry["stats"]["min"], **extra}
 
 
 def describe(result):
@@ -64,6 +68,19 @@ def describe(result):
     unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
     quality = ", ".join(f"{figure:.5g}" for figure in np.ravel(result["quality"] or []))
     return f"{seconds / size:.3g} {unit}" + (quality and f" [{quality}]")
+
+
+def rivals(results):
+    """The peers, quickest first. An approximate mode counts only if its error is within 2%."""
+
+    def counts(name):
+        if not name.endswith(APPROXIMATE) or OURS not in results:
+            return True
+        return np.ravel(results[name]["quality"])[0] <= 1.02 * results[OURS]["quality"][0]
+
+    return sorted(
+        filter(counts, results.keys() - {OURS, TWIN}), key=lambda n: results[n]["seconds"]
+    )
 
 
 def lead(results):
@@ -77,12 +94,13 @@ def table_row(job, results):
         known = OURS in results and name in results
         return f"{results[name]['seconds'] / results[OURS]['seconds']:.1f}×" if known else ""
 
-    peers = sorted(results.keys() - {OURS, TWIN}, key=lambda name: results[name]["seconds"])
+    peers = rivals(results)
     cells = [
         job,
         describe(results[OURS]) if OURS in results else "",
         ratio(TWIN),
         ratio(peers[0]) if peers else "",
+        f"{target_of(job)}×" if target_of(job) else "",
         ", ".join(f"{name} {describe(results[name])}" for name in peers),
     ]
     return f"| {' | '.join(cells)} |"
@@ -93,19 +111,20 @@ def main():
     parser.add_argument("-k", default="not sweep and not scale", help="select as pytest's -k does")
     parser.add_argument("--by", action="append", help="time only this contender; may be repeated")
     parser.add_argument("--worst", type=int, help="print only this many rows, closest races first")
+    parser.add_argument("--targets", action="store_true", help="only the jobs that have a target")
     arguments = parser.parse_args()
 
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     timed = {}
     for contender in arguments.by or contenders(arguments.k):
-        for job, result in run(contender, arguments.k):
+        for job, result in run(contender, arguments.k, arguments.targets):
             timed[job] = results.setdefault(job, {})
             timed[job][contender] = result
         RESULTS.parent.mkdir(exist_ok=True)
         RESULTS.write_text(json.dumps(results, indent=1))
 
-    print("| Job | untaught [quality] | Against NumPy | Against the best peer | Peers [quality] |")
-    print("|---|---|---|---|---|")
+    print("| Job | untaught [quality] | NumPy | Best peer | Target | Peers [quality] |")
+    print("|---|---|---|---|---|---|")
     jobs = sorted(timed, key=lambda job: lead(timed[job])) if arguments.worst else list(timed)
     for job in jobs[: arguments.worst]:
         print(table_row(job, timed[job]))

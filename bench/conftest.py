@@ -5,11 +5,14 @@ import time
 import numpy as np
 import pytest
 
-ONE_ROUND_SECONDS = 5.0  # a call this slow is timed once more after the warm-up, and no further
+from bench.targets import target_of
+
+SLOW_SECONDS = 5.0  # a call this slow needs no warm-up, and is timed once
 
 
 def pytest_addoption(parser):
     parser.addoption("--by", help="run only this contender's benchmarks")
+    parser.addoption("--targets", action="store_true", help="only the jobs that have a target")
     parser.addoption("--list-contenders", action="store_true")
 
 
@@ -34,7 +37,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture
-def measure(benchmark):
+def measure(benchmark, pytestconfig):
     """`measure(job, call, quality)` times `call()`, best of several after a warm-up.
 
     Rows of the table are matched by `job`. `quality(result)` gives figures to show beside the
@@ -42,11 +45,17 @@ def measure(benchmark):
     """
 
     def run(job, call, quality=None, budget=1.0):
+        if pytestconfig.getoption("--targets") and target_of(job) is None:
+            pytest.skip("no target")
         start = time.perf_counter()
-        call()
+        result = call()
         seconds = time.perf_counter() - start
-        rounds = min(max(int(budget / seconds), 3 if budget >= 1 else 1), 2000)
-        result = benchmark.pedantic(call, rounds=1 if seconds > ONE_ROUND_SECONDS else rounds)
+        if seconds > SLOW_SECONDS:
+            benchmark.extra_info["seconds"] = seconds
+            benchmark.pedantic(lambda: None)
+        else:
+            rounds = min(max(int(budget / seconds), 2 if budget >= 1 else 1), 2000)
+            result = benchmark.pedantic(call, rounds=rounds)
         figures = np.ravel(quality(result)).astype(float).tolist() if quality else []
         benchmark.extra_info.update(job=job, quality=figures)
         return result

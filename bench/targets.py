@@ -1,0 +1,46 @@
+"""The jobs that have a speed target: the start of each one's name, a short label, and the ratio."""
+
+TARGETS = [
+    ("k-means, 20 iterations: pixels", "k-means, pixels", 8),
+    ("k-means, 20 iterations: table", "k-means, table", 5),
+    ("k-means, 20 iterations: patches", "k-means, image patches", 3),
+    ("k-means, 20 iterations: embeddings", "k-means, embeddings", 2),
+    ("k-means, default fit", None, 5),
+    ("k-means, 10 restarts", None, 7),
+    ("k-means, default against 10 restarts", None, 1),
+    ("k-means, predict 1 row: table", None, 3),
+    ("k-means, predict: table", None, 2),
+    ("Fuzzy c-means, 100,000 × 16, k 10, m 2,", "Fuzzy c-means", 30),
+    ("Fuzzy c-means, 100,000 × 16, k 10, m 1.5", None, 15),
+    ("Categorical mixture, 100,000", "Categorical mixture", 30),
+    ("Gaussian mixture, 100,000 × 16, k 8, full, float64", "Gaussian mixture", 10),
+    ("Gaussian mixture, 100,000 × 16, k 8, diag, float64", None, 5),
+    ("Map, 10 epochs: table", "Self-organizing map", 4),
+    ("Quantizer, train: embeddings", "Product quantizer", 2),
+    ("Quantizer, encode: embeddings", None, 2),
+    ("Silhouette, 20,000", "Silhouette", 10),
+    ("PCA fit, tall:", "PCA, tall", 4),
+    ("PCA fit, wide:", None, 2),
+    ("PCA fit, iris", None, 2),
+    ("PCA fit, hundreds:", "PCA, 512 columns", 1.3),
+    ("PCA transform, tall:", None, 1),
+    ("ICA fit: 200000", "ICA", 2),
+    ("Autoencoder fit, small", "Autoencoder, small", 5),
+    ("Autoencoder fit, large", "Autoencoder, large", 2),
+    ("RNN fit: elman, 32 units", None, 5),
+    ("RNN fit: gru, 32 units", None, 5),
+    ("RNN fit: lstm, 32 units", "LSTM, small", 5),
+    ("RNN fit: elman, 128 units", None, 2.5),
+    ("RNN fit: gru, 128 units", None, 3),
+    ("RNN fit: lstm, 128 units", "LSTM, large", 1.6),
+    ("RNN predict: lstm, 32 units, 50 steps, 1 seq", None, 5),
+    ("RNN predict: lstm, 128 units, 50 steps, 1 seq", None, 5),
+    ("ARIMA (1, 1, 1)(1, 1, 1)[12]", "Seasonal ARIMA", 40),
+    ("AutoARIMA, 16 monthly", "AutoARIMA, monthly series", 100),
+    ("AutoARIMA, 65 yearly", None, 30),
+    ("AutoARIMA, 10,000 minutes", None, 30),
+]
+
+
+def target_of(job):
+    return next((ratio for start, _, ratio in TARGETS if job.startswith(start)), None)
