@@ -38,7 +38,7 @@ TARGETS = [
     ("ARIMA (1, 1, 1)(1, 1, 1)[12]", "Seasonal ARIMA", 40),
     ("AutoARIMA, 16 monthly", "AutoARIMA, monthly series", 100),
     ("AutoARIMA, 65 yearly", None, 30),
-    ("AutoARIMA, 10,000 minutes", None, 30),
+    ("AutoARIMA, 10,000", None, 30),
 ]
 
 
