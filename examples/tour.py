@@ -8,7 +8,7 @@ from pathlib import Path
 
 from untaught import backend
 
-FIRST = ["kmeans", "choosing", "soft_clustering", "reduction", "arima", "recurrent"]
+FIRST = ["kmeans", "choosing", "soft_clustering", "pca", "reduction", "arima", "recurrent"]
 
 here = Path(__file__).resolve()
 scripts = {path.stem: path for path in sorted(here.parent.glob("*.py")) if path != here}

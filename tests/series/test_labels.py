@@ -67,7 +67,28 @@ def test_dates_that_cannot_be_read_are_pointed_out():
     with pytest.raises(ValueError, match="'Total' at row 40"):
         read_series(pd.Series(1.0, [*DAYS.astype(str), "Total"]))
     with pytest.warns(UserWarning, match="dates as text"):
-        read_series(pd.Series(1.0, DAYS.strftime("%m/%d/%Y")))
+        read_series(pd.Series(1.0, DAYS[:3].strftime("%m/%d/%Y")))
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d.%m.%Y %H:%M", "%d-%b-%Y", "%Y/%m/%d"])
+def test_dates_with_only_one_reading_are_times(form):
+    y = pd.Series(1.0, DAYS.strftime(form))
+    assert read_series(y).timeline.period == 7
+    with pytest.raises(ValueError, match="not sorted"):
+        read_series(y.iloc[::-1])
+
+
+def test_dropped_rows_cannot_shift_the_seasons(rng):
+    y = pd.Series(rng.standard_normal(60)).drop([40, 41])
+    with pytest.raises(ValueError, match="skips numbers after row 39"):
+        ARIMA((0, 0, 0), (0, 1, 0), period=12).fit(y)
+
+
+def test_future_regressors_with_shuffled_numbers_are_refused(rng):
+    X = pd.DataFrame(rng.standard_normal((40, 2)))
+    model = ARIMA((0, 0, 0)).fit(rng.standard_normal(40), X)
+    with pytest.raises(ValueError, match="by position"):
+        model.forecast(3, X[[1, 0]][:3])
 
 
 def test_later_hours_need_a_zone_if_the_series_has_one():

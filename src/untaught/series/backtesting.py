@@ -11,7 +11,7 @@ from untaught.backend._arma import Process
 from untaught.backend._checks import check_flag, check_integer, check_memory
 from untaught.series.forecast import COLUMNS
 from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon, half_width
-from untaught.series.reading import Observations, read_series
+from untaught.series.reading import Observations, check_no_dropped_rows, read_series
 from untaught.series.timeline import Timeline
 
 USUAL_ORIGINS = 10
@@ -219,6 +219,7 @@ def backtest(
     model = check_forecaster(model)
     steps, level = check_horizon(steps, level)
     run = _refitted if check_flag("refit", refit) else _updated
+    check_no_dropped_rows(y, getattr(model, "period", 1))
     series = read_series(y, X)
     origins = _choose_origins(len(series.values), steps, n_origins, stride)
     actual = series.values[origins[:, None] + np.arange(steps)]

@@ -81,6 +81,8 @@ def estimate(plan: Plan, values: np.ndarray, X: np.ndarray | None, progress: Pro
         p, d, q, P, D, Q, period, constant = plan.order
         used = max(d, 0) + max(D, 0) * period
         wanted = n_regressors + constant + (0 if plan.search else p + q + P + Q)
+        if plan.search:
+            wanted = max(wanted, 1)
         raise ValueError(
             f"y is too short for this model: it has {np.isfinite(values).sum()} observations, and "
             f"needs {used + wanted + 1} ({used} for differencing, {wanted} for the coefficients "

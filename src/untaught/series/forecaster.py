@@ -14,7 +14,12 @@ from untaught._core.progress import Progress
 from untaught.backend._checks import check_integer, check_memory, check_real
 from untaught.backend._threads import available_threads
 from untaught.series.forecast import Forecast
-from untaught.series.reading import Observations, read_future_regressors, read_series
+from untaught.series.reading import (
+    Observations,
+    check_no_dropped_rows,
+    read_future_regressors,
+    read_series,
+)
 from untaught.series.timeline import Timeline
 
 Outcome = np.ndarray | Exception  # rows of mean, std, lower and upper, or why there are none
@@ -74,6 +79,7 @@ class Forecaster(Estimator):
         X : array-like of shape (n_samples, n_features), optional
             Regressors.
         """
+        check_no_dropped_rows(y, getattr(self, "period", 1))
         series = read_series(y, X)
         self._note_series(series)
         self._fit(series.values, series.X)

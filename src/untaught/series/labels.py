@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timezone
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from untaught.backend._arrays import is_from
 ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T][\d:.]+)?)?")
 ISO_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.]+(Z|[+-]\d\d(:?\d\d)?)")
 OTHER_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T].*)?")
+DATE_FORMATS = ("%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d/%b/%Y")
 TIME_NAMES = ("ds", "date", "time", "timestamp", "year")  # numbers under these names are times
 
 
@@ -108,14 +110,18 @@ def read_labels(source: Any) -> Labels:
 
 
 def _from_text(source: Any, library: str, name: str | None) -> Labels:
-    """Only ISO dates and years are read as times: they alone are not ambiguous."""
+    """Dates are read as times where they have only one reading."""
     if not len(source) or not isinstance(first := source[0], str):
         return Labels(library, name)
     if names_time(name) and first.isdecimal():
         with suppress(TypeError, ValueError, OverflowError):
             return Labels(library, name, np.array(source.to_list(), np.int64))
     if not _is_iso(first):
-        return Labels(library, name, unread=bool(OTHER_DATE.fullmatch(first)))
+        if not OTHER_DATE.fullmatch(first):
+            return Labels(library, name)
+        if (times := _only_reading(source.to_list())) is None:
+            return Labels(library, name, unread=True)
+        return Labels(library, name, times, times, "datetime")
     texts = source.to_list()
     try:
         if ISO_INSTANT.fullmatch(first):
@@ -125,6 +131,16 @@ def _from_text(source: Any, library: str, name: str | None) -> Labels:
         row = next((row for row, text in enumerate(texts) if not _is_iso(text)), 0)
         raise ValueError(f"The times have {texts[row]!r} at row {row}, not a date.") from None
     return Labels(library, name, times, times, "datetime")
+
+
+def _only_reading(texts: list[Any]) -> np.ndarray | None:
+    """Dates such as 31/01/2020, if just one order of day and month fits them all."""
+    readings = set()
+    for date, clock in product(DATE_FORMATS, ("", " %H:%M", " %H:%M:%S")):
+        with suppress(TypeError, ValueError):
+            unified = (re.sub("[-.]", "/", text) for text in texts)
+            readings.add(tuple(datetime.strptime(text, date + clock) for text in unified))
+    return np.array(readings.pop(), "M8[us]") if len(readings) == 1 else None
 
 
 def _is_iso(text: Any) -> bool:

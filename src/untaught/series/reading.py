@@ -115,6 +115,22 @@ def read_series(y: Any, X: Any = None, after: Timeline | None = None) -> Observa
     return read_labelled(*split_labels(y), X, after)
 
 
+def check_no_dropped_rows(y: Any, period: Any) -> None:
+    """With seasons, it matters whether a few holes in a numbered index are gaps in time."""
+    if not (isinstance(period, int) and period > 1 and is_from(y, "pandas", "Series", "DataFrame")):
+        return
+    labels = split_labels(y)[1]
+    if labels.kind or labels.keys is None or labels.keys.dtype.kind not in "iu" or len(y) < 2:
+        return
+    steps = np.diff(labels.keys.astype(np.int64))
+    if steps.min() == 1 and 0 < steps.sum() - len(steps) <= len(steps) / 4:
+        raise ValueError(
+            f"The index of y skips numbers after row {(steps > 1).argmax()}, as it does once rows "
+            "are dropped, which would shift the seasons. Keep those rows, with NaN; or pass "
+            "y.to_numpy() if no time is missing."
+        )
+
+
 def _check_same_order(y: Any, X: Any) -> None:
     """The same labels in another order could be paired by label or by position."""
     if not all(is_from(data, "pandas", "Series", "DataFrame") for data in (y, X)):
@@ -154,6 +170,12 @@ def read_future_regressors(
 ) -> tuple[np.ndarray, list[str] | None]:
     rows, names, labels = _as_regressors(X, steps, "step to forecast")
     check_finite(rows, "X", names)
+    numbers = column_names(X) or []
+    if set(numbers) == set(range(len(numbers))) and numbers != sorted(numbers):
+        raise ValueError(
+            f"X has the columns {numbers}, and regressors without names are taken by position. "
+            "Put them in the order of the fit, and pass X.to_numpy()."
+        )
     positions = timeline.locate_next(labels, "X")
     if positions is not None and positions[-1] != steps - 1:
         raise ValueError(
