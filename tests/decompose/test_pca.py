@@ -305,3 +305,8 @@ def test_summary_of_many_columns_leads_with_the_weightiest(rng):
     X = rng.standard_normal((80, 50))
     X[:, 44] *= 5
     assert PCA().fit(X).summary().split("Loadings")[1].splitlines()[1].startswith("x44")
+
+
+def test_a_model_that_loses_nothing_names_no_anomalies(iris):
+    with pytest.raises(ValueError, match="keeps every component"):
+        PCA().fit(iris).anomalies(iris)

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from untaught._core.alignment import check_alignment
 from untaught._core.rows import Rows
 from untaught._core.suppliers import for_each_row, is_streamed, read_rows
 from untaught.backend._arrays import as_matrix, column_names
@@ -113,6 +114,8 @@ class TableEstimator(Estimator):
         The first table of a fit sets the columns, and later ones must match them.
         """
         first = not hasattr(self, "n_features_in_")
+        if type(X) is not np.ndarray:
+            check_alignment(X, sample_weight, vars(self))
         if not first:
             self._match_names(X)
         rows = read_rows(X, sample_weight, **options)

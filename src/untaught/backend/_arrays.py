@@ -44,6 +44,13 @@ def column_names(data: Any) -> list[Any] | None:
     return None if data.width == 1 and hasattr(data.dtypes[0], "size") else data.columns  # an Array
 
 
+def check_column_order(table: Any, name: str, X: Any) -> None:
+    """Columns are matched by position, so the names of X in another order are a mistake."""
+    ours, theirs = column_names(table), column_names(X)
+    if ours and theirs and ours != theirs and set(ours) == set(theirs):
+        raise ValueError(f"{name} has the columns of X in another order: {ours}, not {theirs}.")
+
+
 def describe_cell(index: Sequence[int], columns: Sequence[Any] | None = None) -> str:
     """Words for a position, counted from 0: "row 3, column 'age'"."""
     if len(index) == 2:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from untaught._kernels.soft import cmeans
-from untaught.backend._arrays import as_matrix
+from untaught.backend._arrays import as_matrix, check_column_order
 from untaught.backend._checks import check_memory, check_real
 from untaught.backend._scratch import HasScratch, shard_sums, thread_scratch
 from untaught.backend._threads import row_blocks, shards_for, threads_for
@@ -43,6 +43,7 @@ def fuzzy_memberships(X: Any, centers: Any, m: float = 2.0) -> np.ndarray:
            [0.5, 0.5]])
     """
     m = check_real("m", m, above=1)
+    check_column_order(centers, "centers", X)
     X = as_matrix(X)
     centers = as_matrix(centers, "centers")
     if centers.shape[1] != X.shape[1]:

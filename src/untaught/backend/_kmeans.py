@@ -14,6 +14,7 @@ from untaught.backend._arrays import (
     aligned_empty,
     as_matrix,
     as_weights,
+    check_column_order,
     check_finite,
     column_names,
 )
@@ -104,6 +105,8 @@ def assign(X: Any, centers: Any) -> tuple[np.ndarray, np.ndarray]:
     check_integer("The number of centers", len(points), 1, MAX_CLUSTERS)
     if points.shape[1] != values.shape[1]:
         raise ValueError(f"X has {values.shape[1]} columns, but centers has {points.shape[1]}.")
+    if values is not X:
+        check_column_order(centers, "centers", X)
     squares = np.empty(len(values))
     labels = nearest_centers(values, points, squares, None if values is X else column_names(X))
     if values.dtype != FLOAT64:

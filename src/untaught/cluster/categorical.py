@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from untaught._core.alignment import check_alignment
 from untaught._core.estimator import fresh_fit
 from untaught._core.iteration import best_run, converge
 from untaught._core.levels import Column, level_array, read_table
@@ -109,6 +110,7 @@ class CategoricalMixture(Mixture):
         tol = check_real("tol", self.tol, at_least=0)
         rng = as_generator(self.random_state)
 
+        check_alignment(X, sample_weight, {})
         packed, codes = _packed(X, sample_weight)
         rows, unit = weighted_rows(codes)
         rows, alpha = packed.condensed(rows), alpha / unit

@@ -132,6 +132,11 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             `to_frame()`.
         """
         errors = np.asarray(self.reconstruction_error(X, scaled=True))
+        if type(self)._expand is Reducer._expand and self._n_features_out >= self.n_features_in_:
+            raise ValueError(
+                "This model keeps every component, so it reconstructs any row exactly. To find "
+                "anomalies, fit it with fewer."
+            )
         rows = worst_rows(errors, top)
         worst = np.ascontiguousarray(
             self._read_rows(X, finite=False, any_order=True).take(rows).values
