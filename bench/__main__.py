@@ -58,7 +58,8 @@ def run(contender, selection, targets_only):
         )
         if done.returncode:
             print(done.stdout, done.stderr, file=sys.stderr)
-        for entry in json.loads(report.read_text() or "{}").get("benchmarks", []):
+        text = report.read_text() if report.exists() else ""  # an absent peer leaves no report
+        for entry in json.loads(text or "{}").get("benchmarks", []):
             extra = entry["extra_info"]
             yield extra["job"], {"seconds": entry["stats"]["min"], **extra}
 
