@@ -1,7 +1,7 @@
 """The supplier for Dask arrays and DataFrames: a pass is one task for each block."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -10,6 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 
+from untaught._core.placement import compute_in_place, current_client, on
 from untaught._core.rows import Result, Rows, Statistics, add_up
 from untaught._core.streams import (
     Jobs,
@@ -21,7 +22,7 @@ from untaught._core.streams import (
     without_absent,
 )
 from untaught._core.tasks import Task
-from untaught.backend._arrays import FLOAT64, as_weights, check_table_shape, is_from
+from untaught.backend._arrays import FLOAT64, as_weights, check_table_shape
 
 FAN_IN = 32  # the statistics of more blocks than this are added up on the workers, so many at once
 
@@ -31,10 +32,7 @@ def _persisted(*collections: Any) -> tuple[Any, ...]:
 
     Dask's local schedulers cannot spill, so with them every pass computes its blocks anew.
     """
-    on_cluster = is_from(
-        getattr(dask.base.get_scheduler(), "__self__", None), "distributed", "Client"
-    )
-    return dask.persist(*collections) if on_cluster else collections
+    return dask.persist(*collections) if current_client() else collections
 
 
 def _stored_blocks(X: Any) -> tuple[Any, ...]:
@@ -102,25 +100,33 @@ class DaskRows(Stream):
         blocks = list(zip(tables, weights, strict=True))
         return cls(np.array(sizes), example, (), blocks, all(row_major))
 
-    def _tasks(self, work: Callable[..., Any], jobs: Jobs, **options: Any) -> list[Any]:
-        task = Task(partial(_on_block, work))
-        return [
-            _call(task, self.edges[i], *self.blocks[i], *arguments, **options)
-            for i, arguments in jobs.items()
-        ]
+    def _tasks(
+        self, work: Callable[..., Any], jobs: Jobs, homes: dict[int, str], **options: Any
+    ) -> list[Any]:
+        task, tasks = Task(partial(_on_block, work)), []
+        for i, arguments in jobs.items():
+            with on(homes.get(i)):
+                tasks.append(_call(task, self.edges[i], *self.blocks[i], *arguments, **options))
+        return tasks
 
-    def run(self, work: Callable[..., Result], jobs: Jobs) -> tuple[Result, ...]:
-        return dask.compute(*self._tasks(work, jobs), optimize_graph=False)
+    def _compute(self, tasks: Callable[[dict[int, str]], list[Any]]) -> Sequence[Any]:
+        return compute_in_place({i: self.blocks[i][0] for i in self._jobs}, tasks)
+
+    def run(self, work: Callable[..., Result], jobs: Jobs) -> Sequence[Result]:
+        return self._compute(partial(self._tasks, work, jobs))
 
     def _add_up(self, work: Callable[[Rows], Statistics]) -> Statistics:
-        parts = self._tasks(work, self._jobs)
-        while len(parts) > FAN_IN:
-            parts = [_call(add_up, parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
-        return add_up(dask.compute(*parts, optimize_graph=False))
+        def partial_sums(homes: dict[int, str]) -> list[Any]:
+            parts = self._tasks(work, self._jobs, homes)
+            while len(parts) > FAN_IN:
+                parts = [_call(add_up, parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
+            return parts
+
+        return add_up(self._compute(partial_sums))
 
     def _stored(self, steps: tuple[Step, ...]) -> list[tuple[Any, Any]]:
         work = partial(after, steps, lambda block: (block.values, block.weights))
-        pairs = self._tasks(work, self._jobs, n_results=2)
+        pairs = self._tasks(work, self._jobs, {}, n_results=2)
         stored = _persisted(
             *((values, weights if self.weighted else None) for values, weights in pairs)
         )
