@@ -157,7 +157,7 @@ def lazily(function: Callable[[Any], np.ndarray], X: Any) -> Any:
     task = Task(on_block)
     if not isinstance(X, da.Array):
         return X.map_partitions(_on_partition, task, meta=empty, enforce_metadata=False)
-    chunks, dropped = (X.chunks[0], *empty.shape[1:]), [] if empty.ndim == 2 else 1
+    chunks, dropped = (X.chunks[0], *empty.shape[1:]), [1] * (empty.ndim == 1)
     return X.map_blocks(_on_chunk, task, chunks=chunks, drop_axis=dropped, meta=empty)
 
 

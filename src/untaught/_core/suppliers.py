@@ -33,7 +33,7 @@ def is_streamed(X: Any) -> bool:
     """Whether X is on Dask, in a file of several blocks, or too large to convert to floats."""
     if is_dask(X):
         return True
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     if len(shape) != 2 or (as_doubles := 8 * shape[0] * shape[1]) <= streams.BLOCK_BYTES:
         return False
     if isinstance(X, np.ndarray):

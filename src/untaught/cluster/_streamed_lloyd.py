@@ -137,7 +137,7 @@ class StreamedLloyd:
         centers, (weights, offsets, _) = self.centers.copy(), self.sums
         empty = np.flatnonzero(weights == 0).tolist()
         far = farthest_rows(self.rows, centers, len(centers))
-        labels = nearest_centers(far.values, centers) if far.n_samples else []
+        labels = nearest_centers(far.values, centers) if far.n_samples else np.empty(0, int)
         self.can_repair = False
         for row, weight, label in zip(far.values, far.row_weights(), labels, strict=True):
             if empty and weights[label] > weight * (1 + SUM_ROUNDING):

@@ -74,6 +74,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     """
 
     cluster_centers_: np.ndarray
+    cluster_sizes_: np.ndarray
+    cluster_inertia_: np.ndarray
+    n_iter_: int
+    _column_inertia_: np.ndarray
 
     def __init__(
         self,
