@@ -18,10 +18,12 @@ for start, label, _ in TARGETS:
 plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "untaught", "font.size": 9}
 figure, ax = plt.subplots(figsize=(7, 0.2 * len(bars) + 0.7), layout="constrained")
 labels, ratios, peers = zip(*bars, strict=True)
-drawn = ax.barh(labels, [ratio - 1 for ratio in ratios], left=1, color="#0072b2")
+ax.barh(labels, [ratio - 1 for ratio in ratios], left=1, color="#0072b2")
 notes = [f"{r:.{int(r < 10)}f}× {peer}" for r, peer in zip(ratios, peers, strict=True)]
-ax.bar_label(drawn, notes, padding=3)
-ax.set(xscale="log", xlim=(1, 8 * max(ratios)), xlabel="Times as fast as the fastest peer")
+for place, (ratio, note) in enumerate(zip(ratios, notes, strict=True)):
+    ax.text(1.05 * max(ratio, 1), place, note, va="center")
+ax.axvline(1, color="black", linewidth=0.8)
+ax.set(xscale="log", xlim=(0.5, 4 * max(ratios)), xlabel="Times as fast as the fastest peer")
 ax.xaxis.set_major_formatter("{x:g}×")
 ax.margins(y=0.01)
 ax.invert_yaxis()

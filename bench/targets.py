@@ -36,9 +36,9 @@ TARGETS = [
     ("RNN predict: lstm, 32 units, 50 steps, 1 seq", None, 5),
     ("RNN predict: lstm, 128 units, 50 steps, 1 seq", None, 5),
     ("ARIMA (1, 1, 1)(1, 1, 1)[12]", "Seasonal ARIMA", 40),
-    ("AutoARIMA, 16 monthly", "AutoARIMA, monthly series", 100),
+    ("AutoARIMA, 16 monthly", None, 100),
     ("AutoARIMA, 65 yearly", None, 30),
-    ("AutoARIMA, 10,000", None, 30),
+    ("AutoARIMA, 10,000", "AutoARIMA, one long series", 30),
 ]
 
 

@@ -1,5 +1,6 @@
 """A huge code for "no data" in one row, or a high level, must not change what the others get."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -58,9 +59,10 @@ def test_a_distant_row_of_negligible_weight():
     assert centers == 1.5
 
 
-def test_long_strides_end_where_float32_is_coarse(rng):
+@pytest.mark.parametrize("supply", [np.asarray, lambda X: da.from_array(X, 4000)])
+def test_long_strides_end_where_float32_is_coarse(rng, supply):
     places = (rng.standard_normal((8000, 2)) * 1e-4 + [40.75, -73.98]).astype(np.float32)
-    assert max(KMeans(8, tol=0, random_state=s).fit(places).n_iter_ for s in range(5)) < 100
+    assert max(KMeans(8, tol=0, random_state=s).fit(supply(places)).n_iter_ for s in range(5)) < 100
 
 
 def test_fuzzy_centres_do_not_stall_at_a_high_level(rng):

@@ -51,7 +51,11 @@ def moved_centers(
 ) -> np.ndarray:
     """The M step, in float64 and rounded to `dtype`. A centre without rows stays."""
     weights = sums.weights[:, None]
-    moved = centers + stride * sums.offsets / np.where(weights > 0, weights, np.inf)
+    steps = sums.offsets / np.where(weights > 0, weights, np.inf)
+    # A long stride can cycle unless the step dwarfs the centre's rounding.
+    rounding = 5 * np.finfo(dtype).eps * np.linalg.norm(centers, axis=1, keepdims=True)
+    is_long = np.linalg.norm(steps, axis=1, keepdims=True) > rounding
+    moved = centers + np.where(is_long, stride, 1) * steps
     if spherical:
         norms = np.linalg.norm(moved, axis=1, keepdims=True)
         norms[np.abs(norms - 1) < 4 * np.finfo(dtype).eps] = 1  # a centre on its rows stays there
