@@ -127,5 +127,5 @@ def test_use(measure, job, library, use):
     if library == "NumPy":
         call = partial(twin.assign if method == "predict" else twin.distances, centers=centers)
     else:
-        call = getattr(estimator(library)(k, init=centers, n_init=1).fit(centers), method)
+        call = getattr(estimator(library)(k, init=centers, max_iter=1).fit(X[: 4 * k]), method)
     measure(f"k-means, {use}: {words}", partial(call, X[:1] if "1 row" in use else X))

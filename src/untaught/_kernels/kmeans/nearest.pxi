@@ -77,7 +77,8 @@ cdef class Nearest:
             for index in range(first, stop):
                 total += self.do(task, index, 0)
         else:
-            for index in prange(first, stop, schedule="dynamic", num_threads=self.n_threads):
+            # The same thread gets the same rows in each pass, whose state is then in its cache.
+            for index in prange(first, stop, schedule="static", num_threads=self.n_threads):
                 total += self.do(task, index, threadid())
         return total
 

@@ -21,7 +21,8 @@ cdef enum:
     COUNT = 1
     TRAFFIC = 2
     TALLIES = 8  # room for those three, in a whole cache line
-    BATCH_ROWS = 256  # changed rows that are fetched from memory together
+    BATCH_ROWS = 1024  # changed rows that are listed together
+    FETCHED_ROWS = 24  # and how many of them are on their way from memory
 
 
 cdef inline void add_row(bint single, bint squares, const Table* table, Py_ssize_t row,
@@ -151,12 +152,14 @@ cdef class Sums:
                 mask = (load(table.labels + start) != load(self.counted + start)).mask()
                 while mask:
                     changed[count] = start + lowest_bit(mask)
-                    prefetch_row(table, changed[count])
                     count += 1
                     mask &= mask - 1
                 start += FLOAT_LANES
+            for i in range(min(count, FETCHED_ROWS)):
+                prefetch_row(table, changed[i])
             for i in range(count):
                 row = changed[i]
+                prefetch_row(table, changed[min(i + FETCHED_ROWS, count - 1)])
                 if low <= self.counted[row] < high:
                     self.move_row(row, self.counted[row], -1, sums)
                 if low <= table.labels[row] < high:
