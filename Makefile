@@ -15,7 +15,7 @@ lint: .venv-test/installed
 	.venv-test/bin/pip install --quiet --group lint
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
-	.venv-test/bin/cython-lint $(shell find src -name '*.p[xy][dix]' ! -name '*.pyi')
+	PATH="$(CURDIR)/.venv-test/bin:$$PATH" cython-lint $(shell find src -name '*.p[xy][dix]' ! -name '*.pyi')
 	.venv-test/bin/mypy
 
 bench: .venv-bench/installed
