@@ -133,7 +133,7 @@ cdef class BoxScreen(Screen):
         chunk.data = row_at(&chunk, start)
         for i in range(count):
             key = 0
-            for j in range(n_features):
+            for j in range(min(n_features, 3 * DIGIT)):
                 level = (cell(&chunk, i, j) - chunk.shift[j]) * per_unit + half
                 level = level if level > 0 else 0  # NaN too
                 key |= self.spread[<int>(level if level < 2 * half - 1 else 2 * half - 1)] << j
