@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.series.contract import dated
-from untaught.series.reading import read_future_regressors, read_series
+from untaught.series._reading import read_future_regressors, read_series
 
 PERIODS = {
     "MS": 12, "ME": 12, "BMS": 12, "BME": 12, "2MS": 6, "QS": 4, "QE-NOV": 4, "YS": 1, "YE": 1,

@@ -14,7 +14,7 @@ from untaught.neural.scaling import Scaler
 from untaught.neural.training import History, is_auto
 from untaught.neural.uncertainty import Uncertainty
 from untaught.neural.windows import automatic_window, find_period, known_run, whole_windows
-from untaught.series.forecaster import Forecaster
+from untaught.series._forecaster import Forecaster
 
 LONGEST_WINDOW = 2000  # the linear path's cost grows with its cube
 TRIAL_ORIGINS, TRIAL_STEPS = 256, 48  # the most validation forecasts, and their length

@@ -12,11 +12,11 @@ from untaught.plot._canvas import BLUE, GREY, INK, ORANGE
 from untaught.plot._thinning import outline
 from untaught.plot._time import TimeAxis
 from untaught.series import diagnostics
+from untaught.series._forecaster import half_width
+from untaught.series._linear import LinearForecaster
+from untaught.series._reading import Observations, read_series, split_labels
+from untaught.series._timeline import Timeline
 from untaught.series.forecast import Forecast
-from untaught.series.forecaster import half_width
-from untaught.series.linear import LinearForecaster
-from untaught.series.reading import Observations, read_series, split_labels
-from untaught.series.timeline import Timeline
 
 WIDE = (8, 4)  # inches
 DOTTED_LAGS = 60

@@ -10,9 +10,9 @@ from untaught._core.progress import Progress
 from untaught._kernels.series import arima
 from untaught.backend._arma import Process, allow_interrupt
 from untaught.backend._checks import check_choice, check_integer
-from untaught.series.correlation import autocorrelations, partial_autocorrelations
-from untaught.series.estimation import Plan, estimate
-from untaught.series.linear import LinearForecaster
+from untaught.series._correlation import autocorrelations, partial_autocorrelations
+from untaught.series._estimation import Plan, estimate
+from untaught.series._linear import LinearForecaster
 
 METHODS = {"yule-walker": "Yule-Walker", "burg": "Burg's method", "ols": "least squares"}
 MOST_LAGS = 2_000

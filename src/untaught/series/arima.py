@@ -11,11 +11,11 @@ from untaught._kernels.series import arima
 from untaught.backend._arma import Process, check_size
 from untaught.backend._checks import check_choice, check_flag, check_integer, check_real
 from untaught.backend._threads import threads_for
-from untaught.series.boxcox import choose_box_cox
-from untaught.series.estimation import Estimate, Plan, estimate
-from untaught.series.forecaster import Outcome, half_width
-from untaught.series.linear import LinearForecaster
-from untaught.series.reading import Observations
+from untaught.series._boxcox import choose_box_cox
+from untaught.series._estimation import Estimate, Plan, estimate
+from untaught.series._forecaster import Outcome, half_width
+from untaught.series._linear import LinearForecaster
+from untaught.series._reading import Observations
 
 MOST_TERMS = 100  # in one factor: a fit takes time in proportion to the cube
 MOST_DIFFERENCES = 4

@@ -4,8 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 from untaught._core.progress import Verbose
 from untaught.backend._checks import check_choice, check_flag, check_integer
+from untaught.series._estimation import CRITERIA, Plan
 from untaught.series.arima import ARIMA, MOST_DIFFERENCES, Triple, check_constant
-from untaught.series.estimation import CRITERIA, Plan
 
 MOST_SEARCHED = 24  # terms in one factor, or in all four for the exhaustive search
 

@@ -11,8 +11,8 @@ from scipy.special import chdtrc
 from untaught._kernels.series import arima
 from untaught.backend._arma import LONGEST_LAG
 from untaught.backend._checks import check_choice, check_integer, check_memory
-from untaught.series.correlation import autocorrelations, partial_autocorrelations
-from untaught.series.reading import read_series
+from untaught.series._correlation import autocorrelations, partial_autocorrelations
+from untaught.series._reading import read_series
 
 NOISE = 1e-10  # a regression that leaves less of the spread than this leaves only rounding
 

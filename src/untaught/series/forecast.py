@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from untaught._core.report import table
-from untaught.series.timeline import Timeline
+from untaught.series._timeline import Timeline
 
 COLUMNS = ("mean", "std", "lower", "upper")
 

@@ -11,10 +11,10 @@ from sklearn.base import clone
 from untaught._core.progress import Progress, Verbose
 from untaught.backend._arrays import is_from
 from untaught.backend._checks import check_memory
+from untaught.series._forecaster import Forecaster, check_forecaster, check_horizon
+from untaught.series._panel import read_panel
+from untaught.series._reading import Observations, read_labelled, split_labels
 from untaught.series.forecast import Forecast
-from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon
-from untaught.series.panel import read_panel
-from untaught.series.reading import Observations, read_labelled, split_labels
 
 FAILURES_SHOWN = 10
 TASKS_PER_THREAD = 4  # evens out series that differ in cost

@@ -30,11 +30,11 @@ DAMAGE = (
 # All that a file can have built, besides the public models. Files hold none of these names.
 CLASSES = {
     "Affine": "decompose._passes",
-    "BoxCox": "series.boxcox",
+    "BoxCox": "series._boxcox",
     "CodeMixture": "neural.variational",
     "Components": "cluster._gaussian_em",
-    "Estimate": "series.estimation",
-    "Grid": "series.calendar",
+    "Estimate": "series._estimation",
+    "Grid": "series._calendar",
     "Lattice": "cluster._lattice",
     "Layers": "neural._layers",
     "LinearPath": "neural.linear_path",
@@ -44,7 +44,7 @@ CLASSES = {
     "Scaler": "neural.scaling",
     "Spreads": "cluster._covariance",
     "Stack": "neural.stack",
-    "Timeline": "series.timeline",
+    "Timeline": "series._timeline",
     "Uncertainty": "neural.uncertainty",
     "Units": "decompose._passes",
 }

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from untaught.backend._checks import check_memory
-from untaught.series.calendar import Grid, find_grid
-from untaught.series.labels import Labels
+from untaught.series._calendar import Grid, find_grid
+from untaught.series._labels import Labels
 
 
 @dataclass(frozen=True)

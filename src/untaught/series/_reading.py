@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from untaught.backend._arrays import FLOAT64, as_floats, check_finite, column_names, is_from
-from untaught.series.labels import NO_LABELS, Labels, read_index, read_labels
-from untaught.series.timeline import Timeline, read_timeline
+from untaught.series._labels import NO_LABELS, Labels, read_index, read_labels
+from untaught.series._timeline import Timeline, read_timeline
 
 
 @dataclass(slots=True)

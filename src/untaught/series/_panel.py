@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from untaught.backend._arrays import as_floats, column_names, is_from
+from untaught.series._labels import TIME_NAMES, Labels, names_time, read_index, read_labels
+from untaught.series._reading import time_columns
 from untaught.series.forecast import COLUMNS, Forecast
-from untaught.series.labels import TIME_NAMES, Labels, names_time, read_index, read_labels
-from untaught.series.reading import time_columns
 
 # Names by which a column of numbers is known not to hold a series.
 ID_NAMES = ("unique_id", "series_id", "item_id", "id")

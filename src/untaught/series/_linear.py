@@ -10,9 +10,9 @@ from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, table
 from untaught.backend._arma import Process
 from untaught.backend._checks import check_integer
-from untaught.series.boxcox import BoxCox
+from untaught.series._boxcox import BoxCox
+from untaught.series._forecaster import Forecaster
 from untaught.series.diagnostics import ljung_box
-from untaught.series.forecaster import Forecaster
 
 
 def information_criteria(log_likelihood: float, k: int, n: int) -> tuple[float, float, float]:

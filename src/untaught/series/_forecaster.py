@@ -13,14 +13,14 @@ from untaught._core.estimator import Estimator, continued_fit, fresh_fit
 from untaught._core.progress import Progress
 from untaught.backend._checks import check_integer, check_memory, check_real
 from untaught.backend._threads import available_threads
-from untaught.series.forecast import Forecast
-from untaught.series.reading import (
+from untaught.series._reading import (
     Observations,
     check_no_dropped_rows,
     read_future_regressors,
     read_series,
 )
-from untaught.series.timeline import Timeline
+from untaught.series._timeline import Timeline
+from untaught.series.forecast import Forecast
 
 Outcome = np.ndarray | Exception  # rows of mean, std, lower and upper, or why there are none
 
