@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from untaught.neural.scaling import Scaler
+from untaught.neural._scaling import Scaler
 
 
 @pytest.mark.parametrize("n_features", [1, 3, 100, 256, 257, 600])

@@ -10,9 +10,9 @@ from tests.contract import threads
 from untaught._core.progress import Progress
 from untaught._kernels.neural import epoch
 from untaught.backend._rnn_layout import Layout
-from untaught.neural.sequences import Sequences
-from untaught.neural.stack import Stack
-from untaught.neural.training import Recipe, Trainer, split
+from untaught.neural._sequences import Sequences
+from untaught.neural._stack import Stack
+from untaught.neural._training import Recipe, Trainer, split
 
 SILENT = Progress(False, "")
 

@@ -13,7 +13,7 @@ from tests.contract import blobs, named
 from tests.scale.models import MODELS, X, assert_same_fit, every_model
 from untaught import PCA, Autoencoder, KMeans, VariationalAutoencoder, VectorQuantizer
 from untaught._core import streams, suppliers
-from untaught.neural import paging
+from untaught.neural import _paging
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_a_bad_cell_is_located_in_the_whole_file(model, mapped):
 @pytest.mark.parametrize("kind", [Autoencoder, VariationalAutoencoder])
 @pytest.mark.parametrize("early_stopping", [False, True])
 def test_networks_learn_a_sorted_curve_from_a_file(kind, early_stopping, mapped, monkeypatch):
-    monkeypatch.setattr(paging, "PAGE_BYTES", 48)
+    monkeypatch.setattr(_paging, "PAGE_BYTES", 48)
     t = np.linspace(-1, 1, 6001)
     curve = np.asfortranarray(np.column_stack([t, t**2, t**3]))
     model = kind(1, max_epochs=15, early_stopping=early_stopping, random_state=0)
@@ -91,7 +91,7 @@ def test_networks_learn_a_sorted_curve_from_a_file(kind, early_stopping, mapped,
     ],
 )
 def test_a_file_is_never_copied_whole(model, mapped, rng, monkeypatch):
-    monkeypatch.setattr(paging, "PAGE_BYTES", 1024)
+    monkeypatch.setattr(_paging, "PAGE_BYTES", 1024)
     file = mapped(
         rng.integers(1, 4, size=(200_000, 16)) + np.arange(200_000)[:, None] % 3 * 9, 2**19
     )

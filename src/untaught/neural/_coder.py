@@ -17,9 +17,9 @@ from untaught.backend._checks import check_choice, check_flag, check_integer, ch
 from untaught.decompose._passes import Affine, Units
 from untaught.decompose._reducer import Reducer
 from untaught.neural._layers import Layers, Loss
+from untaught.neural._paging import PagedTrainer, Pages
 from untaught.neural._start import SAMPLE_ROWS, SMALL_CODE, Start, axes_to_consider
-from untaught.neural.paging import PagedTrainer, Pages
-from untaught.neural.training import Recipe, Trainer, is_auto, split
+from untaught.neural._training import Recipe, Trainer, is_auto, split
 
 AUTO_EPOCHS = (10, 2000)
 RATE, RATE_WIDTH = 0.005, 256  # wider layers get a rate that falls with the root of their width

@@ -12,7 +12,7 @@ from untaught.backend._arrays import aligned_zeros, as_matrix
 from untaught.backend._checks import check_memory
 from untaught.backend._threads import available_threads, threads_for
 from untaught.decompose._passes import NotFiniteError, padded
-from untaught.neural.training import Network
+from untaught.neural._training import Network
 
 SIZE, STRIDE, PLACE, BIAS = range(4)  # the columns of `Layers.nodes`
 SOURCE, TARGET, WEIGHTS, TRANSPOSED, FLIPPED = range(5)  # and of `Layers.links`

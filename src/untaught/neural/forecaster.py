@@ -7,13 +7,13 @@ import numpy as np
 from untaught._core.progress import Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught.backend._checks import check_flag, check_integer
-from untaught.neural.linear_path import LinearPath
-from untaught.neural.next_step import Corrections, NextStep, clearly_smaller
-from untaught.neural.recurrent_model import RecurrentModel
-from untaught.neural.scaling import Scaler
-from untaught.neural.training import History, is_auto
-from untaught.neural.uncertainty import Uncertainty
-from untaught.neural.windows import automatic_window, find_period, known_run, whole_windows
+from untaught.neural._linear_path import LinearPath
+from untaught.neural._next_step import Corrections, NextStep, clearly_smaller
+from untaught.neural._recurrent_model import RecurrentModel
+from untaught.neural._scaling import Scaler
+from untaught.neural._training import History, is_auto
+from untaught.neural._uncertainty import Uncertainty
+from untaught.neural._windows import automatic_window, find_period, known_run, whole_windows
 from untaught.series._forecaster import Forecaster
 
 LONGEST_WINDOW = 2000  # the linear path's cost grows with its cube

@@ -14,11 +14,11 @@ from untaught._core.progress import Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught.backend._arrays import column_names
 from untaught.backend._checks import check_choice, check_integer
-from untaught.neural.recurrent_model import RecurrentModel
-from untaught.neural.scaling import Scaler
-from untaught.neural.sequences import Sequences, read_sequences
-from untaught.neural.targets import encode_labels, read_labels, read_values, read_weights
-from untaught.neural.training import split
+from untaught.neural._recurrent_model import RecurrentModel
+from untaught.neural._scaling import Scaler
+from untaught.neural._sequences import Sequences, read_sequences
+from untaught.neural._targets import encode_labels, read_labels, read_values, read_weights
+from untaught.neural._training import split
 
 FEWEST_HELD_OUT = 20  # targets: the loss on fewer is too noisy to stop by
 FEWEST_TO_SPLIT = 24  # sequences

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from untaught.cluster._mixture import Mixture
 from untaught.neural._coder import Coder
-from untaught.neural.recurrent_model import RecurrentModel
+from untaught.neural._recurrent_model import RecurrentModel
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import BLUE, GREY, ORANGE
 

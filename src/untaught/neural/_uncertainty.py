@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from scipy.signal import lfilter
 
-from untaught.neural.linear_path import LinearPath
+from untaught.neural._linear_path import LinearPath
 
 PRIOR_TRIALS = 10  # independent validation errors that weigh as much as the linear theory
 MEMORY, RECENT_SHARE = 0.9, 0.8  # on real series, weights fitted to each one cover no better

@@ -11,8 +11,8 @@ from untaught.backend._arrays import aligned_empty, aligned_zeros
 from untaught.backend._checks import check_memory
 from untaught.backend._rnn_layout import GATES, LINE, PACK, Layout, pack_size
 from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES, WORK_PER_BLOCK, threads_for
-from untaught.neural.sequences import Sequences
-from untaught.neural.training import Network
+from untaught.neural._sequences import Sequences
+from untaught.neural._training import Network
 
 PREDICTION_ROWS = 64  # steps of all sequences in one stretch of a prediction
 PART_SIZE = 2**14  # weights that one thread updates at a time

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import fdtri, stdtrit
 
 from untaught.backend._checks import check_memory
-from untaught.neural.linear_path import LinearPath
-from untaught.neural.sequences import Sequences
-from untaught.neural.stack import Stack
+from untaught.neural._linear_path import LinearPath
+from untaught.neural._sequences import Sequences
+from untaught.neural._stack import Stack
 
 ROUNDING = 1e-7  # errors this small cannot be learned from float32 inputs
 CONFIDENCE = 0.995  # high, because the best of many epochs is tested on the errors that chose it

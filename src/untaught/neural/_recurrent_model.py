@@ -10,9 +10,9 @@ from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState
 from untaught.backend._checks import check_choice, check_integer, check_real
 from untaught.backend._rnn_layout import GATES, Layout
-from untaught.neural.sequences import Sequences
-from untaught.neural.stack import Stack
-from untaught.neural.training import History, Recipe, Trainer
+from untaught.neural._sequences import Sequences
+from untaught.neural._stack import Stack
+from untaught.neural._training import History, Recipe, Trainer
 
 DIVERGED = 4  # times the loss of a constant guess
 

@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from scipy.signal import lfilter
 
 from untaught._core.blas import blas_threads_for
-from untaught.neural.windows import known_run
+from untaught.neural._windows import known_run
 
 REGRESSOR_LAGS = 3  # 0, 1 and 2 steps back; slower effects are left to the network
 RIDGE = 1e-11  # lets exactly collinear lags be solved, far below what float32 resolves

@@ -6,7 +6,7 @@ import numpy as np
 
 from untaught._core.rows import Rows
 from untaught.backend._arrays import aligned_empty
-from untaught.neural.training import Network, Recipe, Trainer
+from untaught.neural._training import Network, Recipe, Trainer
 
 # A page is a run of rows, long enough to read well from a disk. A window holds so many that its
 # shuffled rows make fair batches even if the table is sorted.

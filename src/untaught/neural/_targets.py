@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from untaught.backend._arrays import as_floats, as_weights, check_finite, column_names
-from untaught.neural.sequences import Sequences, as_items, gathered, read_sequences
+from untaught.neural._sequences import Sequences, as_items, gathered, read_sequences
 
 
 def read_values(y: Any, data: Sequences, expected: bool | None = None) -> tuple[np.ndarray, bool]:
