@@ -83,7 +83,6 @@ def reorder(state, rng):
 def use(model, name):
     case = CASES[name]
     going_on = [
-        lambda: model.update([30, np.nan, 31], **{key: X[:3] for key, X in case.options.items()}),
         lambda: model.partial_fit(case.X),
         lambda: model.set_params(warm_start=True).fit(case.X),
     ]

@@ -1,5 +1,6 @@
 """A small fitted model of every kind, and all that can be asked of one."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
@@ -43,6 +44,7 @@ class Case:
     model: Any
     X: Any
     options: dict = field(default_factory=dict)
+    method: str = "fit"
 
 
 CASES = {
@@ -61,6 +63,7 @@ CASES = {
     "pca": Case(u.PCA(2), FRAME),
     "pca-whitened": Case(u.PCA(2, scale=True, whiten=True), SINGLES),
     "pca-wide": Case(u.PCA(2), TABLE.reshape(6, 48)),
+    "pca-streamed": Case(u.PCA(2).set_output(transform="pandas"), FRAME, method="partial_fit"),
     "ica": Case(u.ICA(2, tol=1e-2, **SEEDED), TABLE),
     "selector": Case(u.FeatureSelector(2, scale=True), FRAME),
     "autoencoder": Case(u.Autoencoder(2, hidden_sizes=(5, 3), noise=0.1, **NETWORK), FRAME),
@@ -91,7 +94,7 @@ OF_ROWS = (
 @cache
 def fitted(name):
     case = CASES[name]
-    return case.model.fit(case.X, **case.options)
+    return getattr(case.model, case.method)(case.X, **case.options)
 
 
 def questions(model, name):
@@ -108,10 +111,18 @@ def questions(model, name):
         "forecast": lambda: model.forecast(4, **future).to_frame(),
         "simulate": lambda: model.simulate(4, **future, random_state=0),
         "sample": lambda: model.sample(3, random_state=0),
+        "update": lambda: updated(model, name).forecast(4, **future).to_frame(),
         "summary": lambda: model.summary(),
         "get_params": model.get_params,
     }
+    if isinstance(model, u.PCA) and name != "pca-wide":
+        others["partial_fit"] = lambda: deepcopy(model).partial_fit(case.X[:3]).components_
     return found | {method: call for method, call in others.items() if hasattr(model, method)}
+
+
+def updated(model, name):
+    regressors = {key: X[:3] for key, X in CASES[name].options.items()}
+    return deepcopy(model).update([30, np.nan, 31], **regressors)
 
 
 def answers(model, name):

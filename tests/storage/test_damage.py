@@ -103,9 +103,10 @@ def test_oversized_files_are_refused_before_memory_is_taken(monkeypatch):
     with pytest.raises(ValueError, match="compressed"):
         loaded(npz(members_of(data) | {"0": np.zeros(10**6)}, np.savez_compressed))
     source, file = zipfile.ZipFile(io.BytesIO(data)), io.BytesIO()
+    vast = b"(999999999999, 4), }"
     with zipfile.ZipFile(file, "w") as target:
         for name in source.namelist():
-            target.writestr(name, source.read(name).replace(b"(3, 4)", b"(999999999999, 4)"))
+            target.writestr(name, source.read(name).replace(b"(3, 4), }" + b" " * 11, vast))
     with pytest.raises(ValueError, match="does not match the shape"):
         u.load(file)
     at = data.rindex(b"PK\1\2") + 24  # the last entry's size

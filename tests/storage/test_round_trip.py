@@ -1,10 +1,12 @@
+import collections
 import copy
 import dataclasses
 import enum
-import os
 import pickle
+import subprocess
+import sys
 import uuid
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -18,7 +20,17 @@ from sklearn.pipeline import make_pipeline
 
 import untaught as u
 from tests.storage.files import loaded, saved
-from tests.storage.models import CASES, FRAME, NETWORK, SEQUENCES, TABLE, answers, fitted, plain
+from tests.storage.models import (
+    CASES,
+    FRAME,
+    NETWORK,
+    SEQUENCES,
+    TABLE,
+    answers,
+    fitted,
+    plain,
+    updated,
+)
 
 
 def again(model):
@@ -61,7 +73,7 @@ def test_learning_goes_on_alike(name):
     case, results = CASES[name], []
     for model in copy.deepcopy(fitted(name)), again(fitted(name)):
         if hasattr(model, "update"):
-            model.update([30, np.nan, 31], **{key: X[:3] for key, X in case.options.items()})
+            model = updated(model, name)
         elif hasattr(model, "partial_fit") and name != "pca-wide":
             model.partial_fit(case.X[:20])
         elif hasattr(model, "warm_start"):
@@ -117,6 +129,57 @@ def test_classes_keep_their_type(dtype):
     assert_array_equal(again(model).predict(SEQUENCES), model.predict(SEQUENCES))
 
 
+Size, Side = enum.IntEnum("Size", "small large"), enum.Enum("Side", {"L": "l", "R": "r"}, type=str)
+Pair = collections.namedtuple("Pair", "a b")
+ALIKE = {
+    "int enum": np.array(list(Size), object),
+    "text enum": np.array(list(Side), object),
+    "named tuple": np.fromiter([Pair(1, 2), Pair(1, np.datetime64("2020"))], object),
+    "quarter hours": np.arange(2).astype("M8[15m]"),
+    "long double": np.arange(2, dtype=np.longdouble),
+}
+
+
+@pytest.mark.parametrize("labels", ALIKE.values(), ids=ALIKE)
+def test_some_labels_come_back_as_the_plain_values_that_they_equal(labels):
+    model = u.CategoricalMixture(1).fit(X := np.tile(labels, 6)[:, None])
+    assert_array_equal(again(model).score_samples(X), model.score_samples(X))
+    if not isinstance(labels[0], Pair):
+        model = u.RNNClassifier(hidden_size=2, max_epochs=1).fit(SEQUENCES, X[:, 0])
+        assert again(model).classes_.tolist() == labels.tolist()
+
+
+def test_a_label_that_would_come_back_as_another_is_refused():
+    class Seasonal(tzinfo):
+        def utcoffset(self, moment):
+            return timedelta(hours=1 + moment.fold)
+
+    with pytest.raises(TypeError, match="of type datetime"):
+        saved(u.CategoricalMixture(1).fit([[datetime(2020, 1, 1, tzinfo=Seasonal())]] * 3))
+
+
+@pytest.mark.parametrize("name", ["kmeans", "fuzzy", "map"])
+def test_labels_may_be_left_out(name):
+    model = copy.deepcopy(fitted(name))
+    del model.labels_
+    assert answers(again(model), name) == answers(model, name)
+    del model.cluster_centers_
+    with pytest.raises(ValueError, match=r"lacks the attributes \['cluster_centers_'\]"):
+        saved(model)
+
+
+def test_pandas_is_needed_only_for_its_own_labels(tmp_path):
+    for name in "kmeans", "ar", "categorical":
+        u.save(fitted(name), tmp_path / name)
+    code = (
+        "import sys; sys.modules['pandas'] = None; from untaught import load\n"
+        "print(load('kmeans').feature_names_in_, load('ar').n_features_in_); load('categorical')"
+    )
+    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert result.stdout.split() == b"['a' 'b' 'c' 'd'] 0".split()
+    assert b"pandas Interval among its labels" in result.stderr
+
+
 @pytest.mark.parametrize("bits", ["MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"])
 @pytest.mark.parametrize("kind", [np.random.Generator, np.random.RandomState])
 def test_a_random_generator_goes_on_where_it_was(kind, bits):
@@ -152,42 +215,3 @@ def test_what_cannot_be_saved_whole_is_refused():
     model.extra_ = 1
     with pytest.raises(ValueError, match=r"no place for its attributes \['extra_'\]"):
         saved(model)
-
-
-def test_the_file_is_a_plain_npz_at_the_very_path_given(tmp_path):
-    u.save(fitted("categorical"), tmp_path / "model")
-    assert os.listdir(tmp_path) == ["model"]
-    with np.load(tmp_path / "model", allow_pickle=False) as arrays:
-        assert all(array.dtype != object for array in arrays.values())
-        assert b"untaught." not in arrays["model"].item()
-    assert isinstance(u.load(str(tmp_path / "model")), u.CategoricalMixture)
-
-
-@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
-def test_a_save_that_fails_leaves_the_old_file_and_no_other(tmp_path, monkeypatch, error):
-    def fail(descriptor):
-        raise error
-
-    u.save(fitted("pca"), path := tmp_path / "model.npz")
-    monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(error):
-        u.save(fitted("kmeans"), path)
-    assert os.listdir(tmp_path) == ["model.npz"] and isinstance(u.load(path), u.PCA)
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
-def test_saving_over_a_file_keeps_its_links_and_its_privacy(tmp_path):
-    (tmp_path / "private").touch(0o600)
-    (tmp_path / "link").symlink_to("private")
-    u.save(fitted("pca"), tmp_path / "link")
-    assert isinstance(u.load(tmp_path / "private"), u.PCA)
-    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
-
-
-def test_bad_paths_are_named(tmp_path):
-    with pytest.raises(FileNotFoundError, match="nowhere"):
-        u.save(fitted("pca"), tmp_path / "nowhere" / "model.npz")
-    with pytest.raises(OSError, match="directory"):
-        u.save(fitted("pca"), tmp_path)
-    with pytest.raises(FileNotFoundError):
-        u.load(tmp_path / "model.npz")

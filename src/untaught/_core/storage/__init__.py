@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from untaught._core.storage import migrations
 from untaught._core.storage.archive import Archive, write_archive
 from untaught._core.storage.fields import DAMAGE, require
-from untaught._core.storage.models import as_model, as_tree, check_whole
+from untaught._core.storage.models import as_model, as_tree, check_savable, check_whole
 from untaught._core.storage.values import decode, encode
 from untaught.backend._checks import TooLargeError
 
@@ -44,8 +44,13 @@ def save(model: Any, path: File) -> None:
     ...     load(f"{folder}/clusters.npz").predict([[2], [8]]).tolist()
     [0, 1]
     """
-    text, arrays = encode({"format": FORMAT, "version": migrations.latest(), **as_tree(model)})
-    check_whole(model, _current_tree(text, arrays))
+    check_savable(model)
+    try:
+        text, arrays = encode({"format": FORMAT, "version": migrations.latest(), **as_tree(model)})
+        check_whole(model, _current_tree(text, arrays))
+    except DAMAGE as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"Cannot save this {type(model).__name__}: {error}") from error
     write_archive(path, text, arrays)
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import untaught
 from untaught._core.storage import clusterers, forecasters, recurrent, reducers
-from untaught._core.storage.fields import DAMAGE, Maybe, choice, require, require_names
+from untaught._core.storage.fields import Maybe, choice, require, require_names
 
 SCHEMAS = clusterers.SCHEMAS | reducers.SCHEMAS | recurrent.SCHEMAS | forecasters.SCHEMAS
 OUTPUT = Maybe(choice("default", "pandas", "polars"))  # as `set_output` chose it
 
 
-def as_tree(model: Any) -> dict[str, Any]:
+def check_savable(model: Any) -> None:
     name = type(model).__name__
     if name not in SCHEMAS or type(model) is not getattr(untaught, name):
         raise TypeError(
@@ -19,6 +19,10 @@ def as_tree(model: Any) -> dict[str, Any]:
             "of a pipeline by itself; a subclass cannot be saved."
         )
     model._check_fitted()
+
+
+def as_tree(model: Any) -> dict[str, Any]:
+    name = type(model).__name__
     return {
         "model": name,
         "parameters": model.get_params(deep=False),
@@ -29,11 +33,8 @@ def as_tree(model: Any) -> dict[str, Any]:
 
 def check_whole(model: Any, tree: dict[str, Any]) -> None:
     """A file that would not open, or would lose an attribute, must never be written."""
-    try:
-        lost = _learned(model) ^ _learned(as_model(tree))
-        require(not lost, f"the format has no place for its attributes {sorted(lost)}.")
-    except DAMAGE as error:
-        raise ValueError(f"Cannot save this {type(model).__name__}: {error}") from error
+    lost = _learned(model) ^ _learned(as_model(tree))
+    require(not lost, f"the format has no place for its attributes {sorted(lost)}.")
 
 
 def _learned(model: Any) -> set[str]:
@@ -43,7 +44,10 @@ def _learned(model: Any) -> set[str]:
 def as_model(tree: dict[str, Any]) -> Any:
     require_names(tree, ["model", "parameters", "output", "state"], "entries")
     name = tree["model"]
-    require(type(name) is str and name in SCHEMAS, f"{name!r:.60} is not one of untaught's models.")
+    require(
+        type(name) is str and name in SCHEMAS,
+        f"{name!r:.60} is not one of untaught's models, or is newer than this release.",
+    )
     kind = getattr(untaught, name)
     require_names(tree["parameters"], kind().get_params(deep=False), "parameters")
     model = kind(**tree["parameters"])  # as always, they are checked when a fit uses them

@@ -17,13 +17,15 @@ from untaught._core.storage.fields import (
     Group,
     List,
     Maybe,
+    require,
 )
 
 D = "n_features_in"
 FLOAT = "f4 f8"
-COLUMN_NAMES = Maybe(Converted(List(TEXT, D), list, lambda names, _: np.array(names, object)))
+COLUMN_NAMES = Converted(List(TEXT, D), list, lambda names, _: np.array(names, object))
 TABLE = {"n_features_in_": SIZE, "feature_names_in_": COLUMN_NAMES}
 TRAINING = {"loss_curve_": List(REAL), "validation_curve_": List(REAL), "best_epoch_": COUNT}
+OPTIONAL = ("feature_names_in_", "labels_")  # null in a file, if the model has no such attribute
 
 State = dict[str, Any]
 
@@ -46,18 +48,20 @@ class Schema:
 
     @property
     def _group(self) -> Group:
-        return Group(**{name.strip("_"): field for name, field in self.fields.items()})
+        fields = {name: Maybe(f) if name in OPTIONAL else f for name, f in self.fields.items()}
+        return Group(**{name.strip("_"): field for name, field in fields.items()})
 
     def dump(self, model: Any) -> State:
-        values = {"feature_names_in_": None, **vars(model)}
+        values = dict.fromkeys(OPTIONAL) | vars(model)
         values |= {name: take(model) for name, take in self.parts.items()}
+        missing = [name for name in self.fields if name not in values]
+        require(not missing, f"it lacks the attributes {missing}.")
         return self._group.dump({name.strip("_"): values[name] for name in self.fields})
 
     def load(self, tree: Any, model: Any) -> None:
         state = self._group.load(tree, ChainMap())
-        vars(model).update(
-            {name: state[name.strip("_")] for name in self.fields if name[-1] == "_"}
-        )
-        if model.feature_names_in_ is None:
-            del model.feature_names_in_
+        for name in self.fields:
+            value = state[name.strip("_")]
+            if name.endswith("_") and not (value is None and name in OPTIONAL):
+                vars(model)[name] = value
         self.rebuild(model, state)

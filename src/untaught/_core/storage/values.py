@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from importlib import import_module
 from typing import Any
 from uuid import UUID
@@ -15,8 +16,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from untaught._core.storage.archive import KINDS
-from untaught._core.storage.fields import require
+from untaught._core.storage.archive import KINDS, as_storable
+from untaught._core.storage.fields import DAMAGE, require
 
 # NumPy's generators, each with the check of any position that its state holds in a buffer.
 GENERATORS = {
@@ -45,16 +46,31 @@ def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     return legacy
 
 
-def _moment(value: datetime) -> list[str | None]:
+def _moment(value: datetime | time) -> list[str | None]:
     return [value.isoformat(), getattr(value.tzinfo, "key", None)]
 
 
-def _in_zone(value: datetime, zone: str | None) -> datetime:
-    return value if zone is None else value.astimezone(ZoneInfo(zone))
+def _on_clock(value: datetime | time, zone: str | None) -> datetime | time:
+    """The same reading of a zone's clocks. The offset tells which, where an hour comes twice."""
+    if zone is None:
+        return value
+    local = value.replace(tzinfo=ZoneInfo(zone))
+    return local.replace(fold=int(local.utcoffset() != value.utcoffset()))
+
+
+def _timestamp(text: str, zone: str | None) -> Any:
+    stamp = _pandas("Timestamp")(str(text))
+    return stamp if zone is None else stamp.tz_convert(ZoneInfo(zone))
 
 
 def _pandas(name: str) -> Any:
-    return getattr(import_module("pandas"), name)
+    try:
+        return getattr(import_module("pandas"), name)
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError(
+            f"This model has a pandas {name} among its labels, so loading it needs pandas.",
+            name="pandas",
+        ) from None
 
 
 def _objects(cells: list[Any]) -> np.ndarray:
@@ -69,24 +85,31 @@ TAGS: dict[str, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "$bytes": ("builtins.bytes", bytes.hex, bytes.fromhex),
     "$objects": ("numpy.ndarray", np.ndarray.tolist, _objects),
     "$decimal": ("decimal.Decimal", str, Decimal),
+    "$fraction": (
+        "fractions.Fraction",
+        lambda ratio: [ratio.numerator, ratio.denominator],
+        lambda pair: Fraction(int(pair[0]), int(pair[1])),
+    ),
     "$uuid": ("uuid.UUID", str, UUID),
     "$date": ("datetime.date", date.isoformat, date.fromisoformat),
-    "$time": ("datetime.time", time.isoformat, time.fromisoformat),
+    "$time": (
+        "datetime.time",
+        _moment,
+        lambda pair: _on_clock(time.fromisoformat(pair[0]), pair[1]),
+    ),
     "$datetime": (
         "datetime.datetime",
         _moment,
-        lambda pair: _in_zone(datetime.fromisoformat(pair[0]), pair[1]),
+        lambda pair: _on_clock(datetime.fromisoformat(pair[0]), pair[1]),
     ),
     "$timedelta": (
         "datetime.timedelta",
         lambda span: [span.days, span.seconds, span.microseconds],
         lambda parts: timedelta(*parts),
     ),
-    "$pandas_timestamp": (
-        "pandas.Timestamp",
-        _moment,
-        lambda pair: _in_zone(_pandas("Timestamp")(str(pair[0])), pair[1]),
-    ),
+    "$datetime64": ("numpy.datetime64", np.asarray, lambda array: array[()]),
+    "$timedelta64": ("numpy.timedelta64", np.asarray, lambda array: array[()]),
+    "$pandas_timestamp": ("pandas.Timestamp", _moment, lambda pair: _timestamp(*pair)),
     "$pandas_timedelta": ("pandas.Timedelta", str, lambda text: _pandas("Timedelta")(str(text))),
     "$pandas_period": (
         "pandas.Period",
@@ -106,6 +129,14 @@ TAGS: dict[str, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "$random_state": ("numpy.RandomState", lambda rng: rng.get_state(legacy=False), _random_state),
 }
 TAG_OF_TYPE = {name: tag for tag, (name, _, _) in TAGS.items()}
+BUILTINS: dict[Any, Callable[[Any], Any]] = {
+    np.bool_: bool,
+    int | np.integer: int,
+    float | np.floating: float,
+    str: str.__str__,  # an enum's own gives its name
+    bytes: bytes,
+    tuple: tuple,
+}
 
 
 def encode(tree: Any) -> tuple[bytes, dict[str, np.ndarray]]:
@@ -120,26 +151,39 @@ def encode(tree: Any) -> tuple[bytes, dict[str, np.ndarray]]:
             return list(map(plain, value))
         if kind is dict and all(type(key) is str and key[:1] != "$" for key in value):
             return {key: plain(item) for key, item in value.items()}
-        if isinstance(value, np.generic) and value.dtype.kind in "biuSU":
-            return plain(value.item())
-        if isinstance(value, np.floating):
-            return plain(float(value))
-        if hasattr(value, "__array__"):
+        if not isinstance(value, np.generic) and hasattr(value, "__array__"):
             value, kind = np.asarray(value), np.ndarray
             if value.dtype.kind in KINDS:
-                arrays[name := str(len(arrays))] = value
+                arrays[name := str(len(arrays))] = as_storable(value)
                 return {"$array": name}
             if value.ndim != 1:
                 return plain(value.tolist())
         tag = TAG_OF_TYPE.get(f"{kind.__module__.partition('.')[0]}.{kind.__name__}")
-        if tag is None:
-            raise TypeError(
-                f"Cannot save {value!r:.60}, of type {kind.__name__}: without a pickle, labels and "
-                "parameters must be numbers, text, dates, intervals, or tuples or arrays of them."
-            )
+        if tag is None or (isinstance(value, date | time | timedelta) and _changes(value, tag)):
+            return plain(_as_builtin(value))
         return {tag: plain(TAGS[tag][1](value))}
 
     return json.dumps(plain(tree), allow_nan=False).encode(), arrays
+
+
+def _changes(value: Any, tag: str) -> bool:
+    """Whether it would come back as another label, as one in an unnamed time zone can."""
+    _, there, back = TAGS[tag]
+    try:
+        return back(there(value)) not in {value}
+    except DAMAGE:
+        return True
+
+
+def _as_builtin(value: Any) -> Any:
+    """What a NumPy scalar, a named tuple or a member of an IntEnum or a StrEnum is equal to."""
+    for kinds, convert in BUILTINS.items():
+        if isinstance(value, kinds):
+            return convert(value)
+    raise TypeError(
+        f"it holds {value!r:.80}, of type {type(value).__name__}. Labels and parameters must be "
+        "numbers, text, ordinary dates, intervals, or tuples or arrays of them."
+    )
 
 
 def decode(text: bytes, arrays: dict[str, np.ndarray]) -> Any:
