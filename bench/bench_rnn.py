@@ -4,13 +4,15 @@ Every contender trains with AdamW, clipping to norm 1, shuffled batches and the 
 quality is the mean squared error on new sequences, as a share of the targets' variance.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from bench.baseline import rnn as twin
-from untaught import RNNRegressor, backend
+from bench.bench_sweep import N_CASES, SEED
+from untaught import RNNClassifier, RNNForecaster, RNNRegressor, backend
 
 by = pytest.mark.by
 GATES = {"elman": 1, "gru": 3, "lstm": 4}
@@ -26,6 +28,7 @@ class Job(NamedTuple):
     n_features: int = 8
     n_layers: int = 1
     every_step: bool = False
+    n_outputs: int = 1
 
     def __str__(self):
         units = f"{self.n_layers} × " * (self.n_layers > 1) + f"{self.n_hidden} units"
@@ -52,7 +55,8 @@ class Job(NamedTuple):
     def weights(self, read_out=True):
         """Drawn as PyTorch draws them."""
         n_rows, rng = GATES[self.cell] * self.n_hidden, np.random.default_rng(0)
-        shapes = {"weight_out": (1, self.n_hidden), "bias_out": (1,)} if read_out else {}
+        shapes = {"weight_out": (self.n_outputs, self.n_hidden), "bias_out": self.n_outputs}
+        shapes = shapes if read_out else {}
         for k in range(self.n_layers):
             shapes[f"weight_ih_l{k}"] = n_rows, self.n_hidden if k else self.n_features
             shapes[f"weight_hh_l{k}"] = n_rows, self.n_hidden
@@ -68,8 +72,8 @@ class Job(NamedTuple):
         left = 1 - (np.arange(len(order)) + 0.5) / len(order)
         return order, RATE * np.minimum(1, left / 0.3)
 
-    def estimator(self):
-        return RNNRegressor(
+    def estimator(self, kind=RNNRegressor):
+        return kind(
             cell=self.cell,
             hidden_size=self.n_hidden,
             n_layers=self.n_layers,
@@ -132,7 +136,7 @@ def torch_network(job):
     layers = kind(job.n_features, job.n_hidden, job.n_layers, batch_first=True)
     layers.load_state_dict({k: torch.tensor(w) for k, w in job.weights(read_out=False).items()})
     torch.manual_seed(0)
-    read_out = torch.nn.Linear(job.n_hidden, 1)
+    read_out = torch.nn.Linear(job.n_hidden, job.n_outputs)
 
     def predict(X):
         outputs = layers(torch.as_tensor(X))[0]
@@ -285,3 +289,107 @@ def test_rnn_backend_torch(measure, job):
         return worst
 
     measure(f"RNN forward and backward: {job}, batch {job.batch_size}", run, difference)
+
+
+# The sweep: classifiers and passes of random shapes. The rivals get ragged sequences padded.
+
+
+def untaught_calls(job, X, y, lengths, weights):
+    sequences = X if lengths is None else [x[:n] for x, n in zip(X, lengths, strict=True)]
+    model = job.estimator(RNNClassifier).set_params(truncation=job.n_steps)
+    return partial(model.fit, sequences, y), partial(model.predict, sequences[: job.batch_size])
+
+
+def numpy_calls(job, X, y, lengths, weights):
+    def fit():
+        adam = twin.Adam(job.weights(), DECAY)
+        for rows in np.split(np.arange(len(X)), len(X) // job.batch_size) * job.n_epochs:
+            step = job.cell, adam.weights, X[rows], y[rows], np.s_[:, -1]
+            adam.step(twin.loss_and_gradient(*step)[1], RATE)
+
+    return fit, partial(numpy_predict, job, weights, X[: job.batch_size])
+
+
+def torch_calls(job, X, y, lengths, weights):
+    torch = pytest.importorskip("torch")
+    X, y, (_, parameters, predict) = torch.tensor(X), torch.tensor(y), torch_network(job)
+
+    def fit():
+        adam = torch.optim.AdamW(parameters, weight_decay=DECAY, fused=True)
+        for rows in torch.arange(len(X)).split(job.batch_size) * job.n_epochs:
+            adam.zero_grad()
+            torch.nn.functional.cross_entropy(predict(X[rows]), y[rows]).backward()
+            torch.nn.utils.clip_grad_norm_(parameters, 1)
+            adam.step()
+
+    return fit, partial(torch.inference_mode()(predict), X[: job.batch_size])
+
+
+def pass_calls(library, job, X, lengths):
+    if library == "PyTorch":
+        torch = pytest.importorskip("torch")
+        X = torch.tensor(X, requires_grad=True)
+        layers = torch_network(job)[0].to(X.dtype)
+        outputs, leaves = layers(X)[0], [X, *layers.parameters()]
+        back = partial(torch.autograd.grad, outputs, leaves, outputs.detach(), retain_graph=True)
+        return partial(layers, X), back
+    module = backend if library == "untaught" else twin
+    weights = {name: w.astype(X.dtype) for name, w in job.weights(read_out=False).items()}
+    forward = partial(module.rnn_forward, job.cell, weights, X, lengths)
+    outputs, tape = forward()
+    return forward, partial(module.rnn_backward, tape, outputs)
+
+
+ESTIMATORS = {"untaught": untaught_calls, "NumPy": numpy_calls, "PyTorch": torch_calls}
+MOST_WORK, MOST_STEPS = 5e8, 1500  # in one batch: what the rivals get through soon
+
+
+def sweep_cases():
+    rng, count = np.random.default_rng(SEED), 0
+    while count < 2 * N_CASES:
+        sizes = 10 ** rng.uniform([0, 0, 0.31, 0, 0.31], [2.71, 3.62, 3.2, 3, 3])
+        units, batch, steps, features, classes = sizes.astype(int).tolist()
+        cell, layers = str(rng.choice(list(GATES))), int(rng.choice([1, 1, 2, 3]))
+        work = batch * steps * (GATES[cell] * units + 20) * (features + 2 * layers * (units + 20))
+        if work <= MOST_WORK and steps * layers <= MOST_STEPS:
+            count += 1
+            job = Job(cell, units, batch, 2, steps, features, layers, n_outputs=classes)
+            case = job, rng.random() < 0.3, rng.choice(["float32", "float64"])
+            yield from (pytest.param(name, *case, marks=by(name)) for name in ESTIMATORS)
+
+
+@pytest.mark.parametrize("call", ["fit", "predict", "forward", "backward"])
+@pytest.mark.parametrize(("library", "job", "ragged", "dtype"), list(sweep_cases()))
+def test_rnn_sweep(measure, library, job, ragged, dtype, call):
+    rng, batch, is_pass = np.random.default_rng(0), job.batch_size, call.endswith("ward")
+    dtype = dtype if is_pass else "float32"
+    X = rng.standard_normal((2 * batch, job.n_steps, job.n_features), dtype)
+    lengths = rng.integers(job.n_steps // 4 + 1, job.n_steps + 1, len(X)) if ragged else None
+    job = job._replace(n_outputs=min(job.n_outputs, len(X)))
+    title = f"RNN {call}: {job}{' or fewer' * ragged} of {job.n_features}, batch {batch}, {dtype}"
+    if is_pass:
+        first, second = pass_calls(library, job, X[:batch], lengths[:batch] if ragged else None)
+    else:
+        y, title = np.arange(len(X)) % job.n_outputs, f"{title}, {job.n_outputs} classes"
+        first, second = ESTIMATORS[library](job, X, y, lengths, job.weights())
+        if library == "untaught":
+            first()
+    measure(title, first if call in ("fit", "forward") else second, budget=0.02)
+
+
+@by("untaught")
+@pytest.mark.parametrize("call", ["fit", "forecast", "update"])
+@pytest.mark.parametrize(("n", "n_regressors"), [(30, 0), (300, 3), (3000, 0), (30_000, 20)])
+def test_rnn_sweep_forecaster(measure, n, n_regressors, call):
+    """It has no rival: this shows what the work around the network costs."""
+    X = np.random.default_rng(0).standard_normal((n, n_regressors + 1))
+    y, X = np.sin(np.arange(n) / 3) + X[:, 0] / 9, X[:, 1:] if n_regressors else None
+    model = RNNForecaster(max_epochs=2, early_stopping=False, random_state=0).fit(y, X)
+    calls = {
+        "fit": partial(model.fit, y, X),
+        "forecast": partial(model.forecast, 24, X[:24] if n_regressors else None),
+        "update": partial(model.update, y[:1], X[:1] if n_regressors else None),
+    }
+    measure(
+        f"RNNForecaster.{call}: {n:,} points, {n_regressors} regressors", calls[call], None, 0.02
+    )
