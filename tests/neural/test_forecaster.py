@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -160,7 +161,8 @@ def test_update_notes_the_errors_of_the_one_step_forecasts():
     for value in y[150:]:
         recent += 0.1 * ((model.forecast(1).mean[0] - value) ** 2 - recent)
         model.update(value)
-    assert_allclose(model._uncertainty_.recent * model._scaler_.scale**2, recent, rtol=1e-4)
+    noted = model.update(np.nan)._uncertainty_.recent
+    assert_allclose(noted * model._scaler_.scale**2, recent, rtol=1e-4)
 
 
 def test_many_runs_too_short_to_train_on_leave_the_intervals_finite(rng):
@@ -182,6 +184,85 @@ def test_the_errors_of_a_chaotic_series_grow_to_its_spread():
 def test_explosive_growth_gives_finite_forecasts():
     forecast = quick().fit(1.1 ** np.arange(60)).forecast(20_000)
     assert np.isfinite([forecast.lower, forecast.upper]).all()
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(1, 0), (-1e-9, 0), (1, 1000), (1, -40)])
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_growth_by_a_steady_percentage_is_continued(rng, factor, offset, noise):
+    trend = factor * 1.05 ** np.arange(112)
+    model = quick().fit(
+        offset + trend[:100] * (1 + noise * rng.standard_normal(100) / (1 + offset))
+    )
+    forecast = model.forecast(12)
+    assert model.logarithmic_
+    assert_allclose(forecast.mean - offset, trend[100:], rtol=0.02)
+    assert (forecast.lower <= forecast.upper).all()
+    assert np.isfinite(model.update([0, -5 * factor]).forecast(3).to_frame()).all(axis=None)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_lines_and_parabolas_are_not_taken_for_such_growth(rng, power):
+    y = np.arange(1, 101) ** power * (1 + 0.05 * rng.standard_normal(100))
+    assert not quick().fit(y).logarithmic_
+
+
+@pytest.mark.parametrize("slope", [0, 0.2])
+@pytest.mark.parametrize("wild", [{0: 1e9}, {150: -999}, {298: 1e4}, {70: 1e8, 200: 99, 201: 99}])
+def test_wild_values_are_passed_over(slope, wild):
+    y = wave(300) + slope * np.arange(300)
+    expected = quick().fit(y).forecast(12)
+    y[list(wild)] = list(wild.values())
+    model = quick().fit(y)
+    assert model.outliers_.tolist() == list(wild)
+    assert_allclose(model.forecast(12).mean, expected.mean, atol=0.3)
+    assert_allclose(model.forecast(12).std, expected.std, rtol=0.3)
+
+
+@pytest.mark.parametrize("cuts", [[280], [280, 291], [280, 290, 291, 292], [291]])
+def test_a_wild_value_is_passed_over_once_the_next_has_come(cuts):
+    y = wave(295) + 0.2 * np.arange(295)
+    expected = quick().fit(y[: cuts[0]]).update(y[cuts[0] :]).forecast(12)
+    y[290] = -999
+    first, *parts = np.split(y, cuts)
+    model = quick().fit(first)
+    for part in parts:
+        model.update(part)
+    assert_allclose(model.forecast(12).mean, expected.mean, atol=0.3)
+    assert_allclose(model.forecast(12).std, expected.std, rtol=0.3)
+
+
+def test_spikes_of_a_season_or_a_regressor_are_not_wild(rng):
+    spikes, noise = 50.0 * (np.arange(700) % 100 == 40), rng.standard_normal(600)
+    assert_allclose(quick().fit(spikes[:600] + noise).forecast(100).mean, spikes[600:], atol=4)
+    sale = 1.0 * (np.arange(600) == 300)
+    assert_allclose(quick().fit(50 * sale + noise, sale).forecast(1, [1]).mean, 50, atol=4)
+
+
+def test_a_jump_to_a_new_level_is_not_wild(rng):
+    y = rng.standard_normal(200).cumsum() + 500 * (np.arange(200) > 150)
+    model = quick().fit(y).update([2000, 2001])
+    assert len(model.outliers_) == 0
+    assert_allclose(model.forecast(1).mean, 2001, rtol=0.05)
+
+
+def test_intervals_cover_short_random_walks():
+    hits = []
+    for y in np.random.default_rng(0).standard_normal((150, 26)).cumsum(axis=1):
+        forecast = quick(max_epochs=1).fit(y[:20]).forecast(6)
+        hits.append((forecast.lower < y[20:]) & (y[20:] < forecast.upper))
+    assert 0.92 < np.mean(hits) < 0.99
+
+
+def test_memory_does_not_grow_with_the_older_part_of_a_long_series(monkeypatch):
+    monkeypatch.setattr("untaught.neural.forecaster.MOST_POINTS", 1000)
+    y = wave(10**6)
+    y[-500] = 1e6
+    tracemalloc.start()
+    model = quick(max_epochs=1).fit(y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * y.nbytes
+    assert model.outliers_.tolist() == [len(y) - 500]
 
 
 def test_a_constant_series_follows_a_new_level():

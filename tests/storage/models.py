@@ -80,6 +80,7 @@ CASES = {
         {"X": REGRESSORS},
     ),
     "rnn-forecaster-linear": Case(u.RNNForecaster(**RECURRENT), DAYS),
+    "rnn-forecaster-growth": Case(u.RNNForecaster(**RECURRENT), 1.1**T * (1 + NOISE / 50)),
     "ar": Case(u.AR(), HOURS),
     "ar-trending": Case(u.AR(1, method="ols"), (1.1**T + NOISE).astype(np.float32)),
     "arima": Case(u.ARIMA((1, 0, 1), (0, 1, 1), box_cox=0.5), QUARTERS, {"X": REGRESSORS}),

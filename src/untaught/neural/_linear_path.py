@@ -67,20 +67,24 @@ class LinearPath:
         constant, effects = solution[window + 1], solution[window + 2 :].reshape(depth, x.shape[1])
         return cls(float(constant), lags, effects, float(variance), len(terms), n, has_unit_root)
 
+    @property
+    def _filter(self) -> np.ndarray:
+        return np.concatenate([[1], -self.lags])
+
     def drive(self, x: np.ndarray) -> np.ndarray:
         """The constant and the regressors' share at each point, along the last axis but one."""
         total = np.full(x.shape[:-1], self.constant)
-        for back, effect in enumerate(self.effects):
+        for back, effect in enumerate(self.effects if x.size else []):
             total[..., back:] += x[..., : x.shape[-2] - back, :] @ effect
         return total
 
     def errors(self, z: np.ndarray, x: np.ndarray) -> np.ndarray:
         """One-step errors, which mean something only where the window is whole."""
-        return np.convolve(np.nan_to_num(z), np.r_[1, -self.lags])[: len(z)] - self.drive(x)
+        return np.convolve(np.where(np.isnan(z), 0, z), self._filter)[: len(z)] - self.drive(x)
 
     def shock_shares(self, steps: int, summed: bool) -> np.ndarray:
         """The variance that a shock of variance 1 adds at its own point and at each later one."""
-        response = lfilter([1], np.r_[1, -self.lags], np.arange(steps) == 0)
+        response = lfilter([1], self._filter, np.arange(steps) == 0)
         return (np.cumsum(response) if summed else response) ** 2
 
 

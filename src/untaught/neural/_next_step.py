@@ -30,7 +30,7 @@ class Corrections:
     @classmethod
     def of(cls, path: LinearPath, z: np.ndarray, x: np.ndarray, times: np.ndarray) -> Self:
         errors, window = path.errors(z, x)[times], len(path.lags)
-        rows = _step_inputs(np.nan_to_num(z), x).astype(np.float32)
+        rows = _step_inputs(np.nan_to_num(z), x, np.float32)
         scale = float(np.sqrt(np.mean(errors**2)))
         if scale < ROUNDING:
             errors, scale = np.zeros_like(errors), 0.0
@@ -64,8 +64,8 @@ class NextStep:
 
     @classmethod
     def of(cls, path: LinearPath, stack: Stack | None, corrections: Corrections) -> Self:
-        columns = corrections.windows.rows.T.copy()
-        return cls(path, stack, corrections.scale, columns.min(axis=1), columns.max(axis=1))
+        rows = corrections.windows.rows
+        return cls(path, stack, corrections.scale, rows.min(axis=0), rows.max(axis=0))
 
     def roll(self, past: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Continue each row of `past`, a window long, for as far as its regressors go."""
@@ -103,10 +103,11 @@ class NextStep:
         return self.roll(truth[:, :window], x[np.minimum(spans, len(z) - 1)]) - truth[:, window:]
 
     def _inputs(self, z: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return np.clip(_step_inputs(z, x), self.low, self.high).astype(np.float32)
+        return _step_inputs(z, x, np.float64).clip(self.low, self.high).astype(np.float32)
 
 
-def _step_inputs(z: np.ndarray, x: np.ndarray) -> np.ndarray:
+def _step_inputs(z: np.ndarray, x: np.ndarray, dtype: type) -> np.ndarray:
     """At each step the network reads a value, and the regressors of the point that follows it."""
-    following = np.concatenate([x[..., 1:, :], x[..., -1:, :]], axis=-2)
-    return np.concatenate([z[..., None], following], axis=-1)
+    rows = np.empty((*z.shape, 1 + x.shape[-1]), dtype)
+    rows[..., 0], rows[..., :-1, 1:], rows[..., -1, 1:] = z, x[..., 1:, :], x[..., -1, :]
+    return rows

@@ -38,7 +38,8 @@ class Scaler:
 
     def apply_exactly(self, X: np.ndarray) -> np.ndarray:
         """Like `apply`, in float64 and for an array of any shape that ends in the columns."""
-        return (X - self.mean) / np.where(self.scale > 0, self.scale, np.inf)
+        centred = X - self.mean
+        return np.divide(centred, np.where(self.scale > 0, self.scale, np.inf), out=centred)
 
     def undo(self, Z: np.ndarray) -> np.ndarray:
         """Return float64 values in the data's units."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from untaught._core import levels
 from untaught.backend._arrays import as_floats, as_weights, check_finite, column_names
 from untaught.neural._sequences import Sequences, as_items, gathered, read_sequences
 
@@ -48,15 +49,13 @@ def read_weights(sample_weight: Any, data: Sequences, every_step: bool) -> np.nd
 
 def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and the number of each label's."""
-    if labels.dtype.kind in "fOmM":
-        cells = labels.tolist()
-        missing = next((i for i, cell in enumerate(cells) if _is_missing(cell)), None)
-        if missing is not None:
-            raise ValueError(f"y has a missing label ({labels[missing]}) at row {missing}.")
+    codes, found = levels.read_labels(labels, "y")
     try:
-        classes, codes = np.unique(labels, return_inverse=True)
+        sorted(found)
     except TypeError as error:
         raise TypeError(f"The labels in y must be of one type: {error}") from None
+    classes = np.empty(len(found), labels.dtype)
+    classes[codes] = labels
     if len(classes) < 2:
         raise ValueError(f"y must have at least two classes, but every label is {labels[0]}.")
     if (
@@ -68,14 +67,9 @@ def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, codes
 
 
-def _is_missing(cell: Any) -> bool:
-    """None, NaN, NaT, or pandas' NA, which is neither equal nor unequal to itself."""
-    return cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same
-
-
 def _as_labels(y: Any) -> np.ndarray:
     if np.ma.is_masked(y):
-        return np.where(y.mask, np.array(None), y.data)
+        return levels.as_cells(y)
     labels = np.asarray(y)
     if labels.dtype.kind in "Uf" and not hasattr(y, "dtype"):
         cells = np.array(y, object)  # NumPy turns a NaN among text into "nan", and rounds huge ints

@@ -7,18 +7,26 @@ model with fixed weights, since errors come in calm and rough spells:
     variance of the error j + 1 points on = usual + RECENT_SHARE PERSISTENCE^j (recent - usual)
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import stdtrit
 
 from untaught.neural._linear_path import LinearPath
+from untaught.neural._outliers import APART
 
 PRIOR_TRIALS = 10  # independent validation errors that weigh as much as the linear theory
 MEMORY, RECENT_SHARE = 0.9, 0.8  # on real series, weights fitted to each one cover no better
 PERSISTENCE = MEMORY + RECENT_SHARE * (1 - MEMORY)
 RECENT_ERRORS = (1 + MEMORY) / (1 - MEMORY)  # a plain mean of so many is as noisy as `recent`
+
+# These matter for short series. They were set on those of the M1, M3 and Tourism competitions.
+ERRORS_PER_DEGREE = 3  # of freedom: errors are not normal, and the terms were chosen to fit them
+DRIFT_DOUBT = 4  # it would be 1 if drifts never changed
+PULL_DOUBT, PULL_STEPS = 25, 10  # a short random walk often looks as if it had a mean
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Uncertainty:
     usual: float  # the mean square of all one-step errors
     recent: float
     n_errors: int
+    largest: float  # of the sizes of the errors in the fit
+    latest: float = math.nan  # an error that the levels do not count yet: it may prove wild
 
     @classmethod
     def of(
@@ -52,23 +62,45 @@ class Uncertainty:
         # Errors at points that the path was fitted to are too small, by Akaike's final ratio.
         optimism = (path.n_samples + path.n_parameters) / (path.n_samples - path.n_parameters)
         usual = float(optimism * max(variances[0], theory[0]))
-        return cls(growth, path, summed, usual, _smoothed(usual, optimism * past**2), len(past))
+        recent = _smoothed(usual, optimism * past**2)
+        return cls(growth, path, summed, usual, recent, len(past), float(np.abs(past).max()))
 
-    def after(self, errors: np.ndarray) -> Self:
-        """Take in further one-step errors."""
-        n = self.n_errors + len(errors)
-        usual = float(self.usual + np.sum(errors**2 - self.usual) / n)
-        return replace(self, usual=usual, recent=_smoothed(self.recent, errors**2), n_errors=n)
+    def are_wild(self, errors: np.ndarray) -> np.ndarray:
+        """For the latest error, and for all new ones but the last."""
+        return np.abs(np.append(self.latest, errors)[:-1]) > APART * self.largest
+
+    def after(self, errors: np.ndarray, revoke: bool) -> Self:
+        """Take in further one-step errors, with NaN for none. `revoke` forgets the one before."""
+        errors = np.append(math.nan if revoke else self.latest, errors)
+        usual, recent, n = self._levels(errors[:-1])
+        return replace(self, usual=usual, recent=recent, n_errors=n, latest=float(errors[-1]))
+
+    def _levels(self, errors: np.ndarray) -> tuple[float, float, int]:
+        squares = errors[~np.isnan(errors)] ** 2
+        n = self.n_errors + len(squares)
+        usual = float(self.usual + (squares - self.usual).sum() / n)
+        return usual, _smoothed(self.recent, squares), n
+
+    def half_width(self, level: float) -> float:
+        """In standard errors, by Student's t."""
+        return -float(stdtrit(max(self.n_errors / ERRORS_PER_DEGREE, 2), (1 - level) / 2))
 
     def variances(self, steps: int) -> np.ndarray:
         """At each horizon, allowing for the errors in the estimates of the level and the drift."""
         shares = self.path.shock_shares(steps, self.summed)
         linear = np.cumsum(shares)
         weight = RECENT_SHARE * lfilter([1], [1, -PERSISTENCE], shares) / linear
-        level = self.usual + weight * (self.recent - self.usual)
-        student = 1 / (1 - 2 * (weight**2 / RECENT_ERRORS + 1 / self.n_errors))  # t's variance
-        drift = 1 + self.summed * np.arange(steps) / self.path.n_samples
-        return level * self._extended(linear) * student * drift
+        usual, recent, n_errors = self._levels(np.array([self.latest]))
+        level = usual + weight * (recent - usual)
+        student = 1 / (1 - 2 * (weight**2 / RECENT_ERRORS + 1 / n_errors))  # t's variance
+        return level * self._extended(linear) * student * (1 + self._doubt(np.arange(steps)))
+
+    def _doubt(self, horizons: np.ndarray) -> np.ndarray:
+        """The share of variance that comes from not knowing the drift, or the pull of the mean."""
+        if self.summed:
+            return DRIFT_DOUBT * horizons / self.path.n_samples
+        persistence = max(self.path.lags.sum(), 0) ** 2
+        return PULL_DOUBT * persistence * np.minimum(horizons, PULL_STEPS) / self.path.n_samples
 
     def _extended(self, linear: np.ndarray) -> np.ndarray:
         """Past the horizons measured, the variance grows as the autoregression's does.
@@ -82,11 +114,11 @@ class Uncertainty:
         last = self.growth[-1]
         power = min(np.log2(last / self.growth[(known - 1) // 2]), 4)
         catching_up = last * (np.arange(known + 1, steps + 1) / known) ** power
-        own = linear[known:] * self.path.variance / max(self.usual, np.finfo("f4").tiny)
+        own = linear[known:] * self.path.variance / max(self.usual, 1e-30)
         beyond = np.maximum(last * linear[known:] / linear[known - 1], np.minimum(catching_up, own))
         return np.concatenate([self.growth, beyond])
 
 
 def _smoothed(start: float, squares: np.ndarray) -> float:
     fading = MEMORY ** np.arange(len(squares))[::-1]
-    return float(MEMORY ** len(squares) * start + (1 - MEMORY) * np.sum(fading * squares))
+    return float(MEMORY ** len(squares) * start + (1 - MEMORY) * (fading * squares).sum())

@@ -7,16 +7,19 @@ import numpy as np
 from untaught._core.progress import Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught.backend._checks import check_flag, check_integer
+from untaught.neural._baseline import Baseline, choose_baseline
 from untaught.neural._linear_path import LinearPath
 from untaught.neural._next_step import Corrections, NextStep, clearly_smaller
+from untaught.neural._outliers import bridged, returns_at_once
 from untaught.neural._recurrent_model import RecurrentModel
 from untaught.neural._scaling import Scaler
 from untaught.neural._training import History, is_auto
 from untaught.neural._uncertainty import Uncertainty
-from untaught.neural._windows import automatic_window, find_period, known_run, whole_windows
+from untaught.neural._windows import known_run
 from untaught.series._forecaster import Forecaster
 
 LONGEST_WINDOW = 2000  # the linear path's cost grows with its cube
+MOST_POINTS = 2**21  # the latest so many are learned from: more would only cost time and memory
 TRIAL_ORIGINS, TRIAL_STEPS = 256, 48  # the most validation forecasts, and their length
 NONLINEAR = 0.5  # a network that leaves less of the linear path's squared error may not need it
 
@@ -34,8 +37,9 @@ class RNNForecaster(RecurrentModel, Forecaster):
     A least-squares autoregression predicts the next point, and the network learns to correct it
     from the window of points before. The correction starts at zero, and is kept only if it clearly
     helps on the latest part of the series. A series that wanders or trends is modelled by its
-    differences. Longer forecasts feed predictions back in. Intervals widen and narrow with the
-    latest errors, those seen in `update` included.
+    differences, and one that grows by a steady percentage by those of its logarithm. Isolated wild
+    values are passed over. Longer forecasts feed predictions back in. Intervals widen and narrow
+    with the latest errors, those seen in `update` included.
 
     Parameters
     ----------
@@ -55,8 +59,10 @@ class RNNForecaster(RecurrentModel, Forecaster):
     Attributes
     ----------
     window_ : int
-    differenced_ : bool
-        Whether the model works on the series' differences.
+    differenced_, logarithmic_ : bool
+        Whether the model works on differences, and whether on logarithms.
+    outliers_ : ndarray of int
+        The positions of the wild values that the fit passed over.
     loss_curve_, validation_curve_ : list of float
         The mean squared error in each epoch, as a share of the linear path's own.
     n_epochs_, best_epoch_ : int
@@ -99,55 +105,49 @@ class RNNForecaster(RecurrentModel, Forecaster):
         self.verbose = verbose
 
     def _fit(self, values: np.ndarray, X: np.ndarray | None) -> None:
+        first = max(0, len(values) - int(np.isnan(values[::-1]).argmin()) - MOST_POINTS)
+        values, X = values[first:], None if X is None else X[first:]
         self._regressor_scaler_ = None if X is None else Scaler.of(X)
-        x = self._standard_regressors(X, len(values))
-        z = self._standardise(values, differenced=False)
-        times, period = self._choose_windows(z)
-        path = LinearPath.fit(z, x, self.window_, period)
-        if path.has_unit_root or not np.nan_to_num(z).any():
-            z = self._standardise(values, differenced=True)
-            path = LinearPath.fit(z, x, self.window_, period)
+        x, window = self._standard_regressors(X, len(values)), None
+        if not is_auto(self.window):
+            window = check_integer("window", self.window, high=LONGEST_WINDOW)
+        base, wild = choose_baseline(values, x, window, self._timeline_.period)
+        self._logarithm_, self._scaler_ = base.logarithm, base.scaler
+        self.window_, self.differenced_ = len(base.path.lags), base.differenced
 
-        n_latest = min(max(1, round(self._held_share() * len(times))), len(times) - 1)
-        rng, corrections = as_generator(self.random_state), Corrections.of(path, z, x, times)
-        best = self._correct(path, corrections, n_latest, rng)
-        if self.early_stopping and best.loss < NONLINEAR * np.mean(
-            corrections.errors[-n_latest:] ** 2
-        ):
-            # On a chaotic series, undoing the lags can be harder than forecasting without them.
-            bare = LinearPath.fit(z, x, self.window_, period, lagged=False)
-            other = self._correct(bare, Corrections.of(bare, z, x, times), n_latest, rng)
-            best = other if other.loss < best.loss else best
+        n_windows = len(base.times)
+        n_latest = min(max(1, round(self._held_share() * n_windows)), n_windows - 1)
+        best = self._best_attempt(base, x, n_latest)
         self._next_step_ = best.next_step
         self._note_history(best.history)
 
-        origins = times[-n_latest:][:: -(-n_latest // TRIAL_ORIGINS)]
-        errors = best.next_step.errors_from(origins, min(TRIAL_STEPS, n_latest // 2 + 1), z, x)
-        self._uncertainty_ = Uncertainty.of(errors, n_latest, best.errors, path, self.differenced_)
+        origins = base.times[-n_latest:][:: -(-n_latest // TRIAL_ORIGINS)]
+        trials = best.next_step.errors_from(origins, min(TRIAL_STEPS, n_latest // 2 + 1), base.z, x)
+        self._uncertainty_ = Uncertainty.of(
+            trials, n_latest, best.errors, base.path, base.differenced
+        )
 
-        end = times[-1] + 1
-        self._recent_ = z[end - self.window_ : end], x[end - self.window_ : end]
-        self._level_, self._n_unseen_ = float(values[end - 1]), 0
+        end = base.times[-1] + 1  # a wild last value may be a new level: `_update` takes it in
+        self.outliers_, self._n_unseen_ = first + wild[~np.isnan(base.y[wild])], 0
+        self._keep_latest(base.y[:end], x[:end])
         if end < len(values):
             self._update(values[end:], None if X is None else X[end:])
 
-    def _standardise(self, values: np.ndarray, differenced: bool) -> np.ndarray:
-        series = np.diff(values, prepend=np.nan) if differenced else values
-        scaler = Scaler.of(series[~np.isnan(series), None])
-        if differenced and not scaler.scale.any():  # a line needs a unit for its later errors
-            scaler = Scaler(scaler.mean, np.array([np.nanmax(np.abs(values)) or 1.0]))
-        self._scaler_, self.differenced_ = scaler, differenced
-        return self._scaler_.apply_exactly(series)
+    @property
+    def logarithmic_(self) -> bool:
+        """Whether the model works on the series' logarithm."""
+        self._check_fitted()
+        return self._logarithm_ is not None
 
-    def _choose_windows(self, z: np.ndarray) -> tuple[np.ndarray, int]:
-        """Set the window. Return the times that have a whole one, and the length of a season."""
-        runs, found, calendar = known_run(z), find_period(z), self._timeline_.period
-        period = found if found % calendar == 0 else calendar
-        if is_auto(self.window):
-            self.window_ = automatic_window(runs, period)
-        else:
-            self.window_ = check_integer("window", self.window, high=LONGEST_WINDOW)
-        return whole_windows(runs, self.window_), period
+    def _best_attempt(self, base: Baseline, x: np.ndarray, n_latest: int) -> _Attempt:
+        rng, z, times = as_generator(self.random_state), base.z, base.times
+        best = self._correct(base.path, Corrections.of(base.path, z, x, times), n_latest, rng)
+        if self.early_stopping and best.loss < NONLINEAR * np.mean(base.errors[-n_latest:] ** 2):
+            # On a chaotic series, undoing the lags can be harder than forecasting without them.
+            bare = LinearPath.fit(z, x, self.window_, base.period, lagged=False)
+            other = self._correct(bare, Corrections.of(bare, z, x, times), n_latest, rng)
+            return other if other.loss < best.loss else best
+        return best
 
     def _correct(
         self, path: LinearPath, corrections: Corrections, n_latest: int, rng: np.random.Generator
@@ -171,36 +171,58 @@ class RNNForecaster(RecurrentModel, Forecaster):
         next_step = NextStep.of(path, stack if helps else None, corrections)
         return _Attempt(next_step, history, errors, float(np.mean(errors[latest] ** 2)))
 
-    def _predict(self, steps: int, X: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        z, x = self._recent_
-        x = np.vstack([x, self._standard_regressors(X, steps)])
-        mean = self._scaler_.undo(self._next_step_.roll(z[None], x[None])[0])
-        if self.differenced_:
-            mean = self._level_ + np.cumsum(mean)
+    def _predict_interval(self, steps: int, X: np.ndarray | None, level: float) -> np.ndarray:
+        y, x = self._recent_
+        mean = self._continued(y, np.vstack([x, self._standard_regressors(X, steps)]))
         variances = self._uncertainty_.variances(self._n_unseen_ + steps)[self._n_unseen_ :]
-        return mean, self._scaler_.scale * np.sqrt(variances)
+        std = self._scaler_.scale * np.sqrt(variances)
+        margin = self._uncertainty_.half_width(level) * std
+        if self._logarithm_ is None:
+            return np.array([mean, std, mean - margin, mean + margin])
+        middle, below, above, *bounds = self._logarithm_.invert(
+            np.array([mean, mean - std, mean + std, mean - margin, mean + margin])
+        )
+        return np.array([middle, np.abs(above - below) / 2, *np.sort(bounds, axis=0)])
 
     def _update(self, values: np.ndarray, X: np.ndarray | None) -> None:
         """Move the window on, and note the errors. A gap is filled by its own forecast."""
-        window, level, unseen = self.window_, self._level_, self._n_unseen_
+        window, unseen = self.window_, self._n_unseen_
+        y = self._logarithm_.apply(values) if self._logarithm_ else values
+        y = np.concatenate([self._recent_[0], y])
         x = np.vstack([self._recent_[1], self._standard_regressors(X, len(values))])
-        z = np.concatenate([self._recent_[0], np.empty(len(values))])
-        edges = np.flatnonzero(np.diff(np.isnan(values))) + 1
-        for start, part in zip([0, *edges], np.split(values, edges), strict=True):
-            stop = start + len(part)
-            if np.isnan(part).any():
-                past, regressors = z[None, start : start + window], x[None, start : stop + window]
-                filled = self._next_step_.roll(past, regressors)[0]
-                level, unseen = level + self._scaler_.undo(filled).sum(), unseen + len(part)
-                z[window + start : window + stop] = filled
-            elif len(part):
-                series = np.diff(part, prepend=level) if self.differenced_ else part
-                z[window + start : window + stop] = self._scaler_.apply_exactly(series)
-                level, unseen = part[-1], 0
-        one_ahead = known_run(np.r_[np.nan if self._n_unseen_ else 0, values])[1:] > 1
-        self._uncertainty_ = self._uncertainty_.after(self._next_step_.errors(z, x)[one_ahead])
-        self._recent_ = z[-window:].copy(), x[-window:].copy()
-        self._level_, self._n_unseen_ = float(level), unseen
+        runs = known_run(np.append(np.nan if unseen else 0, values))
+        edges = np.flatnonzero(np.diff(np.concatenate([[0], np.isnan(values), [0]])))
+        for start, stop in edges.reshape(-1, 2):
+            span = y[start : stop + window + 1]
+            span[window + 1 :] = self._continued(span[: window + 1], x[start : stop + window])
+        errors = self._errors(y, x, runs)
+        # A value is known to be wild only once the next one has come.
+        wild = self._uncertainty_.are_wild(errors) & returns_at_once(y[window - 1 :])
+        if wild.any():
+            y, runs[:-1] = bridged(y, window + np.flatnonzero(wild)), runs[:-1] * ~wild
+            errors = self._errors(y, x, runs)
+        self._uncertainty_ = self._uncertainty_.after(errors, revoke=wild[:1].any())
+        seen = np.flatnonzero(runs)
+        self._n_unseen_ = len(values) - (int(seen[-1]) if len(seen) else -unseen)
+        self._keep_latest(y, x)
+
+    def _keep_latest(self, y: np.ndarray, x: np.ndarray) -> None:
+        """A window, and for its first difference the point before it."""
+        self._recent_ = y[-self.window_ - 1 :].copy(), x[-self.window_ :].copy()
+
+    def _standard(self, y: np.ndarray) -> np.ndarray:
+        """What the model reads of each point but the first."""
+        return self._scaler_.apply_exactly(y[1:] - y[:-1] if self.differenced_ else y[1:])
+
+    def _continued(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """The forecast from the point before a window and that window, as far as x goes."""
+        ahead = self._scaler_.undo(self._next_step_.roll(self._standard(y)[None], x[None])[0])
+        return y[-1] + np.cumsum(ahead) if self.differenced_ else ahead
+
+    def _errors(self, y: np.ndarray, x: np.ndarray, runs: np.ndarray) -> np.ndarray:
+        """At each new point; NaN unless both it and the one before were seen."""
+        errors = self._next_step_.errors(self._standard(y), x)
+        return np.where((runs[1:] > 0) & (runs[:-1] > 0), errors, np.nan)
 
     def _standard_regressors(self, X: np.ndarray | None, n_rows: int) -> np.ndarray:
         if X is None or self._regressor_scaler_ is None:

@@ -38,6 +38,7 @@ CLASSES = {
     "Lattice": "cluster._lattice",
     "Layers": "neural._layers",
     "LinearPath": "neural._linear_path",
+    "Logarithm": "neural._logarithm",
     "Moments": "decompose._moments",
     "NextStep": "neural._next_step",
     "Process": "backend._arma",

@@ -205,6 +205,12 @@ RNN_FORECASTER = Schema(
         **SERIES,
         "window_": SIZE,
         "differenced_": FLAG,
+        "outliers_": Array("i8", None),
+        "_logarithm_": Maybe(
+            Record("Logarithm", origin=FINITE, unit=FINITE, most=FINITE).where(
+                lambda logarithm, _: logarithm.unit and logarithm.most > 1, "has no range."
+            )
+        ),
         "_scaler_": scaler(1),
         "_regressor_scaler_": Maybe(scaler(D)),
         "_next_step_": Record(
@@ -223,9 +229,10 @@ RNN_FORECASTER = Schema(
             usual=REAL,
             recent=REAL,
             n_errors=whole(1),
+            largest=REAL,
+            latest=REAL,
         ),
-        "_recent_": Tuple(Array("f8", "window"), Array("f8", "window", D)),
-        "_level_": FINITE,
+        "_recent_": Tuple(Array("f8", lambda known: known["window"] + 1), Array("f8", "window", D)),
         "_n_unseen_": COUNT,
         **TRAINING,
     },
