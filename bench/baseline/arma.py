@@ -1,6 +1,7 @@
-"""ARMA likelihoods by the Kalman filter, and their maximisation, in NumPy and SciPy."""
+"""ARMA likelihoods by the Kalman filter, their maximisation, and the Box-Jenkins tools."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import solve_discrete_lyapunov, solve_toeplitz
 from scipy.optimize import minimize
 
@@ -67,3 +68,63 @@ def burg(y, order):
         forward, backward = forward - partial * backward, backward - partial * forward
         phi = np.r_[phi - partial * phi[::-1], partial]
     return phi
+
+
+def pacf(y, n_lags):
+    correlations, phi, partials = acf(y, n_lags), np.zeros(0), [1.0]
+    for k in range(1, n_lags + 1):
+        explained = phi @ correlations[k - 1 : 0 : -1]
+        partials.append((correlations[k] - explained) / (1 - phi @ correlations[1:k]))
+        phi = np.r_[phi - partials[-1] * phi[::-1], partials[-1]]
+    return np.array(partials)
+
+
+def ljung_box(y, lags):
+    n = len(y)
+    return n * (n + 2) * np.sum(acf(y, lags)[1:] ** 2 / (n - np.arange(1, lags + 1)))
+
+
+def kpss(y, lags):
+    z = y - y.mean()
+    long_run = (z @ z) * (2 * np.linspace(1, 0, lags + 1, endpoint=False) @ acf(z, lags) - 1)
+    return np.sum(z.cumsum() ** 2) / (len(z) * long_run)
+
+
+def adf(y, lags):
+    changes = sliding_window_view(np.diff(y), lags + 1)
+    fixed = np.vander(np.linspace(-1, 1, len(changes)), 2)
+    X, target = np.column_stack([y[lags:-1], fixed, changes[:, :-1]]), changes[:, -1]
+    inverse = np.linalg.inv(X.T @ X)
+    coefs = inverse @ (target @ X)
+    errors = target - X @ coefs
+    return coefs[0] / np.sqrt(inverse[0, 0] * (errors @ errors) / (len(X) - X.shape[1]))
+
+
+def loess(y, window, degree, places=None):
+    """Local polynomials with tricube weights; by default joined over tenths of a window."""
+    t = np.arange(len(y))
+    knots = np.union1d(t[:: -(-window // 10)], t[-1:]) if places is None else places
+    fits = []
+    for knot in knots:
+        distances = np.abs(t - knot)
+        reach = np.sort(distances)[:window][-1] + max(window - len(y), 0) // 2
+        roots = np.maximum(1 - (distances / reach) ** 3, 0) ** 1.5
+        fits.append(np.linalg.lstsq(roots[:, None] * np.vander(t - knot, degree + 1), roots * y)[0])
+    fits = np.array(fits)[:, -1]
+    return np.interp(t, knots, fits) if places is None else fits
+
+
+def seasonal_strength(y, period, window=11):
+    """The seasonal share of the detrended variance, after two rounds of STL."""
+    trend, cycles = np.zeros(len(y)), np.zeros(len(y) + 2 * period)
+    for _ in range(2):
+        for season in range(period):
+            own = (y - trend)[season::period]
+            before, after = loess(own, window, 0, [-1, len(own)])
+            cycles[season::period] = np.r_[before, loess(own, window, 0), after]
+        level = cycles
+        for width in (period, period, 3):
+            level = sliding_window_view(level, width).mean(axis=1)
+        seasonal = cycles[period:-period] - loess(level, period | 1, 1)
+        trend = loess(y - seasonal, int(np.ceil(1.5 * period / (1 - 1.5 / window))) | 1, 1)
+    return max(1 - np.var(y - trend - seasonal) / np.var(y - trend), 0)
