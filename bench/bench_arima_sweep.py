@@ -170,7 +170,8 @@ def likelihood(library, c):
     y, (p, _, q) = np.asarray(c.series(library)), c.order
     ar, ma = 0.4 ** np.arange(1, p + 1), (-0.4) ** np.arange(1, q + 1)
     if library == "rustima":
-        return partial(load(library).sarimax_loglike, y, (p, 0, q), (0, 0, 0, 0), np.r_[ar, ma])
+        orders = (p, 0, q), (0, 0, 0, 0)
+        return partial(load(library).sarimax_loglike, y, *orders, np.r_[ar, ma, 1.0])
     return partial((twin if library == "NumPy" else untaught.backend).arma_loglik, y, ar, ma)
 
 
@@ -186,7 +187,7 @@ ORDER, LAGS = "order form", "k form"
 MODEL = f"{ORDER} seasonal period gaps"
 RUST, TOOLS = ("rustima", "pmdarima-rs"), ("NumPy", "statsmodels")
 ALL = (*RUST, "statsforecast")
-CALLS = {  # the call, its rivals, what varies, its cost, and the most that the rivals get through soon
+CALLS = {  # the call, its rivals, what varies, its cost, and the most that rivals finish soon
     "ARIMA.fit": (fit, ALL, f"{ORDER} gaps n_regressors", fitting, 1e8),
     "ARIMA.fit, seasonal": (fit, ALL, f"{MODEL} n_regressors", fitting, 1e7),
     "ARIMA.forecast": (forecast, ALL, f"{MODEL} k", fitting, 1e7),

@@ -207,7 +207,7 @@ def test_lines_and_parabolas_are_not_taken_for_such_growth(rng, power):
 
 
 @pytest.mark.parametrize("slope", [0, 0.2])
-@pytest.mark.parametrize("wild", [{0: 1e9}, {150: -999}, {298: 1e4}, {70: 1e8, 200: 99, 201: 99}])
+@pytest.mark.parametrize("wild", [{0: 1e9}, {150: -990}, {298: 1e4}, {70: 1e8, 200: 99, 201: 99}])
 def test_wild_values_are_passed_over(slope, wild):
     y = wave(300) + slope * np.arange(300)
     expected = quick().fit(y).forecast(12)
@@ -222,7 +222,7 @@ def test_wild_values_are_passed_over(slope, wild):
 def test_a_wild_value_is_passed_over_once_the_next_has_come(cuts):
     y = wave(295) + 0.2 * np.arange(295)
     expected = quick().fit(y[: cuts[0]]).update(y[cuts[0] :]).forecast(12)
-    y[290] = -999
+    y[290] = -990
     first, *parts = np.split(y, cuts)
     model = quick().fit(first)
     for part in parts:

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
+from bench.baseline import arma as twin
 from tests.series.contract import ForecasterContract, dated, wave
 from tests.series.reference import SERIES
 from untaught import ARIMA, AutoARIMA
@@ -26,6 +27,12 @@ def test_seasonal_strength_is_rs(classic, isa):
     if classic["nsdiffs"] and np.isfinite(classic["values"]).all():
         strength = arima.seasonal_strength(classic["values"], classic["period"])
         assert strength == pytest.approx(classic["nsdiffs"]["seasonal_strength"], abs=1e-9)
+
+
+@pytest.mark.parametrize(("n", "period"), [(9, 4), (25, 12), (61, 2), (100, 7), (333, 24)])
+def test_seasonal_strength_is_the_twins(n, period, rng, isa):
+    y = rng.standard_normal(n).cumsum() + np.arange(n) % period
+    assert arima.seasonal_strength(y, period) == pytest.approx(twin.seasonal_strength(y, period))
 
 
 def test_the_choice_is_about_as_good_as_rs(classic):

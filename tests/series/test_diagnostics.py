@@ -13,9 +13,23 @@ def test_correlograms_are_rs(classic, isa):
     assert_allclose(pacf(classic["values"], n_lags)[1:], classic["pacf_from_lag1"], atol=1e-10)
 
 
-@pytest.mark.parametrize(("n", "n_lags"), [(2, 1), (37, 36), (2049, 40), (4200, 700)])
+@pytest.mark.parametrize(("n", "n_lags"), [(2, 1), (37, 36), (2049, 40), (4200, 700), (4200, 4100)])
 def test_acf_is_the_twins(n, n_lags, isa):
     assert_allclose(acf(wave(n), n_lags), twin.acf(wave(n), n_lags), atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [*range(9, 60, 5), 1100, 4300])
+def test_the_tools_are_their_twins(n, isa):
+    y = wave(n) + np.arange(n) / n
+    for lags in {1, n // 4 % 40}:
+        assert_allclose(pacf(y, lags), twin.pacf(y, lags), atol=1e-10)
+        for test in (ljung_box, kpss, adf) if lags else ():
+            assert test(y, lags).statistic == pytest.approx(getattr(twin, test.__name__)(y, lags))
+
+
+def test_adf_keeps_its_digits_where_a_trend_drowns_the_noise():
+    steep = wave(200) + 1e5 * np.arange(200)
+    assert adf(steep).statistic == pytest.approx(adf(wave(200)).statistic, rel=1e-6)
 
 
 def assert_same(test, expected):

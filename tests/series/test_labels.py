@@ -50,7 +50,9 @@ def test_offsets_in_text_are_continued():
 def test_years_are_continued_and_not_taken_twice():
     y = pd.Series(np.arange(40.0), YEARS)
     model = ARIMA((0, 1, 0)).fit(y)
-    pd.testing.assert_index_equal(model.forecast(1).mean.index, pd.Index([2020], name="Year"))
+    pd.testing.assert_index_equal(
+        model.forecast(1).mean.index, pd.RangeIndex(2020, 2021, name="Year")
+    )
     with pytest.raises(ValueError, match="overlap"):
         model.update(y.iloc[-5:])
 
@@ -66,16 +68,63 @@ def test_the_jumps_in_coded_dates_are_not_gaps(base, n_parts):
 def test_dates_that_cannot_be_read_are_pointed_out():
     with pytest.raises(ValueError, match="'Total' at row 40"):
         read_series(pd.Series(1.0, [*DAYS.astype(str), "Total"]))
-    with pytest.warns(UserWarning, match="dates as text"):
-        read_series(pd.Series(1.0, DAYS[:3].strftime("%m/%d/%Y")))
+    with pytest.raises(ValueError, match="'Total' at row 40"):
+        read_series(pd.Series(1.0, [*DAYS.strftime("%d/%m/%Y"), "Total"]))
 
 
-@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d.%m.%Y %H:%M", "%d-%b-%Y", "%Y/%m/%d"])
-def test_dates_with_only_one_reading_are_times(form):
-    y = pd.Series(1.0, DAYS.strftime(form))
-    assert read_series(y).timeline.period == 7
+@pytest.mark.parametrize(
+    ("form", "freq"),
+    [
+        *[(form, "D") for form in ("%m/%d/%Y", "%d.%m.%Y %H:%M", "%d-%b-%y", "%Y/%m/%d")],
+        *[(form, "MS") for form in ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%b %Y", "%b-%y", "%m/%Y")],
+        ("%B %d, %Y", "W"),
+        ("%m/%d/%Y %I:%M %p", "12h"),
+    ],
+)
+def test_dates_in_text_are_read_where_the_series_settles_their_form(form, freq):
+    index = pd.date_range("2020-01-01", periods=40, freq=freq)
+    y = pd.Series(1.0, index[:39].strftime(form))
+    assert read_series(y).timeline.labels(0, 40).equals(index)
     with pytest.raises(ValueError, match="not sorted"):
         read_series(y.iloc[::-1])
+
+
+@pytest.mark.parametrize("labels", [["2020Q3", "2020Q4"], ["Q3 2020", "Q4 2020"]])
+def test_quarters_in_text_are_read(labels):
+    assert read_series(pd.Series(1.0, labels)).timeline.next_labels(1)[0] == pd.Timestamp("2021")
+
+
+def test_dates_with_two_readings_are_refused_unless_they_continue_a_series():
+    y = pd.Series(np.arange(40.0), pd.date_range("2021-01", periods=40, freq="MS"))
+    text = y.set_axis(y.index.strftime("%d/%m/%Y"))
+    with pytest.raises(ValueError, match="row 1 may be 01 February 2021 or 02 January 2021"):
+        read_series(text[:12])
+    model = ARIMA((0, 1, 0)).fit(text[:37], np.sin(y[:37]))
+    model.update(text[37:38], np.sin(text[37:38]))
+    assert model.forecast(2, np.sin(text[38:])).index.equals(y.index[38:])
+
+
+@pytest.mark.parametrize("labels", [["1001-1", "1001-2"], ["2020.5", "2021.5"], ["a12", "a13"]])
+def test_other_text_is_no_date(labels):
+    assert read_series(pd.Series(1.0, labels)).timeline.grid is None
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(40), pd.Index(np.arange(1000, 1200, 5))])
+def test_update_checks_a_numbered_index(index):
+    y = pd.Series(np.arange(40.0), index)
+    timeline = read_series(y.iloc[:30]).timeline
+    assert_array_equal(
+        read_series(y.iloc[[31, 33]], after=timeline).values, [np.nan, 31, np.nan, 33]
+    )
+    assert_array_equal(read_series(pd.Series([30, 31]), after=timeline).values, [30, 31])
+    for rows, words in [(y, "overlap"), (y.iloc[29:], "overlap"), (y.iloc[:29:-1], "not sorted")]:
+        with pytest.raises(ValueError, match=words):
+            read_series(rows, after=timeline)
+
+
+def test_numbers_beyond_64_bits_give_way_to_positions():
+    y = pd.Series(1.0, np.arange(9, dtype=np.uint64) + 2**63)
+    assert read_series(y).timeline.next_labels(1)[0] == 9
 
 
 def test_dropped_rows_cannot_shift_the_seasons(rng):

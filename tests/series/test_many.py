@@ -151,11 +151,48 @@ def test_years_as_integers_have_gaps_and_are_continued(library):
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
-def test_dates_as_text_are_read_only_if_they_are_iso(library, long):
-    def forecast(pattern):
-        table = long.assign(month=long["month"].dt.strftime(pattern))
+def test_dates_as_text_are_read_unless_they_are_ambiguous(library, long):
+    def forecast(pattern, rows=long):
+        table = rows.assign(month=rows["month"].dt.strftime(pattern))
         return forecast_many(AutoARIMA(), library(table), 3, time_column="month")
 
-    assert_array_equal(forecast("%Y-%m")["mean"], forecast_many(AutoARIMA(), long, 3)["mean"])
+    for pattern in ("%Y-%m", "%d/%m/%Y", "%m/%d/%Y"):
+        assert_array_equal(forecast(pattern)["mean"], forecast_many(AutoARIMA(), long, 3)["mean"])
+    with pytest.raises(ValueError, match="ambiguous"):
+        forecast("%d/%m/%Y", long[long["month"].dt.year == 2002])
     with pytest.raises(ValueError, match="'month' must hold dates"):
-        forecast("%d/%m/%Y")
+        forecast("month %m of %Y")
+
+
+def test_regressors_come_as_the_series_do(named, long, rng):
+    months = pd.date_range("1999", periods=80, freq="MS", name="month")
+    X = {name: pd.DataFrame(rng.random((80, 2)), months, ["price", "heat"]) for name in named}
+
+    def own_rows(y, X):
+        return X[y.index[0] :][: len(y) + 3]
+
+    def expected(X):
+        pairs = [(named[name], own_rows(named[name], X[name])) for name in named]
+        return np.concatenate([ARIMA().fit(y, x[:-3]).forecast(3, x[-3:]).mean for y, x in pairs])
+
+    def means(series, X):
+        result = forecast_many(ARIMA(), series, 3, X)
+        if isinstance(result, dict | list):
+            each = result.values() if isinstance(result, dict) else result
+            return np.concatenate([one.mean for one in each])
+        return result["mean"]
+
+    table = pd.concat(X, names=["shop"]).reset_index().sample(frac=1, random_state=0)
+    for answer in [
+        means(named, X),
+        means([y.values for y in named.values()], [own_rows(named[k], X[k]).values for k in X]),
+        means(long, table),
+        means(long.merge(table), table),
+        means(long.set_index(["shop", "month"]), table.set_index(["shop", "month"])),
+        means(pl.from_pandas(long), pl.from_pandas(table)),
+    ]:
+        assert_array_equal(answer, expected(X))
+    for series, shared in [(named, X["east"]), (long, X["east"].reset_index())]:
+        assert_array_equal(means(series, shared), expected(dict.fromkeys(named, X["east"])))
+    with pytest.warns(UserWarning, match="(?s)'west': X has no row for 2005-03.*'east': X has no"):
+        forecast_many(ARIMA(), named, 3, {"west": X["west"][:"2005-02"]})

@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.series.contract import dated
-from untaught.series._reading import read_future_regressors, read_series
+from tests.series.contract import dated, wave
+from untaught import ARIMA, acf, forecast_many
+from untaught.series._reading import read_series
+from untaught.series._regressors import read_future
 
 PERIODS = {
     "MS": 12, "ME": 12, "BMS": 12, "BME": 12, "2MS": 6, "QS": 4, "QE-NOV": 4, "YS": 1, "YE": 1,
@@ -25,6 +27,9 @@ def indexes():
     yield pytest.param(pd.timedelta_range(0, periods=70, freq="h"), 24, id="durations")
     mid_month = pd.date_range("2019", periods=70, freq="MS") + pd.Timedelta(days=14, hours=9)
     yield pytest.param(mid_month, 12, id="the 15th")
+    for freq in ("WOM-3FRI", "LWOM-THU"):
+        yield pytest.param(pd.date_range("2019", periods=70, freq=freq), 12, id=freq)
+    yield pytest.param(mid_month + 0 * pd.offsets.BDay(), 12, id="the 15th or the Monday after")
     six_days = pd.bdate_range("2019", periods=70, freq="C", weekmask="1111110")
     yield pytest.param(six_days, 6, id="closed on Sundays")
 
@@ -37,12 +42,59 @@ def test_a_grid_is_found_despite_gaps_and_is_continued(index, period):
     assert_array_equal(series.values, values)
     assert series.timeline.period == period
     assert series.timeline.labels(0, 70).equals(index)
+    assert read_series(pd.Series(1.0, index[:68])).timeline.labels(0, 70).equals(index)
 
 
 @pytest.mark.parametrize("zone", ["+05:30", "dateutil/Europe/Madrid", "dateutil/UTC"])
 def test_a_declared_frequency_and_any_kind_of_time_zone_are_kept(zone):
     index = pd.date_range("2020-03-23", periods=9, freq="B", tz=zone)
     assert list(read_series(pd.Series(1.0, index[:4])).timeline.labels(0, 9)) == list(index)
+
+
+def test_declared_holidays_keep_the_weekdays_aligned_and_are_not_forecast(rng):
+    open_days = pd.offsets.CustomBusinessDay(holidays=["2024-11-28", "2024-12-25", "2025-01-01"])
+    index = pd.date_range("2024-10-01", periods=70, freq=open_days)
+    x = pd.Series(rng.standard_normal(70), index)
+    y = 2 * x + index.day_of_week
+    model = ARIMA((0, 0, 0), (0, 1, 0))
+    many = forecast_many(model, [y[:58]], 12, x)[0]
+    forecast = model.fit(y[:58], x[:58]).forecast(12, x[58:])
+    for mean in (forecast.mean, many.mean):
+        pd.testing.assert_series_equal(mean, y[58:], check_names=False, check_freq=False)
+    assert_allclose(model.simulate(12, x[58:])[0], y[58:])
+    model.update(y[58:66].values, x[58:66].values)
+    assert_allclose(model.forecast(4, x[66:]).mean, y[66:])
+
+
+def test_the_last_working_day_of_a_month_allows_for_declared_holidays():
+    freq = pd.offsets.CustomBusinessMonthEnd(holidays=["2021-05-31", "2024-03-29"])
+    index = pd.date_range("2021", periods=44, freq=freq)
+    assert read_series(pd.Series(1.0, index[:30])).timeline.labels(0, 44).equals(index)
+
+
+@pytest.mark.parametrize(
+    "freq", [pd.DateOffset(months=1, days=1), pd.offsets.BusinessHour(1, False, "11:00")]
+)
+def test_an_offset_that_its_name_does_not_describe_is_not_continued_wrongly(freq):
+    with pytest.warns(UserWarning, match="irregular"):
+        read_series(pd.Series(1.0, pd.date_range("2020", periods=72, freq=freq)))
+
+
+@pytest.mark.parametrize("code", [-99, -999, -999.9, np.float32(-99.99), 9999])
+def test_a_code_for_a_missing_value_is_refused(code):
+    y = wave(60).astype(np.result_type(code, 0.5))
+    model, coded = ARIMA().fit(y), np.where(np.arange(60) % 25 == 7, code, y)
+    for call in (ARIMA().fit, acf, lambda X: ARIMA().fit(y, X), model.update):
+        with pytest.raises(ValueError, match=r"at row 7.*missing value"):
+            call(coded)
+    with pytest.raises(ValueError, match="missing value"):
+        model.update(code)
+
+
+def test_such_a_number_among_its_like_is_a_value():
+    y = np.round(wave(60) * 10)
+    y += -999 - y.min()
+    assert ARIMA().fit(y).update(-999).n_observations_ == 60
 
 
 def test_business_hours_are_continued():
@@ -98,7 +150,7 @@ def test_dated_regressors_must_be_at_the_right_times():
     with pytest.raises(ValueError, match="indexes of X and y differ"):
         read_series(y[:5], y[1:6])
     with pytest.raises(ValueError, match="skips"):
-        read_future_regressors(y[6:8], 2, read_series(y[:5]).timeline)
+        read_future(y[6:8], 2, read_series(y[:5]).timeline)
 
 
 def test_an_index_of_iso_dates_as_text_is_a_time_index():

@@ -84,6 +84,17 @@ CASES = {
     "ar": Case(u.AR(), HOURS),
     "ar-trending": Case(u.AR(1, method="ols"), (1.1**T + NOISE).astype(np.float32)),
     "arima": Case(u.ARIMA((1, 0, 1), (0, 1, 1), box_cox=0.5), QUARTERS, {"X": REGRESSORS}),
+    "arima-holidays": Case(
+        u.ARIMA(),
+        pd.Series(
+            VALUES,
+            pd.date_range(
+                "2024-10-01",
+                periods=len(VALUES),
+                freq=pd.offsets.CDay(holidays=["2024-12-25", "2025-01-13"]),
+            ),
+        ),
+    ),
     "auto-arima": Case(u.AutoARIMA(max_p=1, max_q=1), VALUES),
 }
 OF_ROWS = (

@@ -11,10 +11,16 @@ def check_alignment(X: Any, weights: Any, parameters: Mapping[str, Any]) -> None
     for name, value in parameters.items():
         if hasattr(value, "columns"):
             check_column_order(value, name, X)
-    labelled = is_from(X, "pandas", "DataFrame") and is_from(weights, "pandas", "Series")
-    if labelled and not weights.index.equals(X.index) and set(weights.index) == set(X.index):
+    check_row_order(weights, "sample_weight", X, "X")
+
+
+def check_row_order(rows: Any, name: str, leader: Any, leader_name: str) -> None:
+    """The same labels in another order could be paired by label or by position."""
+    if not all(is_from(data, "pandas", "Series", "DataFrame") for data in (rows, leader)):
+        return
+    if not rows.index.equals(leader.index) and set(rows.index) == set(leader.index):
         raise ValueError(
-            "The indexes of X and sample_weight have the same labels in a different order. Pass "
-            "sample_weight.loc[X.index] to pair the rows by label, or sample_weight.to_numpy() to "
-            "pair them by position."
+            f"The indexes of {leader_name} and {name} have the same labels in a different order. "
+            f"Pass {name}.loc[{leader_name}.index] to pair the rows by label, or {name}.to_numpy() "
+            "to pair them by position."
         )

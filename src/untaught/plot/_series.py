@@ -6,15 +6,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.gridspec import GridSpec
 
-from untaught.backend._arrays import column_names, is_from
+from untaught.backend._arrays import column_names
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import BLUE, GREY, INK, ORANGE
 from untaught.plot._thinning import outline
 from untaught.plot._time import TimeAxis
 from untaught.series import diagnostics
 from untaught.series._forecaster import half_width
+from untaught.series._gaps import interpolate, spread
+from untaught.series._labels import split_labels
 from untaught.series._linear import LinearForecaster
-from untaught.series._reading import Observations, read_series, split_labels
+from untaught.series._reading import read_series
 from untaught.series._timeline import Timeline
 from untaught.series.forecast import Forecast
 
@@ -58,12 +60,13 @@ def forecast(
     axis, entries = TimeAxis(ax, timeline), []
     for name, series in observed.items():
         line, start = timeline, timeline.length
-        if _has_own_times(given[name], series, timeline):
+        if _has_own_times(series.timeline, timeline):
             line, start = series.timeline, 0
         elif name == "history":
             start = max(start - len(series.values), 0)
         entries.append((axis.draw(series.values, line, start, **STYLES[name]), name))
 
+    mean, lower, upper = interpolate(spread(np.c_[mean, lower, upper], timeline.ahead(len(mean)))).T
     entries.append((axis.draw(mean, timeline, timeline.length, color=BLUE), "forecast"))
     kept = np.union1d(outline(lower), outline(upper))
     times = axis.places(timeline, timeline.length + kept)
@@ -75,15 +78,12 @@ def forecast(
     return ax
 
 
-def _has_own_times(y: Any, series: Observations, timeline: Timeline) -> bool:
+def _has_own_times(own: Timeline, timeline: Timeline) -> bool:
     """Whether a series is labelled in the same way as the timeline."""
-    if timeline.grid is not None:
-        return series.timeline.grid is not None and (
-            (series.timeline.kind == "timedelta") == (timeline.kind == "timedelta")
-        )
-    if timeline.library != "pandas" or not is_from(y, "pandas", "Series", "DataFrame"):
+    if own.grid is None:
         return False
-    return series.timeline.grid is None and y.index.equals(series.timeline.labels(0, len(y)))
+    kinds = {own.kind, timeline.kind if timeline.grid else "count" * (timeline.library == "pandas")}
+    return len(kinds) == 1 or kinds.isdisjoint({"", "count", "timedelta"})
 
 
 def _name(y: Any) -> str:

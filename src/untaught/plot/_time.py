@@ -35,7 +35,7 @@ class TimeAxis:
 
     def places(self, timeline: Timeline, positions: np.ndarray) -> np.ndarray:
         if timeline.grid is None:
-            return timeline.first + positions * timeline.step
+            return positions
         times = timeline.grid.times(positions)
         if self.kind == "timedelta":
             return (times - np.datetime64(0, "s")) / np.array(1, f"m8[{self.unit}]")

@@ -1,13 +1,35 @@
-"""Sample autocorrelations of a centred series with gaps."""
+"""Sample autocorrelations of a series with gaps."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from untaught._kernels.series import arima
 
-DIRECT_LAGS = 600  # with more, a Fourier transform is quicker than a product for each lag
+DIRECT_LAGS = 4000  # with more, a Fourier transform is quicker than a product for each lag
 
 
-def _lag_products(values: np.ndarray, n_lags: int) -> np.ndarray:
+@dataclass(slots=True)
+class Centred:
+    """A series as mean + unit × z, where z is at most of a size near 1."""
+
+    z: np.ndarray
+    mean: float
+    unit: float
+    squares: float  # the sum of z², or 0 for a constant series
+    count: int  # of the values that are not gaps
+
+
+def centre(values: np.ndarray) -> Centred:
+    low, high, mean, count = arima.survey(values)
+    scale = 2.0 ** min(1 - math.frexp(max(-low, high))[1], 1000)
+    z = np.empty(len(values))
+    squares = arima.rescale(values, mean, scale, z)
+    return Centred(z, mean, 1 / scale, squares if low < high else 0.0, count)
+
+
+def lag_products(values: np.ndarray, n_lags: int) -> np.ndarray:
     if n_lags > DIRECT_LAGS:
         size = 1 << (len(values) + n_lags).bit_length()
         return np.fft.irfft(np.abs(np.fft.rfft(values, size)) ** 2, size)[: n_lags + 1]
@@ -18,11 +40,11 @@ def _lag_products(values: np.ndarray, n_lags: int) -> np.ndarray:
 
 def autocorrelations(z: np.ndarray, n_lags: int) -> np.ndarray:
     """From lag 0. As in R, a sum is divided by its number of pairs plus its lag."""
-    products = _lag_products(z, n_lags)
+    products = lag_products(z, n_lags)
     if products[0] != products[0]:
         known = ~np.isnan(z)
-        pairs = _lag_products(known.astype(float), n_lags) + np.arange(n_lags + 1)
-        products = _lag_products(np.where(known, z, 0), n_lags) / pairs
+        pairs = lag_products(known.astype(float), n_lags) + np.arange(n_lags + 1)
+        products = lag_products(np.where(known, z, 0), n_lags) / pairs
         products = products.clip(-products[0], products[0])
     return products / products[0]
 

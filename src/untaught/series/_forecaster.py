@@ -13,14 +13,13 @@ from untaught._core.estimator import Estimator, continued_fit, fresh_fit
 from untaught._core.progress import Progress
 from untaught.backend._checks import check_integer, check_memory, check_real
 from untaught.backend._threads import available_threads
-from untaught.series._reading import (
-    Observations,
-    check_no_dropped_rows,
-    read_future_regressors,
-    read_series,
-)
+from untaught.series._gaps import check_no_codes, has_codes
+from untaught.series._reading import Observations, check_no_dropped_rows, read_series
+from untaught.series._regressors import read_future
 from untaught.series._timeline import Timeline
 from untaught.series.forecast import Forecast
+
+ALMOST_SURE = 0.9999  # the interval that new observations are expected in
 
 Outcome = np.ndarray | Exception  # rows of mean, std, lower and upper, or why there are none
 
@@ -82,7 +81,7 @@ class Forecaster(Estimator):
         check_no_dropped_rows(y, getattr(self, "period", 1))
         series = read_series(y, X)
         self._note_series(series)
-        self._fit(series.values, series.X)
+        self._fit(series.values.copy(), series.X)
         return self
 
     def forecast(self, steps: int, X: Any = None, level: float = 0.95) -> Forecast:
@@ -98,20 +97,24 @@ class Forecaster(Estimator):
         """
         self._check_fitted()
         steps, level = check_horizon(steps, level)
-        values = self._predict_interval(steps, self._read_future(steps, X), level)
+        span, points = self._timeline_.reach(steps)
+        values = self._predict_interval(span, self._read_future(steps, X), level)[:, points]
         return Forecast(values.astype(self._dtype_, copy=False), level, self._timeline_)
 
     @continued_fit
     def update(self, y: Any, X: Any = None) -> Self:
         """Take in the next observations, and their regressors, without refitting the model.
 
-        Dated observations must come after the last one seen; any points between are gaps.
+        Dated or numbered ones must come after the last one seen; any points between are gaps.
         """
         self._check_fitted()
         series = read_series(y, X, after=self._timeline_)
         regressors = self._match_regressors(series.X, series.columns)
+        if has_codes(series.values):
+            expected = self._predict_interval(len(series.values), regressors, ALMOST_SURE)
+            check_no_codes(series.values, "y", usual=expected[[0, 2, 3]].ravel())
         self._timeline_ = series.timeline
-        self._update(series.values, regressors)
+        self._update(series.values.copy(), regressors)
         return self
 
     def _unfitted_copy(self) -> Self:
@@ -176,7 +179,7 @@ class Forecaster(Estimator):
     def _read_future(self, steps: int, X: Any) -> np.ndarray | None:
         if X is None:
             return self._match_regressors(None, None)
-        return self._match_regressors(*read_future_regressors(X, steps, self._timeline_))
+        return self._match_regressors(*read_future(X, steps, self._timeline_))
 
     def _match_regressors(self, X: np.ndarray | None, names: list[str] | None) -> np.ndarray | None:
         """Return the columns in the order of the fit, once they are known to be the same ones."""

@@ -1,20 +1,18 @@
 """The labels of a series' rows, from pandas or polars, in NumPy's terms."""
 
-import re
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timezone
-from itertools import product
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
 
 from untaught.backend._arrays import is_from
+from untaught.series._calendar import find_grid
+from untaught.series._text import forms_of, read_dates
 
-ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T][\d:.]+)?)?")
-ISO_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.]+(Z|[+-]\d\d(:?\d\d)?)")
-OTHER_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T].*)?")
-DATE_FORMATS = ("%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d/%b/%Y")
 TIME_NAMES = ("ds", "date", "time", "timestamp", "year")  # numbers under these names are times
 
 
@@ -28,13 +26,46 @@ class Labels:
     clock: np.ndarray | None = None  # local time
     kind: str = ""  # of times: "datetime", "date", "timedelta", "count" or a pandas period
     zone: str | None = None
-    offset: str | None = None  # the frequency that a pandas index declares
-    unread: bool = False  # whether they are dates in text of a form that may be ambiguous
+    offset: Any = None  # the frequency that a pandas index declares, or the step of a range
+    readings: tuple[np.ndarray, ...] = ()  # of dates in text, if there are several
+
+    @property
+    def numbered(self) -> bool:
+        """Whether they are whole numbers that are not known to be times."""
+        return not self.kind and self.keys is not None and _are_whole(self.keys)
 
     def take(self, rows: slice | np.ndarray) -> "Labels":
-        keys = None if self.keys is None else self.keys[rows]
-        clock = None if self.clock is None else self.clock[rows]
+        keys = clock = None if self.keys is None else self.keys[rows]
+        if self.clock is not self.keys:
+            clock = None if self.clock is None else self.clock[rows]
         return Labels(self.library, self.name, keys, clock, self.kind, self.zone)
+
+    def has_times_of(self, other: "Labels") -> bool:
+        """In any reading of either."""
+        pairs: Any = product(self.readings or [self.keys], other.readings or [other.keys])
+        return any(starmap(np.array_equal, pairs))
+
+    def settled(self, *tests: Callable[[np.ndarray], Any]) -> "Labels":
+        """With one reading of dates such as 01/02/2024: the only one that passes a test.
+
+        The last test is for a calendar grid. Without a grid only the order of the dates matters.
+        """
+        if not self.readings:
+            return self
+        for test in (*tests, _is_regular):
+            if left := list(filter(test, self.readings)):
+                break
+        else:
+            left = [times for times in self.readings if (times[1:] > times[:-1]).all()][:1]
+        if len(left) != 1:
+            first, second = (left or self.readings)[:2]
+            row = int((first != second).argmax())
+            raise ValueError(
+                f"The dates in text are ambiguous: row {row} may be {first[row].item():%d %B %Y} "
+                f"or {second[row].item():%d %B %Y}. Convert them with their format, as in "
+                "pandas.to_datetime(dates, format='%d/%m/%Y')."
+            )
+        return replace(self, keys=left[0], clock=left[0], readings=())
 
     def as_times(self) -> "Labels":
         """For labels that are known to be times: integers then count ticks of a clock."""
@@ -44,15 +75,17 @@ class Labels:
                 "pandas.to_datetime, since its order is not clear."
             )
         if self.clock is not None or not _are_whole(self.keys):
-            return self
-        ticks = self.keys.astype(np.int64).view("M8[ns]")
-        return Labels(self.library, self.name, ticks, ticks, "count")
+            return self.settled()
+        ticks = self.keys.astype(np.int64, copy=False).view("M8[ns]")
+        return Labels(self.library, self.name, ticks, ticks, "count", None, self.offset)
 
     def times(self, name: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The local times and the instants, once they are known to increase."""
         if self.clock is None or self.keys is None:
             return None
         ticks = self.keys.view(np.int64)  # NaT is the least of these
+        if self.offset is not None and ticks[0] < ticks[-1]:
+            return self.clock, self.keys
         if not np.count_nonzero(falls := ticks[1:] <= ticks[:-1]) and self.keys[0] == self.keys[0]:
             return self.clock, self.keys
         if (missing := np.isnat(self.keys)).any():
@@ -75,14 +108,42 @@ class Labels:
 NO_LABELS = Labels("numpy")
 
 
+def _is_regular(times: np.ndarray) -> bool:
+    distinct = np.unique(times)
+    return find_grid(distinct, distinct, None) is not None
+
+
 def _are_whole(numbers: np.ndarray) -> bool:
     if numbers.dtype.kind != "f":
-        return numbers.dtype.kind in "iu"
+        return numbers.dtype.kind == "i" or bool(numbers.max(initial=0) < 2**63)
     return bool(((np.abs(numbers) < 2.0**53) & (numbers == np.rint(numbers))).all())
 
 
 def names_time(name: Any) -> bool:
     return isinstance(name, str) and name.lower() in TIME_NAMES
+
+
+def time_columns(table: Any) -> list[Any]:
+    """The names of a pandas or polars table's columns of dates."""
+    if is_from(table, "polars", "DataFrame"):
+        others = [name for name, dtype in table.schema.items() if not dtype.is_numeric()]
+    else:
+        kinds = zip(table.columns, table.dtypes, strict=True)
+        others = [name for name, dtype in kinds if dtype.kind not in "biuf"]
+    return [name for name in others if read_labels(table[name].head(1)).kind]
+
+
+def split_labels(data: Any) -> tuple[Any, Labels]:
+    """The numbers and the labels of their rows. A lone column of dates is the index."""
+    if type(data) is np.ndarray:
+        return data, NO_LABELS
+    if is_from(data, "pandas", "Series", "DataFrame"):
+        if data.ndim == 2 and data.shape[1] > 1 and len(dates := time_columns(data)) == 1:
+            data = data.set_index(dates[0])
+        return data, read_index(data.index)
+    if is_from(data, "polars", "DataFrame") and len(dates := time_columns(data)) == 1:
+        return data.drop(dates), read_labels(data[dates[0]])
+    return data, Labels("polars") if is_from(data, "polars", "Series", "DataFrame") else NO_LABELS
 
 
 def read_index(index: Any) -> Labels:
@@ -96,7 +157,7 @@ def read_index(index: Any) -> Labels:
                 return labels
         return Labels("pandas")
     labels = read_labels(index)
-    return labels.as_times() if labels.keys is not None and names_time(labels.name) else labels
+    return labels.as_times() if labels.numbered and names_time(labels.name) else labels
 
 
 def read_labels(source: Any) -> Labels:
@@ -105,50 +166,23 @@ def read_labels(source: Any) -> Labels:
     if is_from(source, "polars", "Series"):
         return _from_polars(source, name)
     if source.dtype.kind in "iuf":
-        return Labels("pandas", name, source.to_numpy())
+        return Labels("pandas", name, source.to_numpy(), offset=getattr(source, "step", None))
     return _from_pandas(source, name)
 
 
 def _from_text(source: Any, library: str, name: str | None) -> Labels:
-    """Dates are read as times where they have only one reading."""
     if not len(source) or not isinstance(first := source[0], str):
         return Labels(library, name)
     if names_time(name) and first.isdecimal():
         with suppress(TypeError, ValueError, OverflowError):
             return Labels(library, name, np.array(source.to_list(), np.int64))
-    if not _is_iso(first):
-        if not OTHER_DATE.fullmatch(first):
-            return Labels(library, name)
-        if (times := _only_reading(source.to_list())) is None:
-            return Labels(library, name, unread=True)
-        return Labels(library, name, times, times, "datetime")
-    texts = source.to_list()
-    try:
-        if ISO_INSTANT.fullmatch(first):
-            return _from_instants(list(map(datetime.fromisoformat, texts)), library, name)
-        times = np.array(texts, "M8[us]")
-    except (TypeError, ValueError):
-        row = next((row for row, text in enumerate(texts) if not _is_iso(text)), 0)
-        raise ValueError(f"The times have {texts[row]!r} at row {row}, not a date.") from None
-    return Labels(library, name, times, times, "datetime")
-
-
-def _only_reading(texts: list[Any]) -> np.ndarray | None:
-    """Dates such as 31/01/2020, if just one order of day and month fits them all."""
-    readings = set()
-    for date, clock in product(DATE_FORMATS, ("", " %H:%M", " %H:%M:%S")):
-        with suppress(TypeError, ValueError):
-            unified = (re.sub("[-.]", "/", text) for text in texts)
-            readings.add(tuple(datetime.strptime(text, date + clock) for text in unified))
-    return np.array(readings.pop(), "M8[us]") if len(readings) == 1 else None
-
-
-def _is_iso(text: Any) -> bool:
-    with suppress(TypeError, ValueError):
-        if ISO_INSTANT.fullmatch(text):
-            return bool(datetime.fromisoformat(text))
-        return bool(ISO_DATE.fullmatch(text)) and not np.isnat(np.datetime64(text))
-    return False
+    if not (forms := forms_of(first)):
+        return Labels(library, name)
+    found = read_dates(source.to_list(), forms)
+    if forms == ["instant"]:
+        return _from_instants(found[0], library, name)
+    times, *others = (np.asarray(one, "M8[us]") for one in found)
+    return Labels(library, name, times, times, "datetime", readings=(times, *others) * bool(others))
 
 
 def _from_instants(times: list[datetime], library: str, name: str | None) -> Labels:
@@ -180,13 +214,13 @@ def _from_pandas(source: Any, name: str | None) -> Labels:
             return _from_text(index.astype(str), "pandas", name)
         index = pd.DatetimeIndex(index)
     if index.tz is None:
-        times = index.to_numpy()
-        return Labels("pandas", name, times, times, "datetime", None, index.freqstr)
+        times = index.values
+        return Labels("pandas", name, times, times, "datetime", None, index.freq)
     fixed = index.tz.utcoffset(None)
     zone = str(index.tz if fixed is None else timezone(fixed))
     zone = zone.removeprefix("tzfile('").removesuffix("')").split("zoneinfo/")[-1]  # dateutil's
     instants, clock = index.tz_convert(None).to_numpy(), index.tz_localize(None).to_numpy()
-    return Labels("pandas", name, instants, clock, "datetime", zone, index.freqstr)
+    return Labels("pandas", name, instants, clock, "datetime", zone, index.freq)
 
 
 def _from_polars(column: Any, name: str | None) -> Labels:
@@ -199,5 +233,6 @@ def _from_polars(column: Any, name: str | None) -> Labels:
         return Labels("polars", name, column.to_numpy())
     if column.dtype != pl.Datetime:
         return _from_text(column, "polars", name)
-    clock = column.dt.replace_time_zone(None).to_numpy()
-    return Labels("polars", name, column.to_numpy(), clock, "datetime", column.dtype.time_zone)
+    instants, zone = column.to_numpy(), column.dtype.time_zone
+    clock = column.dt.replace_time_zone(None).to_numpy() if zone else instants
+    return Labels("polars", name, instants, clock, "datetime", zone)

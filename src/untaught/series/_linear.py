@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from untaught.series._forecaster import Forecaster
 from untaught.series.diagnostics import ljung_box
 
 
-def information_criteria(log_likelihood: float, k: int, n: int) -> tuple[float, float, float]:
-    """AIC, AICc and BIC for k parameters, the variance among them, and n observations."""
-    aic = 2 * k - 2 * log_likelihood
-    aicc = aic + 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else math.inf
-    return aic, aicc, k * math.log(n) - 2 * log_likelihood
+class Scores(NamedTuple):
+    n: int
+    log_likelihood: float
+    aic: float
+    aicc: float
+    bic: float
 
 
 class LinearForecaster(Forecaster):
@@ -31,8 +32,13 @@ class LinearForecaster(Forecaster):
     _betas_: np.ndarray
     _dropped_: list[int]
     _transform_: BoxCox | None = None
+    sigma2_: float
 
     def _title(self) -> str:
+        raise NotImplementedError
+
+    def _likelihood(self) -> tuple[float, int]:
+        """The log-likelihood of the series that was fitted, and its number of terms."""
         raise NotImplementedError
 
     def _note_regression(
@@ -49,12 +55,20 @@ class LinearForecaster(Forecaster):
                 stacklevel=5,
             )
 
-    def _note_likelihood(self, log_likelihood: float, deviation: float, n: int) -> None:
-        k = len(self._process_.coefs) + self._process_.order[7] + 1
+    def _scores(self) -> Scores:
+        self._check_fitted()
+        log_likelihood, n = self._likelihood()
+        k = len(self._process_.coefs) + self._process_.order[7] + 1  # the variance counts too
         k += len(self._betas_) - len(self._dropped_)
-        self.log_likelihood_, self.sigma2_ = log_likelihood, deviation * deviation
-        self.n_observations_ = n
-        self.aic_, self.aicc_, self.bic_ = information_criteria(log_likelihood, k, n)
+        aic = 2 * k - 2 * log_likelihood
+        aicc = aic + 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else math.inf
+        return Scores(n, log_likelihood, aic, aicc, k * math.log(n) - 2 * log_likelihood)
+
+    n_observations_ = property(lambda self: self._scores().n)
+    log_likelihood_ = property(lambda self: self._scores().log_likelihood)
+    aic_ = property(lambda self: self._scores().aic)
+    aicc_ = property(lambda self: self._scores().aicc)
+    bic_ = property(lambda self: self._scores().bic)
 
     def _predict(self, steps: int, X: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         mean, std = self._process_.predict(self._errors_, steps)
@@ -101,7 +115,7 @@ class LinearForecaster(Forecaster):
         return self._by_name([*self._process_.coefs, *constant, *betas])
 
     def _along_series(self, values: np.ndarray, name: str) -> Any:
-        return self._timeline_.label(values.astype(self._dtype_, copy=False), 0, name)
+        return self._timeline_.label(values.astype(self._dtype_, copy=False), name)
 
     def _residuals(self) -> np.ndarray:
         errors, variances = self._process_.innovations(self._errors_)
@@ -140,12 +154,12 @@ class LinearForecaster(Forecaster):
         """
         self._check_fitted()
         steps, n_paths = check_integer("steps", steps), check_integer("n_paths", n_paths)
-        future = self._read_future(steps, X)
-        paths = self._process_.simulate(self._errors_, steps, n_paths, as_generator(random_state))
+        future, (span, points) = self._read_future(steps, X), self._timeline_.reach(steps)
+        paths = self._process_.simulate(self._errors_, span, n_paths, as_generator(random_state))
         if future is not None:
             paths += future @ self._betas_
         paths = self._transform_.invert(paths) if self._transform_ else paths
-        return np.ascontiguousarray(paths, self._dtype_)
+        return np.ascontiguousarray(paths[:, points], self._dtype_)
 
     def _coefficient_table(self) -> str:
         return table(["", "estimate"], self.coef_.items())
@@ -166,11 +180,11 @@ class LinearForecaster(Forecaster):
 
     def summary(self) -> Report:
         """Return a short report: the coefficients, the criteria and a check of the residuals."""
-        self._check_fitted()
+        n, log_likelihood, aic, aicc, bic = self._scores()
         return Report.of(
-            f"{self._title()}, on {self.n_observations_:,} observations",
+            f"{self._title()}, on {n:,} observations",
             self._coefficient_table() if self.coef_ else "",
-            f"sigma² {self.sigma2_:.5g}   log-likelihood {self.log_likelihood_:.2f}\n"
-            f"AIC {self.aic_:.2f}   AICc {self.aicc_:.2f}   BIC {self.bic_:.2f}",
+            f"sigma² {self.sigma2_:.5g}   log-likelihood {log_likelihood:.2f}\n"
+            f"AIC {aic:.2f}   AICc {aicc:.2f}   BIC {bic:.2f}",
             self._residual_check(),
         )

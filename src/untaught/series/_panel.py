@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 
 from untaught.backend._arrays import as_floats, column_names, is_from
-from untaught.series._labels import TIME_NAMES, Labels, names_time, read_index, read_labels
-from untaught.series._reading import time_columns
+from untaught.series._labels import (
+    TIME_NAMES,
+    Labels,
+    names_time,
+    read_index,
+    read_labels,
+    split_labels,
+    time_columns,
+)
+from untaught.series._regressors import Regressors, as_regressors
 from untaught.series.forecast import COLUMNS, Forecast
 
 # Names by which a column of numbers is known not to hold a series.
@@ -22,6 +30,7 @@ class Panel:
     names: list[Any]
     parts: list[Part]
     library: str
+    roles: tuple[Any, Any, Any]  # the columns of names, times and values; None where there is none
 
     def answer(self, forecasts: list[Forecast | None]) -> Any:
         raise NotImplementedError
@@ -86,7 +95,7 @@ class LongPanel(Panel):
         steps, timelines = len(forecasts[0]), [forecast._timeline for forecast in forecasts]
         model = next((line for line in timelines if line.grid), timelines[0])
         future = {
-            line: line.raw_labels(line.length, line.length + steps)
+            line: line.raw_labels(line.length + line.ahead(steps))
             if line.grid or not model.grid
             else np.full(steps, "NaT", "M8[s]")
             for line in set(timelines)
@@ -113,7 +122,9 @@ def _repeats(column: Any) -> bool:
     return len(column.unique()) < len(column)
 
 
-def _find_roles(table: Any, given: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+def _find_roles(
+    table: Any, given: tuple[Any, Any, Any], regressors: list[Any]
+) -> tuple[Any, Any, Any]:
     """The columns of names (None if it is wide), of times (None if there is none) and of values."""
     names = column_names(table) or []
     if absent := [name for name in given if name is not None and name not in names]:
@@ -138,7 +149,10 @@ def _find_roles(table: Any, given: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]
             return None, time_column, None
         id_column = _the_one("series' names", ids, table)
     if value_column is None:
-        value_column = _the_one("values", [name for name in free if name != id_column], table)
+        others = [name for name in free if name != id_column]
+        value_column = _the_one(
+            "values", [c for c in others if c not in regressors] or others, table
+        )
     elif time_column is None and set(free) - {id_column} and not _read_index(table).kind:
         _the_one("times", [], table)  # another column may hold them, in any order
     return id_column, time_column, value_column
@@ -154,24 +168,30 @@ def _read_times(table: Any, time_column: Any) -> Labels:
     return _read_index(table)
 
 
+def _without(table: Any, names: list[Any]) -> Any:
+    return table.drop(names) if is_from(table, "polars", "DataFrame") else table.drop(columns=names)
+
+
 def _read_wide(table: Any, time_column: Any, library: str) -> Panel:
     labels = _read_times(table, time_column)
     if time_column is not None:
-        table = (
-            table.drop(time_column) if library == "polars" else table.drop(columns=[time_column])
-        )
+        table = _without(table, [time_column])
     names = column_names(table) or []
     if {str(dtype).lower() for dtype in set(table.dtypes)} <= {"float64", "int64"}:
         columns = list(np.ascontiguousarray(as_floats(table, "series").T))
     else:
         columns = [table[name] for name in names]
-    return WidePanel(names, [(column, labels) for column in columns], library)
+    return WidePanel(
+        names, [(column, labels) for column in columns], library, (None, time_column, None)
+    )
 
 
-def _read_long(table: Any, roles: tuple[Any, Any, Any], library: str, indexed: bool) -> Panel:
-    id_column, time_column, value_column = roles
+def _group(
+    table: Any, id_column: Any, time_column: Any
+) -> tuple[Any, np.ndarray, list[slice], Labels]:
+    """A long table's names, the order that sorts it, and then each series' rows and all times."""
     ids = table[id_column]
-    if library == "polars":
+    if is_from(table, "polars", "DataFrame"):
         unique = ids.drop_nulls().unique(maintain_order=True)
         codes = ids.replace_strict(unique, range(len(unique)), default=-1).to_numpy()
     else:
@@ -180,19 +200,46 @@ def _read_long(table: Any, roles: tuple[Any, Any, Any], library: str, indexed: b
     if (codes < 0).any():
         raise ValueError(f"Column {id_column!r} lacks a series' name at row {codes.argmin()}.")
     labels = _read_times(table, time_column)
-    if time_column is None and labels.clock is None:
-        labels = Labels(library)
+    labels = Labels(labels.library) if time_column is None and not labels.kind else labels.settled()
     order = np.lexsort([codes] if labels.keys is None else [labels.keys, codes])
-    values = table[value_column]
+    stops = np.bincount(codes).cumsum().tolist()
+    return unique, order, list(map(slice, [0, *stops], stops)), labels.take(order)
+
+
+def _read_long(table: Any, roles: tuple[Any, Any, Any], library: str, indexed: bool) -> Panel:
+    unique, order, groups, labels = _group(table, *roles[:2])
+    values = table[roles[2]]
     if library == "pandas" and not isinstance(values.dtype, np.dtype):
         values = values.astype(object).where(values.notna(), np.nan)
-    values, labels = values.to_numpy()[order], labels.take(order)
-    stops = np.bincount(codes).cumsum().tolist()
-    parts = [(values[rows], labels.take(rows)) for rows in map(slice, [0, *stops], stops)]
-    return LongPanel(unique.to_list(), parts, library, unique, indexed)
+    values = values.to_numpy()[order]
+    parts = [(values[rows], labels.take(rows)) for rows in groups]
+    return LongPanel(unique.to_list(), parts, library, roles, unique, indexed)
 
 
-def read_panel(table: Any, id_column: Any, time_column: Any, value_column: Any) -> Panel:
+def read_panel_regressors(X: Any, panel: Panel) -> list[tuple[Regressors, Labels] | None]:
+    """For each series: its rows of a long table, or all of a table without the column of names."""
+    X = (
+        X.reset_index()
+        if is_from(X, "pandas", "DataFrame", "Series") and X.index.nlevels == 2
+        else X
+    )
+    names = column_names(X) or []
+    id_column, time_column, _ = roles = [name if name in names else None for name in panel.roles]
+    if id_column is None and time_column is None:
+        X, labels = split_labels(X)
+        return [(as_regressors(X), labels)] * len(panel.names)
+    rows, columns = as_regressors(_without(X, [name for name in roles if name is not None]))
+    if id_column is None:
+        return [((rows, columns), _read_times(X, time_column))] * len(panel.names)
+    unique, order, groups, labels = _group(X, id_column, time_column)
+    found = {
+        name: ((rows[order[group]], columns), labels.take(group))
+        for name, group in zip(unique.to_list(), groups, strict=True)
+    }
+    return [found.get(name) for name in panel.names]
+
+
+def read_panel(table: Any, id_column: Any, time_column: Any, value_column: Any, X: Any) -> Panel:
     """Take apart a pandas or polars table, or a pandas Series indexed by name and time."""
     library = "polars" if is_from(table, "polars", "DataFrame") else "pandas"
     if len(table) == 0:
@@ -205,7 +252,7 @@ def read_panel(table: Any, id_column: Any, time_column: Any, value_column: Any) 
         if dated == levels[:1]:
             levels.reverse()
         id_column, time_column = id_column or levels[0], time_column or levels[1]
-    roles = _find_roles(table, (id_column, time_column, value_column))
+    roles = _find_roles(table, (id_column, time_column, value_column), column_names(X) or [])
     if roles[0] is None:
         return _read_wide(table, roles[1], library)
     return _read_long(table, roles, library, indexed)

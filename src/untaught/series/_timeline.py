@@ -1,14 +1,14 @@
 """When a series was observed: its gaps, its period, and the labels of its past and future."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from untaught.backend._checks import check_memory
-from untaught.series._calendar import Grid, find_grid
+from untaught.series._calendar import Grid, are_even, find_grid
 from untaught.series._labels import Labels
 
 
@@ -19,9 +19,7 @@ class Timeline:
     length: int
     library: str = "numpy"  # whose containers the answers come in: or "pandas" or "polars"
     name: str | None = None
-    first: int = 0  # without a grid, the labels are the integers first, first + step, ...
-    step: int = 1
-    grid: Grid | None = None
+    grid: Grid | None = None  # without one, the labels are the positions
     kind: str = ""  # these two as in Labels
     zone: str | None = None
 
@@ -29,19 +27,39 @@ class Timeline:
     def period(self) -> int:
         return 1 if self.grid is None else self.grid.period
 
+    def ahead(self, steps: int) -> np.ndarray:
+        """How far past the end each of the next points lies. Holidays are passed over."""
+        points = self.grid.open_points(self.length, steps) if self.grid else None
+        return np.arange(steps) if points is None else points
+
+    def reach(self, steps: int) -> tuple[int, slice | np.ndarray]:
+        """The number of points that a forecast must cover, and those of them that it shows."""
+        if not self.has_holidays:
+            return steps, slice(steps)
+        points = self.ahead(steps)
+        return int(points[-1]) + 1, points
+
+    @property
+    def has_holidays(self) -> bool:
+        return self.grid is not None and bool(self.grid.holidays)
+
     def labels(self, start: int, stop: int) -> Any:
         """The labels of some points: a pandas index, a polars column or an array."""
-        if self.grid is None and self.library == "pandas":
+        if self.library == "pandas" and (self.grid is None or self.kind == "count"):
             import pandas as pd
 
-            ends = self.first + start * self.step, self.first + stop * self.step
-            return pd.RangeIndex(*ends, self.step, name=self.name)
-        return self.as_labels(self.raw_labels(start, stop))
+            first, step = (self.grid.origin, self.grid.step) if self.grid else (0, 1)
+            return pd.RangeIndex(first + start * step, first + stop * step, step, name=self.name)
+        return self.as_labels(self.raw_labels(np.arange(start, stop)))
 
-    def raw_labels(self, start: int, stop: int) -> np.ndarray:
-        positions = np.arange(start, stop)
+    def next_labels(self, steps: int) -> Any:
+        if self.has_holidays:
+            return self.as_labels(self.raw_labels(self.length + self.ahead(steps)))
+        return self.labels(self.length, self.length + steps)
+
+    def raw_labels(self, positions: np.ndarray) -> np.ndarray:
         if self.grid is None:
-            return self.first + positions * self.step
+            return positions
         times = self.grid.times(positions)
         if (times[1:] < times[:-1]).any() or (times[:1].view(np.int64) < self.grid.origin).any():
             raise ValueError(f"These times run past the last date that {times.dtype} can hold.")
@@ -91,49 +109,57 @@ class Timeline:
         )
         return local.fill_null(hour_later)  # where summer time skips the hour
 
-    def label(self, values: np.ndarray, start: int, name: str | None = None) -> Any:
-        """Values for the points from `start` on: a pandas Series for pandas users."""
+    def label(self, values: np.ndarray, name: str, *, future: bool = False) -> Any:
+        """Values for the series' own points, or for the next: a pandas Series for pandas users."""
         if self.library != "pandas":
             return values
         import pandas as pd
 
-        return pd.Series(values, self.labels(start, start + len(values)), name=name)
+        index = self.next_labels(len(values)) if future else self.labels(0, len(values))
+        return pd.Series(values, index, name=name)
 
     def locate_next(self, labels: Labels, name: str) -> np.ndarray | None:
         """How far past the end each of some later times lies; None where times are not in use."""
-        if self.grid is None or (times := labels.times(name)) is None:
+        if (grid := self.grid) is None or (self.kind == "count" and labels.kind != "count"):
             return None
-        if self.grid.unit == "tick" and (self.zone is None) != (labels.zone is None):
+
+        def distance(times: np.ndarray) -> int:
+            positions = grid.positions(times, times)
+            return -1 if positions is None else positions[0] - self.length
+
+        labels = labels.settled(
+            lambda t: distance(t) == self.ahead(1)[0], lambda t: distance(t) > 0
+        )
+        if (times := labels.times(name)) is None:
+            return None
+        if grid.unit == "tick" and (self.zone is None) != (labels.zone is None):
             raise ValueError(
                 f"The times of {name} and of the fitted series must both have a time zone, or "
                 f"neither, but their zones are {labels.zone} and {self.zone}."
             )
-        positions = self.grid.positions(*times)
+        positions = grid.positions(*times)
         if positions is None or positions[0] < self.length:
             fault = "are off its calendar grid" if positions is None else "overlap it"
             raise ValueError(
-                f"The time index of {name} must continue the fitted series, whose next point is "
-                f"{self.labels(self.length, self.length + 1)[0]}, but its times {fault}."
+                f"The index of {name} must continue the fitted series, whose next point is "
+                f"{self.next_labels(1)[0]}, but its labels {fault}. If its rows do come next, pass "
+                f"{name}.to_numpy()."
             )
         check_memory(64 * int(positions[-1]), f"The gap before the times of {name}")
         return positions - self.length
 
     def extended(self, n_points: int) -> "Timeline":
-        return replace(self, length=self.length + n_points)
+        length = self.length + n_points
+        return Timeline(length, self.library, self.name, self.grid, self.kind, self.zone)
 
 
 def read_timeline(labels: Labels, length: int) -> tuple[Timeline, np.ndarray | None]:
     """The timeline of a series, and the positions of its rows if it lacks some points."""
-    if labels.unread:
-        warnings.warn(
-            "The index of y holds dates as text, which are not read, so that their order, gaps "
-            "and period are unknown. Convert them with pandas.to_datetime.",
-            stacklevel=6,
-        )
     if labels.keys is None:
         return _plain(length, labels.library), None
+    labels = labels.settled()
     if (times := labels.times("y")) is None:
-        return _count_on(labels.keys, labels), None
+        return _count_on(labels, length), None
     coded = labels.kind == "count" and _are_year_codes(times[1].view(np.int64))
     if coded or (found := find_grid(*times, labels.offset)) is None:
         if length > 1:
@@ -144,9 +170,10 @@ def read_timeline(labels: Labels, length: int) -> tuple[Timeline, np.ndarray | N
             )
         return _plain(length, labels.library), None
     grid, positions = found
-    n_points = int(positions[-1]) + 1
-    timeline = Timeline(n_points, labels.library, labels.name, 0, 1, grid, labels.kind, labels.zone)
-    return timeline, positions if n_points > length else None
+    n_points = length if positions is None else int(positions[-1]) + 1
+    return Timeline(
+        n_points, labels.library, labels.name, grid, labels.kind, labels.zone
+    ), positions
 
 
 def _are_year_codes(counts: np.ndarray) -> bool:
@@ -163,10 +190,10 @@ def _plain(length: int, library: str) -> Timeline:
     return Timeline(length, library)
 
 
-def _count_on(keys: np.ndarray, labels: Labels) -> Timeline:
+def _count_on(labels: Labels, length: int) -> Timeline:
     """Evenly rising integers, such as years, are continued. Other labels give way to positions."""
-    if keys.dtype.kind in "iu" and len(keys) > 1:
-        step = int(keys[1]) - int(keys[0])
-        if step > 0 and not np.count_nonzero(keys[1:] - keys[:-1] != step):
-            return Timeline(len(keys), labels.library, labels.name, int(keys[0]), step)
-    return _plain(len(keys), labels.library)
+    keys: Any = labels.keys
+    if labels.numbered and length > 1 and are_even(keys, labels.offset is not None):
+        grid = Grid("tick", int(keys[0]), "ns", int(keys[1]) - int(keys[0]))
+        return Timeline(length, labels.library, labels.name, grid, "count")
+    return _plain(length, labels.library)

@@ -160,15 +160,23 @@ class ARIMA(LinearForecaster):
             values = self._transform_.apply(values)
         with Progress(self.verbose, type(self).__name__, unit="model") as progress:
             found = self._estimate_ = estimate(plan, values, X, progress)
-        mean, *betas = found.betas
+        self._note_regression(values, X, found.betas[1:], found.dropped)
+        self.period_ = period
+        self._note_estimate()
+
+    def _note_estimate(self) -> None:
+        found = self._estimate_
+        coefs, mean = np.array(found.coefs), found.betas[0]
         self._process_ = Process(
-            found.order, np.array(found.coefs), mean, found.interval_deviation, found.drift_error
+            found.order, coefs, mean, found.interval_deviation, found.drift_error
         )
-        self._note_regression(values, X, betas, found.dropped)
-        self._note_likelihood(found.log_likelihood, found.deviation, found.n_counted)
         self.order_, self.seasonal_order_ = found.order[:3], found.order[3:6]
-        self.period_, self.constant_, self.n_iter_ = period, found.order[7], found.n_iter
+        self.constant_, self.n_iter_ = found.order[7], found.n_iter
+        self.sigma2_ = found.deviation * found.deviation
         self.box_cox_ = self._transform_.power if self._transform_ else None
+
+    def _likelihood(self) -> tuple[float, int]:
+        return self._estimate_.log_likelihood, self._estimate_.n_counted
 
     def _deserves_threads(self, length: int) -> bool:
         return threads_for(self._plan(2).work(length)) > 1

@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg.lapack import dpotrf
 from scipy.special import chdtrc
 
 from untaught._kernels.series import arima
 from untaught.backend._arma import LONGEST_LAG
 from untaught.backend._checks import check_choice, check_integer, check_memory
-from untaught.series._correlation import autocorrelations, partial_autocorrelations
+from untaught.series._correlation import Centred, autocorrelations, centre, partial_autocorrelations
 from untaught.series._reading import read_series
 
 NOISE = 1e-10  # a regression that leaves less of the spread than this leaves only rounding
+WELL_POSED = 1e-5  # of each column's squares must be its own, for the normal equations to serve
 
 # Kwiatkowski, Phillips, Schmidt and Shin (1992), table 1.
 KPSS_TAILS = (0.10, 0.05, 0.025, 0.01)
@@ -61,21 +64,15 @@ class Diagnosis:
     null: str
 
 
-def _read(y: Any, *, centre: bool = True) -> np.ndarray:
-    """The series at a size near 1."""
-    values = read_series(y).values
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    if low == high:
+def _read(y: Any) -> Centred:
+    series = centre(read_series(y).values)
+    if series.squares == 0:
         raise ValueError("y is constant, so it has no autocorrelation to measure or test.")
-    values *= 2.0 ** min(1 - math.frexp(max(-low, high))[1], 1000)
-    if centre:
-        total = values.sum()
-        values -= total / len(values) if total == total else np.nanmean(values)
-    return values
+    return series
 
 
-def _known(values: np.ndarray) -> np.ndarray:
-    return values[values == values]
+def _without_gaps(series: Centred) -> np.ndarray:
+    return series.z if series.count == len(series.z) else series.z[series.z == series.z]
 
 
 def _check_lags(name: str, lags: Any, usual: float, n: int, low: int = 0) -> int:
@@ -107,7 +104,7 @@ def acf(y: Any, n_lags: int | None = None) -> np.ndarray:
     >>> acf([1, 2, 3, 4, 5], 2).round(2)
     array([ 1. ,  0.4, -0.1])
     """
-    z = _read(y)
+    z = _read(y).z
     return autocorrelations(z, _check_lags("n_lags", n_lags, 10 * math.log10(len(z)), len(z)))
 
 
@@ -151,12 +148,14 @@ def ljung_box(y: Any, lags: int | None = None, *, n_coefs: int = 0) -> Diagnosis
     >>> ljung_box(range(30)).p_value < 0.01
     True
     """
-    z = _read(y)
-    n = len(_known(z))
+    series = _read(y)
+    z, n = series.z, series.count
     n_coefs = check_integer("n_coefs", n_coefs, 0, n - 2)
     lags = _check_lags("lags", lags, max(10, n_coefs + 3), n, n_coefs + 1)
-    squares = autocorrelations(z, lags)[1:] ** 2
-    statistic = float(n * (n + 2) * (squares / (n - np.arange(1, lags + 1))).sum())
+    correlations = autocorrelations(z, lags)[1:]
+    statistic = (
+        n * (n + 2) * float(correlations.dot(correlations / np.arange(n - 1.0, n - 1 - lags, -1)))
+    )
     return Diagnosis(statistic, float(chdtrc(lags - n_coefs, statistic)), lags, "white noise")
 
 
@@ -187,16 +186,43 @@ def kpss(
     0.01
     """
     quantiles = KPSS_QUANTILES[check_choice("regression", regression, KPSS_QUANTILES)]
-    z = _known(_read(y))
-    errors, n = z, len(z)
+    series = _read(y)
+    z, n, varies = _without_gaps(series), series.count, True
     lags = _check_lags("lags", lags, 4 * (n / 100) ** 0.25, n)
     if regression == "trend":
         time = np.arange(n) - (n - 1) / 2
-        errors = z - time * (time @ z / (time @ time))
-    varies = errors @ errors > NOISE**2 * (z @ z)
-    statistic = arima.kpss_statistic(errors, lags) if varies else 0.0
+        z -= time * (time @ z / (time @ time))
+        varies = z @ z > NOISE**2 * series.squares
+    statistic = arima.kpss_statistic(z, lags) if varies else 0.0
     p_value = float(np.interp(statistic, quantiles, KPSS_TAILS))
     return Diagnosis(statistic, p_value, lags, f"stationary around a {regression}")
+
+
+@lru_cache
+def _adf_quantiles(regression: str, n: int) -> np.ndarray:
+    return np.array(
+        [np.interp(n, ADF_SIZES, row) for row in np.transpose(ADF_QUANTILES[regression])]
+    )
+
+
+def _adf_factor(z: np.ndarray, lags: int, n_fixed: int) -> np.ndarray:
+    """R in the QR factorisation of the fixed terms, lagged changes, level and change."""
+    changes, n_rows = z[1:] - z[:-1], len(z) - 1 - lags
+    others = np.ones((n_fixed + 1, n_rows))
+    others[1:n_fixed], others[-1] = np.arange(n_rows), z[lags:-1]
+    gram = np.empty((n_fixed + lags + 2,) * 2)
+    arima.lagged_gram(changes, others, gram)
+    order = [*range(n_fixed), *range(n_fixed + 2, len(gram)), n_fixed, n_fixed + 1]
+    gram = gram.take(order, 0).take(order, 1)
+    factor, failed = dpotrf(gram)
+    if not failed and (factor.diagonal() ** 2 > WELL_POSED * gram.diagonal()).all():
+        return factor
+    check_memory(24 * len(z) * len(gram), "The regression")
+    columns = np.vstack([others, sliding_window_view(changes, n_rows)[::-1]])[order]
+    factor = np.asarray(np.linalg.qr(columns.T, mode="r"))
+    if (np.abs(factor.diagonal()) <= NOISE * np.linalg.norm(factor, axis=0)).any():
+        raise ValueError("y follows an exact rule, such as a line, so there is no noise to test.")
+    return factor
 
 
 def adf(
@@ -227,24 +253,17 @@ def adf(
     0.01
     """
     n_fixed = list(ADF_QUANTILES).index(check_choice("regression", regression, ADF_QUANTILES))
-    z = _known(_read(y, centre=n_fixed > 0))
-    n = len(z)
+    series = _read(y)
+    z, n = _without_gaps(series), series.count
     if (most := (n - n_fixed - 3) // 2) < 0:
         raise ValueError(f"y is too short for this test: it has {n} observations.")
     lags = _check_lags("lags", lags, (n - 1) ** (1 / 3), most + 1)
-    check_memory(24 * n * (lags + 4), "The regression")
-    changes = sliding_window_view(np.diff(z), lags + 1)
-    fixed = np.vander(np.linspace(-1, 1, len(changes)), n_fixed)
-    columns = np.column_stack([fixed, changes[:, :-1], z[lags:-1], changes[:, -1]])
-    factor = np.asarray(np.linalg.qr(columns, mode="r"))
-    if (np.abs(factor.diagonal()) <= NOISE * np.linalg.norm(factor, axis=0)).any():
-        raise ValueError("y follows an exact rule, such as a line, so there is no noise to test.")
+    check_memory(32 * (lags + 4) ** 2, "The regression")
+    factor = _adf_factor(z if n_fixed else z + series.mean / series.unit, lags, n_fixed)
     # The t ratio of the last regressor can be read from the corner of the triangular factor.
-    noise = abs(factor[-1, -1]) / math.sqrt(len(columns) - columns.shape[1] + 1)
-    statistic = float(factor[-2, -1] * np.sign(factor[-2, -2]) / noise)
-    quantiles = [
-        np.interp(n - 1, ADF_SIZES, row) for row in np.transpose(ADF_QUANTILES[regression])
-    ]
+    noise = abs(factor[-1, -1]) / math.sqrt(n - lags - len(factor))
+    statistic = float(factor[-2, -1] * math.copysign(1, factor[-2, -2]) / noise)
+    quantiles = _adf_quantiles(regression, n - 1)
     return Diagnosis(
         statistic, float(np.interp(statistic, quantiles, ADF_TAILS)), lags, "unit root"
     )

@@ -42,7 +42,7 @@ class Forecast:
         return self._values.shape[1]
 
     def _column(self, name: str) -> Any:
-        return self._timeline.label(self._values[COLUMNS.index(name)], self._timeline.length, name)
+        return self._timeline.label(self._values[COLUMNS.index(name)], name, future=True)
 
     @property
     def mean(self) -> Any:
@@ -62,7 +62,7 @@ class Forecast:
 
     @property
     def index(self) -> Any:
-        return self._timeline.labels(self._timeline.length, self._timeline.length + len(self))
+        return self._timeline.next_labels(len(self))
 
     def to_frame(self) -> Any:
         """Return the four columns as a DataFrame: of polars for polars data, else of pandas."""

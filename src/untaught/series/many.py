@@ -6,14 +6,17 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from untaught._core.progress import Progress, Verbose
 from untaught.backend._arrays import is_from
 from untaught.backend._checks import check_memory
 from untaught.series._forecaster import Forecaster, check_forecaster, check_horizon
-from untaught.series._panel import read_panel
-from untaught.series._reading import Observations, read_labelled, split_labels
+from untaught.series._labels import split_labels
+from untaught.series._panel import read_panel, read_panel_regressors
+from untaught.series._reading import Observations, read_labelled
+from untaught.series._regressors import as_regressors, read_throughout
 from untaught.series.forecast import Forecast
 
 FAILURES_SHOWN = 10
@@ -25,6 +28,34 @@ def _read_one(item: Any, labelled: bool) -> Observations | Exception:
         return read_labelled(*(item if labelled else split_labels(item)))
     except (TypeError, ValueError) as error:
         return error
+
+
+def _regressors_by_series(X: Any, names: list[Any]) -> list[Any]:
+    """From a dict, a list or a 3-D array, each series' own; or else one table for them all."""
+    if isinstance(X, Mapping):
+        return [X.get(name) for name in names]
+    if not isinstance(X, list | tuple) and np.ndim(X) < 3:
+        return [X] * len(names)
+    if len(X) != len(names):
+        raise ValueError(
+            f"As a list, X must hold regressors for each of the {len(names)} series, not {len(X)}. "
+            "Pass an array or a DataFrame to give them all the same ones."
+        )
+    return list(X)
+
+
+def _add_regressors(history: Observations, X: Any, split: bool, steps: int, span: int) -> None:
+    """Give a series regressors that run on for `span` points past its end."""
+    if X is None:
+        raise ValueError("X has no regressors for it.")
+    given, labels = X if split else split_labels(X)
+    regressors = given if split else as_regressors(given)
+    rows = read_throughout(regressors, labels, history.values, history.timeline, steps)
+    spare = len(history.values) + span - len(rows)
+    history.X, history.columns = (
+        np.pad(rows, [(0, spare), (0, 0)]) if spare else rows,
+        regressors[1],
+    )
 
 
 def _report(failures: dict[int, Exception], names: list[Any]) -> None:
@@ -64,6 +95,7 @@ def forecast_many(
     model: Forecaster,
     series: Any,
     steps: int,
+    X: Any = None,
     *,
     level: float = 0.95,
     id_column: Any = None,
@@ -85,6 +117,11 @@ def forecast_many(
         The series may differ in length. A wide table has a column for each; a long one has columns
         of names, times and values. A 2-D array has a row for each.
     steps : int
+    X : list, dict, array or DataFrame, optional
+        Regressors for each series' own points and for the `steps` that follow. They come as the
+        series do: in a list, a dict, or a long table with the same columns of names and times. A
+        single table without names serves every series. Rows are matched by time where both sides
+        have times, and otherwise by position.
     level : float, default=0.95
         The coverage of the prediction intervals.
     id_column, time_column, value_column : optional
@@ -116,7 +153,7 @@ def forecast_many(
         or is_from(series, "polars", "DataFrame")
         or (is_from(series, "pandas", "Series") and series.index.nlevels == 2)
     ):
-        panel = read_panel(series, id_column, time_column, value_column)
+        panel = read_panel(series, id_column, time_column, value_column, X)
         names, items = panel.names, panel.parts
     elif isinstance(series, Mapping):
         names, items = list(series), list(series.values())
@@ -132,15 +169,28 @@ def forecast_many(
     read = [_read_one(item, panel is not None) for item in items]
     failures = {i: one for i, one in enumerate(read) if isinstance(one, Exception)}
     histories = {i: one for i, one in enumerate(read) if isinstance(one, Observations)}
+    span = max((one.timeline.reach(steps)[0] for one in histories.values()), default=steps)
+    if X is not None:
+        split = panel is not None and not isinstance(X, Mapping | list | tuple)
+        each_X = (
+            read_panel_regressors(X, panel) if panel and split else _regressors_by_series(X, names)
+        )
+        for i in list(histories):
+            try:
+                _add_regressors(histories[i], each_X[i], split, steps, span)
+            except (TypeError, ValueError) as error:
+                failures[i] = error
+                del histories[i]
     with Progress(verbose, "forecast_many", len(histories), "series") as progress:
         each = model._forecast_each if client is None else partial(_on_cluster, client, model)
-        outcomes = each(list(histories.values()), steps, level, progress)
+        outcomes = each(list(histories.values()), span, level, progress)
     forecasts: list[Forecast | None] = [None] * len(items)
     for (i, history), outcome in zip(histories.items(), outcomes, strict=True):
         if isinstance(outcome, Exception):
             failures[i] = outcome
         else:
-            values = outcome.astype(history.dtype, copy=False)
+            shown = outcome if span == steps else outcome[:, history.timeline.reach(steps)[1]]
+            values = shown.astype(history.dtype, copy=False)
             forecasts[i] = Forecast(values, level, history.timeline)
     if failures:
         _report(failures, names)

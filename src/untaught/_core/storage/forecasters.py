@@ -1,5 +1,6 @@
 """What files keep of the forecasters."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ from untaught._core.storage.fields import (
     Record,
     Tuple,
     choice,
-    own_class,
     require,
     whole,
 )
@@ -39,15 +39,16 @@ GRID = Record(
     tick=choice("s", "ms", "us", "ns"),
     step=whole(1),
     day=whole(1, 31),
-    rule=TEXT,
+    weekdays=TEXT.where(lambda mask, _: re.fullmatch("(?=.*1)[01]{7}", mask), "is not a week."),
+    roll=choice("forward", "backward"),
+    holidays=Converted(List(whole(-(2**31), 2**31)), list, lambda days, _: tuple(days)),
+    offset=TEXT,
 )
 TIMELINE = Record(
     "Timeline",
     length=whole(1, LONGEST_SERIES),
     library=choice("numpy", "pandas", "polars"),
     name=Maybe(TEXT),
-    first=whole(-(2**63), 2**64),
-    step=whole(1),
     grid=Maybe(GRID),
     kind=TEXT,
     # pandas would take what follows this prefix for the path of a file.
@@ -85,7 +86,7 @@ OBSERVED = {
 }
 
 
-def _check_process(model: Any) -> None:
+def _check_process(model: Any, fitted: np.ndarray) -> None:
     """The filter indexes the series and the coefficients by the orders, unchecked."""
     process = model._process_
     p, d, _, _, D, _, period, _ = process.order
@@ -93,34 +94,30 @@ def _check_process(model: Any) -> None:
     require(len(process.coefs) == _n_coefs(process.order), "the coefficients do not fit the order.")
     require(not process.conditional or sum(process.order[1:6]) == 0, "only AR can be conditional.")
     require(
-        np.count_nonzero(~np.isnan(model._errors_)) > d + D * period + p * process.conditional,
+        np.count_nonzero(~np.isnan(fitted)) > d + D * period + p * process.conditional,
         "the series is too short for the order.",
     )
 
 
 def _rebuild_ar(model: Any, state: State) -> None:
-    _check_process(model)
+    require(model._n_fitted_ <= len(model._errors_), "n_fitted: it is beyond the series.")
+    _check_process(model, model._errors_[: model._n_fitted_])
     model.order_ = model._process_.order[0]
 
 
 def _rebuild_arima(model: Any, state: State) -> None:
     found = state["estimate"]
-    mean, *betas = found.betas
+    betas = found.betas[1:]
     k, n_betas = len(found.coefs), len(betas) - len(found.dropped) + found.order[7]
     require(len(betas) == state[D], "estimate: it has another number of regressors.")
     require(
         len(found.curvature) in (0, k * (2 * k + n_betas) + n_betas**2),
         "estimate: its curvature does not fit the order.",
     )
-    model._process_ = own_class("Process")(
-        found.order, np.array(found.coefs), mean, found.interval_deviation, found.drift_error
-    )
-    _check_process(model)
+    require(bool(found.betas), "estimate: it lacks the mean.")
     model._betas_, model._dropped_ = np.array(betas), found.dropped
-    model._note_likelihood(found.log_likelihood, found.deviation, found.n_counted)
-    model.order_, model.seasonal_order_ = found.order[:3], found.order[3:6]
-    model.constant_, model.n_iter_ = found.order[7], found.n_iter
-    model.box_cox_ = model._transform_.power if model._transform_ else None
+    model._note_estimate()
+    _check_process(model, model._errors_)
 
 
 ARIMA = Schema(
@@ -167,8 +164,8 @@ AR = Schema(
         "order_scores_": Converted(
             List(Tuple(COUNT, REAL)), dict.items, lambda pairs, _: dict(pairs)
         ),
-        "n_observations_": COUNT,
-        **dict.fromkeys(["log_likelihood_", "sigma2_", "aic_", "aicc_", "bic_"], REAL),
+        "_n_fitted_": SIZE,
+        "sigma2_": REAL,
     },
     rebuild=_rebuild_ar,
 )

@@ -19,8 +19,8 @@ from libc.string cimport memmove, memset
 
 from untaught._kernels.random cimport random_bits, random_uniform
 from untaught._kernels.simd cimport (
-    DOUBLE_LANES, absolute, any_lane, batch, fma, fnma, load, load_first, log, maximum, reduce_add,
-    select, sqrt, store_first,
+    DOUBLE_LANES, absolute, any_lane, batch, fma, fnma, load, load_first, log, maximum, minimum,
+    reduce_add, reduce_max, reduce_min, select, sqrt, store_first,
 )
 
 ctypedef batch[double] Lanes
@@ -60,6 +60,7 @@ include "gaps.pxi"
 include "likelihood.pxi"
 include "optimiser.pxi"
 include "estimate.pxi"
+include "moments.pxi"
 include "differencing.pxi"
 include "search.pxi"
 include "prediction.pxi"
@@ -215,6 +216,22 @@ def forecast_each(plan, const double[::1] values, const int64_t[::1] starts,
     finish(&watch)
 
 
+def survey(const double[::1] values):
+    """The least, the greatest, the mean and the number of the values that are not NaN."""
+    cdef Survey found
+    with nogil:
+        found = survey_of(&values[0], values.shape[0])
+    return found.low, found.high, found.mean, found.count
+
+
+def rescale(const double[::1] values, double mean, double scale, double[::1] out):
+    """Write (values - mean) × scale, and return its sum of squares, leaving out NaN."""
+    cdef double squares
+    with nogil:
+        squares = write_rescaled(&values[0], values.shape[0], mean, scale, &out[0])
+    return squares
+
+
 def kpss_statistic(const double[::1] errors, Py_ssize_t lags):
     return kpss_of(&errors[0], errors.shape[0], lags)
 
@@ -226,6 +243,13 @@ def seasonal_strength(const double[::1] values, int period):
 def lag_products(const double[::1] values, double[::1] out):
     with nogil:
         add_lag_products(&values[0], values.shape[0], out.shape[0], &out[0])
+
+
+def lagged_gram(const double[::1] values, const double[:, ::1] others, double[:, ::1] out):
+    """The Gram matrix of the rows of `others`, and then of the last values at lags 0, 1, ..."""
+    with nogil:
+        write_lagged_gram(&values[0], values.shape[0], &others[0, 0], others.shape[0],
+                          others.shape[1], &out[0, 0])
 
 
 def partials_of(const double[::1] correlations, double[::1] partials):

@@ -3,8 +3,6 @@
 # Levinson's recursion gets them from the autocorrelations. Burg's method takes the κ that
 # minimises the squares of the forward and backward errors,  f ← f - κ b  and  b ← b - κ f.
 
-cdef Py_ssize_t STRETCH = 2048  # values, which fit the first cache
-
 
 cdef void levinson(const double* correlations, int order, double* partials) noexcept nogil:
     """Once correlations are impossible together, as gaps can make them, the rest are left alone."""
@@ -41,13 +39,3 @@ cdef double burg_step(double* forward, double* backward, Py_ssize_t count) noexc
         forward[t] = old - partial * backward[t]
         backward[t] -= partial * old
     return partial
-
-
-cdef void add_lag_products(const double* values, Py_ssize_t n, Py_ssize_t n_lags,
-                           double* out) noexcept nogil:
-    """out[k] += Σ values[t] values[t + k], a stretch at a time, so that it is read only once."""
-    cdef Py_ssize_t start = 0, lag
-    while start < n:
-        for lag in range(min(n_lags, n - start)):
-            out[lag] += dot(values + start, values + start + lag, min(STRETCH, n - start - lag))
-        start += STRETCH

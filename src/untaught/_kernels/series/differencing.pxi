@@ -120,13 +120,17 @@ cdef double strength_of_season(const double* y, Py_ssize_t n, int period) noexce
 
 cdef double kpss_of(const double* errors, Py_ssize_t n, Py_ssize_t lags) noexcept nogil:
     """Σ (partial sums)² / n², over the long-run variance with Bartlett's weights."""
-    cdef double partial = 0, squares = 0, variance = dot(errors, errors, n)
+    cdef double partial = 0, squares = 0
+    cdef vector[double] products
     cdef Py_ssize_t t
+    products.resize(lags + 1)
+    add_lag_products(errors, n, lags + 1, products.data())
+    cdef double variance = products[0]
     for t in range(n):
         partial += errors[t]
         squares += partial * partial
-    for t in range(1, min(lags, n - 1) + 1):
-        variance += 2 * (1 - t / (lags + 1.0)) * dot(errors, errors + t, n - t)
+    for t in range(1, lags + 1):
+        variance += 2 * (1 - t / (lags + 1.0)) * products[t]
     return squares / (n * variance)
 
 
