@@ -56,13 +56,14 @@ def _sample_size(n_clusters: int) -> int:
 
 
 def _stratified(size: int, rng: np.random.Generator) -> np.ndarray:
-    return (np.arange(size) + rng.random(size)) / size
+    """Even steps seldom draw a row twice. Short runs of them keep in step with no period."""
+    return (np.arange(size) + rng.random(size // 8 + 1).repeat(8)[:size]) / size
 
 
 def representative(
     rows: Rows, centers: np.ndarray, rng: np.random.Generator, size: int | None = None
 ) -> Rows:
-    """A weighted sample, half of which favours the rows that the centres serve badly.
+    """A weighted sample, in which half of a row's chance is for how badly the centres serve it.
 
     A uniform sample would miss small, distant groups. Unless its `size` is given, few rows are
     their own sample.
@@ -71,16 +72,26 @@ def representative(
         size = _sample_size(len(centers))
         if rows.n_samples <= 2 * size:
             return rows.gathered()
-    misfits = rows.apply(lambda b: Rows(b.values, b.weigh(squares_to(b.values, centers))))
+    misfits = rows.apply(partial(_misfits, centers)).kept()
     total, misfit = rows.total_weight, misfits.total_weight
+    chances = misfits.apply(partial(_chances, total, misfit))
+    picks = chances.quantiles(_stratified(size, rng))
+    drawn = chances.take(picks)
+    return Rows(rows.take(picks).values, drawn.values[:, 0] / (drawn.row_weights() * size))
+
+
+def _misfits(centers: np.ndarray, block: Rows) -> Rows:
+    """Rows whose one column is the weight w, and whose weight is w d²."""
+    weights = np.broadcast_to(1.0, block.n_samples) if block.weights is None else block.weights
+    return Rows(weights[:, None], block.weigh(squares_to(block.values, centers)))
+
+
+def _chances(total: float, misfit: float, block: Rows) -> Rows:
     if not 0 < misfit < np.inf:
-        misfits, misfit = rows, total
-    half = -(-size // 2)
-    picks = np.concatenate([by.quantiles(_stratified(half, rng)) for by in (rows, misfits)])
-    sample = rows.take(picks)
-    weights = sample.row_weights()
-    chances = weights / total + misfits.take(picks).row_weights() / misfit
-    return Rows(sample.values, weights / (chances * half))
+        return Rows(block.values, block.values[:, 0] / total)
+    chances = block.row_weights() * (0.5 / misfit)
+    chances += block.values[:, 0] * (0.5 / total)
+    return Rows(block.values, chances)
 
 
 def _in_memory(rows: Rows, n_clusters: int, rng: np.random.Generator) -> Rows:
