@@ -44,6 +44,19 @@ def test_assign_agrees_with_its_twin_at_every_remainder(isa, dtype, route, rng):
         assert_allclose(found[1], squares, rtol=RTOL[dtype])
 
 
+def test_a_table_stored_by_columns_gives_the_same_bits(isa, dtype, route, rng):
+    sizes = [(n, 17) for n in range(1, 36)] + [(70, d) for d in range(1, 36)]
+    for n, d in [*sizes, (50_001, 3), (9001, 70), (300, 1100)]:
+        X, centers = rng.standard_normal((n, d)).astype(dtype), rng.standard_normal((7, d))
+        labels, squares = backend.assign(X, centers)
+        columns = np.asfortranarray(X)
+        assert_array_equal(backend.assign(columns, centers), (labels, squares))
+        if route == "exact":
+            means = backend.update_centers(X, labels, 7)[0]
+            assert_array_equal(backend.update_centers(columns, labels, 7)[0], means)
+            assert_array_equal(*(_kmeans.distances_to(table, means) for table in (X, columns)))
+
+
 def test_cluster_sums_agree_with_their_twins(isa, dtype, route, rng):
     X, weights = rng.standard_normal((9001, 5)).astype(dtype), rng.random(9001)
     centers = X[:30].astype(float)

@@ -87,7 +87,7 @@ def test_more_units_than_distinct_rows(X, init):
 
 
 @pytest.mark.parametrize(
-    ("shape", "cause"), [(5, "pair"), ((0, 3), "at least 1"), ((1, 10**7), "GB of memory")]
+    ("shape", "cause"), [(5, "pair"), ((0, 3), "at least 1"), ((1, 10**7), "at most 32768")]
 )
 def test_bad_shapes_are_refused(iris, shape, cause):
     with pytest.raises((TypeError, ValueError), match=cause):

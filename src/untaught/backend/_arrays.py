@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,14 @@ from untaught.backend._threads import READ_COST, threads_for
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 CACHE_LINE = 64
+FEW_ROWS = 256  # asking pandas for the columns' types takes longer than converting this many
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Like `np.empty`, on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % CACHE_LINE)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -31,23 +33,31 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
 
 def is_from(data: Any, library: str, *types: str) -> bool:
     """Whether `data` has one of a library's types, without importing that library."""
-    module = sys.modules.get(library)
-    return module is not None and isinstance(data, tuple(getattr(module, name) for name in types))
+    if module := sys.modules.get(library):
+        for name in types:
+            if isinstance(data, getattr(module, name)):
+                return True
+    return False
 
 
 def column_names(data: Any) -> list[Any] | None:
     """The column labels of a pandas, Dask or polars table; None for anything else."""
     if is_from(data, "pandas", "DataFrame") or is_from(data, "dask.dataframe", "DataFrame"):
         return data.columns.tolist()
-    if not is_from(data, "polars", "DataFrame"):
-        return None
-    return None if data.width == 1 and hasattr(data.dtypes[0], "size") else data.columns  # an Array
+    return (
+        data.columns if is_from(data, "polars", "DataFrame") and not _holds_arrays(data) else None
+    )
+
+
+def _holds_arrays(table: Any) -> bool:
+    """Whether a polars table is one column of arrays, each of which is then a row."""
+    return table.width == 1 and hasattr(table.dtypes[0], "size")
 
 
 def check_column_order(table: Any, name: str, X: Any) -> None:
     """Columns are matched by position, so the names of X in another order are a mistake."""
-    ours, theirs = column_names(table), column_names(X)
-    if ours and theirs and ours != theirs and set(ours) == set(theirs):
+    ours = column_names(table)
+    if ours and (theirs := column_names(X)) and ours != theirs and set(ours) == set(theirs):
         raise ValueError(f"{name} has the columns of X in another order: {ours}, not {theirs}.")
 
 
@@ -68,12 +78,12 @@ def as_floats(
     """
     values = data if type(data) is np.ndarray else _unwrap(data, name)
     if dtype is None:
-        dtype = FLOAT32 if values.dtype.char in "fe" else FLOAT64
+        dtype = _float_type(values.dtype)
     flags = values.flags
     in_order = flags.c_contiguous or (any_order and flags.f_contiguous)
     if values.dtype == dtype and in_order and flags.aligned:
         return values
-    check_memory(values.size * np.dtype(dtype).itemsize, f"{name} as {np.dtype(dtype)}")
+    check_memory(values.size * np.dtype(dtype).itemsize, f"{name} as floats")
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real.")
     if values.dtype.kind in "OUST":
@@ -84,15 +94,21 @@ def as_floats(
         rows = np.empty(values.shape, dtype)
         layout.columns_to_rows(values.T, rows, threads_for(4 * READ_COST * values.size))
         return rows
+    if values.itemsize <= 4:
+        return np.array(values, dtype, order="C")
     with np.errstate(over="ignore"):  # what overflows is reported as infinite, with its position
         return np.array(values, dtype, order="C")
 
 
+def _float_type(dtype: np.dtype) -> np.dtype:
+    return FLOAT32 if dtype.char in "fe" else FLOAT64
+
+
 def _unwrap(data: Any, name: str) -> np.ndarray:
-    if is_from(data, "scipy.sparse", "sparray", "spmatrix"):
-        raise TypeError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
     if is_from(data, "pandas", "DataFrame", "Series", "Index"):
         return _unwrap_pandas(data, name)
+    if is_from(data, "scipy.sparse", "sparray", "spmatrix"):
+        raise TypeError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
     if is_from(data, "polars", "DataFrame", "Series"):
         return _unwrap_polars(data, name)
     if isinstance(data, np.ma.MaskedArray):
@@ -104,17 +120,17 @@ def _unwrap(data: Any, name: str) -> np.ndarray:
 
 
 def _unwrap_pandas(data: Any, name: str) -> np.ndarray:
+    if len(data) <= FEW_ROWS and (values := data.to_numpy()).dtype.kind in "biuf":
+        return values
     dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
-    if is_from(data, "pandas", "DataFrame", "Series") and any(
-        d.name.startswith("Sparse") for d in set(dtypes)
-    ):
+    kinds = set(dtypes)
+    if any(dtype.name.startswith("Sparse") for dtype in kinds):
         return np.asarray(data)
-    if all(dtype.kind in "biuf" for dtype in dtypes):
-        single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
-        target = FLOAT32 if single else FLOAT64
-        if all(isinstance(dtype, np.dtype) for dtype in dtypes):
-            return data.to_numpy(target)
-        return data.to_numpy(target, na_value=np.nan)
+    if all(dtype.kind in "biuf" for dtype in kinds):
+        common = np.result_type(*(getattr(dtype, "numpy_dtype", dtype) for dtype in kinds), bool)
+        if all(isinstance(dtype, np.dtype) for dtype in kinds):
+            return data.to_numpy(_float_type(common))
+        return data.to_numpy(_float_type(common), na_value=np.nan)
     for column, dtype in zip(column_names(data) or [data.name], dtypes, strict=True):
         if dtype.kind in "mM":
             raise _time_column(name, column)
@@ -122,15 +138,15 @@ def _unwrap_pandas(data: Any, name: str) -> np.ndarray:
 
 
 def _unwrap_polars(data: Any, name: str) -> np.ndarray:
-    schema = (data if len(data.shape) == 2 else data.to_frame()).schema
-    for column, dtype in schema.items():
-        if dtype.is_temporal():
-            raise _time_column(name, column)
-    if huge := {dtype: float for dtype in schema.values() if str(dtype).endswith("Int128")}:
+    table = data if len(data.shape) == 2 else data.to_frame()
+    kinds = set(map(type, table.dtypes))
+    if any(kind.is_temporal() for kind in kinds):
+        raise _time_column(name, next(each.name for each in table if each.dtype.is_temporal()))
+    if huge := {kind: float for kind in kinds if kind.__name__.endswith("Int128")}:
         data = data.cast(huge if len(data.shape) == 2 else float)
-    if len(data.shape) == 2 and column_names(data) is None:
+    if len(data.shape) == 2 and _holds_arrays(data):
         data = data.to_series()
-    if len(data.shape) == 1 or all(dtype.is_numeric() for dtype in schema.values()):
+    if len(data.shape) == 1 or all(kind.is_numeric() for kind in kinds):
         return data.to_numpy()
     return np.column_stack([column.to_numpy().astype(object) for column in data])
 

@@ -1,7 +1,6 @@
 """The two steps of k-means, and distances from rows to centres."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -35,35 +34,34 @@ def choose_route(n_samples: int, n_features: int, n_clusters: int, repeated: boo
     """The quickest screen for this shape. The labels are the same on every route."""
     if n_samples <= 8 or n_samples * n_clusters <= 64:
         return "exact"  # a screen would take longer to prepare
+    if n_features >= 64 and not repeated and (n_clusters <= 2 or n_samples * n_clusters <= 128):
+        return "exact"  # or would take longer to pack each row
     if n_features <= 3 and n_samples >= 16_384 and n_clusters >= (24 if repeated else 400):
         return "boxes"
     # Bytes save on each column of each pair, and cost more for each pair and for each row.
     # Where passes repeat, rows are rounded once and bounds rule out most pairs.
-    least_features, least_clusters, row_cost = (16, 12, 3000) if repeated else (32, 24, 5000)
+    least_features, least_clusters, row_cost = (22, 12, 3000) if repeated else (32, 24, 5000)
     saving = max(n_features - least_features, 0) * (n_clusters - least_clusters)
     enough = n_features <= MAX_BYTE_FEATURES and (repeated or n_samples >= 64)
     return "bytes" if saving >= row_cost and enough else "floats"
 
 
-def refuse_non_finite(X: np.ndarray, columns: Sequence[Any] | None = None) -> NoReturn:
-    """Explain why a result came out NaN or infinite."""
-    check_finite(X, "X", columns)
+def refuse_non_finite(X: np.ndarray, source: Any = None) -> NoReturn:
+    """Explain why a result came out NaN or infinite. `source` is the table that X was read from."""
+    check_finite(X, "X", column_names(source))
     raise ValueError(f"The distances in X overflow {X.dtype}: rescale the data.")
 
 
 def nearest_centers(
-    X: np.ndarray,
-    centers: np.ndarray,
-    squares: np.ndarray | None = None,
-    columns: Sequence[Any] | None = None,
+    X: np.ndarray, centers: np.ndarray, squares: np.ndarray | None = None, source: Any = None
 ) -> np.ndarray:
-    """Return the labels of a float matrix, and fill in float64 `squares` if they are wanted."""
+    """Return the labels of a float matrix in either order, and fill in float64 `squares` if any."""
     shape = X.shape[0], X.shape[1], len(centers)
     labels = np.empty(len(X), np.int32)
     centers = np.ascontiguousarray(centers, FLOAT64)
     route, n_threads = choose_route(*shape), threads_for(pass_work(*shape))
     if not lloyd.assign(X, centers, labels, squares, route, n_threads):
-        refuse_non_finite(X, columns)
+        refuse_non_finite(X, source)
     return labels
 
 
@@ -74,8 +72,7 @@ def cluster_sums(
     shape = X.shape[0], X.shape[1], len(centers)
     centers = np.ascontiguousarray(centers, FLOAT64)
     route, n_threads = choose_route(*shape), threads_for(pass_work(*shape))
-    with np.errstate(over="ignore", invalid="ignore"):
-        totals, _, offsets, squares = lloyd.cluster_sums(X, weights, centers, route, n_threads)
+    totals, _, offsets, squares = lloyd.cluster_sums(X, weights, centers, route, n_threads)
     return totals, offsets, squares
 
 
@@ -101,14 +98,15 @@ def assign(X: Any, centers: Any) -> tuple[np.ndarray, np.ndarray]:
     >>> backend.assign([[0], [4], [9]], [[1], [10]])
     (array([0, 0, 1], dtype=int32), array([1., 9., 1.]))
     """
-    values, points = as_matrix(X, finite=False), as_matrix(centers, "centers", FLOAT64)
+    values = as_matrix(X, finite=False, any_order=True)
+    points = as_matrix(centers, "centers", FLOAT64)
     check_integer("The number of centers", len(points), 1, MAX_CLUSTERS)
     if points.shape[1] != values.shape[1]:
         raise ValueError(f"X has {values.shape[1]} columns, but centers has {points.shape[1]}.")
     if values is not X:
         check_column_order(centers, "centers", X)
     squares = np.empty(len(values))
-    labels = nearest_centers(values, points, squares, None if values is X else column_names(X))
+    labels = nearest_centers(values, points, squares, X)
     if values.dtype != FLOAT64:
         with np.errstate(over="ignore"):
             squares = squares.astype(values.dtype)
@@ -143,7 +141,7 @@ def update_centers(
     (array([[2.],
            [9.]]), array([2., 1.]))
     """
-    values = as_matrix(X, finite=False)
+    values = as_matrix(X, finite=False, any_order=True)
     n_samples, n_features = values.shape
     n_clusters = check_integer("n_clusters", n_clusters, 1, MAX_CLUSTERS)
     check_memory(32 * n_clusters * (n_features + 12), f"n_clusters={n_clusters}")
@@ -160,7 +158,7 @@ def update_centers(
     n_threads = threads_for(pass_work(n_samples, n_features, 1))
     lloyd.update_centers(values, labels.astype(np.int32), weights, centers, totals, n_threads)
     if not layout.all_finite(centers.reshape(-1), 1):
-        refuse_non_finite(values, column_names(X))
+        refuse_non_finite(values, X)
     return centers.astype(values.dtype, copy=False), totals
 
 
@@ -193,15 +191,13 @@ def safe_units(values: np.ndarray) -> tuple[np.dtype, float]:
     return FLOAT64, math.ldexp(1, min(max(-exponent, 0), 480 - exponent, 1000))
 
 
-def distances_to(
-    X: np.ndarray, centers: np.ndarray, columns: Sequence[Any] | None = None
-) -> np.ndarray:
+def distances_to(X: np.ndarray, centers: np.ndarray, source: Any = None) -> np.ndarray:
     """Return the distance from each row of a float matrix to each centre, in the matrix's type."""
     check_memory(len(X) * len(centers) * X.itemsize, f"{len(X)} × {len(centers)} distances")
     dtype, scale = safe_units(centers)
     out = np.empty((len(X), len(centers)), np.promote_types(X.dtype, dtype))
     if not _fill_distances(X, centers, scale, out):  # perhaps rows far beyond the centres
-        check_finite(X, "X", columns)
+        check_finite(X, "X", column_names(source))
         out = np.empty(out.shape)
         if not _fill_distances(X, centers, min(scale, 1), out):
             refuse_non_finite(X)

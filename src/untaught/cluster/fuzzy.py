@@ -176,7 +176,8 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
     @by_rows
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster in which each row has its greatest membership."""
-        return nearest_centers(self._read(X), self.cluster_centers_)
+        values = self._read(X, finite=False, any_order=True)
+        return nearest_centers(values, self.cluster_centers_, source=X)
 
     @by_rows
     def predict_proba(self, X: Any) -> np.ndarray:

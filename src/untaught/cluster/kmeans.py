@@ -14,7 +14,7 @@ from untaught._core.report import Report, scale_note, table
 from untaught._core.rows import Rows
 from untaught._core.streams import Stream
 from untaught._core.suppliers import for_each_row, weighted_total
-from untaught.backend._arrays import FLOAT64, as_matrix, check_finite, column_names
+from untaught.backend._arrays import FLOAT64, as_matrix
 from untaught.backend._checks import check_choice, check_integer, check_real
 from untaught.backend._kmeans import MAX_CLUSTERS, directions, distances_to, nearest_centers
 from untaught.cluster._lloyd import Clustering, Search
@@ -193,26 +193,22 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             message = f"Only {n_used} of the {len(found.counts)} clusters have rows: {cause}."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-    def _read_new(self, X: Any) -> tuple[np.ndarray, list[Any] | None]:
-        """Rows between which Euclidean distance orders as the metric does, and their columns."""
-        values = self._read(X, finite=False)
-        columns = None if values is X else column_names(X)
+    def _read_new(self, X: Any) -> np.ndarray:
+        """Rows between which Euclidean distance orders as the metric does."""
+        self._check_fitted()
         if self._cosine_:
-            check_finite(values, "X", columns)
-            values = directions(values)
-        return values, columns
+            return directions(self._read(X))
+        return self._read(X, finite=False, any_order=True)
 
     @by_rows
     def predict(self, X: Any) -> np.ndarray:
         """Return the index of each row's nearest centre."""
-        values, columns = self._read_new(X)
-        return nearest_centers(values, self.cluster_centers_, None, columns)
+        return nearest_centers(self._read_new(X), self.cluster_centers_, source=X)
 
     @by_rows
     def transform(self, X: Any) -> np.ndarray:
         """Return the distance from each row to each centre."""
-        values, columns = self._read_new(X)
-        result = distances_to(values, self.cluster_centers_, columns)
+        result = distances_to(self._read_new(X), self.cluster_centers_, X)
         if self._cosine_:
             result *= result
             result /= 2
@@ -230,9 +226,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
 
     @by_rows
     def _squares(self, X: Any) -> np.ndarray:
-        values, columns = self._read_new(X)
+        values = self._read_new(X)
         squares = np.empty(len(values))
-        nearest_centers(values, self.cluster_centers_, squares, columns)
+        nearest_centers(values, self.cluster_centers_, squares, X)
         return squares
 
     def summary(self) -> Report:

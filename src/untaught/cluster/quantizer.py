@@ -141,7 +141,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     @by_rows
     def transform(self, X: Any) -> np.ndarray:
         """Return codes of shape (n_samples, n_subspaces), in the smallest unsigned type."""
-        values = self._read(X)
+        values = self._read(X, any_order=True)
         subspaces = self._subspaces()
 
         def encode(block: np.ndarray, out: np.ndarray) -> None:
@@ -190,7 +190,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
     @by_rows
     def _squares(self, X: Any) -> np.ndarray:
-        values, squares = self._read(X), 0.0
+        values, squares = self._read(X, any_order=True), 0.0
         for columns in self._subspaces():
             squares = squares + squares_to(values[:, columns], self.codebook_[:, columns])
         return np.asarray(squares)

@@ -16,7 +16,9 @@ from untaught.backend._threads import row_blocks, shards_for, threads_for
 
 METRICS = ("euclidean", "sqeuclidean", "cosine")
 ROOT_COST = 16  # multiply-adds that a square root and the sums of one distance are worth
-MIRRORED_ROWS = 192  # a cluster this large fills enough tiles to measure each of its pairs once
+# A cluster this large fills enough tiles to measure each of its pairs once. With many columns, half
+# the size repays the extra calls.
+MIRRORED_ROWS, MANY_COLUMNS = 192, 128
 
 
 def silhouette_samples(
@@ -172,7 +174,8 @@ def _sum_distances(
                 mirror[first:] += mirrors[:, first:].sum(axis=0)
             progress.advance(count)
 
-    n_large = int(np.count_nonzero(np.diff(bounds) >= MIRRORED_ROWS))
+    least = MIRRORED_ROWS // 2 if n_features >= MANY_COLUMNS else MIRRORED_ROWS
+    n_large = int(np.count_nonzero(bounds[1:] - bounds[:-1] >= least))
     for cluster in range(n_large):
         end, mirror = int(bounds[cluster + 1]), np.zeros(n_samples)
         sweep(cluster, end, mirror)

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from untaught._core.blas import one_blas_thread
 from untaught._core.estimator import TableEstimator, by_rows, fresh_fit
 from untaught._core.iteration import converge
 from untaught._core.progress import Progress, Verbose
@@ -34,6 +33,7 @@ SHRINKING_SHARE = 0.9  # of the epochs; the rest settle at the final width
 WIDE_SIGMA, SAMPLE_ROWS_PER_UNIT = 1.2, 24
 PLANE_ROWS = 4096  # a sample of this many gives the principal plane
 PLANE_REACH = 1.5  # the grid starts this many standard deviations to either side of the mean
+LONGEST_SIDE = 2**15  # smoothing takes time with its square
 DISTANCE_CELLS = 2**20  # rows × units whose distances are held at once
 
 
@@ -48,7 +48,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
     Parameters
     ----------
     shape : (int, int), default=(10, 10)
-        The rows and columns of the grid. Units are numbered row by row.
+        The rows and columns of the grid, each at most 32,768. Units are numbered row by row.
     topology : {"rectangular", "hexagonal"}, default="rectangular"
         A unit has up to 8 neighbours, or up to 6.
     init : {"pca", "random"} or array-like of shape (n_units, n_features), default="pca"
@@ -126,7 +126,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
         size = max(SAMPLE_ROWS_PER_UNIT * lattice.n_units, PLANE_ROWS)
         sample = _thinned(rows, size) if isinstance(self.init, str) else rows
         epoch = partial(_epoch, rows, sample, lattice, self._widths(lattice), max_iter)
-        with one_blas_thread, Progress(self.verbose, type(self).__name__, max_iter) as progress:
+        with Progress(self.verbose, type(self).__name__, max_iter) as progress:
             run = converge(epoch, (self._start(rows, lattice), 0), max_iter, tol, progress)
 
         self._lattice_, self.n_iter_ = lattice, run.n_iter
@@ -141,9 +141,11 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
     def _checked_lattice(self) -> Lattice:
         if isinstance(self.shape, str) or np.shape(self.shape) != (2,):
             raise TypeError(f"shape must be a pair, (rows, columns), not {self.shape!r}.")
-        n_rows, n_columns = (check_integer("Each side of shape", side) for side in self.shape)
+        n_rows, n_columns = (
+            check_integer("Each side of shape", side, 1, LONGEST_SIDE) for side in self.shape
+        )
         n_units = check_integer("The number of units in shape", n_rows * n_columns, 1, MAX_CLUSTERS)
-        n_bytes = 32 * (n_rows**2 + n_columns**2) + 128 * n_units * (self.n_features_in_ + 8)
+        n_bytes = 128 * n_units * (self.n_features_in_ + 8)
         check_memory(n_bytes, f"A map of shape {n_rows, n_columns}")
         topology = check_choice("topology", self.topology, ("rectangular", "hexagonal"))
         return Lattice(n_rows, n_columns, topology == "hexagonal")
@@ -160,7 +162,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
             centers = as_matrix(self.init, "init", FLOAT64)
             if centers.shape != (expected := (lattice.n_units, rows.n_features)):
                 raise ValueError(f"init must have shape {expected}, not {centers.shape}.")
-            return centers
+            return centers.copy()
         if check_choice("init", self.init, ("pca", "random")) == "random":
             return rows.take(rows.quantiles(rng.random(lattice.n_units))).values.astype(FLOAT64)
         return _on_principal_plane(rows, lattice)
@@ -168,7 +170,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
     @by_rows
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's nearest unit."""
-        return nearest_centers(self._read(X), self.cluster_centers_)
+        values = self._read(X, finite=False, any_order=True)
+        return nearest_centers(values, self.cluster_centers_, source=X)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Train the map and return each row's unit."""
@@ -182,7 +185,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
     @by_rows
     def transform(self, X: Any) -> np.ndarray:
         """Return the distance from each row to each unit."""
-        return distances_to(self._read(X), self.cluster_centers_)
+        return distances_to(self._read(X, finite=False, any_order=True), self.cluster_centers_, X)
 
     def quantization_error(self, X: Any, sample_weight: Any = None) -> float:
         """Return the mean distance from a row to its nearest unit."""
@@ -191,7 +194,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
 
     @by_rows
     def _distances(self, X: Any) -> np.ndarray:
-        squares = squares_to(self._read(X), self.cluster_centers_)
+        squares = squares_to(self._read(X, any_order=True), self.cluster_centers_)
         check_finite(squares, "The squared distance")
         return np.sqrt(squares, out=squares)
 
@@ -202,7 +205,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
 
     @by_rows
     def _is_torn(self, X: Any) -> np.ndarray:
-        rows = Rows(self._read(X))
+        rows = Rows(self._read(X, any_order=True))
 
         def two_nearest(values: np.ndarray, out: np.ndarray) -> None:
             distances = distances_to(values, self.cluster_centers_)
@@ -257,15 +260,8 @@ def _epoch(
     hits, offsets, squares = sums_about(rows, centers)
     if not (loss := squares.sum() / hits.sum()) < np.inf:
         refuse_non_finite(centers.astype(rows.dtype))
-    del squares
-    origin, shares = centers[hits.argmax()], hits[:, None] / hits.sum()
-    moments = np.hstack([offsets / hits.sum() + shares * (centers - origin), shares])
-    del offsets  # on a large map, each of these is tens of megabytes
-    smoothed = lattice.smooth(moments, sigma)
-    pulls = smoothed[:, -1:]  # zero for a unit beyond the reach of every row, which stays put
-    moved = origin + np.divide(smoothed[:, :-1], pulls, out=centers - origin, where=pulls > 0)
-    movement = np.square(moved - centers).sum(axis=1).mean()
-    return (moved, epoch + 1), loss, movement / loss if settled and loss else np.inf
+    movement = lattice.move_units(centers, hits, offsets, sigma) / len(centers)
+    return (centers, epoch + 1), loss, movement / loss if settled and loss else np.inf
 
 
 def _thinned(rows: Rows, size: int) -> Rows:
@@ -279,20 +275,21 @@ def _thinned(rows: Rows, size: int) -> Rows:
 def _on_principal_plane(rows: Rows, lattice: Lattice) -> np.ndarray:
     """A regular grid whose longer side lies along the first principal axis."""
     rows = _thinned(rows, PLANE_ROWS).gathered()
-    offsets = rows.values.astype(FLOAT64) - rows.values[0]
-    mean = np.average(offsets, axis=0, weights=rows.weights)
-    shares = (
-        1 / rows.n_samples if rows.weights is None else rows.weights[:, None] / rows.total_weight
+    shares, offsets = (
+        rows.row_weights() / rows.total_weight,
+        rows.values - rows.values[0].astype(FLOAT64),
     )
+    mean = np.einsum("i,ij", shares, offsets)  # not by BLAS, whose idle threads would spin
     # With their mirror images, these rows have mean 0 and twice the weighted covariance as scatter.
-    offsets = (offsets - mean) * np.sqrt(shares)
-    axes = principal_axes(Rows(np.vstack([offsets, -offsets])), min(2, rows.n_features), False)
+    offsets = (offsets - mean) * np.sqrt(shares)[:, None]
+    axes = principal_axes(Rows(np.concatenate([offsets, -offsets])), min(2, rows.n_features), False)
     deviations = np.sqrt(axes.variances * (rows.n_samples - 0.5))
     places = lattice.coordinates()
-    sides = np.ptp(places, axis=0)
+    sides = places.max(axis=0)
     places = (2 * places - sides) / np.maximum(sides, 1)
     places = places[:, np.argsort(-sides, kind="stable")[: len(axes.variances)]]
-    return rows.values[0] + (mean + PLANE_REACH * places * deviations @ axes.vectors)
+    grid = np.einsum("ua,aj->uj", PLANE_REACH * places * deviations, axes.vectors, order="C")
+    return rows.values[0] + (mean + grid)
 
 
 def _u_matrix(centers: np.ndarray, neighbors: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 from cython cimport floating
 from cython.parallel cimport prange
 
-from untaught._kernels.rows cimport shard_start, unpack_rows
+from untaught._kernels.common.columns cimport rows_in_cache, turn_columns
+from untaught._kernels.rows cimport shard_start
 from untaught._kernels.simd cimport any_lane, batch, lanes_of, load, load_first
 
 
@@ -30,7 +31,8 @@ def all_finite(const floating[::1] values, int n_threads):
 def columns_to_rows(const floating[:, ::1] columns, floating[:, ::1] rows, int n_threads):
     """rows = columns.T, which NumPy copies several times more slowly."""
     cdef Py_ssize_t n_samples = rows.shape[0], n_features = rows.shape[1], block, start
-    for block in prange((n_samples + 63) // 64, nogil=True, num_threads=n_threads):
-        start = block * 64
-        unpack_rows(&columns[0, start], n_samples, min(64, n_samples - start), n_features,
-                    &rows[start, 0], n_features)
+    cdef Py_ssize_t size = rows_in_cache(n_features * sizeof(floating))
+    for block in prange((n_samples + size - 1) // size, nogil=True, num_threads=n_threads):
+        start = block * size
+        turn_columns(&columns[0, start], n_samples, min(size, n_samples - start), n_features,
+                     &rows[start, 0])

@@ -1,2 +1,2 @@
 kernels = ['layout']
-headers = []
+headers = ['columns']

@@ -107,7 +107,8 @@ cdef class BoxScreen(Screen):
                 z = (center_at(table, c)[j] - table.shift[j]) * table.scale
                 self.centers[j * self.padded + c] = max(-1e17, min(z, 1e17))
 
-    cdef Py_ssize_t assign(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+    cdef Py_ssize_t assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
+                           int thread) noexcept nogil:
         cdef Py_ssize_t n_features = self.table.n_features, n_exact = 0, box, first
         cdef uint32_t* scratch = self.keys + thread * self.keys_size
         cdef Sorted rows = self.own[thread]
@@ -115,16 +116,17 @@ cdef class BoxScreen(Screen):
             rows.order, rows.tiles = self.kept.order + start, self.kept.tiles + start * n_features
             rows.boxes = self.kept.boxes + start // BOX_ROWS * self.box_size
         if self.n_passes == 1 or not self.kept.order:
-            self.sort(start, stop - start, rows, scratch)
+            self.sort(table, start, stop - start, rows, scratch)
         for box in range((stop - start + BOX_ROWS - 1) // BOX_ROWS):
             first = box * BOX_ROWS
-            n_exact += self.assign_box(start, rows.order + first, rows.tiles + first * n_features,
+            n_exact += self.assign_box(table, start, rows.order + first,
+                                       rows.tiles + first * n_features,
                                        rows.boxes + box * self.box_size, <int32_t*>scratch)
         return n_exact
 
-    cdef void sort(self, Py_ssize_t start, Py_ssize_t count, Sorted rows,
+    cdef void sort(self, const Table* table, Py_ssize_t start, Py_ssize_t count, Sorted rows,
                    uint32_t* keys) noexcept nogil:
-        cdef Table chunk = self.table[0]
+        cdef Table chunk = table[0]
         cdef Py_ssize_t n_features = chunk.n_features, box, i, j
         cdef double half = 0.5 * (1 << self.n_bits), level
         cdef double per_unit = chunk.scale * half / (KEY_RADII * max(chunk.radius, 1e-30))
@@ -191,8 +193,9 @@ cdef class BoxScreen(Screen):
     cdef inline float widening(self) noexcept nogil:
         return 1 + 2 * (self.table.n_features + 10) * ROUNDING
 
-    cdef Py_ssize_t assign_box(self, Py_ssize_t start, const uint16_t* order, const float* tile,
-                               const float* box, int32_t* candidates) noexcept nogil:
+    cdef Py_ssize_t assign_box(self, const Table* table, Py_ssize_t start, const uint16_t* order,
+                               const float* tile, const float* box,
+                               int32_t* candidates) noexcept nogil:
         cdef float slack = <float>(10 * ROUNDING) * box[self.box_size - 1] + <float>1e-15
         cdef Py_ssize_t count = self.list_candidates(box, slack, candidates), n_exact = 0, part, i
         cdef int32_t* labels = self.table.labels + start
@@ -200,7 +203,7 @@ cdef class BoxScreen(Screen):
         cdef uint64_t close = 0
         if count == 0:
             for i in range(BOX_ROWS):
-                self.settle(start + order[i])
+                self.settle(table, start + order[i])
             return BOX_ROWS * self.table.n_clusters
         for part in range(BOX_ROWS // TILE_ROWS):
             close |= self.judge(tile + part * TILE_ROWS, candidates, count, slack,
@@ -208,7 +211,7 @@ cdef class BoxScreen(Screen):
         for i in range(BOX_ROWS):
             labels[order[i]] = found[i]
         while close:
-            self.settle_among(start + order[lowest_bit(close)], candidates, count)
+            self.settle_among(table, start + order[lowest_bit(close)], candidates, count)
             n_exact += count
             close &= close - 1
         return n_exact

@@ -25,6 +25,7 @@ cdef enum:
 
 
 cdef struct Block:  # one thread's scratch
+    const Table* table
     Py_ssize_t start
     float* values
     Py_ssize_t n_waiting  # rows that wait for the tile
@@ -110,9 +111,11 @@ cdef class ByteScreen(Screen):
         for j in range((n_features + 3) // 4):
             memcpy(panel + j * PANEL, levels + 4 * j, 4)
 
-    cdef Py_ssize_t assign(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
+    cdef Py_ssize_t assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
+                           int thread) noexcept nogil:
         cdef Block* block = self.blocks + thread
         cdef Py_ssize_t n_exact = 0, turn
+        block.table = table
         while start < stop:
             block.start = start
             block.n_suspects = block.n_finalists = block.n_waiting = 0
@@ -134,7 +137,7 @@ cdef class ByteScreen(Screen):
             self.round_row(block, row)
 
     cdef void round_row(self, Block* block, Py_ssize_t row) noexcept nogil:
-        cdef const Table* table = self.table
+        cdef const Table* table = block.table
         prefetch_row(table, row + 4)
         block.codes[block.n_waiting] = round_to_bytes(
             table, table.single, row_at(table, row), self.axis, 127, block.values,
@@ -186,7 +189,7 @@ cdef class ByteScreen(Screen):
         block.upper[place] = upper = reduce_min(least) + error
         self.note_tile(row, lows, upper)
         if upper == INFINITY:
-            self.settle(row)
+            self.settle(block.table, row)
             return
         for word in range(self.padded // WORD):
             mask = 0
@@ -213,11 +216,11 @@ cdef class ByteScreen(Screen):
             previous = place
         for i in range(n_rivals):
             if i == 0 or (rivals[i] ^ rivals[i - 1]) >> PLACE_SHIFT:
-                prefetch_row(self.table, block.start + (rivals[i] >> PLACE_SHIFT))
+                prefetch_row(block.table, block.start + (rivals[i] >> PLACE_SHIFT))
         previous = -1
         for i in range(n_rivals):
             place, c = rivals[i] >> PLACE_SHIFT, rivals[i] & CENTER_MASK
-            square = exact_distance(self.table, block.start + place, center_at(self.table, c))
+            square = exact_distance(block.table, block.start + place, center_at(self.table, c))
             leads = (place != previous) | (square < best)
             label, best = c if leads else label, square if leads else best
             labels[place], previous = label, place

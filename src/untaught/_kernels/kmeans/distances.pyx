@@ -12,8 +12,8 @@ from libc.stdint cimport uint64_t
 from untaught._kernels.random cimport random_uniform
 from untaught._kernels.rows cimport pack_rows, unpack_rows
 from untaught._kernels.simd cimport (
-    absolute, any_lane, batch, fma, lanes_of, load, load_first, maximum, minimum, reduce_add,
-    reduce_max, sqrt,
+    absolute, any_lane, batch, fma, lanes_of, load, load_first, maximum, minimum, prefetch,
+    reduce_add, reduce_max, sqrt,
 )
 from untaught._kernels.tile cimport SCALARS, VECTORS, add_squared_differences
 
@@ -41,6 +41,18 @@ cdef void pack_tile(const floating* X, Py_ssize_t count, Py_ssize_t n_features,
     pack_rows(X, count, n_features, zeros, scale, tile, VECTORS * lanes_of(tile))
 
 
+cdef void pack_columns(const floating* X, Py_ssize_t column_step, Py_ssize_t count,
+                       Py_ssize_t n_features, floating scale, floating* tile) noexcept nogil:
+    cdef Py_ssize_t lanes = lanes_of(tile), j, v
+    cdef const floating* source
+    for j in range(n_features):
+        for v in range(VECTORS):
+            source = X + j * column_step + v * lanes
+            prefetch(source + (8 * column_step if n_features > 16 else 2 * VECTORS * lanes))
+            (load_first(source, max(0, min(count - v * lanes, lanes)))
+             * batch[floating](scale)).store(tile + (j * VECTORS + v) * lanes)
+
+
 cdef bint write_distances(const floating* tile, Py_ssize_t count, Py_ssize_t n_features,
                           const floating* points, Py_ssize_t n_points, floating unit,
                           floating* span, floating* out) noexcept nogil:
@@ -61,11 +73,11 @@ cdef bint write_distances(const floating* tile, Py_ssize_t count, Py_ssize_t n_f
     return not any_lane(non_finite != non_finite)
 
 
-def to_points(const floating[:, ::1] X, const floating[:, ::1] points, const floating[::1] zeros,
+def to_points(const floating[:, :] X, const floating[:, ::1] points, const floating[::1] zeros,
               double scale, floating[:, :, ::1] scratch, floating[:, ::1] out):
     """out[i, c] = |X[i] - points[c] / scale|. Returns whether all are finite.
 
-    scratch: (threads, n_features + 64, tile_rows).
+    X is stored by rows or by columns. scratch: (threads, n_features + 64, tile_rows).
     """
     cdef Py_ssize_t n_samples = X.shape[0], n_features = X.shape[1], width = scratch.shape[2]
     cdef Py_ssize_t n_bad = 0, t, count
@@ -74,7 +86,11 @@ def to_points(const floating[:, ::1] X, const floating[:, ::1] points, const flo
     for t in prange((n_samples + width - 1) // width, nogil=True, schedule="guided",
                     num_threads=n_threads):
         count, tile = min(width, n_samples - t * width), &scratch[threadid(), 0, 0]
-        pack_tile(&X[t * width, 0], count, n_features, &zeros[0], <floating>scale, tile)
+        if n_features > 1 and X.strides[1] != sizeof(floating):
+            pack_columns(&X[t * width, 0], X.strides[1] // sizeof(floating), count, n_features,
+                         <floating>scale, tile)
+        else:
+            pack_tile(&X[t * width, 0], count, n_features, &zeros[0], <floating>scale, tile)
         n_bad += not write_distances(tile, count, n_features, &points[0, 0], out.shape[1],
                                      <floating>(1 / scale), tile + n_features * width,
                                      &out[t * width, 0])

@@ -181,8 +181,9 @@ cdef class FloatScreen(Screen):
     cdef void forget(self, Py_ssize_t row) noexcept nogil:
         self.margins[row] = 0
 
-    cdef Py_ssize_t assign(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        cdef Table chunk = self.narrow if self.narrow.data else self.table[0]  # from `start` on
+    cdef Py_ssize_t assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
+                           int thread) noexcept nogil:
+        cdef Table chunk = self.narrow if self.narrow.data else table[0]  # from `start` on
         chunk.data, chunk.labels = row_at(&chunk, start), self.table.labels + start
         if self.narrow.data and self.n_passes == 1:
             self.fill_narrow(start, stop)
@@ -193,7 +194,7 @@ cdef class FloatScreen(Screen):
         if count > 2:
             count = self.look(SQUARED_DIFFERENCE, &chunk, start, rows, count, tile)
         for i in range(count):
-            self.settle(start + rows[i])
+            self.settle(table, start + rows[i])
         return count * chunk.n_clusters
 
     cdef Py_ssize_t look(self, Term term, const Table* chunk, Py_ssize_t start, int32_t* rows,

@@ -1,4 +1,4 @@
-kernels = ['lloyd', 'distances']
+kernels = ['lloyd', 'neighborhood', 'distances']
 headers = [
   'table', 'screen', 'float_screen', 'box_screen', 'rounding', 'byte_screen', 'bound_screen',
   'sums', 'nearest', 'means',

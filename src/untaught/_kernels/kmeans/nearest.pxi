@@ -2,10 +2,12 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 
+from untaught._kernels.common.columns cimport rows_in_cache
 from untaught._kernels.simd cimport HAS_VNNI
 
 cdef enum Task:
     ASSIGN
+    ASSIGN_AND_MEASURE
     MEASURE  # each row's exact d² to its centre
     ADD_ALL
     ADD_CHANGES
@@ -23,6 +25,8 @@ cdef class Nearest:
     cdef Screen screen
     cdef Sums sums
     cdef double* squares  # where MEASURE writes
+    cdef char* rooms  # for each thread, a chunk of a table that is stored by columns
+    cdef Py_ssize_t room_size
     cdef int n_threads
     cdef Py_ssize_t chunk, n_chunks
     cdef double chunk_work, unpolled_work
@@ -30,6 +34,10 @@ cdef class Nearest:
     def __init__(self, X, centers, int n_threads):
         self.memory, self.X, self.n_threads = Memory(), X, n_threads
         open_table(&self.table, self.memory, X, centers)
+        if self.table.by_columns:
+            self.room_size = min(rows_in_cache(self.table.row_bytes), self.table.n_samples)
+            self.room_size = round_up(self.room_size * self.table.row_bytes, 4096)
+            self.rooms = <char*>self.memory.take(n_threads * self.room_size)
 
     cdef int use_screen(self, str route, bint remembers) except -1:
         cdef ByteScreen byte_screen
@@ -41,6 +49,8 @@ cdef class Nearest:
         self.screen.table, self.screen.remembers = &self.table, remembers
         self.screen.open(self.memory, self.n_threads)
         cdef Py_ssize_t n_samples = self.table.n_samples, most = self.screen.most_rows()
+        if self.table.by_columns:
+            most = min(most, rows_in_cache(self.table.row_bytes))
         self.n_chunks = round_up((n_samples + most - 1) // most, self.n_threads)
         if self.n_threads > 1:
             self.n_chunks = max(self.n_chunks, 4 * self.n_threads)
@@ -57,19 +67,22 @@ cdef class Nearest:
         return self.sums.open(self.memory, &self.table, self.n_threads)
 
     cdef Py_ssize_t do(self, Task task, Py_ssize_t index, int thread) noexcept nogil:
-        cdef Table* table = &self.table
-        cdef Py_ssize_t start = index * self.chunk, stop = min(start + self.chunk, table.n_samples)
-        cdef Py_ssize_t row
+        cdef char* room = self.rooms + thread * self.room_size
         if task == ADD_CHANGES:
             return self.sums.add_changes(index)
-        if task == ASSIGN:
-            return self.screen.assign(start, stop, thread)
         if task == ADD_ALL:
-            self.sums.add_all(index)
-        else:
+            self.sums.add_all(index, room)
+            return 0
+        cdef Py_ssize_t start = index * self.chunk, n_exact = 0, row
+        cdef Py_ssize_t stop = min(start + self.chunk, self.table.n_samples)
+        cdef Table table = in_rows(&self.table, start, stop, room)
+        if task != MEASURE:
+            n_exact = self.screen.assign(&table, start, stop, thread)
+        if task != ASSIGN:
             for row in range(start, stop):
-                self.squares[row] = exact_distance(table, row, center_at(table, table.labels[row]))
-        return 0
+                self.squares[row] = exact_distance(&table, row,
+                                                   center_at(&table, table.labels[row]))
+        return n_exact
 
     cdef Py_ssize_t do_each(self, Task task, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t total = 0, index
@@ -93,13 +106,13 @@ cdef class Nearest:
     cdef int poll(self) except -1:
         return PyErr_CheckSignals()
 
-    cdef int assign_rows(self) except -1 nogil:
+    cdef int assign_rows(self, Task task=ASSIGN) except -1 nogil:
         cdef Py_ssize_t slab = self.n_threads * <Py_ssize_t>max(WORK_PER_POLL / self.chunk_work, 1)
         cdef Py_ssize_t first = 0, stop, n_exact, c
         self.screen.follow_centers()
         while first < self.n_chunks:
             stop = min(first + slab, self.n_chunks)
-            n_exact = self.do_each(ASSIGN, first, stop)
+            n_exact = self.do_each(task, first, stop)
             self.spend((stop - first) * (self.chunk_work + 500.0 * self.chunk)
                        + 16.0 * n_exact * self.table.stride)
             first = stop
@@ -121,10 +134,11 @@ def assign(X, centers, int32_t[::1] labels, double[::1] squares, str route, int 
     nearest.table.labels = &labels[0]
     nearest.use_screen(route, False)
     with nogil:
-        nearest.assign_rows()
-        if squares is not None:
+        if squares is None:
+            nearest.assign_rows()
+        else:
             nearest.squares = &squares[0]
-            nearest.do_each(MEASURE, 0, nearest.n_chunks)
+            nearest.assign_rows(ASSIGN_AND_MEASURE)
             for row in range(squares.shape[0]):
                 squares[row] = squares[row] * unit * unit
     return not nearest.screen.saw_non_finite
@@ -150,6 +164,7 @@ def update_centers(X, const int32_t[::1] labels, const double[::1] weights,
     cdef Py_ssize_t n_unseen = table.n_clusters, row = 0, c, j
     table.labels = <int32_t*>&labels[0]
     nearest.open_sums(weights)
+    nearest.sums.means_only = True
     with nogil:
         # Each cluster is summed about one of its own rows, the heaviest.
         while row < table.n_samples and (n_unseen or table.weights):

@@ -40,7 +40,7 @@ cdef float* find_axis(const Table* table, Memory memory) except NULL:
     cdef float along[N_PROBES]
     cdef double norm
     for i in range(N_PROBES):
-        shift_point(table, table.single, row_at(table, probe(i, table.n_samples)), rows + i * size)
+        shift_point(table, table.single, table.probes[i], rows + i * size)
         along[i] = i % 3 - 0.9
     for step in range(5):
         for i in range(N_PROBES):

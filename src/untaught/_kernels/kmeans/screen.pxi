@@ -57,26 +57,27 @@ cdef class Screen:
     cdef void forget(self, Py_ssize_t row) noexcept nogil:
         """Drop what is known of a row whose label was changed from outside."""
 
-    cdef Py_ssize_t assign(self, Py_ssize_t start, Py_ssize_t stop, int thread) noexcept nogil:
-        """Label a chunk of rows. Returns the number of exact distances that it took."""
+    cdef Py_ssize_t assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
+                           int thread) noexcept nogil:
+        """Label a chunk of rows, as `table` has them. Returns how many exact distances it took."""
         cdef Py_ssize_t row
         for row in range(start, stop):
-            self.settle(row)
+            self.settle(table, row)
         return (stop - start) * self.table.n_clusters
 
-    cdef void settle(self, Py_ssize_t row) noexcept nogil:
-        self.settle_among(row, NULL, self.table.n_clusters)
+    cdef void settle(self, const Table* table, Py_ssize_t row) noexcept nogil:
+        self.settle_among(table, row, NULL, table.n_clusters)
 
-    cdef void settle_among(self, Py_ssize_t row, const int32_t* candidates,
+    cdef void settle_among(self, const Table* table, Py_ssize_t row, const int32_t* candidates,
                            Py_ssize_t count) noexcept nogil:
         """`candidates` rise; NULL stands for all the centres."""
         cdef double best = INFINITY, distance
         cdef Py_ssize_t label = 0, i, c
         for i in range(count):
             c = candidates[i] if candidates else i
-            distance = exact_distance(self.table, row, center_at(self.table, c))
+            distance = exact_distance(table, row, center_at(table, c))
             label = c if distance < best else label
             best = distance if distance < best else best
-        self.table.labels[row] = label
+        table.labels[row] = label
         if best == INFINITY:
             self.saw_non_finite = True

@@ -11,6 +11,7 @@ cimport cython
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from untaught._kernels.common.columns cimport rows_in_cache
 from untaught._kernels.rows cimport shard_start
 from untaught._kernels.simd cimport DOUBLE_LANES, FLOAT_LANES, batch, fma, load, lowest_bit
 
@@ -49,6 +50,7 @@ cdef class Sums:
     cdef Table* table
     cdef double* values
     cdef int32_t* counted  # the labels that the sums reflect
+    cdef bint means_only  # then a full pass leaves out the squares
     cdef Py_ssize_t width, shard_size, n_shards, n_parts
 
     cdef int open(self, Memory memory, Table* table, int n_threads) except -1:
@@ -84,13 +86,18 @@ cdef class Sums:
 
     cdef tuple as_arrays(self):
         """Weights, counts, and the sums of offsets and of squares in the data's own units."""
-        cdef Py_ssize_t stride = self.table.stride, n_features = self.table.n_features
-        sums = np.empty((self.table.n_clusters, self.width))
-        cdef double[:, ::1] view = sums
-        memcpy(&view[0, 0], self.values, 8 * self.table.n_clusters * self.width)
-        return (sums[:, 2 * stride + WEIGHT], sums[:, 2 * stride + COUNT],
-                sums[:, :n_features] / self.table.scale,
-                sums[:, stride:stride + n_features] / self.table.scale / self.table.scale)
+        cdef Py_ssize_t n_clusters = self.table.n_clusters, n_features = self.table.n_features, c, j
+        cdef double unit = 1 / self.table.scale
+        tallies, sums = np.empty((2, n_clusters)), np.empty((2, n_clusters, n_features))
+        cdef double[:, ::1] tallies_view = tallies
+        cdef double[:, :, ::1] sums_view = sums
+        for c in range(n_clusters):
+            tallies_view[0, c] = self.tallies_of(c)[WEIGHT]
+            tallies_view[1, c] = self.tallies_of(c)[COUNT]
+            for j in range(n_features):
+                sums_view[0, c, j] = self.offsets_of(c)[j] * unit
+                sums_view[1, c, j] = self.squares_of(c)[j] * unit * unit
+        return tallies[0], tallies[1], sums[0], sums[1]
 
     cdef void clear(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         memset(self.offsets_of(first), 0, 8 * self.width * count)
@@ -115,21 +122,28 @@ cdef class Sums:
         else:
             add_row(False, False, self.table, row, cluster, sign, sums + cluster * self.width)
 
-    cdef void add_all(self, Py_ssize_t task) noexcept nogil:
-        cdef Table table = self.table[0]
-        cdef Py_ssize_t shard = task // self.n_parts, part = task % self.n_parts, row, c
-        cdef Py_ssize_t low = table.n_clusters * part // self.n_parts, width = self.width
+    cdef void add_all(self, Py_ssize_t task, char* room) noexcept nogil:
+        cdef Py_ssize_t shard = task // self.n_parts, part = task % self.n_parts, end
+        cdef Py_ssize_t start = shard_start(shard, self.n_shards, self.table.n_samples)
+        cdef Py_ssize_t stop = shard_start(shard + 1, self.n_shards, self.table.n_samples)
+        while start < stop:
+            end = min(start + rows_in_cache(self.table.row_bytes), stop)
+            self.add_rows(in_rows(self.table, start, end, room), start, end, part,
+                          self.values + shard * self.shard_size)
+            start = end
+
+    cdef inline void add_rows(self, Table table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t part,
+                              double* sums) noexcept nogil:
+        cdef Py_ssize_t low = table.n_clusters * part // self.n_parts, width = self.width, row, c
         cdef Py_ssize_t high = table.n_clusters * (part + 1) // self.n_parts
-        cdef double* sums = self.values + shard * self.shard_size
-        for row in range(shard_start(shard, self.n_shards, table.n_samples),
-                         shard_start(shard + 1, self.n_shards, table.n_samples)):
+        for row in range(start, stop):
             c = table.labels[row]
             if not low <= c < high:
                 continue
             if table.single:
-                add_row(True, True, &table, row, c, 1, sums + c * width)
+                add_row(True, not self.means_only, &table, row, c, 1, sums + c * width)
             else:
-                add_row(False, True, &table, row, c, 1, sums + c * width)
+                add_row(False, not self.means_only, &table, row, c, 1, sums + c * width)
 
     cdef Py_ssize_t add_changes(self, Py_ssize_t task) noexcept nogil:
         """Move the rows whose label is not the counted one. Returns how many came in.

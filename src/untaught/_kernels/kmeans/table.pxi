@@ -13,6 +13,7 @@ from libc.string cimport memcpy
 from libcpp.algorithm cimport nth_element
 from libcpp.vector cimport vector
 
+from untaught._kernels.common.columns cimport turn_columns
 from untaught._kernels.rows cimport load_shifted
 from untaught._kernels.simd cimport (
     DOUBLE_LANES, FLOAT_LANES, absolute, batch, fma, load, load_first, maximum, minimum, prefetch,
@@ -59,6 +60,9 @@ cdef struct Table:
     bint single  # float32 rather than float64
     Py_ssize_t n_samples, n_features, n_clusters, stride
     Py_ssize_t row_bytes, row_step  # the step is longer where X is some columns of a wider array
+    Py_ssize_t column_step
+    bint by_columns  # then `row_at` serves only in the table that `in_rows` gives
+    const char** probes
     const double* weights  # or NULL
     double* centers
     float* drift  # how far each centre has moved since the last assignment, rounded up
@@ -74,9 +78,24 @@ cdef inline const char* row_at(const Table* table, Py_ssize_t row) noexcept nogi
 
 
 cdef inline double cell(const Table* table, Py_ssize_t row, Py_ssize_t j) noexcept nogil:
-    if table.single:
-        return (<const float*>row_at(table, row))[j]
-    return (<const double*>row_at(table, row))[j]
+    cdef const char* place = row_at(table, row) + j * table.column_step
+    return (<const float*>place)[0] if table.single else (<const double*>place)[0]
+
+
+cdef Table in_rows(const Table* table, Py_ssize_t start, Py_ssize_t stop,
+                   char* room) noexcept nogil:
+    """A table in which these rows are contiguous: in `room`, if X is stored by columns."""
+    cdef Table view = table[0]
+    if table.by_columns:
+        if table.single:
+            turn_columns(<const float*>row_at(table, start), table.column_step // 4, stop - start,
+                         table.n_features, <float*>room)
+        else:
+            turn_columns(<const double*>row_at(table, start), table.column_step // 8, stop - start,
+                         table.n_features, <double*>room)
+        view.data = room - start * table.row_bytes
+        view.row_step, view.column_step = table.row_bytes, table.row_step
+    return view
 
 
 cdef inline double weight_of(const Table* table, Py_ssize_t row) noexcept nogil:
@@ -165,15 +184,26 @@ cdef inline void shift_point(const Table* table, bint single, const char* point,
         j += FLOAT_LANES
 
 
-cdef inline Py_ssize_t probe(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
-    """Spread over range(size) by the golden ratio, which falls in step with no period."""
-    return <Py_ssize_t>(<uint32_t>(index * 2654435769U) / 4294967296.0 * size)
+cdef int find_probes(Table* table, Memory memory) except -1:
+    """Rows that are spread by the golden ratio, which falls in step with no period."""
+    cdef char* room = <char*>memory.take(N_PROBES * table.row_bytes) if table.by_columns else NULL
+    cdef Py_ssize_t i, row, j
+    table.probes = <const char**>memory.take(N_PROBES * sizeof(char*))
+    for i in range(N_PROBES):
+        row = <Py_ssize_t>(<uint32_t>(i * 2654435769U) / 4294967296.0 * table.n_samples)
+        table.probes[i] = room + i * table.row_bytes if room else <char*>row_at(table, row)
+        for j in range(table.n_features if room else 0):
+            if table.single:
+                (<float*>table.probes[i])[j] = <float>cell(table, row, j)
+            else:
+                (<double*>table.probes[i])[j] = cell(table, row, j)
+    return 0
 
 
 cdef inline batch[double] probed(const Table* table, Py_ssize_t index,
                                  Py_ssize_t first) noexcept nogil:
     """A vector of a probed row's columns, less the shift."""
-    return offsets(table.single, row_at(table, probe(index, table.n_samples)), table.shift, first,
+    return offsets(table.single, table.probes[index], table.shift, first,
                    min(table.n_features - first, DOUBLE_LANES), 1)
 
 
@@ -231,12 +261,13 @@ cdef void find_scale(Table* table) noexcept nogil:
     exponent = max(-120, min(exponent, 120)) if table.single else max(-1000, min(exponent, 250))
     table.scale = ldexp(1, -exponent)
     for i in range(n_rows):
-        spreads[i] = exact_distance(table, probe(i, table.n_samples), table.shift)
+        spreads[i] = squared_distance(table.single, table.probes[i], table.shift, table.n_features,
+                                      table.scale)
     table.radius = root(typical(spreads, n_rows))
 
 
 cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers) except -1:
-    """Point the table at X, whose rows are each contiguous, and copy the centres in."""
+    """Point the table at X, whose rows or columns are each contiguous, and copy the centres in."""
     cdef const float[:, :] singles
     cdef const double[:, :] doubles
     cdef Py_ssize_t c
@@ -252,7 +283,8 @@ cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers
     table.n_clusters = centers.shape[0]
     table.stride = round_up(table.n_features, DOUBLE_LANES)
     table.row_bytes = table.n_features * (4 if table.single else 8)
-    table.row_step = X.strides[0]
+    table.row_step, table.column_step = X.strides
+    table.by_columns = table.n_features > 1 and table.column_step != X.itemsize
     table.centers = <double*>memory.take(8 * table.n_clusters * table.stride)
     table.drift = <float*>memory.take(4 * table.n_clusters)
     table.shift = <double*>memory.take(8 * table.stride)
@@ -260,6 +292,7 @@ cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers
     for c in range(table.n_clusters):
         table.drift[c] = INFINITY
         memcpy(center_at(table, c), &centers[c, 0], 8 * table.n_features)
+    find_probes(table, memory)
     find_middle(table)
     find_scale(table)
     return 0
