@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from untaught._kernels.neural import recurrence
-from untaught.backend._arrays import aligned_empty, aligned_zeros, as_floats, check_finite
+from untaught.backend._arrays import aligned_empty, as_floats, check_finite
 from untaught.backend._checks import check_choice, check_memory
 from untaught.backend._rnn_layout import GATES, LINE, Layout, even_table, pack_size
 from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES, threads_for
@@ -82,8 +82,7 @@ def rnn_forward(
     plan, n_packs = layout.plan(size * n_steps, learning=False), -(-n_sequences // size)
     check_memory(n_packs * plan["tape_size"] * X.itemsize, "The tape of this batch")
     packs = aligned_empty((n_packs, plan["tape_size"]), X.dtype)
-    allocate = np.empty if lengths is None else np.zeros
-    outputs = allocate((n_sequences, n_steps, layout.n_hidden), X.dtype)
+    outputs = _for_steps(sequences, n_steps, layout.n_hidden, X.dtype)
     scratches = _scratches(plan, n_packs, n_sequences * n_steps * layout.step_work, X.dtype)
     recurrence.forward(
         plan, flat, X.ravel(), sequences, size, states, outputs.ravel(), packs, scratches
@@ -131,8 +130,8 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
     size = pack_size(n_sequences)
     plan = layout.plan(size * n_steps, learning=True)
     n_shards = min(len(tape._packs), MAX_SHARDS // 4, max(1, SHARD_BYTES // tape._weights.nbytes))
-    shards = aligned_zeros((n_shards, layout.n_weights), dtype)
-    grad_inputs = np.zeros((n_sequences, n_steps, layout.n_inputs), dtype)
+    shards = layout.empty(n_shards, dtype)
+    grad_inputs = _for_steps(sequences, n_steps, layout.n_inputs, dtype)
     recurrence.backward(
         plan,
         layout.transposes(tape._weights),
@@ -144,14 +143,18 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
         shards,
         _scratches(plan, n_shards, 2 * n_sequences * n_steps * layout.step_work, dtype),
     )
-    total = shards[0]
-    if n_shards > 1:
-        with np.errstate(all="ignore"):
-            total = shards.sum(axis=0)
-    if not (_all_finite(total) and _all_finite(grad_inputs)):
+    gradients, finite = layout.unpack_sum(shards)
+    if not (finite and _all_finite(grad_inputs)):
         warnings.warn(f"The gradient overflowed {dtype}.", RuntimeWarning, stacklevel=2)
-    gradients = layout.unpack(total)
     return {name: gradients[name] for name in tape._names} | {"input": grad_inputs}
+
+
+def _for_steps(sequences: np.ndarray, n_steps: int, size: int, dtype: np.dtype) -> np.ndarray:
+    """An array for a kernel to fill, with zeros past the end of each sequence."""
+    shortest = sequences[2, sequences[0, -1]]
+    return (np.empty if shortest == n_steps else np.zeros)(
+        (sequences.shape[1], n_steps, size), dtype
+    )
 
 
 def _all_finite(values: np.ndarray) -> bool:
@@ -201,11 +204,7 @@ def _read_weights(
                 f"{name} (for {layout.n_hidden} {cell} units on {n_inputs} features) must have "
                 f"shape {shapes[name]}, not {values.shape}."
             )
-    flat = layout.pack(named, dtype)
-    if not _all_finite(flat):
-        for name, values in named.items():
-            check_finite(values, name)
-    return layout, flat
+    return layout, layout.pack(named, dtype)
 
 
 def _check_names(weights: Mapping[str, Any], layout: Layout) -> None:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from untaught._kernels.neural import rearrange
-from untaught.backend._arrays import aligned_zeros
+from untaught.backend._arrays import aligned_empty, check_finite
 from untaught.backend._checks import check_memory
+from untaught.backend._threads import READ_COST, threads_for
 
 GATES = {"elman": 1, "gru": 3, "lstm": 4}  # in the order of the kernels' `Cell`
 LINE = 16  # every row is a multiple of this many values: whole vectors, whole cache lines
@@ -79,9 +80,10 @@ class Layout:
         """The kernels' `Plan`, for a tape of `capacity` rows."""
         return _plan(self, capacity, learning)
 
-    def zeros(self, dtype: DTypeLike) -> np.ndarray:
-        check_memory(self.n_weights * np.dtype(dtype).itemsize, "The network's weights")
-        return aligned_zeros((self.n_weights,), dtype)
+    def empty(self, n_rows: int, dtype: DTypeLike) -> np.ndarray:
+        """Rows for flat weights or their gradients."""
+        check_memory(n_rows * self.n_weights * np.dtype(dtype).itemsize, "The network's weights")
+        return aligned_empty((n_rows, self.n_weights), dtype)
 
     def matrices(self, flat: np.ndarray) -> Iterator[np.ndarray]:
         """Views of the matrices, whose rows are the biases and then one for each input."""
@@ -94,8 +96,8 @@ class Layout:
 
     def transposes(self, flat: np.ndarray) -> np.ndarray:
         """The layers' matrices, transposed and without their biases."""
-        result = aligned_zeros((self.n_transposed,), flat.dtype)
-        rearrange.transpose(self.plan(0, learning=False), flat, result)
+        result = aligned_empty((self.n_transposed,), flat.dtype)
+        rearrange.transpose(self.plan(0, learning=False), flat, result, _threads_to_move(flat))
         return result
 
     def shapes(self) -> Mapping[str, tuple[int, ...]]:
@@ -103,19 +105,32 @@ class Layout:
         return _shapes(self)
 
     def pack(self, weights: Mapping[str, np.ndarray], dtype: DTypeLike) -> np.ndarray:
-        """Flat weights from named ones of the right shapes. Absent biases are zero."""
-        flat = self.zeros(dtype)
+        """Flat weights from finite named ones of the right shapes. Absent biases are zero."""
+        flat = self.empty(1, dtype)
         arrays = [
             np.ascontiguousarray(weights[name], dtype) if name in weights else np.zeros(size, dtype)
             for name, size in self.shapes().items()
         ]
-        rearrange.move(self.plan(0, learning=False), flat, arrays, True)
-        return flat
+        if not self._move(flat, arrays, packing=True):
+            for name, values in weights.items():
+                check_finite(np.ascontiguousarray(values, dtype), name)
+        return flat[0]
 
     def unpack(self, flat: np.ndarray) -> dict[str, np.ndarray]:
-        named = {name: np.empty(shape, flat.dtype) for name, shape in self.shapes().items()}
-        rearrange.move(self.plan(0, learning=False), flat, list(named.values()), False)
-        return named
+        return self.unpack_sum(flat[None])[0]
+
+    def unpack_sum(self, shards: np.ndarray) -> tuple[dict[str, np.ndarray], bool]:
+        """The sum of flat rows, which replaces the first, and whether it is finite."""
+        named = {name: np.empty(shape, shards.dtype) for name, shape in self.shapes().items()}
+        return named, self._move(shards, list(named.values()), packing=False)
+
+    def _move(self, flat: np.ndarray, arrays: list[np.ndarray], packing: bool) -> bool:
+        plan = self.plan(0, learning=False)
+        return rearrange.move(plan, flat, arrays, packing, _threads_to_move(flat))
+
+
+def _threads_to_move(flat: np.ndarray) -> int:
+    return threads_for(4 * READ_COST * flat.size)
 
 
 @lru_cache
@@ -138,7 +153,7 @@ def _plan(layout: Layout, capacity: int, learning: bool) -> dict[str, int]:
     lstm, unit = layout.cell == "lstm", padded(layout.n_hidden)
     input_row, state_row = stride(layout.n_inputs), stride(layout.n_hidden)
     gate_row = stride(unit if layout.cell == "elman" else 4 * unit)
-    output_row = stride(layout.n_outputs) if layout.n_outputs else input_row
+    output_row = stride(layout.n_outputs)
     plan = {
         "cell": list(GATES).index(layout.cell),
         "n_layers": layout.n_layers,
@@ -168,7 +183,7 @@ def _plan(layout: Layout, capacity: int, learning: bool) -> dict[str, int]:
         "memory_gradient": learning * PACK * state_row,
         "finals": PACK * state_row,
         "upstream": learning * capacity * state_row,
-        "scores": capacity * output_row,  # without a read-out: the gradient of the inputs
+        "scores": capacity * output_row if layout.n_outputs else learning * RUN_ROWS * input_row,
     }.items():
         plan[name], at = at, at + size
     return plan | {"scratch_size": at}

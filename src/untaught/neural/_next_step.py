@@ -12,6 +12,7 @@ from scipy.special import fdtri, stdtrit
 
 from untaught.backend._checks import check_memory
 from untaught.neural._linear_path import LinearPath
+from untaught.neural._scaling import Scaler
 from untaught.neural._sequences import Sequences
 from untaught.neural._stack import Stack
 
@@ -76,10 +77,11 @@ class NextStep:
         rows = self._inputs(z, x)
         data = Sequences.at(rows.reshape(n_paths * length, -1), np.arange(n_paths) * length, window)
         oldest_first, low, high = self.path.lags[::-1].copy(), self.low[0], self.high[0]
+        neutral = Scaler.neutral(rows.shape[-1])
         for t in range(window, length):
             z[:, t] += z[:, t - window : t] @ oldest_first
             if self.stack:
-                z[:, t] += self.scale * self.stack.predict(data, every_step=False)[:, 0]
+                z[:, t] += self.scale * self.stack.predict(data, False, neutral)[:, 0]
                 rows[:, t, 0] = np.minimum(np.maximum(z[:, t], low), high)
                 data.table[1] += 1
         return z[:, window:]

@@ -31,6 +31,10 @@ class Scaler:
         deviations[deviations <= ROUNDING * np.abs(means)] = 0
         return cls(means, deviations)
 
+    @classmethod
+    def neutral(cls, n_features: int) -> Self:
+        return cls(np.zeros(n_features), np.ones(n_features))
+
     def apply(self, X: np.ndarray) -> np.ndarray:
         out = np.empty(X.shape, np.float32)
         standardize.apply(X, self.mean, self.scale, out)

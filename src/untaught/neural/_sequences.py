@@ -1,8 +1,10 @@
 """Sequences as users bring them, turned into one table of steps and the place of each in it."""
 
 from collections.abc import Iterator, ValuesView
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +21,7 @@ class Sequences:
     table: np.ndarray  # int64 rows: the sequences' numbers, longest first; starts; lengths
     longest: int
     listed: bool = False  # they came one by one, and per-step results go back that way
+    named: Any = None  # the first of them that is a table with named columns
 
     @classmethod
     def at(cls, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray | int) -> Self:
@@ -38,10 +41,19 @@ class Sequences:
     def lengths(self) -> np.ndarray:
         return self.table[2]
 
+    def check_finite(self, name: str) -> None:
+        try:
+            check_finite(self.rows, name)
+        except ValueError:
+            row = np.isfinite(self.rows).all(axis=1).argmin()
+            e = np.searchsorted(self.starts, row, "right") - 1
+            steps = self.rows[self.starts[e] :][: self.lengths[e]]
+            check_finite(steps, f"Sequence {e} of {name}", column_names(self.named))
+
     def arrange(self, per_step: np.ndarray) -> np.ndarray | list[np.ndarray]:
         """Cut a result for each row into sequences, in the form in which these came."""
         if self.listed:
-            return np.split(per_step, self.starts[1:])
+            return [per_step[a:b] for a, b in pairwise([*self.starts.tolist(), None])]
         return per_step.reshape(len(self), self.longest, *per_step.shape[1:])
 
     def windows(self, size: int) -> "Sequences":
@@ -64,6 +76,11 @@ def _is_array_like(item: Any) -> bool:
     return isinstance(item, list | tuple | range) or len(getattr(item, "shape", ())) > 0
 
 
+def _are_plain(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether all are NumPy's own arrays, with one or with two axes."""
+    return set(map(type, items)) == {np.ndarray} and {item.ndim for item in items} in ({1}, {2})
+
+
 def gathered(data: Any) -> Any:
     """A generator or the values of a dictionary as a list; anything else as it is."""
     return list(data) if isinstance(data, Iterator | ValuesView) else data
@@ -72,6 +89,8 @@ def gathered(data: Any) -> Any:
 def as_items(data: Any) -> list[Any] | None:
     """The sequences of a container that holds them one by one; None for a block of numbers."""
     if isinstance(data, list | tuple):
+        if _are_plain(data):
+            return list(data)
         if not all(map(_is_array_like, data)):
             return None
         nested = all(type(item) in (list, tuple) and len(item) == len(data[0]) for item in data)
@@ -83,20 +102,33 @@ def as_items(data: Any) -> list[Any] | None:
     return None
 
 
-def read_sequences(data: Any, name: str) -> tuple[Sequences, Any]:
-    """Return finite sequences, and the first one if it is a table with named columns."""
+def read_sequences(data: Any, name: str) -> Sequences:
+    """Their values are yet to be checked."""
     is_block = type(data) is np.ndarray and data.ndim > 1
     items = None if is_block else as_items(data := gathered(data))
-    named = next(filter(_has_names, items), None) if items else None
-    sequences = _read_block(data, name) if items is None else _read_items(items, name, named)
-    try:
-        check_finite(sequences.rows, name)
-    except ValueError:
-        row = np.isfinite(sequences.rows).all(axis=1).argmin()
-        e = np.searchsorted(sequences.starts, row, "right") - 1
-        steps = sequences.rows[sequences.starts[e] :][: sequences.lengths[e]]
-        check_finite(steps, f"Sequence {e} of {name}", column_names(named))
-    return sequences, named
+    if not items:
+        return _read_block(data, name)
+    rows, named = _joined_at_once(items), None
+    if rows is None:
+        named = next(filter(_has_names, items), None)
+        rows = np.concatenate(_read_items(items, name, column_names(named)))
+    if len(items) == 1:
+        return Sequences(rows, _small_table(1, len(rows)), len(rows), True, named)
+    lengths = np.fromiter(map(len, items), np.int64, len(items))
+    sequences = Sequences.at(rows, np.cumsum(lengths) - lengths, lengths)
+    sequences.listed, sequences.named = True, named
+    return sequences
+
+
+def _joined_at_once(items: list[Any]) -> np.ndarray | None:
+    """The rows of plain arrays of numbers that fit together. Others need a look at each."""
+    if not _are_plain(items) or not all(map(len, items)):
+        return None
+    with suppress(TypeError, ValueError):
+        rows = np.concatenate(items) if len(items) > 1 else items[0]
+        if rows.dtype.kind in "biuf" and rows.size:
+            return as_floats(rows, "X").reshape(len(rows), -1)
+    return None
 
 
 def _has_names(item: Any) -> bool:
@@ -124,8 +156,8 @@ def _bare(item: Any) -> Any:
     return item
 
 
-def _read_items(items: list[Any], name: str, named: Any) -> Sequences:
-    columns, parts = column_names(named), []
+def _read_items(items: list[Any], name: str, columns: list[Any] | None) -> list[np.ndarray]:
+    parts = []
     for e, item in enumerate(items):
         values = as_floats(_bare(item), f"Sequence {e} of {name}")
         if values.ndim not in (1, 2) or values.size == 0:
@@ -143,10 +175,4 @@ def _read_items(items: list[Any], name: str, named: Any) -> Sequences:
             raise ValueError(
                 f"Sequence {e} of {name} has the columns {own}, but an earlier one has {columns}."
             )
-    if len(parts) == 1:
-        sequences = Sequences(parts[0], _small_table(1, len(parts[0])), len(parts[0]))
-    else:
-        lengths = np.array([len(part) for part in parts])
-        sequences = Sequences.at(np.concatenate(parts), np.cumsum(lengths) - lengths, lengths)
-    sequences.listed = True
-    return sequences
+    return parts

@@ -11,6 +11,7 @@ from untaught.backend._arrays import aligned_empty, aligned_zeros
 from untaught.backend._checks import check_memory
 from untaught.backend._rnn_layout import GATES, LINE, PACK, Layout, pack_size
 from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES, WORK_PER_BLOCK, threads_for
+from untaught.neural._scaling import Scaler
 from untaught.neural._sequences import Sequences
 from untaught.neural._training import Network
 
@@ -31,7 +32,7 @@ class Stack:
     weights: np.ndarray
 
     def __post_init__(self) -> None:
-        given, self.weights = self.weights, self.layout.zeros(np.float32)
+        given, self.weights = self.weights, self.layout.empty(1, np.float32)[0]
         self.weights[:] = given
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -65,9 +66,15 @@ class Stack:
             named[f"bias_hh_l{k}"] = bias.ravel()
         return cls(layout, layout.pack(named, np.float32))
 
-    def predict(self, data: Sequences, every_step: bool) -> np.ndarray:
-        """The read-out for each row of the data, or for the last step of each sequence."""
+    def predict(
+        self, data: Sequences, every_step: bool, scaler: Scaler | None = None
+    ) -> np.ndarray:
+        """The read-out for each row of the data, or for the last step of each sequence.
+
+        Without a `scaler`, the data are standardised already.
+        """
         layout, n_sequences = self.layout, len(data)
+        scaler = scaler or Scaler.neutral(layout.n_inputs)
         out = np.empty((len(data.rows) if every_step else n_sequences, layout.n_outputs), "f4")
         plan, size = layout.plan(PREDICTION_ROWS, learning=False), pack_size(n_sequences)
         work = data.longest * layout.step_work
@@ -77,10 +84,12 @@ class Stack:
         block = PACK * max(n_threads, WORK_PER_BLOCK // (PACK * work))
         for first in range(0, n_sequences, block):
             stop = min(first + block, n_sequences)
-            recurrence.predict(
+            finite = recurrence.predict(
                 plan,
                 self.weights,
                 data.rows,
+                scaler.mean,
+                scaler.scale,
                 data.table,
                 first,
                 stop,
@@ -89,6 +98,8 @@ class Stack:
                 out,
                 memory,
             )
+            if not finite:
+                data.check_finite("X")
         return out
 
     def learner(
@@ -131,7 +142,7 @@ class Stack:
             shard_size=shard_size,
             parts=parts,
             transposes=aligned_zeros((layout.n_transposed,), np.float32),
-            gradients=aligned_empty((n_shards, layout.n_weights), np.float32),
+            gradients=layout.empty(n_shards, np.float32),
             memory=aligned_empty((n_threads, _workspace(plan)), np.float32),
         )
         return Network(kernel, self.weights, bounds, shard_size, work, n_threads)

@@ -18,7 +18,8 @@ def read_values(y: Any, data: Sequences, expected: bool | None = None) -> tuple[
     items = _per_step_items(y := gathered(y), data)
     if items is not None:
         items = [item if column_names(item) else as_floats(item, "y") for item in items]
-        rows = read_sequences(items, "y")[0].rows
+        (steps := read_sequences(items, "y")).check_finite("y")
+        rows = steps.rows
         return rows[:, 0] if np.ndim(items[0]) == 1 else rows, _checked_kind(True, expected)
     values = as_floats(y, "y")
     every_step = values.ndim == 3 or (values.ndim == 2 and bool(expected))

@@ -68,8 +68,9 @@ class SequenceModel(RecurrentModel, TableEstimator):
         return self._stack_.layout.unpack(self._stack_.weights)
 
     def _read_inputs(self, X: Any) -> Sequences:
-        data, first = read_sequences(X, "X")
-        self._note_columns(first, data.rows.shape[1])
+        data = read_sequences(X, "X")
+        data.check_finite("X")
+        self._note_columns(data.named, data.rows.shape[1])
         self._longest_, self._step_names_ = data.longest, _step_names(X)
         if data.longest == 1:
             _warn_of_single_steps(stacklevel=5)
@@ -107,11 +108,11 @@ class SequenceModel(RecurrentModel, TableEstimator):
             return np.arange(n_examples), np.arange(0)
         return split(n_examples, share, rng, targets[:, 0] if by_class else None)
 
-    def _scores(self, X: Any) -> tuple[np.ndarray, Sequences, np.dtype]:
-        """The network's standardised outputs, the sequences, and the type that they came in."""
+    def _scores(self, X: Any) -> tuple[np.ndarray, Sequences]:
+        """The network's standardised outputs, and the sequences."""
         self._check_fitted()
-        data, first = read_sequences(X, "X")
-        self._match_names(data.rows if first is None else first)
+        data = read_sequences(X, "X")
+        self._match_names(data.rows if data.named is None else data.named)
         if data.rows.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"The sequences of X have {data.rows.shape[1]} feature(s), but the model is "
@@ -128,8 +129,7 @@ class SequenceModel(RecurrentModel, TableEstimator):
             )
         if data.longest == 1 < self._longest_ and len(data) > 1:
             _warn_of_single_steps(stacklevel=4)
-        dtype, data.rows = data.rows.dtype, self._scaler_.apply(data.rows)
-        return self._stack_.predict(data, self._every_step_), data, dtype
+        return self._stack_.predict(data, self._every_step_, self._scaler_), data
 
     def _arrange(self, results: np.ndarray, data: Sequences) -> Any:
         return data.arrange(results) if self._every_step_ else results
@@ -218,9 +218,10 @@ class RNNRegressor(RegressorMixin, SequenceModel):
         return self
 
     def _values(self, X: Any) -> tuple[np.ndarray, Sequences]:
-        scores, data, dtype = self._scores(X)
+        scores, data = self._scores(X)
         values = self._target_scaler_.undo(scores).reshape(-1, *self._target_shape_)
-        return values.astype(np.promote_types(dtype, self._target_dtype_), copy=False), data
+        dtype = np.promote_types(data.rows.dtype, self._target_dtype_)
+        return values.astype(dtype, copy=False), data
 
     def predict(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """Predict targets shaped like the fit's. Per-step results of a list come in a list."""
@@ -283,22 +284,22 @@ class RNNClassifier(ClassifierMixin, SequenceModel):
 
     def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """The probability of each of `classes_`, along the last axis."""
-        scores, data, dtype = self._scores(X)
-        return self._arrange(softmax(scores.astype(dtype, copy=False), axis=1), data)
+        scores, data = self._scores(X)
+        return self._arrange(softmax(scores.astype(data.rows.dtype, copy=False), axis=1), data)
 
     def predict_log_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """The logarithms of `predict_proba`, which stay finite where that underflows."""
-        scores, data, dtype = self._scores(X)
-        return self._arrange(log_softmax(scores.astype(dtype, copy=False), axis=1), data)
+        scores, data = self._scores(X)
+        return self._arrange(log_softmax(scores.astype(data.rows.dtype, copy=False), axis=1), data)
 
     def predict(self, X: Any) -> np.ndarray | list[np.ndarray]:
         """The most probable class."""
-        scores, data, _ = self._scores(X)
+        scores, data = self._scores(X)
         return self._arrange(self.classes_[scores.argmax(axis=1)], data)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of right labels, over all steps where each has one."""
-        scores, data, _ = self._scores(X)
+        scores, data = self._scores(X)
         labels, _ = read_labels(y, data, self._every_step_)
         weights = read_weights(sample_weight, data, self._every_step_)
         return float(np.average(self.classes_[scores.argmax(axis=1)] == labels, weights=weights))

@@ -1,2 +1,3 @@
 kernels = ['epoch', 'rearrange', 'recurrence', 'standardize']
-headers = ['activations', 'alarm', 'cells', 'dense', 'losses', 'objective', 'packs', 'unroll']
+headers = ['activations', 'alarm', 'cells', 'dense', 'losses', 'objective', 'packs', 'units',
+           'unroll']

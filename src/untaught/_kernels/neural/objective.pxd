@@ -48,12 +48,12 @@ cdef extern from * nogil:
     """
     #if defined(__SSE2__)
     #include <xmmintrin.h>
-    static unsigned flush_subnormals() {
+    static inline unsigned flush_subnormals() {
       unsigned mode = _mm_getcsr(); _mm_setcsr(mode | 0x8040); return mode; }
-    static void restore_subnormals(unsigned mode) { _mm_setcsr(mode); }
+    static inline void restore_subnormals(unsigned mode) { _mm_setcsr(mode); }
     #else
-    static unsigned flush_subnormals() { return 0; }
-    static void restore_subnormals(unsigned) {}
+    static inline unsigned flush_subnormals() { return 0; }
+    static inline void restore_subnormals(unsigned) {}
     #endif
     """
     unsigned flush_subnormals()  # on this thread; returns the mode to restore

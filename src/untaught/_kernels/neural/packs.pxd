@@ -25,7 +25,8 @@ cdef struct Plan:
     Py_ssize_t capacity, run_rows  # rows on the tape, and of deltas
     # Positions on the tape, which starts with the inputs. Each layer is `layer_size` further on.
     Py_ssize_t gates, states, memories, layer_size, tape_size
-    # Positions in the scratch memory, which starts with the offsets.
+    # Positions in the scratch memory, which starts with the offsets. Without a read-out, `scores`
+    # holds the gradient of a run's inputs.
     Py_ssize_t deltas, state_gradient, memory_gradient, finals, upstream, scores, scratch_size
 
 
@@ -128,12 +129,14 @@ cdef inline void read_steps(
 
 
 cdef inline void write_steps(
-    const Pack* pack, const floating* rows, Py_ssize_t stride, Py_ssize_t size, floating* values,
+    const Pack* pack, Py_ssize_t start, Py_ssize_t stop, const floating* rows, Py_ssize_t stride,
+    Py_ssize_t size, floating* values,
 ) noexcept nogil:
+    """A run of steps, which `rows` begins with, back into the caller's order."""
     cdef Py_ssize_t i, t
     for i in range(pack.count):
-        for t in range(pack.lengths[i]):
-            write_row(rows + (pack.offsets[t] + i) * stride, size,
+        for t in range(start, min(stop, pack.lengths[i])):
+            write_row(rows + (pack.offsets[t] - pack.offsets[start] + i) * stride, size,
                       values + (pack.first[i] + t) * size)
 
 

@@ -26,6 +26,8 @@ def predict(
     plan: dict[str, int],
     weights: np.ndarray,
     X: np.ndarray,
+    means: np.ndarray,
+    scales: np.ndarray,
     sequences: np.ndarray,
     first: int,
     stop: int,
@@ -33,7 +35,7 @@ def predict(
     every_step: bool,
     out: np.ndarray,
     memory: np.ndarray,
-) -> None: ...
+) -> bool: ...
 
 class Learner:
     def __init__(

@@ -7,6 +7,7 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset
+from libcpp.vector cimport vector
 
 from untaught._kernels.neural.alarm cimport Alarm, has_rung, raise_if_rung, set_alarm
 from untaught._kernels.neural.dense cimport product, transpose_into
@@ -19,6 +20,7 @@ from untaught._kernels.neural.packs cimport (
     next_stretch, open_pack, read_row, read_steps, states_of, stride_of, transpose_start,
     write_row, write_steps,
 )
+from untaught._kernels.neural.units cimport inverse_of, standard
 from untaught._kernels.neural.unroll cimport (
     Product, add_affine_gradient, affine, layer_backward, layer_forward,
 )
@@ -41,8 +43,10 @@ cdef void stack_forward(
     const Plan* plan, const Pack* pack, const floating* weights, const floating* X,
     floating* tape, floating* scratch,
 ) noexcept nogil:
+    """If X is NULL, the inputs are on the tape already."""
     cdef Py_ssize_t layer
-    read_steps(pack, X, plan.n_inputs, tape, plan.input_row)
+    if X:
+        read_steps(pack, X, plan.n_inputs, tape, plan.input_row)
     for layer in range(plan.n_layers):
         layer_forward(product_for(X), plan, pack, layer, weights, tape, scratch)
 
@@ -102,7 +106,8 @@ cdef void forward_pack(
             read_row(states + (k * n_sequences + pack.examples[i]) * size, size,
                      kept_state(plan, tape, k) + (i - pack.count) * plan.state_row)
     stack_forward(plan, &pack, weights, X, tape, scratch)
-    write_steps(&pack, tape + states_of(plan, plan.n_layers - 1), plan.state_row, size, outputs)
+    write_steps(&pack, 0, pack.n_steps, tape + states_of(plan, plan.n_layers - 1), plan.state_row,
+                size, outputs)
     for k in range(n_kept(plan)):
         for i in range(pack.count):
             write_row(kept_state(plan, tape, k) + last_row(&pack, i) * plan.state_row, size,
@@ -112,9 +117,10 @@ cdef void forward_pack(
 def backward(Plan plan, const floating[::1] transposes, const floating[::1] grad_outputs,
              const int64_t[:, ::1] sequences, Py_ssize_t pack_size, const floating[:, ::1] tapes,
              floating[::1] grad_inputs, floating[:, ::1] gradients, floating[:, ::1] scratches):
-    """Add the weights' gradient from pack p to row p % n of `gradients`, which has n rows."""
+    """Sum the weights' gradient from pack p into row p % n of `gradients`, which has n rows."""
     cdef Py_ssize_t n_shards = gradients.shape[0], shard, p
     for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=scratches.shape[0]):
+        memset(&gradients[shard, 0], 0, gradients.shape[1] * sizeof(floating))
         p = shard
         while p < tapes.shape[0]:
             backward_pack(&plan, &transposes[0], &grad_outputs[0], &sequences[0, 0],
@@ -134,16 +140,20 @@ cdef void backward_pack(
     open_sequences(&pack, sequences, n_sequences, first, pack_size, scratch)
     next_stretch(&pack, plan.capacity, 0)
     read_steps(&pack, grad_outputs, plan.n_hidden, scratch + plan.upstream, plan.state_row)
-    stack_backward(plan, &pack, transposes, tape, scratch, True, scratch + plan.scores, gradient)
-    write_steps(&pack, scratch + plan.scores, plan.input_row, plan.n_inputs, grad_inputs)
+    stack_backward(plan, &pack, transposes, tape, scratch, True, grad_inputs, gradient)
     restore_subnormals(mode)
 
 
-cdef struct Model:  # a stack with a read-out, on some data
+cdef struct Model:  # a stack with a read-out
     Plan plan
     const float* weights
-    const float* X
     bint every_step  # has an output, rather than only the last
+
+
+cdef inline Model model_of(Plan plan, const float* weights, bint every_step) noexcept:
+    cdef Model model
+    model.plan, model.weights, model.every_step = plan, weights, every_step
+    return model
 
 
 cdef inline Py_ssize_t n_scored(const Model* model, const Pack* pack) noexcept nogil:
@@ -168,56 +178,98 @@ cdef const float* read_out(
     return states
 
 
-def predict(Plan plan, const float[::1] weights, const float[:, ::1] X,
-            const int64_t[:, ::1] sequences, Py_ssize_t first, Py_ssize_t stop,
-            Py_ssize_t pack_size, bint every_step, float[:, ::1] out, float[:, ::1] memory):
-    """Write the scores of a range of sequences, in stretches that stay in cache."""
-    cdef Model model = Model(plan, &weights[0], &X[0, 0], every_step)
-    cdef Py_ssize_t p
+cdef struct Request:  # for predictions
+    Model model
+    const double* means
+    const double* inverses  # of the scales
+    const int64_t* sequences
+    Py_ssize_t n_sequences
+    float* out
+    Alarm* alarm
+
+
+def predict(Plan plan, const float[::1] weights, const floating[:, ::1] X, const double[::1] means,
+            const double[::1] scales, const int64_t[:, ::1] sequences, Py_ssize_t first,
+            Py_ssize_t stop, Py_ssize_t pack_size, bint every_step, float[:, ::1] out,
+            float[:, ::1] memory):
+    """Write the scores of a range of sequences, and return whether their steps were finite.
+
+    They are standardised and run in stretches that stay in cache.
+    """
+    cdef vector[double] inverses = vector[double](plan.n_inputs)
+    cdef Py_ssize_t p, n_faults = 0
     cdef Alarm alarm
+    for p in range(plan.n_inputs):
+        inverses[p] = inverse_of(scales[p])
+    cdef Request request = Request(
+        model_of(plan, &weights[0], every_step), &means[0], inverses.data(), &sequences[0, 0],
+        sequences.shape[1], &out[0, 0], &alarm,
+    )
     set_alarm(&alarm)
     if stop - first <= pack_size:
         with nogil:
-            predict_pack(&model, &sequences[0, 0], sequences.shape[1], first, stop - first,
-                         &out[0, 0], on_cache_line(&memory[0, 0]), &alarm)
+            n_faults = not predict_pack(&request, &X[0, 0], first, stop - first,
+                                        on_cache_line(&memory[0, 0]))
     else:
         for p in prange(first, stop, pack_size, nogil=True, schedule="dynamic",
                         num_threads=memory.shape[0]):
-            predict_pack(&model, &sequences[0, 0], sequences.shape[1], p, min(pack_size, stop - p),
-                         &out[0, 0], on_cache_line(&memory[threadid(), 0]), &alarm)
+            n_faults += not predict_pack(&request, &X[0, 0], p, min(pack_size, stop - p),
+                                         on_cache_line(&memory[threadid(), 0]))
     raise_if_rung(&alarm)
+    return n_faults == 0
 
 
-cdef void predict_pack(
-    const Model* model, const int64_t* sequences, Py_ssize_t n_sequences, Py_ssize_t first,
-    Py_ssize_t pack_size, float* out, float* tape, Alarm* alarm,
+cdef inline bint read_standardised(
+    const Request* request, const Pack* pack, const floating* X, float* tape,
 ) noexcept nogil:
+    """Put the stretch's steps on the tape. Returns whether they were finite."""
+    cdef Py_ssize_t size = request.model.plan.n_inputs, i, t, j
+    cdef const floating* values
+    cdef float* row
+    cdef int faults = 0
+    for i in range(pack.count):
+        for t in range(pack.lengths[i]):
+            values = X + (pack.first[i] + t) * size
+            row = tape + (pack.offsets[t] + i) * request.model.plan.input_row
+            for j in range(size):
+                faults |= values[j] - values[j] != 0
+                row[j] = standard(values[j], request.means[j], request.inverses[j])
+    return not faults
+
+
+cdef bint predict_pack(
+    const Request* request, const floating* X, Py_ssize_t first, Py_ssize_t pack_size, float* tape,
+) noexcept nogil:
+    cdef const Model* model = &request.model
     cdef const Plan* plan = &model.plan
     cdef float* scratch = tape + plan.tape_size
     cdef Pack pack
     cdef Py_ssize_t i
+    cdef bint finite = True
     cdef unsigned mode = flush_subnormals()
-    open_sequences(&pack, sequences, n_sequences, first, pack_size, scratch)
+    open_sequences(&pack, request.sequences, request.n_sequences, first, pack_size, scratch)
     clear_states(plan, &pack, tape)
-    while pack.left[0]:
+    while pack.left[0] and not has_rung(request.alarm):
         next_stretch(&pack, plan.capacity // pack.count, 0)
-        stack_forward(plan, &pack, model.weights, model.X, tape, scratch)
+        finite &= read_standardised(request, &pack, X, tape)
+        stack_forward(plan, &pack, model.weights, <float*>NULL, tape, scratch)
         if model.every_step:
             read_out(model, &pack, tape, scratch)
-            write_steps(&pack, scratch + plan.scores, plan.output_row, plan.n_outputs, out)
+            write_steps(&pack, 0, pack.n_steps, scratch + plan.scores, plan.output_row,
+                        plan.n_outputs, request.out)
         carry_states(plan, &pack, tape)
-        if has_rung(alarm):
-            break
-    if not model.every_step:
+    if not (model.every_step or pack.left[0]):
         read_out(model, &pack, tape, scratch)
         for i in range(pack.count):
             write_row(scratch + plan.scores + i * plan.output_row, plan.n_outputs,
-                      out + pack.examples[i] * plan.n_outputs)
+                      request.out + pack.examples[i] * plan.n_outputs)
     restore_subnormals(mode)
+    return finite
 
 
 cdef struct Lesson:  # a model that is learning
     Model model
+    const float* X
     const int64_t* starts
     const int64_t* lengths
     const float* targets  # a row for each row of X, or for each sequence; or a class number
@@ -266,10 +318,10 @@ cdef double learn_pack(
         if has_rung(alarm):
             return 0
         next_stretch(&pack, min(lesson.taped, <int>PACK), lesson.taped)
-        stack_forward(plan, &pack, model.weights, model.X, tape, scratch)
+        stack_forward(plan, &pack, model.weights, lesson.X, tape, scratch)
         carry_states(plan, &pack, tape)
     next_stretch(&pack, lesson.taped, 0)
-    stack_forward(plan, &pack, model.weights, model.X, tape, scratch)
+    stack_forward(plan, &pack, model.weights, lesson.X, tape, scratch)
     cdef const float* states = read_out(model, &pack, tape, scratch)
     cdef double loss = pack_loss(lesson, &pack, scratch + plan.scores)
     if gradient:
@@ -348,7 +400,7 @@ cdef class Learner:
                  float[:, ::1] gradients, float[:, ::1] memory):
         self.arrays = weights, X, sequences, targets, parts, transposes, gradients, memory
         self.lesson = Lesson(
-            Model(plan, &weights[0], &X[0, 0], every_step), &sequences[1, 0], &sequences[2, 0],
+            model_of(plan, &weights[0], every_step), &X[0, 0], &sequences[1, 0], &sequences[2, 0],
             &targets[0, 0], classes, scale, taped, pack_size, shard_size, weights.shape[0],
             &parts[0, 0], &transposes[0], &gradients[0, 0], &memory[0, 0],
         )

@@ -6,12 +6,12 @@ compiler long loops to vectorise.
 from cython cimport floating
 from libc.math cimport INFINITY, sqrt
 
+from untaught._kernels.neural.units cimport inverse_of, standard
+
 import numpy as np
 
 cdef enum:
     SPAN = 256  # values in a row, after narrow rows are put side by side
-
-cdef double LARGEST = 1e15  # of a standardised value: its square is still a float32
 
 
 cdef Py_ssize_t span_of(Py_ssize_t n_features) noexcept nogil:
@@ -68,12 +68,10 @@ def moments(const floating[:, ::1] X, double[::1] means, double[::1] deviations)
 
 def apply(const floating[:, ::1] X, const double[::1] means, const double[::1] scales,
           float[:, ::1] out):
-    """Values too far out for float32 are clipped. A scale of 0 gives 0, and a NaN stays one."""
     cdef Py_ssize_t n_features = X.shape[1], size = X.shape[0] * n_features, row, j
     cdef Py_ssize_t span = span_of(n_features), block, left, width
     cdef double shift[SPAN]
     cdef double inverse[SPAN]
-    cdef double z, largest = LARGEST
     cdef const floating* values
     cdef float* results
     with nogil:
@@ -82,11 +80,8 @@ def apply(const floating[:, ::1] X, const double[::1] means, const double[::1] s
             width = min(<Py_ssize_t>SPAN, span - left, size)
             for j in range(width):
                 shift[j] = means[(left + j) % n_features]
-                z = scales[(left + j) % n_features]
-                inverse[j] = 1 / z if z > 0 else 0
+                inverse[j] = inverse_of(scales[(left + j) % n_features])
             for row in range((size + span - 1) // span):
                 values, results = &X[0, 0] + row * span + left, &out[0, 0] + row * span + left
                 for j in range(min(width, size - row * span)):
-                    z = (values[j] - shift[j]) * inverse[j]
-                    z = largest if z > largest else z
-                    results[j] = <float>(-largest if z < -largest else z)
+                    results[j] = standard(values[j], shift[j], inverse[j])

@@ -12,9 +12,9 @@ from untaught._kernels.neural.cells cimport (
 )
 from untaught._kernels.neural.dense cimport LONE_VECTORS
 from untaught._kernels.neural.packs cimport (
-    PACK, Pack, Plan, matrix_start, running_at, states_of, transpose_start,
+    PACK, Pack, Plan, matrix_start, running_at, states_of, transpose_start, write_steps,
 )
-from untaught._kernels.simd cimport batch, lanes_of, load
+from untaught._kernels.simd cimport batch, lanes_of, load, round_up
 
 cdef enum:
     CACHE_BYTES = 32768
@@ -143,6 +143,20 @@ cdef inline void layer_forward(
                       running_at(pack, t - 1) * plan.state_row)
 
 
+cdef inline void pass_back(
+    Product multiply, const Plan* plan, Py_ssize_t n_rows, const floating* deltas,
+    const floating* transpose, Py_ssize_t size, const floating* start, floating* out,
+    Py_ssize_t row,
+) noexcept nogil:
+    """out = start + deltas Wᵀ. Gates that are much padded go one by one, which skips that."""
+    cdef bint by_gate = 8 * plan.n_hidden < 7 * plan.padded
+    cdef Py_ssize_t g
+    for g in range(plan.width // plan.padded if by_gate else 1):
+        multiply(n_rows, round_up(size, 16), plan.n_hidden if by_gate else plan.width,
+                 deltas + g * plan.padded, plan.gate_row, 1, transpose + g * plan.padded * row, row,
+                 <const floating*>out if g else start, row, out, row)
+
+
 cdef inline Py_ssize_t run_start(
     const Plan* plan, const Pack* pack, Py_ssize_t stop,
 ) noexcept nogil:
@@ -160,6 +174,7 @@ cdef inline void layer_backward(
     const floating* upstream, floating* downstream, floating* gradient,
 ) noexcept nogil:
     """Add to `gradient`, and write the inputs' gradient to `downstream` unless that is NULL.
+    The first layer's goes there in the caller's order.
 
     `upstream` is the gradient of every step's output. If it is NULL, only the last steps have
     one, which the caller has put in the scratch memory's `state_gradient`.
@@ -188,10 +203,9 @@ cdef inline void layer_backward(
                            upstream + row * state_row if upstream else upstream, dh, dc,
                            deltas + (row - top) * gate_row)
             if t:
-                multiply(running_at(pack, t), plan.padded, plan.width,
-                         deltas + (row - top) * gate_row + q, gate_row, 1,
-                         transposes + transpose_start(plan, 2 * layer + 1), state_row,
-                         dh if plan.cell == GRU else NULL, state_row, dh, state_row)
+                pass_back(multiply, plan, running_at(pack, t), deltas + (row - top) * gate_row + q,
+                          transposes + transpose_start(plan, 2 * layer + 1), plan.n_hidden,
+                          dh if plan.cell == GRU else <floating*>NULL, dh, state_row)
         add_affine_gradient(multiply, n_rows, states + pack.offsets[start - 1] * state_row,
                             state_row, plan.n_hidden, gradient + matrix_start(plan, 2 * layer + 1),
                             plan.weight_row, plan.width, deltas + q, gate_row)
@@ -199,7 +213,10 @@ cdef inline void layer_backward(
                             gradient + matrix_start(plan, 2 * layer), plan.weight_row, plan.width,
                             deltas, gate_row)
         if downstream:
-            multiply(n_rows, (n_inputs + 15) // 16 * 16, plan.width, deltas, gate_row, 1,
-                     transposes + transpose_start(plan, 2 * layer), input_row, NULL, 0,
-                     downstream + top * input_row, input_row)
+            pass_back(multiply, plan, n_rows, deltas, transposes + transpose_start(plan, 2 * layer),
+                      n_inputs, <floating*>NULL,
+                      downstream + top * input_row if layer else scratch + plan.scores, input_row)
+            if layer == 0:
+                write_steps(pack, start, stop, scratch + plan.scores, input_row, n_inputs,
+                            downstream)
         stop = start
