@@ -1,5 +1,8 @@
 """The models that take streamed rows, and the check that a supplier changes nothing."""
 
+import io
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -14,6 +17,8 @@ from untaught import (
     KMeans,
     SelfOrganizingMap,
     VectorQuantizer,
+    load,
+    save,
 )
 
 X = np.round(blobs(600, 5) * 4) + 100
@@ -49,3 +54,13 @@ def assert_same_fit(model, supplied, table, weights=None, supplied_weights=None)
         if hasattr(expected, name):
             assert_allclose(np.asarray(getattr(found, name)), getattr(expected, name), rtol=1e-9)
     return found
+
+
+def assert_copies_agree(model):
+    """A saved and a pickled copy give the model's answers, and hold its labels as an array."""
+    file = io.BytesIO()
+    save(model, file)
+    for copy in load(io.BytesIO(file.getvalue())), pickle.loads(pickle.dumps(model)):
+        assert_allclose(answer(copy, X), answer(model, X), rtol=1e-12)
+        if hasattr(model, "labels_"):
+            assert np.asarray(copy.labels_).tolist() == model.predict(X).tolist()

@@ -8,10 +8,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from tests.contract import named
-from tests.scale.models import MODELS, X, assert_same_fit, every_model
-from untaught import PCA, AutoARIMA, backend, forecast_many, load, save
-from untaught._core import dask_rows, progress, suppliers
+from tests.contract import blobs, named
+from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, every_model
+from untaught import PCA, AutoARIMA, KMeans, backend, forecast_many
+from untaught._core import placement, progress, suppliers
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -57,7 +57,7 @@ def test_unknown_chunks_and_lazy_weights(rng):
 
 
 def test_without_a_cluster_and_with_many_blocks(monkeypatch, rng):
-    monkeypatch.setattr(dask_rows, "FAN_IN", 3)
+    monkeypatch.setattr(placement, "FAN_IN", 3)
     with pytest.importorskip("dask").config.set(scheduler="threads"):
         assert_same_fit(MODELS["Gaussian"], da.from_array(X, 50), X, rng.random(len(X)))
 
@@ -77,10 +77,42 @@ def test_results_are_lazy_and_outlive_a_new_fit():
         PCA().fit(frame(bad))
 
 
-def test_a_model_with_lazy_labels_can_be_saved(tmp_path):
-    model = clone(MODELS["k-means"]).fit(da.from_array(X, 300))
-    save(model, tmp_path / "model.npz")
-    assert_array_equal(load(tmp_path / "model.npz").labels_, model.predict(X))
+@every_model
+def test_a_fitted_model_outlives_its_table(model):
+    assert_copies_agree(clone(model).fit(da.from_array(X, 300)))
+
+
+def test_blocks_that_remember_give_the_result_of_memory(client):
+    table = np.round(blobs(60_000, 8, 2) * 4).astype(np.int8)
+    model = KMeans(5, init=table[:5], tol=0, max_iter=8)
+    for stored in table, table.astype(float):
+        assert_same_fit(model, da.from_array(stored, (20_000, 8), name=False), table)
+
+
+def test_a_pass_is_one_task_for_each_block_and_no_block_travels(client):
+    table = da.concatenate(
+        [
+            da.from_delayed(client.scatter(part, [worker], hash=False), part.shape, part.dtype)
+            for part, worker in zip(np.split(X, 4), 2 * list(client.nthreads()), strict=True)
+        ]
+    ).persist()
+    distributed.wait(table)
+    before = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    moved = client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total)
+    PCA(2).fit(table)
+    after = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(after.values()) - sum(before.values()) == 2 * 4
+    assert client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total) == moved
+
+
+def test_blocks_that_are_not_as_declared_are_refused():
+    with pytest.raises(ValueError, match=r"shape \(299, 5\).*compute_chunk_sizes"):
+        PCA().fit(da.from_array(X, 300).map_blocks(lambda block: block[1:], dtype=float))
+
+
+def test_an_error_in_the_tables_own_graph_reaches_the_user():
+    with pytest.raises(ZeroDivisionError):
+        KMeans(2).fit(da.from_array(X, 300).map_blocks(lambda block: 1 // 0, meta=X[:0]))
 
 
 def test_each_task_has_one_thread():

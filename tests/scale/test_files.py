@@ -1,5 +1,8 @@
 """Memory-mapped files and large tables, which are read in slices."""
 
+import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -8,11 +11,13 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 from tests.contract import blobs, named
-from tests.scale.models import MODELS, X, assert_same_fit, every_model
+from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, every_model
 from untaught import PCA, Autoencoder, KMeans, VariationalAutoencoder, VectorQuantizer
 from untaught._core import streams, suppliers
+from untaught.cluster import _lloyd, _streamed_lloyd
 from untaught.neural import _paging
 
 
@@ -40,6 +45,62 @@ def test_a_file_gives_the_result_of_memory(model, mapped, dtype, order):
 def test_weights_of_zero_can_empty_a_block(name, mapped, rng):
     weights = rng.integers(3, size=len(X)) * (np.arange(len(X)) >= 150)
     assert_same_fit(MODELS[name], mapped(X), X, weights)
+
+
+@every_model
+def test_a_fitted_model_outlives_its_file(model, mapped):
+    assert_copies_agree(clone(model).fit(mapped(X)))
+
+
+@pytest.mark.parametrize("route", ["floats", "boxes", "bytes"])
+@pytest.mark.parametrize("init", ["random", "given"])
+def test_blocks_that_remember_take_the_steps_of_memory(
+    isa, dtype, route, init, mapped, monkeypatch
+):
+    monkeypatch.setattr(suppliers, "FILE_SHARE", 100)
+    monkeypatch.setattr(_streamed_lloyd, "choose_route", lambda *shape, repeated: route)
+    table = blobs(6001, 3, 2).astype(dtype)
+    model = KMeans(9, init=table[:9] if init == "given" else init, n_init=2, refine=False, tol=0)
+    expected = clone(model.set_params(random_state=0)).fit(table)
+    model.fit(mapped(table, 40_000))
+    assert_array_equal(model.labels_, expected.labels_)
+    assert model.n_iter_ == expected.n_iter_
+    assert_allclose(model.cluster_inertia_, expected.cluster_inertia_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("room", [0, 1e6])
+class TestHardInputs:
+    @pytest.fixture
+    def fit(self, room, mapped, monkeypatch):
+        monkeypatch.setattr(suppliers, "FILE_SHARE", room)
+        return lambda model, values: model.fit(mapped(np.c_[values].astype(float), 400))
+
+    def test_equally_distant_rows_each_repair_a_cluster(self, fit):
+        assert fit(KMeans(3, init=[[0], [50], [60]]), [0] * 200 + [-1, 1] * 9).inertia_ == 0
+
+    def test_fewer_distinct_rows_than_clusters(self, fit):
+        with pytest.warns(ConvergenceWarning, match="Only 3 of the 5 .* distinct rows"):
+            assert fit(KMeans(5, random_state=0), [0.1, 0.7, 5.3] * 70).n_iter_ < 10
+
+    def test_a_distant_row_leaves_no_residue(self, fit, rng):
+        values = np.r_[rng.random(100), 5 + rng.random(100), 1e15]
+        found = fit(KMeans(3, init=[[0], [5], [-9]]), values).cluster_centers_[:, 0]
+        assert_allclose(np.sort(found), [*values[:200].reshape(2, -1).mean(axis=1), 1e15], 1e-12)
+
+    @pytest.mark.parametrize("scale", [1e-200, 1e140])
+    def test_extreme_units(self, fit, iris, scale):
+        model = KMeans(4, refine=False, random_state=0)
+        assert_array_equal(clone(model).fit(iris).labels_, fit(model, iris * scale).labels_)
+
+    def test_an_inertia_that_overflows_is_refused(self, fit, iris):
+        with pytest.raises(ValueError, match="overflow"):
+            fit(KMeans(3), iris * 1e200)
+
+
+def test_rows_in_memory_without_room_for_their_state(monkeypatch):
+    expected = clone(MODELS["k-means"]).fit(X)
+    monkeypatch.setattr(_lloyd, "MEMORY_FLOOR", 0)
+    assert_array_equal(clone(expected).fit(X).labels_, expected.labels_)
 
 
 def test_seeding_on_a_sample_finds_the_same_start_and_a_tiny_group(mapped):
@@ -102,6 +163,35 @@ def test_a_file_is_never_copied_whole(model, mapped, rng, monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak < file.nbytes / 2
+
+
+UNDER_A_LIMIT = """
+import re, resource, sys
+import numpy as np
+from untaught import PCA, KMeans
+
+models = KMeans(2, max_iter=2, random_state=0), PCA(1)
+for model in models:  # so that libraries and threads have taken what they need
+    model.fit(np.random.default_rng(0).random((50_000, 64)))
+used = 1024 * int(re.search(r"VmData:\\s+(\\d+)", open("/proc/self/status").read())[1])
+limit = used + 64_000_000
+with open(sys.argv[1], "wb") as file:  # zeros take no room on the disk
+    file.write(np.ones((1000, 64)).tobytes())
+    file.truncate(-(-2 * limit // 512) * 512)
+resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+X = np.memmap(sys.argv[1], np.float64, "r").reshape(-1, 64)
+kmeans, pca = (model.fit(X) for model in models)
+assert sorted(kmeans.cluster_sizes_) == [1000, len(X) - 1000]
+assert np.allclose(pca.mean_, 1000 / len(X))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts every allocation as data")
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer reserves terabytes")
+def test_a_file_of_twice_the_memory_limit_fits(tmp_path):
+    threads = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}  # each takes memory
+    command = [sys.executable, "-c", UNDER_A_LIMIT, tmp_path / "X"]
+    subprocess.run(command, check=True, env=os.environ | threads)
 
 
 @pytest.mark.parametrize("form", [np.asarray, named, lambda a: pl.DataFrame(a, orient="row")])

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from tests.contract import blobs
-from untaught import KMeans
+from untaught import KMeans, load, save
 
 X = blobs(3000)
 
@@ -23,18 +24,41 @@ def test_centres_are_running_means(n_batches):
     assert model.cluster_sizes_.tolist() == [1000] * 3
 
 
-ONE_PASS = pytest.mark.xfail(reason="one pass ends 9% above the full fit's inertia", strict=True)
-
-
-@pytest.mark.parametrize("metric", ["euclidean", pytest.param("cosine", marks=ONE_PASS)])
-def test_a_sorted_stream_ends_as_well_as_a_full_fit(metric, dtype):
-    table = X[np.argsort(np.arange(len(X)) % 3, kind="stable")].astype(dtype)
-    model = stream(KMeans(3, metric=metric, random_state=0), table, 30)
-    assert model.score(table) > 1.02 * KMeans(3, metric=metric, random_state=0).fit(table).score(
-        table
+def test_cosine_centres_are_the_directions_of_running_means():
+    table = X + 20 * np.eye(3, 4)[np.arange(len(X)) % 3]
+    model = KMeans(3, metric="cosine", refine=False, random_state=0)
+    whole = clone(model).fit(table)
+    assert_allclose(
+        np.sort(stream(model, table, 7).cluster_inertia_), np.sort(whole.cluster_inertia_)
     )
+    assert_allclose(model.score(table), -whole.inertia_)
+    assert_allclose(model._column_inertia_, whole._column_inertia_)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("seed", "n_batches"), [(0, 30), (1, 300), (7, 300)])
+def test_a_sorted_stream_ends_as_well_as_a_full_fit(metric, dtype, seed, n_batches):
+    table = blobs(3000, seed=seed)[np.argsort(np.arange(3000) % 3, kind="stable")].astype(dtype)
+    model = KMeans(3, metric=metric, random_state=0)
+    least = clone(model).fit(table).inertia_
+    assert -stream(model, table, n_batches).score(table) < 1.02 * least
     assert model.cluster_centers_.dtype == dtype
-    assert_array_equal(model.labels_, model.predict(table[-100:]))
+    assert model.cluster_sizes_.sum() == len(table)
+    assert_array_equal(model.labels_, model.predict(table[-3000 // n_batches :]))
+
+
+def test_float32_centres_follow_steps_below_their_rounding():
+    model = KMeans(1).partial_fit(np.float32([[20_000]]), sample_weight=[1000])
+    for _ in range(200):
+        model.partial_fit(np.float32([[20_000.5]]))
+    assert model.cluster_centers_ == np.float32(20_000 + 100 / 1200)
+
+
+def test_a_stream_goes_on_after_saving(tmp_path):
+    model = stream(KMeans(3, random_state=0), X[:900], 3)
+    save(model, tmp_path / "model.npz")
+    loaded = stream(load(tmp_path / "model.npz"), X[900:] + 3, 5)
+    assert_array_equal(loaded.cluster_centers_, stream(model, X[900:] + 3, 5).cluster_centers_)
 
 
 def test_weights_count_as_copies(rng):

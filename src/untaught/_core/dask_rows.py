@@ -10,10 +10,12 @@ import dask
 import dask.array as da
 import numpy as np
 
-from untaught._core.placement import compute_in_place, current_client, on
+from untaught._core.placement import Blocks, ClusterBlocks, Functions
 from untaught._core.rows import Result, Rows, Statistics, add_up
 from untaught._core.streams import (
     Jobs,
+    Memo,
+    Slices,
     Step,
     Stream,
     after,
@@ -22,35 +24,44 @@ from untaught._core.streams import (
     without_absent,
 )
 from untaught._core.tasks import Task
-from untaught.backend._arrays import FLOAT64, as_weights, check_table_shape
+from untaught._kernels.common import layout
+from untaught.backend._arrays import FLOAT32, FLOAT64, as_weights, check_table_shape
 
-FAN_IN = 32  # the statistics of more blocks than this are added up on the workers, so many at once
-
-
-def _persisted(*collections: Any) -> tuple[Any, ...]:
-    """A cluster keeps blocks, spills them to disk if it must, and recomputes any that it loses.
-
-    Dask's local schedulers cannot spill, so with them every pass computes its blocks anew.
-    """
-    return dask.persist(*collections) if current_client() else collections
+MEMO_SHARE = 1 / 2  # of the blocks' size as they are stored
 
 
-def _stored_blocks(X: Any) -> tuple[Any, ...]:
-    return _persisted(*(X.to_delayed().ravel() if isinstance(X, da.Array) else X.to_delayed()))
-
-
-def _call(function: Callable[..., Any], *arguments: Any, n_results: int | None = None) -> Any:
-    return dask.delayed(function, pure=False, nout=n_results)(*arguments)
-
-
-def _on_block(work: Callable[..., Any], start: int, values: Any, weights: Any, *more: Any) -> Any:
+def _on_block(
+    work: Callable[..., Any],
+    sparse: bool,
+    place: tuple[int, tuple[int, int]],
+    arguments: tuple[Any, ...],
+    memo: Memo | None,
+    values: Any,
+    weights: Any = None,
+) -> Any:
+    start, shape = place
+    block = without_absent(Rows(values, weights)) if sparse else Rows(values, weights)
+    if block.values.shape != shape:
+        raise ValueError(
+            f"A block of X has shape {block.values.shape}, but was declared or first seen as "
+            f"{shape}. If its chunks are wrong, call X.compute_chunk_sizes()."
+        )
     with counting_from(start):
-        return work(Rows(values, weights), *more)
+        return work(block, *arguments) if memo is None else work(block, memo)
 
 
-def _survey(table: Any) -> tuple[int, Any, bool]:
-    row_major = type(table) is np.ndarray and table.flags.c_contiguous
-    return len(table), by_position(table)[:1].copy(), row_major
+def _in_slices(
+    steps: tuple[Step, ...], work: Callable[..., Statistics], block: Rows, memo: Memo | None = None
+) -> Statistics:
+    """Narrow numbers are converted a slice at a time, which then stays in the cache."""
+    return replace(Slices.of(block.values, block.weights), steps=steps).add_up(work, memo)
+
+
+def _survey(memo: None, table: Any) -> tuple[int, Any, bool]:
+    plain = type(table) is np.ndarray and table.flags.c_contiguous and table.flags.aligned
+    if plain and table.dtype.kind not in "biu":
+        plain = table.dtype in (FLOAT32, FLOAT64) and layout.all_finite(table.ravel(), 1)
+    return len(table), by_position(table)[:1].copy(), plain
 
 
 def _in_row_blocks(X: Any) -> Any:
@@ -62,7 +73,7 @@ def _in_row_blocks(X: Any) -> Any:
     return (X.copy().compute_chunk_sizes() if math.isnan(X.shape[1]) else X).rechunk({1: -1})
 
 
-def _weight_blocks(weights: Any, sizes: tuple[int, ...]) -> list[Any]:
+def _chunked_weights(weights: Any, sizes: tuple[int, ...]) -> da.Array:
     """Checked weights, cut as the rows are."""
     n_samples = sum(sizes)
     if not dask.is_dask_collection(weights):
@@ -77,67 +88,59 @@ def _weight_blocks(weights: Any, sizes: tuple[int, ...]) -> list[Any]:
     valid, positive = dask.compute(((weights >= 0) & (weights < np.inf)).all(), weights.any())
     if not (valid and positive):
         as_weights(weights.compute(), n_samples)  # for its error
-    return list(_stored_blocks(weights))
+    return weights
 
 
 @dataclass(eq=False, repr=False)
 class DaskRows(Stream):
     """Blocks that stay where they are. Functions travel to them, and statistics come back."""
 
-    blocks: list[tuple[Any, Any]]  # delayed values, and delayed weights or None
-    row_major: bool  # whether converting a block costs too little to store the result
+    blocks: Blocks  # of values, and of weights if there are any
+    stored: Any  # a row of values, before the steps
+    plain: bool  # whether the blocks are finite and row-major, as far as a survey has told
+    sparse: bool = False  # whether rows of weight 0 are left out
 
     @classmethod
-    def of(cls, X: Any, sample_weight: Any) -> Self:
-        tables = _stored_blocks(_in_row_blocks(X))
-        surveys = dask.compute(*(_call(_survey, table) for table in tables))
-        sizes, heads, row_major = zip(*surveys, strict=True)
-        head = max(heads, key=len)
+    def of(cls, X: Any, sample_weight: Any, survey: bool) -> Self:
+        X = _in_row_blocks(X)
+        blocks = Blocks.of(X)
+        if survey or not isinstance(X, da.Array) or np.isnan(X.size) or X.dtype.kind not in "biuf":
+            surveys = blocks.compute(dict.fromkeys(blocks.numbers(), _survey), False, None)
+            sizes, heads, plains = zip(*surveys, strict=True)
+            head, plain = max(heads, key=len), all(plains)
+        else:
+            sizes, head, plain = X.chunks[0], np.ones((1, X.shape[1]), X.dtype), True
         check_table_shape((sum(sizes), head.shape[1]), "X")
-        weighted = sample_weight is not None
-        weights = _weight_blocks(sample_weight, sizes) if weighted else [None] * len(sizes)
-        example = Rows(head, np.ones(1) if weighted else None)
-        blocks = list(zip(tables, weights, strict=True))
-        return cls(np.array(sizes), example, (), blocks, all(row_major))
+        if sample_weight is not None:
+            blocks.add(_chunked_weights(sample_weight, sizes))
+        example = Rows(head, None if sample_weight is None else np.ones(1))
+        memo_bytes = MEMO_SHARE * max(np.asarray(head).nbytes, 32)
+        return cls(np.array(sizes), example, (), memo_bytes, blocks, head, plain)
 
-    def _tasks(
-        self, work: Callable[..., Any], jobs: Jobs, homes: dict[int, str], **options: Any
-    ) -> list[Any]:
-        task, tasks = Task(partial(_on_block, work)), []
-        for i, arguments in jobs.items():
-            with on(homes.get(i)):
-                tasks.append(_call(task, self.edges[i], *self.blocks[i], *arguments, **options))
-        return tasks
-
-    def _compute(self, tasks: Callable[[dict[int, str]], list[Any]]) -> Sequence[Any]:
-        return compute_in_place({i: self.blocks[i][0] for i in self._jobs}, tasks)
+    def _functions(self, work: Callable[..., Any], jobs: Jobs) -> Functions:
+        task, width = Task(partial(_on_block, work, self.sparse)), self.stored.shape[1]
+        return {
+            i: partial(task, (self.edges[i], (int(self.sizes[i]), width)), arguments)
+            for i, arguments in jobs.items()
+        }
 
     def run(self, work: Callable[..., Result], jobs: Jobs) -> Sequence[Result]:
-        return self._compute(partial(self._tasks, work, jobs))
+        return self.blocks.compute(self._functions(work, jobs), False, None)
 
-    def _add_up(self, work: Callable[[Rows], Statistics]) -> Statistics:
-        def partial_sums(homes: dict[int, str]) -> list[Any]:
-            parts = self._tasks(work, self._jobs, homes)
-            while len(parts) > FAN_IN:
-                parts = [_call(add_up, parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
-            return parts
-
-        return add_up(self._compute(partial_sums))
-
-    def _stored(self, steps: tuple[Step, ...]) -> list[tuple[Any, Any]]:
-        work = partial(after, steps, lambda block: (block.values, block.weights))
-        pairs = self._tasks(work, self._jobs, {}, n_results=2)
-        stored = _persisted(
-            *((values, weights if self.weighted else None) for values, weights in pairs)
-        )
-        by_number = dict(zip(self._jobs, stored, strict=True))
-        return [by_number.get(i, block) for i, block in enumerate(self.blocks)]
+    def add_up(self, work: Callable[..., Statistics], memos: Memo | None = None) -> Statistics:
+        narrow = self.plain and self.stored.dtype != self.dtype
+        work = partial(_in_slices if narrow else after, self.steps, work)
+        return add_up(self.blocks.compute(self._functions(work, self._jobs), True, memos))
 
     def _without_absent(self, sizes: np.ndarray) -> Rows:
-        return replace(self, sizes=sizes, blocks=self._stored((without_absent,)))
+        return replace(self, sizes=sizes, sparse=True).kept()
 
     def kept(self) -> Rows:
-        return replace(self, steps=(), blocks=self._stored(self.steps))
+        if not isinstance(self.blocks, ClusterBlocks):
+            return self
+        work = partial(after, self.steps, lambda block: (block.values, block.weights))
+        blocks = self.blocks.stored(self._functions(work, self._jobs))
+        return replace(self, steps=(), blocks=blocks, stored=self.example.values, sparse=False)
 
 
 def lazily(function: Callable[[Any], np.ndarray], X: Any) -> Any:

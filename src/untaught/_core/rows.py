@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from untaught.backend._checks import check_memory
-from untaught.backend._threads import row_blocks
+from untaught.backend._threads import WORK_PER_BLOCK, row_blocks
 
 MEMORY_FLOOR = 512e6  # a fit may use this many bytes, or twice the size of X
 
@@ -108,8 +108,14 @@ class Rows:
         """What `work` makes of each stored block, in order. None is empty."""
         return [work(self)]
 
+    def add_up(self, work: Callable[["Rows"], Statistics]) -> Statistics:
+        """Add up, in order, the tuples that `work` makes of each stored block."""
+        return work(self)
+
     def sum(self, statistics: Callable[["Rows"], Statistics], row_work: float) -> Statistics:
-        """Add up, in order, the tuples of float64 arrays that `statistics` makes of each block."""
+        """The same, in blocks that are each short enough for one uninterrupted kernel call."""
+        if 2 * self.n_samples * row_work <= WORK_PER_BLOCK:
+            return statistics(self)
         return add_up(statistics(self.take(part)) for part in row_blocks(self.n_samples, row_work))
 
     def map(

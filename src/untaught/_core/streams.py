@@ -21,6 +21,13 @@ Step = Callable[[Rows], Rows]
 Jobs = dict[int, tuple[Any, ...]]  # by the number of a block: further arguments for the work on it
 
 
+class Memo(dict[Any, Any]):
+    """What a model notes about a block, to speed up its next pass. A copy starts empty."""
+
+    def __reduce__(self) -> Any:
+        return Memo, ()
+
+
 @contextmanager
 def counting_from(start: int | str) -> Iterator[None]:
     """Make an error name its row in the whole table, or else in the block that `start` names."""
@@ -74,6 +81,7 @@ class Stream(Rows):
     sizes: np.ndarray  # of the blocks
     example: Rows  # one row, after the steps
     steps: tuple[Step, ...]
+    memo_bytes: float  # the memory that each row may take up in memos
 
     def run(self, work: Callable[..., Result], jobs: Jobs) -> Iterable[Result]:
         """``work(stored_block, *arguments)`` for each job, in order."""
@@ -83,8 +91,12 @@ class Stream(Rows):
         """A stream whose stored blocks lack their rows of weight 0, and then have these sizes."""
         raise NotImplementedError
 
-    def _add_up(self, work: Callable[[Rows], Statistics]) -> Statistics:
-        return add_up(self.run(work, self._jobs))
+    def add_up(self, work: Callable[..., Statistics], memos: Memo | None = None) -> Statistics:
+        """With `memos` to keep a memo for each block in, the call is ``work(block, memo)``."""
+        jobs = self._jobs
+        if memos is not None:
+            jobs = {i: (memos.setdefault(i, Memo()),) for i in jobs}
+        return add_up(self.run(partial(after, self.steps, work), jobs))
 
     @cached_property
     def _jobs(self) -> Jobs:
@@ -174,7 +186,7 @@ class Stream(Rows):
         return self.run(partial(after, self.steps, work), self._jobs)
 
     def sum(self, statistics: Callable[[Rows], Statistics], row_work: float) -> Statistics:
-        return self._add_up(partial(after, self.steps, lambda rows: rows.sum(statistics, row_work)))
+        return self.add_up(lambda block: block.sum(statistics, row_work))
 
     def map(
         self, fill: Fill, row_work: float, row_shape: tuple[int, ...], dtype: DTypeLike
@@ -207,13 +219,14 @@ class Slices(Stream):
     sparse: bool = False  # whether rows of weight 0 are left out
 
     @classmethod
-    def of(cls, table: Any, weights: np.ndarray | None) -> Self:
+    def of(cls, table: Any, weights: np.ndarray | None, spare_bytes: float = 0) -> Self:
         n_samples, n_features = table.shape
         usual = BLOCK_BYTES / (8 * n_features)
         block_rows = int(max(usual, min(WIDE_BLOCK_ROWS, WIDE_FACTOR * usual), 1))
         sizes = np.diff(np.arange(0, n_samples, block_rows), append=n_samples)
         source = Rows(table, weights)
-        return cls(sizes, _picked((), source, slice(1)), (), source, block_rows)
+        example = _picked((), source, slice(1))
+        return cls(sizes, example, (), spare_bytes / n_samples, source, block_rows)
 
     def run(self, work: Callable[..., Result], jobs: Jobs) -> Iterator[Result]:
         for i, arguments in jobs.items():

@@ -23,6 +23,7 @@ from untaught.backend._arrays import (
 )
 
 CONVERTED_BYTES = 7 / 8 * MEMORY_FLOOR  # a larger float copy of narrow numbers leaves no room
+FILE_SHARE = 1 / 6  # of a file's size, for memos: little enough for a file of twice the memory
 
 
 def is_dask(data: Any) -> bool:
@@ -52,13 +53,17 @@ def _is_mapped(array: Any) -> bool:
     return isinstance(array, mmap.mmap)
 
 
-def open_stream(X: Any, sample_weight: Any = None) -> Stream:
-    """The blocks of a table that `is_streamed`, with their cells as the user stores them."""
+def open_stream(X: Any, sample_weight: Any = None, *, survey: bool = True) -> Stream:
+    """The blocks of a table that `is_streamed`, with their cells as the user stores them.
+
+    Without a `survey`, a Dask array of numbers is taken to be what it declares, which saves a pass.
+    """
     if is_dask(X):
         from untaught._core.dask_rows import DaskRows
 
-        return DaskRows.of(X, sample_weight)
-    return Slices.of(X, as_weights(sample_weight, len(X)))
+        return DaskRows.of(X, sample_weight, survey)
+    spare_bytes = FILE_SHARE * X.nbytes if _is_mapped(X) else MEMORY_FLOOR / 2
+    return Slices.of(X, as_weights(sample_weight, len(X)), spare_bytes)
 
 
 def read_rows(
@@ -75,14 +80,15 @@ def read_rows(
         rows = Rows(values, as_weights(sample_weight, len(values)))
         rows.converted = values is not X
         return rows
-    stream = open_stream(X, sample_weight)
+    stream = open_stream(X, sample_weight, survey=finite or not any_order)
     # Partitions of a DataFrame can differ in type, so the one that it declares decides.
     declared = X._meta if is_dask(X) else stream.example.values
-    dtype = dtype or (FLOAT32 if as_floats(declared, "X").dtype == FLOAT32 else FLOAT64)
-    rows = stream.apply(partial(_as_floats, dtype, any_order))
-    if not getattr(stream, "row_major", True):
+    natural = FLOAT32 if as_floats(declared, "X").dtype == FLOAT32 else FLOAT64
+    rows: Rows = stream.apply(partial(_as_floats, dtype or natural, any_order))
+    plain = getattr(stream, "plain", None)
+    if plain is False:  # converting such blocks takes too long to repeat
         rows = rows.kept()
-    if finite:
+    if finite and not (plain and rows.dtype in (natural, FLOAT64)):
         check_rows(rows, column_names(X))
     return rows
 
@@ -112,7 +118,7 @@ def weighted_total(numbers: Any, sample_weight: Any) -> tuple[float, float]:
         return float(block.weigh(block.values[:, 0]).sum(dtype=FLOAT64)), block.total_weight
 
     if is_dask(numbers):
-        rows: Rows = open_stream(numbers[:, None], sample_weight)
+        rows: Rows = open_stream(numbers[:, None], sample_weight, survey=False)
     else:
         rows = Rows(numbers[:, None], as_weights(sample_weight, len(numbers)))
     total, weight = rows.sum(totals, 1)

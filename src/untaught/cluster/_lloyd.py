@@ -9,7 +9,7 @@ import numpy as np
 from untaught._core.progress import Progress
 from untaught._core.randomness import kernel_seed
 from untaught._core.rows import MEMORY_FLOOR, Rows
-from untaught._core.streams import Stream
+from untaught._core.streams import Slices, Stream
 from untaught._kernels.kmeans import lloyd
 from untaught.backend._arrays import FLOAT64
 from untaught.backend._kmeans import (
@@ -21,7 +21,7 @@ from untaught.backend._kmeans import (
 )
 from untaught.backend._threads import threads_for
 from untaught.cluster._seeding import seeder
-from untaught.cluster._streamed_lloyd import StreamedLloyd, sums_about
+from untaught.cluster._streamed_lloyd import StreamedLloyd, center_bytes, sums_about
 
 # What "auto" spends on better optima: a few milliseconds' worth of multiply-adds, shared between
 # restarts and swaps. A table so large that one more run would exceed it gets a single run.
@@ -32,6 +32,7 @@ SWAPS_PER_CLUSTER = 15
 FORCED_SWAPS_PER_CLUSTER = 3  # with refine=True, whatever the size
 
 HURRIED_ROWS = 5000  # from here on, a run from a drawn start takes long strides
+ROW_BYTES = 28  # the solver's state for a row: two labels, a margin, a distance and a chance
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,6 @@ class Clustering:
     centers: np.ndarray
     labels: np.ndarray | None  # if the solver kept them
     weights: np.ndarray  # of each cluster
-    counts: np.ndarray
     squares: np.ndarray  # each cluster's inertia, column by column
     n_iter: int
 
@@ -55,6 +55,7 @@ class Search:
     max_iter: int = 300
     tol: float = 1e-4
     spherical: bool = False  # rows and centres have unit length
+    least_swaps: int = 0  # if any, "auto" searches from given centres too
 
     def run(self, rows: Rows, rng: np.random.Generator, progress: Progress) -> Clustering:
         """Cluster finite rows whose weights are all positive."""
@@ -62,24 +63,22 @@ class Search:
         n_starts, n_swaps = self._effort(rows)
         starts = (self.prepared(draw(rng)) for _ in range(n_starts))
 
-        best = start = next(starts)
-        solver = self._solver(rows, start, progress)
-        least, best_n_iter = solver.run(start)
-        for start in starts:
-            inertia, n_iter = solver.run(start)
-            if inertia < least * (1 - 1e-9):  # by more than rounding
-                best, least, best_n_iter = start, inertia, n_iter
-        if best is not start:
-            solver.run(best)
-        if n_swaps:
-            solver.search(n_swaps, kernel_seed(rng))
-
-        with np.errstate(over="ignore", invalid="ignore"):
-            centers, labels, (weights, counts, _, squares) = solver.results()
+        with np.errstate(over="ignore", invalid="ignore"):  # which the inertia will show
+            best = start = next(starts)
+            solver = self._solver(rows, start, progress)
+            least, best_n_iter = solver.run(start)
+            for start in starts:
+                inertia, n_iter = solver.run(start)
+                if inertia < least * (1 - lloyd.LEAST_GAIN):
+                    best, least, best_n_iter = start, inertia, n_iter
+            if best is not start:
+                solver.run(best)
+            if n_swaps:
+                solver.search(n_swaps, kernel_seed(rng))
+            centers, labels, (weights, _, _, squares) = solver.results()
             if not squares.sum() < np.inf:
                 refuse_non_finite(rows.take(slice(1)).values)
-        centers = centers.astype(rows.dtype)
-        return Clustering(centers, labels, weights.copy(), counts, squares, best_n_iter)
+        return Clustering(centers.astype(rows.dtype), labels, weights.copy(), squares, best_n_iter)
 
     def _effort(self, rows: Rows) -> tuple[int, int]:
         """The numbers of starts and of swaps."""
@@ -91,16 +90,19 @@ class Search:
         n_swaps = min(spare_runs, SWAPS_PER_CLUSTER * self.n_clusters)
         if self.refine:
             return n_starts, max(n_swaps, FORCED_SWAPS_PER_CLUSTER * (self.n_clusters + 10))
-        return n_starts, n_swaps if self.refine is None and seeded else 0
+        searches = self.refine is None and (seeded or self.least_swaps)
+        return n_starts, max(n_swaps, self.least_swaps) if searches else 0
 
     def prepared(self, start: np.ndarray) -> np.ndarray:
         return (directions(start, "init") if self.spherical else start).astype(FLOAT64)
 
     def _solver(self, rows: Rows, start: np.ndarray, progress: Progress) -> Any:
-        if isinstance(rows, Stream) or self._spare_bytes(rows) < 0:
-            options = self.spherical, self._hurried(rows), self.max_iter, self.tol, progress
-            return StreamedLloyd(rows, *options, partial(self._compiled, progress=progress))
-        return self._compiled(rows, start, progress)
+        if not isinstance(rows, Stream):
+            if (spare := self._spare_bytes(rows)) >= 0:
+                return self._compiled(rows, start, progress)
+            rows = Slices.of(rows.values, rows.weights, spare + ROW_BYTES * rows.n_samples)
+        options = self.spherical, self._hurried(rows), self.max_iter, self.tol, progress
+        return StreamedLloyd(rows, start, options, partial(self._compiled, progress=progress))
 
     def _hurried(self, rows: Rows) -> bool:
         return isinstance(self.init, str) and rows.n_samples >= HURRIED_ROWS
@@ -124,8 +126,8 @@ class Search:
     def _spare_bytes(self, rows: Rows) -> int:
         """The memory that is left for bounds, beside the rows' and the centres' own state."""
         copies = rows.converted + self.spherical + rows.weighted
-        taken = copies * rows.values.nbytes + 48 * rows.n_samples
-        taken += 96 * self.n_clusters * (rows.n_features + 64)
+        taken = copies * rows.values.nbytes + ROW_BYTES * rows.n_samples
+        taken += center_bytes(self.n_clusters, rows.n_features)
         return int(0.9 * max(MEMORY_FLOOR, 2 * rows.values.nbytes)) - taken
 
 

@@ -17,9 +17,10 @@ from untaught._core.suppliers import for_each_row, weighted_total
 from untaught.backend._arrays import FLOAT64, as_matrix
 from untaught.backend._checks import check_choice, check_integer, check_real
 from untaught.backend._kmeans import MAX_CLUSTERS, directions, distances_to, nearest_centers
-from untaught.cluster._lloyd import Clustering, Search
-from untaught.cluster._mini_batch import Tally, absorb
+from untaught.cluster._lloyd import Search
+from untaught.cluster._mini_batch import Groups, absorb, parts_of
 from untaught.cluster._seeding import given_centers
+from untaught.cluster._starts import read_n_init
 from untaught.cluster._streamed_lloyd import sums_about
 
 
@@ -78,6 +79,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     cluster_inertia_: np.ndarray
     n_iter_: int
     _column_inertia_: np.ndarray
+    _parts_: tuple[np.ndarray, ...] | None  # the `Groups` that partial_fit goes on from
 
     def __init__(
         self,
@@ -111,7 +113,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         rows = self._directed(everyone)
         with Progress(self.verbose, "KMeans") as progress:
             found = search.run(rows, as_generator(self.random_state), progress)
-        self._keep(found, rows.weighted)
+        inertias = found.squares.sum(axis=1), found.squares.sum(axis=0)
+        self._keep(Groups(found.weights, found.centers, *inertias), rows.weighted)
+        self.n_iter_, self._parts_ = found.n_iter, None
+        if (n_used := np.count_nonzero(found.weights)) < search.n_clusters:
+            cause = "raise max_iter" if self.inertia_ else "X has no more distinct rows"
+            message = f"Only {n_used} of the {search.n_clusters} clusters have rows: {cause}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         complete = found.labels is not None and rows.n_samples == everyone.n_samples
         self.labels_ = found.labels if complete else self._labels(X, everyone)
         return self
@@ -121,9 +129,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         """Take in a batch of a stream, by a step of mini-batch k-means.
 
         Unless `init` gives the centres, the first batch is clustered as by `fit`. After that, each
-        centre is the running mean of the rows that it won. A batch that the centres serve badly
-        can draw some of them away, unless ``refine=False``. `labels_` are those of the last batch;
-        sizes and inertias count all the rows so far, each in the cluster that it joined.
+        centre is the running mean of the rows that it won. If the stream drifts, clusters are
+        split and merged to follow it, unless ``refine=False``. `labels_` are those of the last
+        batch; sizes and inertias count all the rows so far, each in the cluster that it joined.
         """
         search, fitted = self._search(), self.__sklearn_is_fitted__()
         if not fitted and isinstance(search.init, str):
@@ -131,25 +139,19 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         k, cosine = search.n_clusters, search.spherical
         if fitted and (k, cosine) != (len(self.cluster_centers_), self._cosine_):
             raise ValueError("partial_fit needs the n_clusters and metric of the earlier batches.")
-        self._cosine_, unit = cosine, 2 if cosine else 1
+        self._cosine_ = cosine
         dtype = self.cluster_centers_.dtype if fitted else None
         everyone = self._read_rows(X, sample_weight, dtype=dtype)
-        if fitted:
-            centers, sizes = self.cluster_centers_.astype(FLOAT64), self.cluster_sizes_
-            old = Tally(
-                centers, sizes.astype(FLOAT64), unit * self.cluster_inertia_, self._column_inertia_
-            )
-        else:
-            centers, sizes = (
-                search.prepared(given_centers(search.init, everyone, k)),
-                np.zeros(k, np.int64),
-            )
-            old = Tally(centers, np.zeros(k), np.zeros(k), np.zeros(everyone.n_features))
-        new = absorb(old, self._directed(everyone), search, self.random_state)
-        self.cluster_centers_ = new.centers.astype(everyone.dtype)
-        self.cluster_sizes_ = new.weights.astype(FLOAT64 if everyone.weighted else sizes.dtype)
-        self.cluster_inertia_, self._column_inertia_ = new.inertias / unit, new.column_inertias
-        self.inertia_ = float(self.cluster_inertia_.sum())
+        if not fitted:
+            self.cluster_centers_ = search.prepared(given_centers(search.init, everyone, k))
+            self.cluster_sizes_, self.cluster_inertia_ = np.zeros(k, np.int64), np.zeros(k)
+            self._column_inertia_, self._parts_ = np.zeros(everyone.n_features), None
+        centers, sizes = self.cluster_centers_.astype(FLOAT64), self.cluster_sizes_
+        inertias = self._square_unit * self.cluster_inertia_, self._column_inertia_
+        parts = self._parts_ or parts_of(Groups(sizes, centers, *inertias), cosine)
+        rows = self._directed(everyone)
+        self._parts_, new = absorb(Groups(*parts), centers, rows, search, self.random_state)
+        self._keep(new, rows.weighted or sizes.dtype == FLOAT64)
         self.n_iter_ = self.n_iter_ + 1 if fitted else 1
         self.labels_ = self._labels(X, everyone)
         return self
@@ -175,23 +177,23 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         return Search(
             check_integer("n_clusters", self.n_clusters, 1, MAX_CLUSTERS),
             self.init,
-            None if str(self.n_init) == "auto" else check_integer("n_init", self.n_init),
+            read_n_init(self.n_init),
             None if refine == "auto" else bool(refine),
             check_integer("max_iter", self.max_iter, 1, 2**62),
             check_real("tol", self.tol, at_least=0),
             check_choice("metric", self.metric, ("euclidean", "cosine")) == "cosine",
         )
 
-    def _keep(self, found: Clustering, weighted: bool) -> None:
-        self.cluster_centers_ = found.centers
-        self.cluster_sizes_ = found.weights if weighted else found.counts.astype(np.int64)
-        self.cluster_inertia_ = found.squares.sum(axis=1) / (2 if self._cosine_ else 1)
-        self.inertia_, self.n_iter_ = float(self.cluster_inertia_.sum()), found.n_iter
-        self._column_inertia_ = found.squares.sum(axis=0)
-        if (n_used := np.count_nonzero(found.counts)) < len(found.counts):
-            cause = "raise max_iter" if self.inertia_ else "X has no more distinct rows"
-            message = f"Only {n_used} of the {len(found.counts)} clusters have rows: {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    @property
+    def _square_unit(self) -> int:
+        """Between unit rows, a squared distance is twice 1 - cos."""
+        return 2 if self._cosine_ else 1
+
+    def _keep(self, clusters: Groups, weighted: bool) -> None:
+        weights, self.cluster_centers_, inertias, self._column_inertia_ = clusters
+        self.cluster_sizes_ = weights.astype(FLOAT64 if weighted else np.int64)
+        self.cluster_inertia_ = inertias / self._square_unit
+        self.inertia_ = float(self.cluster_inertia_.sum())
 
     def _read_new(self, X: Any) -> np.ndarray:
         """Rows between which Euclidean distance orders as the metric does."""
@@ -222,7 +224,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             self._check_fitted()
             rows = self._directed(self._read_rows(X, sample_weight))
             inertia = float(sums_about(rows, self.cluster_centers_).squares.sum())
-        return -inertia / (2 if self._cosine_ else 1)
+        return -inertia / self._square_unit
 
     @by_rows
     def _squares(self, X: Any) -> np.ndarray:

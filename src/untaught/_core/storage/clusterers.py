@@ -18,7 +18,9 @@ from untaught._core.storage.fields import (
     Known,
     Labels,
     List,
+    Maybe,
     Record,
+    Tuple,
     choice,
     own_class,
     positions,
@@ -32,6 +34,13 @@ CENTERS = Array(FLOAT, "k", D)
 LABELS = positions("k", None)
 TOTALS = "i8 f8"  # counts of rows, or sums of their weights
 EM_RUN = {"converged_": FLAG, "lower_bounds_": List(REAL, "n_iter")}
+
+
+def _n_parts(known: Known) -> int:
+    return 2 * known["k"]
+
+
+PER_PART = Array("f8", _n_parts).where(lambda array, _: array.min() >= 0, "must not be negative.")
 
 
 def shares(*shape: Any) -> Field:
@@ -93,6 +102,7 @@ SCHEMAS = {
             "cluster_sizes_": Array(TOTALS, "k", finite=False),
             "cluster_inertia_": Array("f8", "k", finite=False),
             "_column_inertia_": Array("f8", D, finite=False),
+            "_parts_": Maybe(Tuple(PER_PART, Array("f8", _n_parts, D), PER_PART, Array("f8", D))),
             "inertia_": REAL,
             "n_iter_": COUNT,
         }

@@ -1,6 +1,9 @@
+from collections.abc import Callable
 from typing import Any
 
-from numpy import ndarray
+from numpy import dtype, ndarray
+
+LEAST_GAIN: float
 
 def assign(
     X: ndarray,
@@ -40,3 +43,31 @@ class Lloyd:
     def run(self, centers: ndarray) -> tuple[float, int]: ...
     def search(self, n_swaps: int, seed: int) -> None: ...
     def results(self) -> tuple[ndarray, ndarray, tuple[ndarray, ...]]: ...
+
+class RowBlock:
+    def __init__(
+        self,
+        X: ndarray,
+        centers: ndarray,
+        route: str,
+        remembers: bool,
+        spare_bytes: int,
+        n_threads: int,
+    ) -> None: ...
+    def step(
+        self, X: ndarray, weights: ndarray | None, centers: ndarray, scale: float, afresh: bool
+    ) -> tuple[ndarray, int, bool]: ...
+
+class LloydOfBlocks(Lloyd):
+    def __init__(
+        self,
+        step: Callable[[ndarray, float, bool], tuple[Any, ...]],
+        farthest: Callable[[ndarray], tuple[ndarray, ndarray, ndarray]],
+        dtype: dtype,
+        centers: ndarray,
+        spherical: bool,
+        hurried: bool,
+        max_iter: int,
+        tol: float,
+        progress: Any,
+    ) -> None: ...

@@ -3,8 +3,8 @@
 E step: give each row its nearest centre. M step: move each centre to the mean of its rows.
 The included files build up to it: the exact distance, screens that spare most of the exact
 work, the sums of each cluster, the passes that run them on threads, and the M step.
+The last one has the same solver work on rows that come in blocks.
 """
-cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
@@ -33,9 +33,9 @@ cdef double DISTANT = 1e4
 # stride gets as far in about half the iterations. The last steps are always plain ones.
 cdef double LONG_STRIDE = 1.8
 cdef double GAIN = 1e-9  # the relative fall in inertia that is more than rounding
+LEAST_GAIN = GAIN
 
 
-@cython.final
 cdef class Lloyd(Means):
     """One table's clustering, from any number of starts. Every weight must be positive."""
     cdef object progress
@@ -49,22 +49,18 @@ cdef class Lloyd(Means):
         Nearest.__init__(self, X, centers, n_threads)
         self.spherical, self.hurried, self.progress = spherical, hurried, progress
         self.max_iter, self.tol = max_iter, tol
-        self.table.labels = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
-        self.open_sums(weights)
+        self.open_means(weights)
         self.sums.counted = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
         self.squares = <double*>self.memory.take(8 * self.table.n_samples)
-        self.point = <double*>self.memory.take(8 * self.table.stride)
         self.kept = <double*>self.memory.take(8 * self.table.n_clusters * self.table.stride)
         self.use_screen(route, True)
         self.screen.use_spare(self.memory, spare_bytes)
 
     def run(self, const double[:, ::1] centers):
         """Iterate from the given centres. Returns the inertia, scaled, and the iterations."""
-        cdef Py_ssize_t n_iter, c
+        cdef Py_ssize_t n_iter
         with nogil:
-            for c in range(self.table.n_clusters):
-                memcpy(self.point, &centers[c, 0], 8 * self.table.n_features)
-                self.place_center(c)
+            self.place_centers(&centers[0, 0], self.table.n_features)
             n_iter = self.iterate(self.max_iter)
         self.poll()
         return self.inertia, n_iter
@@ -83,7 +79,7 @@ cdef class Lloyd(Means):
                     memcpy(best, self.table.centers, 8 * size)
                     self.rate_rows(chances)
                     self.rate_centers(costs)
-                self.place_centers(best)
+                self.place_centers(best, self.table.stride)
                 if swap == n_swaps or not 0 < least < INFINITY:
                     break
                 self.take_row(self.draw_row(chances, &seed))
@@ -94,13 +90,18 @@ cdef class Lloyd(Means):
 
     def results(self):
         """Centres, labels, and the clusters' sums."""
-        centers = np.empty((self.table.n_clusters, self.table.stride))
         labels = np.empty(self.table.n_samples, np.int32)
-        cdef double[:, ::1] centers_view = centers
-        cdef int32_t[::1] labels_view = labels
-        memcpy(&centers_view[0, 0], self.table.centers, centers.nbytes)
-        memcpy(&labels_view[0], self.table.labels, labels.nbytes)
-        return centers[:, :self.table.n_features], labels, self.sums.as_arrays()
+        cdef int32_t[::1] view = labels
+        memcpy(&view[0], self.table.labels, labels.nbytes)
+        return self.copy_centers(), labels, self.sums.as_arrays()
+
+    cdef object copy_centers(self):
+        centers = np.empty((self.table.n_clusters, self.table.n_features))
+        cdef double[:, ::1] view = centers
+        cdef Py_ssize_t c
+        for c in range(self.table.n_clusters):
+            memcpy(&view[c, 0], center_at(&self.table, c), 8 * self.table.n_features)
+        return centers
 
     cdef int poll(self) except -1:
         self.progress.advance(self.unreported)
@@ -112,9 +113,7 @@ cdef class Lloyd(Means):
         cdef Py_ssize_t n_iter = 0, n_changed = 1
         cdef bint hurried = self.hurried
         cdef double movement, stride
-        self.assign_rows()
-        self.sum_rows()
-        self.sums.note_labels()
+        self.assign_afresh()
         if not self.started:
             self.least_movement = self.tol * self.column_variance()
             self.started = True
@@ -126,7 +125,7 @@ cdef class Lloyd(Means):
                 break
             stride = LONG_STRIDE if hurried and 2 < n_iter < max_iter else 1
             movement = self.move_centers(stride)
-            n_changed = self.reassign()
+            n_changed = self.reassign(n_iter == max_iter)
             if stride > 1 and (n_changed == 0 or movement <= 4 * stride * self.least_movement):
                 hurried, n_changed = False, 1
             elif movement <= self.least_movement and not (self.can_repair and self.has_empty()):
@@ -199,3 +198,6 @@ cdef class Lloyd(Means):
             c = random_below(seed, self.table.n_clusters)
             cheapest = c if costs[c] < costs[cheapest] * (1 - GAIN) else cheapest
         return cheapest
+
+
+include "blocks.pxi"

@@ -14,7 +14,25 @@ cdef class Means(Nearest):
     cdef double* point  # a centre's next place
     cdef double* kept  # the running sums' mean offsets
 
-    cdef Py_ssize_t reassign(self) except -1 nogil:
+    cdef int open_means(self, const double[::1] weights) except -1:
+        self.table.labels = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
+        self.point = <double*>self.memory.take(8 * self.table.stride)
+        return self.open_sums(weights)
+
+    cdef int assign_afresh(self) except -1 nogil:
+        self.assign_rows()
+        self.sums.note_labels()
+        return self.sum_afresh()
+
+    cdef int sum_afresh(self) except -1 nogil:
+        self.sum_rows()
+        return 0
+
+    cdef Py_ssize_t reassign(self, bint last=False) except -1 nogil:
+        """The E step, with running sums. Returns 0 if no label changed.
+
+        After the `last` one, fresh sums will be wanted.
+        """
         self.assign_rows()
         cdef Py_ssize_t n_changed = self.do_each(ADD_CHANGES, 0,
                                                  self.sums.n_shards * self.sums.n_parts)
@@ -31,7 +49,7 @@ cdef class Means(Nearest):
         for c in range(self.table.n_clusters):
             tallies = self.sums.tallies_of(c)
             if tallies[COUNT] > 0 and tallies[WEIGHT] <= 0:  # a huge weight came and went
-                self.sum_rows()
+                self.sum_afresh()
         if self.can_repair and self.has_empty():
             movement = self.repair_empty()
         for c in range(self.table.n_clusters):
@@ -98,10 +116,10 @@ cdef class Means(Nearest):
             drift[0] = (drift[0] + root(movement)) * (1 + 4 * ROUNDING) + 1e-30
         return movement
 
-    cdef void place_centers(self, const double* centers) noexcept nogil:
+    cdef void place_centers(self, const double* centers, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t c
         for c in range(self.table.n_clusters):
-            memcpy(self.point, centers + c * self.table.stride, 8 * self.table.stride)
+            memcpy(self.point, centers + c * step, 8 * self.table.n_features)
             self.place_center(c)
 
     cdef void take_row(self, Py_ssize_t row) noexcept nogil:
@@ -166,7 +184,7 @@ cdef class Means(Nearest):
         for _attempt in range(4):
             for c in range(self.table.n_clusters):
                 self.mean_offset(c, self.kept + c * stride)
-            self.sum_rows()
+            self.sum_afresh()
             displaced = False
             for c in range(self.table.n_clusters):
                 running, error = self.kept + c * stride, 0
@@ -179,5 +197,4 @@ cdef class Means(Nearest):
             if not displaced:
                 return 0
             converged &= self.reassign() == 0
-        self.sum_rows()
-        return 0
+        return self.sum_afresh()
