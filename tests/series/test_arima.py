@@ -9,9 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from bench.baseline import arma as twin
+from tests.contract import threads
 from tests.series.contract import ForecasterContract, as_array, dated, wave
 from tests.series.reference import SERIES, Dense
-from untaught import ARIMA, ljung_box
+from untaught import ARIMA, backend, ljung_box
 
 AIR = SERIES["AirPassengers"]["values"]
 FITS = [
@@ -60,6 +61,38 @@ def test_the_optimum_is_the_twins():
     expected = twin.fit_arima(AIR[:60], (1, 1, 0), (0, 1, 1), 4)
     model = ARIMA((1, 1, 0), (0, 1, 1), period=4).fit(AIR[:60])
     assert model.log_likelihood_ == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("order", [(2, 0, 1), (1, 1, 4), (6, 1, 0)])
+def test_a_long_series_with_gaps_has_the_twins_likelihood(order, rng, isa):
+    y = lfilter([1, 0.4], [1, -0.5, 0.3], rng.standard_normal(700))
+    if order[1] == 0:
+        y[[100, 333, 334, 690]] = np.nan
+    model = ARIMA(order, constant=True).fit(y.cumsum() if order[1] else y)
+    ar, ma, mean = np.split([*model.coef_.values()], [order[0], -1])
+    expected = twin.arma_loglik(y[order[1] :] - mean, ar, ma)
+    assert model.log_likelihood_ == pytest.approx(expected, abs=1e-6)
+
+
+def test_starts_that_meet_early_in_a_long_series_lose_no_optimum_on_any_threads(rng):
+    ar, ma = [-1.1, -0.9], [1.05, 0.8]  # a faint cycle
+    y = lfilter(np.r_[1, ma], np.r_[1, np.negative(ar)], rng.standard_normal(20_000))
+    fits = []
+    for count in (1, 3):
+        with threads(count):
+            fits.append(ARIMA((2, 0, 2), constant=False).fit(y))
+    assert fits[0].coef_ == fits[1].coef_
+    assert fits[0].log_likelihood_ > backend.arma_loglik(y, ar, ma)
+
+
+@pytest.mark.parametrize("gaps", [[], [1500, 2900, 2995, 2999]])
+@pytest.mark.parametrize("seasonal", [(0, 0, 0), (1, 1, 1)])
+def test_a_forecast_that_skips_the_distant_past_equals_the_whole_filters(seasonal, gaps):
+    y = np.cumsum(wave(3001) - 10)
+    y[gaps] = np.nan
+    model = ARIMA((1, 1, 2), seasonal, period=2).fit(y[:3000])
+    forecast = model.forecast(1).mean
+    assert forecast == pytest.approx(model.update(y[3000]).fitted_values_[-1], rel=1e-11)
 
 
 def test_a_high_level_changes_nothing_after_differencing(rng):

@@ -80,6 +80,14 @@ def test_a_few_gaps_do_not_spoil_the_level(rng):
     assert_allclose(AutoARIMA().fit(y).forecast(5).mean, 10, atol=0.3)
 
 
+@pytest.mark.parametrize("box_cox", [None, "auto"])
+@pytest.mark.parametrize("end", [[np.nan, 6], [np.nan, np.nan, 6], [np.nan, 1, np.nan, 6, np.nan]])
+def test_a_jump_across_a_gap_is_not_amplified(end, box_cox, rng):
+    for noise in (0, 1e-3):
+        y = np.r_[1 + noise * rng.standard_normal(60), end]
+        assert np.abs(AutoARIMA(box_cox=box_cox).fit(y).forecast(5).mean).max() < 20
+
+
 @pytest.mark.parametrize("n", [2, 3, 5, 14, 24])
 def test_a_short_series_gets_a_model_without_seasons(n):
     model = AutoARIMA(period=12).fit(wave(n))

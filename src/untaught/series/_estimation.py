@@ -75,7 +75,7 @@ class Estimate:
 def estimate(plan: Plan, values: np.ndarray, X: np.ndarray | None, progress: Progress) -> Estimate:
     n_regressors = 0 if X is None else X.shape[1]
     check_size(plan.order, values, n_regressors)
-    n_threads = threads_for(plan.work(len(values)) // 16) if plan.search else 1
+    n_threads = threads_for(plan.work(len(values)) // (16 if plan.search else 8))
     fields = arima.fit(plan, values, X, n_threads, progress.advance)
     if fields is None:
         p, d, q, P, D, Q, period, constant = plan.order

@@ -10,7 +10,8 @@ a search comes to.
 from cython.parallel cimport prange
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, M_PI, NAN, ceil, copysign, fabs, hypot, ilogb, isfinite, isnan
-from libc.math cimport ldexp
+from libc.math cimport asin, ldexp
+from libc.math cimport exp as exponential
 from libc.math cimport log as logarithm
 from libc.math cimport sin as scalar_sin
 from libc.math cimport sqrt as root
@@ -47,6 +48,7 @@ cdef extern from "<vector>" namespace "std" nogil:
         void assign(size_t, T)
         void assign(T*, T*)
         void resize(size_t)
+        void reserve(size_t)
         void push_back(T)
         void pop_back()
         void clear()
@@ -60,6 +62,7 @@ include "gaps.pxi"
 include "likelihood.pxi"
 include "optimiser.pxi"
 include "estimate.pxi"
+include "starts.pxi"
 include "moments.pxi"
 include "differencing.pxi"
 include "search.pxi"
@@ -78,8 +81,10 @@ cdef tuple from_order(const Order* o):
 
 
 cdef Plan as_plan(plan):
-    cdef Plan p = Plan(as_order(plan.order), plan.search, plan.stepwise, plan.constant, plan.max_d,
-                       plan.max_order, plan.criterion, plan.max_iter, plan.tol)
+    cdef Plan p
+    p.order, p.search, p.stepwise = as_order(plan.order), plan.search, plan.stepwise
+    p.constant, p.max_d, p.max_order = plan.constant, plan.max_d, plan.max_order
+    p.criterion, p.max_iter, p.tol = plan.criterion, plan.max_iter, plan.tol
     return p
 
 
@@ -133,7 +138,8 @@ cdef struct Pass:  # of a known model over a series
 cdef begin(Pass* run, model, const double[::1] values, list call):
     cdef const double[::1] coefs = model.coefs
     cdef const double* first = &coefs[0] if coefs.shape[0] else NULL
-    run.model = Model(as_order(model.order), first, model.mean, model.deviation, model.mean_error,
+    cdef Order order = as_order(model.order)
+    run.model = Model(order, first, model.mean, model.deviation, model.mean_error,
                       model.conditional)
     run.raw, run.watch = trimmed(&values[0], NULL, values.shape[0], 0), watch_with(call)
     run.filter.watch = &run.watch
@@ -167,6 +173,7 @@ def predict(model, values, double[:, ::1] out, callback):
     cdef list call = [callback]
     begin(&run, model, values, call)
     with nogil:
+        forget(&run.raw, &run.model)
         filter_past(&run.filter, &run.series, &run.raw, &run.model, out.shape[1], NULL, NULL)
         predict_from(&run.filter, &run.raw, &run.model, out.shape[1], &out[0, 0], &out[1, 0])
     finish(&run.watch)
@@ -178,6 +185,7 @@ def simulate(model, values, uint64_t seed, double[:, ::1] out, callback):
     cdef list call = [callback]
     begin(&run, model, values, call)
     with nogil:
+        forget(&run.raw, &run.model)
         filter_past(&run.filter, &run.series, &run.raw, &run.model, 1, NULL, NULL)
         simulate_from(&run.filter, seed, out.shape[0], out.shape[1], &out[0, 0])
     finish(&run.watch)
@@ -194,6 +202,7 @@ cdef bint fit_and_predict(const Plan* plan, Raw raw, int period, Py_ssize_t step
         return False
     cdef Model model = Model(found.order, found.coefs.data(), found.betas[0],
                              found.interval_deviation, found.drift_error, False)
+    forget(&raw, &model)
     filter_past(&f, &series, &raw, &model, steps, NULL, NULL)
     predict_from(&f, &raw, &model, steps, out, out + steps)
     count_finished(watch)

@@ -1,28 +1,13 @@
 # The maximum-likelihood fit of a given order: coefficients, regression and their curvature.
 
-cdef Effort ROUGH = Effort(False, 2e-3, 60)  # enough to rank models and starts
-cdef Effort CAREFUL = Effort(True, 1e-4, 150)  # the same, near unit roots
 cdef double HESSIAN_STEP = 1e-4  # ten times more near unit roots, where the loss is noisy
 cdef double VANISHED = 1e-7  # what is left, per step, of a column that the gaps explain
-cdef double CLEARLY_BETTER = 1e-3  # log-likelihood, for a later start to replace an earlier one
-cdef double NEAR_FOLD = 0.999, INSIDE_FOLD = 1.3  # a sine, and an angle
-
-# The likelihood has local optima where MA roots lie near the unit circle, or nearly cancel AR
-# roots. These are the first two AR and the first two MA angles of starts that lead to the usual
-# ones. A model takes a start if it has all the terms that the start sets.
-cdef enum:
-    N_STARTS = 8
-cdef double[N_STARTS][4] STARTS = [
-    [0, 0, 0, 0],
-    [1.2, 0, 1.0, 0], [-1.2, 0, -1.0, 0],  # a real root
-    [0.8, -1.1, 0.8, -1.0], [-0.6, -1.1, -0.6, -1.0], [1.4, -1.2, 1.4, -1.1],  # a cycle
-    [1.4, -1.2, 1.2, 0], [0, 0, 1.3, -1.1],  # a slow cycle, and too many differences
-]
 
 
 cdef struct Fit:
     Order order
-    vector[double] angles, coefs
+    Descent optimum
+    vector[double] coefs
     vector[double] betas  # the mean of the differenced series, then one for each regressor
     vector[char] dropped  # for each regressor
     double log_likelihood, deviation
@@ -46,6 +31,7 @@ cdef void prepare_checked(Filter* f, Series* series, const Raw* raw,
         set_model(f, series, &plain, False)
         loss_of_coefs(f)
         n = f.n_columns
+        series.plain_variance = first_lane(f.products[n * n - 1]) / f.n_counted
         for c in range(order.constant, n):
             if not first_lane(f.products[c * n + c]) > VANISHED:
                 break
@@ -78,54 +64,16 @@ cdef void solve_regression(Filter* f, Lanes* betas) noexcept nogil:
         betas[i] = betas[i] * splat(s.units[last] / s.units[i])
 
 
-cdef void try_start(Filter* f, Fit* fit, vector[double]* angles, Effort effort,
-                    double* best) noexcept nogil:
-    cdef double loss = minimise(f, angles.data(), effort, &fit.n_iter)
-    if loss < best[0] - CLEARLY_BETTER / f.series.n_observed:
-        best[0], fit.angles = loss, angles[0]
-
-
-cdef void explore(Filter* f, Fit* fit, Effort effort) noexcept nogil:
-    """Set the angles to the best of the rough optima from several starts."""
-    cdef const Order* o = &f.order
-    cdef const double* start
-    cdef int k = count_coefs(o), seasonal = o.p + o.q, i, j
-    cdef vector[double] angles
-    cdef double best = INFINITY
-    if effort.central:  # a second attempt must beat the first
-        angles = fit.angles
-        try_start(f, fit, &angles, effort, &best)
-    for i in range(N_STARTS):
-        start = STARTS[i]
-        if o.p < (start[0] != 0) + (start[1] != 0) or o.q < (start[2] != 0) + (start[3] != 0):
-            continue
-        angles.assign(k, 0)
-        memmove(angles.data(), start, min(o.p, 2) * sizeof(double))
-        memmove(angles.data() + o.p, start + 2, min(o.q, 2) * sizeof(double))
-        try_start(f, fit, &angles, effort, &best)
-    if o.P and o.Q:
-        angles = fit.angles
-        for j in range(seasonal, k):
-            angles[j] = 0
-        angles[seasonal], angles[seasonal + o.P] = STARTS[1][0], STARTS[1][2]
-        try_start(f, fit, &angles, effort, &best)
-    # At a fold of the sine the gradient vanishes, whether or not the point is an optimum.
-    for j in range(k):
-        if fabs(scalar_sin(fit.angles[j])) > NEAR_FOLD:
-            angles = fit.angles
-            angles[j] = copysign(INSIDE_FOLD, scalar_sin(angles[j]))
-            try_start(f, fit, &angles, effort, &best)
-
-
 cdef void conclude(Filter* f, Fit* fit, int n_regressors, Effort effort) noexcept nogil:
     """Refine the angles, and fill in the rest of the fit."""
     cdef const Series* series = f.series
-    cdef int k = count_coefs(&f.order), n_iter = 0, j
+    cdef int k = count_coefs(&f.order), j
+    fit.order, fit.converged = f.order, True
     if k and not series.exact:
-        minimise(f, fit.angles.data(), effort, &n_iter)
-    fit.n_iter += n_iter
-    fit.order, fit.converged = f.order, n_iter < effort.max_iter
-    set_coefs(f, fit.angles.data())
+        minimise(f, &fit.optimum, effort, NULL)
+        fit.n_iter += fit.optimum.n_iter
+        fit.converged = fit.optimum.n_iter < effort.max_iter
+    set_coefs(f, fit.optimum.angles.data())
     ar_from_angles(f)
     ma_from_angles(f)
     cdef double loss = first_lane(loss_of_coefs(f)), unit = error_unit(series)
@@ -174,11 +122,11 @@ cdef void probe_curvature(Filter* f, const Fit* fit, double* hessian,
     cdef double* cells = <double*>f.coefs
     cdef double* out
     cdef double[8] losses
-    cdef double step = HESSIAN_STEP * (10 if is_persistent(o, fit.angles.data()) else 1)
+    cdef double step = HESSIAN_STEP * (10 if is_persistent(o, fit.optimum.angles.data()) else 1)
     cdef vector[double] centre = fit.coefs
     for c in range(k):
         if c < o.p or o.p + o.q <= c < k - o.Q:
-            centre[c] = fit.angles[c]
+            centre[c] = fit.optimum.angles[c]
     set_coefs(f, centre.data())
     ar_from_angles(f)
     cdef double middle = first_lane(loss_of_coefs(f))

@@ -11,6 +11,7 @@
 
 cdef enum:
     BLOCK = 32  # steps between looks at the steady state and the gaps
+    RUN = 4096  # the same, once the state is steady
     UNROLL = 8  # no more than MARGIN
 
 
@@ -19,6 +20,7 @@ cdef struct Filter:
     Watch* watch
     Order order
     Polynomial ar, ma
+    Py_ssize_t n_steps  # to filter: all of the series, or its first part
     int n_columns
     int size  # of K, L and each a, which all end with one more element, a zero
     int active  # elements of K and L that are not zero
@@ -36,9 +38,10 @@ cdef struct Filter:
     Py_ssize_t n_counted
     # For gaps:
     Lanes* integrated  # size: -A(B) Δ(B), from B¹
+    Lanes* precisions  # most_doubts
     Lanes* doubts  # most_doubts × (size + 1)
     int n_doubts, most_doubts, n_diffuse
-    Py_ssize_t next_gap, doubt_until
+    Py_ssize_t n_passed, doubt_until
     vector[Lanes] memory
 
 
@@ -51,6 +54,7 @@ cdef void set_model(Filter* f, const Series* series, const Order* order,
                     bint in_levels) noexcept nogil:
     """Lay out the filter. Its state includes the differences if `in_levels`, or there are gaps."""
     f.series, f.order, f.n_columns = series, order[0], series.sources.size()
+    f.n_steps = series.n_steps
     set_lags(&f.ar, order.p, order.P, order.period)
     set_lags(&f.ma, order.q, order.Q, order.period)
     cdef Py_ssize_t used = series.delta.size() - 1 if in_levels or series.gaps.size() else 0
@@ -58,7 +62,7 @@ cdef void set_model(Filter* f, const Series* series, const Order* order,
     f.size, f.most_doubts = size, min(<Py_ssize_t>series.gaps.size(), size + size // 2 + 1)
     cdef Py_ssize_t n_scratch = 5 * size + 2 + width
     f.memory.resize(count_coefs(order) + (5 + width + f.most_doubts) * (size + 1)
-                    + (width + 1) * BLOCK + width * width + n_scratch)
+                    + (width + 1) * BLOCK + width * width + n_scratch + f.most_doubts)
     cdef Lanes* free = f.memory.data()
     f.coefs = take(&free, count_coefs(order))
     f.ar.terms, f.ma.terms = take(&free, size + 1), take(&free, size + 1)
@@ -66,6 +70,7 @@ cdef void set_model(Filter* f, const Series* series, const Order* order,
     f.states, f.products = take(&free, width * (size + 1)), take(&free, width * width)
     f.errors, f.weights = take(&free, width * BLOCK), take(&free, BLOCK)
     f.scratch, f.integrated = take(&free, n_scratch), take(&free, size + 1)
+    f.precisions = take(&free, f.most_doubts)
     f.doubts = free
 
 

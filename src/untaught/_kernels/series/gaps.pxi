@@ -1,9 +1,12 @@
 # Gaps, as a correction of low rank to the filter for complete data.
 #
-# A missing value leaves the state a in doubt, with covariance Σ b b' over a few vectors b. Each
-# gap adds one; each observation shrinks them all, by Potter's square-root update. They are dropped
-# as they fade, and merged when they outnumber the elements of the state. So a step costs at most
-# what a Kalman step does, and nothing extra far from the gaps.
+# A missing value leaves the state a in doubt, with covariance Σ b b' / π over a few vectors b. Each
+# gap adds one. An observation takes them in turn, each with the K and F that the last one left:
+#
+#     bᵢ ← bᵢ₊₁ - Kᵢ b₀ / F      Kᵢ ← Kᵢ + bᵢ₊₁ b₀ / π      F ← F + b₀² / π      π ← π + b₀² / F
+#
+# They are dropped as they fade, and merged when they outnumber the elements of the state. So a step
+# costs at most what a Kalman step does, and nothing extra far from the gaps. Between blocks π is 1.
 #
 # A gap among the values that differencing uses up has no distribution. It gets a vast variance,
 # and the observation that first reveals it is not counted, just as the gap would not have been.
@@ -38,19 +41,30 @@ cdef void integrate(Filter* f) noexcept nogil:
 
 
 cdef void start_gaps(Filter* f) noexcept nogil:
-    cdef const vector[Py_ssize_t]* gaps = &f.series.gaps
-    f.n_doubts = f.next_gap = f.doubt_until = 0
-    if gaps.size():
+    f.n_doubts = f.n_passed = f.doubt_until = 0
+    if f.series.gaps.size():
         integrate(f)
-    while f.next_gap < <Py_ssize_t>gaps.size() and gaps[0][f.next_gap] < 0:
-        add_ar_times_delta(f, -gaps[0][f.next_gap], VAST, new_doubt(f))
-        f.next_gap += 1
+    while next_gap(f) < min(f.n_steps, 0):
+        add_ar_times_delta(f, -next_gap(f), VAST, new_doubt(f))
+        f.n_passed += 1
         f.doubt_until = f.size
     f.n_diffuse = f.n_doubts
 
 
-cdef inline bint gap_before(const Filter* f, Py_ssize_t stop) noexcept nogil:
-    return f.next_gap < <Py_ssize_t>f.series.gaps.size() and f.series.gaps[f.next_gap] < stop
+cdef inline Py_ssize_t next_gap(const Filter* f) noexcept nogil:
+    """The step of the next gap, or else the end."""
+    if f.n_passed == <Py_ssize_t>f.series.gaps.size():
+        return f.n_steps
+    return min(f.series.gaps[f.n_passed], f.n_steps)
+
+
+cdef void absorb_precisions(Filter* f) noexcept nogil:
+    cdef Lanes scale
+    cdef int g, i
+    for g in range(f.n_doubts):
+        scale, f.precisions[g] = splat(1) / sqrt(f.precisions[g]), splat(1)
+        for i in range(f.size):
+            doubt(f, g)[i] = doubt(f, g)[i] * scale
 
 
 cdef void merge_doubts(Filter* f) noexcept nogil:
@@ -59,6 +73,7 @@ cdef void merge_doubts(Filter* f) noexcept nogil:
     cdef Lanes* b
     cdef Lanes norm, lead, scale, entry
     cdef int row, g, i
+    absorb_precisions(f)
     for row in range(f.size):
         norm = splat(0)
         for g in range(row, f.n_doubts):
@@ -86,6 +101,7 @@ cdef void merge_doubts(Filter* f) noexcept nogil:
 cdef Lanes* new_doubt(Filter* f) noexcept nogil:
     if f.n_doubts == f.most_doubts:
         merge_doubts(f)
+    f.precisions[f.n_doubts] = splat(1)
     f.n_doubts += 1
     clear(doubt(f, f.n_doubts - 1), f.size + 1)
     return doubt(f, f.n_doubts - 1)
@@ -127,44 +143,44 @@ cdef void write_impulse(const Filter* f, Lanes* out) noexcept nogil:
         out[i] = fma(f.integrated[i], deviation, f.K[i] * inverse)
 
 
-cdef void observe(Filter* f, int t) noexcept nogil:
-    cdef int size = f.size, c, g, i
-    cdef Lanes* covariance = f.scratch  # of the state with its first element
-    cdef Lanes* gain = covariance + size + 1
+cdef inline void observe(Filter* f, int t) noexcept nogil:
+    cdef const Lanes* gain = f.K
+    cdef Lanes* widened = f.scratch
     cdef Lanes* b
-    cdef Lanes lead, extra = doubt_variance(f), weight = splat(1) / (f.F + extra)
-    cdef Lanes kept = sqrt(f.F * weight), potter = weight / (splat(1) + kept), direct = kept / f.F
-    for i in range(size):
-        covariance[i] = splat(0)
+    cdef Lanes F = f.F, weight = splat(1) / F, lead, by, share, later, old
+    cdef int size = f.size, c, g, i
     for g in range(f.n_doubts):
         b = doubt(f, g)
         lead = b[0]
+        by, share = lead * weight, lead / f.precisions[g]
+        f.precisions[g] = fma(lead, by, f.precisions[g])
         for i in range(size):
-            covariance[i] = fma(lead, b[i + 1], covariance[i])
-    for i in range(size):
-        gain[i] = covariance[i] + f.K[i]
-        covariance[i] = fma(potter, covariance[i], direct * f.K[i])
+            later, old = b[i + 1], gain[i]
+            b[i], widened[i] = fnma(old, by, later), fma(share, later, old)
+        gain, F = widened, fma(share, lead, F)
+        weight = splat(1) / F
     for c in range(f.n_columns):
         b = f.states + c * (size + 1)
-        f.errors[c * BLOCK + t] = f.errors[c * BLOCK + t] - b[0]
-        shift_and_add(b, gain, f.errors[c * BLOCK + t] * weight, size)
-    for g in range(f.n_doubts):
-        shift_and_add(doubt(f, g), covariance, -doubt(f, g)[0], size)
+        lead = f.errors[c * BLOCK + t] - b[0]
+        f.errors[c * BLOCK + t] = lead
+        shift_and_add(b, gain, lead * weight, size)
     f.weights[t] = weight
-    if f.n_diffuse and first_lane(extra) > REVEALING:
+    if f.n_diffuse and first_lane(F - f.F) > REVEALING:
         f.weights[t] = splat(0)
         f.n_diffuse -= 1
 
 
 cdef void run_with_gaps(Filter* f, Py_ssize_t start, int count) noexcept nogil:
+    cdef Py_ssize_t gap = next_gap(f)
     cdef int t
     apply_ar(f, start, count)
     for t in range(count):
-        if gap_before(f, start + t + 1):
+        if start + t == gap:
             coast(f, t)
             write_impulse(f, new_doubt(f))
             f.weights[t] = splat(0)
-            f.next_gap += 1
+            f.n_passed += 1
+            gap = next_gap(f)
         else:
             observe(f, t)
         if not f.steady:
@@ -172,4 +188,5 @@ cdef void run_with_gaps(Filter* f, Py_ssize_t start, int count) noexcept nogil:
     # The states are longer than usual until the last correction has been shifted out of them.
     if f.n_doubts:
         f.doubt_until = start + count + max(f.size - f.ma.degree, 1)
+        absorb_precisions(f)
         drop_faded_doubts(f)

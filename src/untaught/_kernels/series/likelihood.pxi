@@ -39,28 +39,29 @@ cdef void add_products(Filter* f, int count) noexcept nogil:
 
 
 cdef void run_filter(Filter* f, double* errors, double* weights) noexcept nogil:
-    """Filter the whole series. Unless they are NULL, keep the first lane's v and 1 / F."""
-    cdef Py_ssize_t n_steps = f.series.n_steps, start = 0
-    cdef Lanes steady_log
-    cdef bint complete, have_log = False
-    cdef int count, t
+    """Filter the series. Unless they are NULL, keep the first lane's v and 1 / F."""
+    cdef Py_ssize_t start = 0, n_steady = 0, free
+    cdef bint complete
+    cdef int count = BLOCK, t
     if keep_going(f.watch, 3.0 * f.ar.degree * (f.ar.degree + f.order.q)):
         start_filter(f)
     start_gaps(f)
-    while start < n_steps and keep_going(
-            f.watch, BLOCK * (f.size + 8.0 + f.n_columns) * (f.n_columns + 2 + 2 * f.n_doubts)):
-        count = min(BLOCK, n_steps - start)
-        complete = start >= f.doubt_until and not gap_before(f, start + count)
-        if complete:
-            run_complete(f, start, count)
+    while start < f.n_steps and keep_going(
+            f.watch, count * (f.size + 8.0 + f.n_columns) * (f.n_columns + 2 + 2 * f.n_doubts)):
+        count = min(BLOCK, f.n_steps - start)
+        free = next_gap(f) - start if start >= f.doubt_until else 0
+        complete = free >= count
+        if free and f.steady and not errors and fits_registers(f):
+            count, complete = min(free, RUN), True
+            sum_steady(f, start, count)
         else:
-            run_with_gaps(f, start, count)
-        add_products(f, count)
+            if complete:
+                run_complete(f, start, count)
+            else:
+                run_with_gaps(f, start, count)
+            add_products(f, count)
         if complete and f.steady:
-            if not have_log:
-                steady_log, have_log = log(f.F), True
-            f.log_variances = fma(splat(count), steady_log, f.log_variances)
-            f.n_counted += count
+            n_steady += count
         else:
             add_log_variances(f, count, complete)
             f.steady = f.steady or has_settled(f)
@@ -68,6 +69,9 @@ cdef void run_filter(Filter* f, double* errors, double* weights) noexcept nogil:
             errors[start + t] = first_lane(f.errors[t])
             weights[start + t] = first_lane(f.weights[t])
         start += count
+    if n_steady:
+        f.log_variances = fma(splat(n_steady), log(f.F), f.log_variances)
+        f.n_counted += n_steady
 
 
 cdef Lanes eliminate(Filter* f) noexcept nogil:

@@ -3,7 +3,7 @@ headers = []
 
 # The parts of arima.pyx. They are included, not cimported, so that they need not be inlined.
 foreach part : ['polynomials', 'series', 'filter', 'steps', 'gaps', 'likelihood', 'optimiser',
-                'estimate', 'moments', 'differencing', 'search', 'prediction', 'autoregression',
-                'watch']
+                'estimate', 'starts', 'moments', 'differencing', 'search', 'prediction',
+                'autoregression', 'watch']
   build_only += '_kernels/series' / part + '.pxi'
 endforeach

@@ -9,6 +9,7 @@ cdef double PERSISTENT = 1e3  # an AR variance beyond which rounding makes the l
 cdef double WIDE_STEP = 1e-3  # for central differences there
 cdef double LONGEST_MOVE = 0.6  # radians: a longer one could jump to another fold of the sine
 cdef double SUFFICIENT = 1e-4, FLATTER = 0.9  # Wolfe's conditions
+cdef double SAME_OPTIMUM = 0.05  # radians, in every angle
 cdef int MOST_TRIALS = 12
 
 
@@ -16,6 +17,13 @@ cdef struct Effort:
     bint central  # differences, which near unit roots are far more accurate than forward ones
     double tolerance  # in units of log-likelihood
     int max_iter
+
+
+cdef struct Descent:
+    vector[double] angles
+    vector[double] inverse  # of the Hessian; empty where nothing is known of it
+    double loss
+    int n_iter
 
 
 cdef struct Point:
@@ -123,29 +131,45 @@ cdef void set_identity(double* matrix, int k) noexcept nogil:
         matrix[j * k + j] = 1
 
 
-cdef double minimise(Filter* f, double* angles, Effort effort, int* n_iter) noexcept nogil:
-    """Move `angles` to a local minimum, and return its loss. Iterations are added to `n_iter`."""
-    cdef int k = count_coefs(&f.order), since_reset = 0, j, _
+cdef bint are_close(const double* angles, const Descent* other) noexcept nogil:
+    """On whichever fold of the sine each angle is."""
+    cdef size_t j
+    for j in range(other.angles.size()):
+        if fabs(asin(scalar_sin(angles[j])) - asin(scalar_sin(other.angles[j]))) > SAME_OPTIMUM:
+            return False
+    return True
+
+
+cdef void minimise(Filter* f, Descent* descent, Effort effort,
+                   const Descent* known) noexcept nogil:
+    """Move to a local minimum, or until the `known` one, if there is one, is all but reached."""
+    cdef int k = count_coefs(&f.order), since_reset = 2, j, _
     cdef vector[double] memory
-    memory.resize(k * k + 12 * k + 1 + DOUBLE_LANES)
-    cdef double* inverse = memory.data()
-    cdef double* direction = inverse + k * k
+    memory.resize(12 * k + 1 + DOUBLE_LANES)
+    if descent.inverse.empty():
+        descent.inverse.resize(k * k)
+        set_identity(descent.inverse.data(), k)
+        since_reset = 0
+    cdef double* inverse = descent.inverse.data()
+    cdef double* direction = memory.data()
     cdef double* scratch = direction + 7 * k
     cdef double* losses = scratch + 3 * k
     cdef Point here = Point(direction + k, direction + 2 * k, 0)
     cdef Point found = Point(direction + 3 * k, direction + 4 * k, 0)
     cdef Point trial = Point(direction + 5 * k, direction + 6 * k, 0)
-    cdef double tolerance = effort.tolerance / f.series.n_observed, gained = INFINITY, promised
-    memmove(here.angles, angles, k * sizeof(double))
+    cdef double tolerance, gained = INFINITY, promised
+    memmove(here.angles, descent.angles.data(), k * sizeof(double))
     evaluate(f, &here, effort.central, losses)
-    set_identity(inverse, k)
+    descent.n_iter, tolerance = 0, effort.tolerance / min(f.series.n_observed, f.n_steps)
     for _ in range(effort.max_iter if isfinite(here.loss) else 0):
         for j in range(k):
             direction[j] = -inner(inverse + j * k, here.gradient, k)
         promised = -0.5 * inner(direction, here.gradient, k)
         if promised <= 1e-3 * tolerance or (promised < tolerance and gained < 10 * tolerance):
             break
-        n_iter[0] += 1
+        if known and here.loss >= known.loss and are_close(here.angles, known):
+            break
+        descent.n_iter += 1
         if line_search(f, &here, direction, &found, &trial, effort.central, losses):
             update_inverse(inverse, &here, &found, scratch, k)
             gained = here.loss - found.loss
@@ -156,5 +180,5 @@ cdef double minimise(Filter* f, double* angles, Effort effort, int* n_iter) noex
             since_reset = 0
         else:
             break
-    memmove(angles, here.angles, k * sizeof(double))
-    return here.loss
+    memmove(descent.angles.data(), here.angles, k * sizeof(double))
+    descent.loss = here.loss

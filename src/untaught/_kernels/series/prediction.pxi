@@ -4,6 +4,9 @@
 # kₕ² - lₕ², the responses of 1 / (A Δ) to the next innovation's impulse and to L / √F. Doubts left
 # by gaps add their own squared responses, and so does an error in the mean.
 
+cdef double FORGOTTEN = 48  # the logarithm of a weight that rounding hides, even at a repeated root
+
+
 cdef struct Model:
     Order order
     const double* coefs
@@ -11,6 +14,33 @@ cdef struct Model:
     double deviation  # of the innovations
     double mean_error  # its standard error, where forecasts allow for it
     bint conditional  # on the first p values, as a pure AR model that is not stationary must be
+
+
+cdef Py_ssize_t memory_of(const Model* model, Py_ssize_t most) noexcept nogil:
+    """The consecutive points that settle the state, whatever came before; or `most` or more."""
+    cdef const Order* o = &model.order
+    cdef Py_ssize_t span = BLOCK + 2 * (o.q + o.Q * o.period), j
+    cdef vector[Lanes] ma
+    ma.resize(2 * (o.q + o.Q))
+    for j in range(o.q + o.Q):
+        ma[j] = splat(model.coefs[o.p + j + (o.P if j >= o.q else 0)])
+    cdef Lanes* scratch = ma.data() + o.q + o.Q
+    while span < most and not (
+        roots_exceed(ma.data(), o.q, 1, exponential(FORGOTTEN / span), scratch)
+        and roots_exceed(ma.data() + o.q, o.Q, 1, exponential(FORGOTTEN * o.period / span), scratch)
+    ):
+        span *= 2
+    return span + o.p + o.d + o.q + (o.P + o.D + o.Q) * o.period
+
+
+cdef void forget(Raw* raw, const Model* model) noexcept nogil:
+    """Drop the part of the past that can have no effect on forecasts."""
+    cdef Py_ssize_t needed = memory_of(model, raw.length), known = 0, t = raw.length
+    while t > 0 and known < needed <= t + known:
+        t -= 1
+        known = 0 if isnan(raw.values[t]) else known + 1
+    if known == needed:
+        raw.values, raw.length = raw.values + t, raw.length - t
 
 
 cdef void filter_past(Filter* f, Series* series, const Raw* raw, const Model* model,

@@ -11,6 +11,7 @@ cdef enum:
 # badly, so they need strong evidence. A seasonal MA root there only means a fixed pattern.
 cdef double UNIT_ROOT_PENALTY = 12
 cdef double WIDEST_MARGIN = 0.01  # around the circle; for n points it is no more than 1 / n
+cdef double MOST_INFLATION = 4  # of the variance that a model implies, over that of the data
 cdef int LONG_SERIES = 120  # on a shorter one, a start from a large model mostly fits noise
 cdef int[8][2] MOVES = [[-1, 0], [0, -1], [1, 0], [0, 1], [-1, -1], [-1, 1], [1, -1], [1, 1]]
 
@@ -65,16 +66,36 @@ cdef double root_penalty(Filter* f, const double* angles) noexcept nogil:
     ) else UNIT_ROOT_PENALTY
 
 
+cdef bint hides_in_gaps(Filter* f) noexcept nogil:
+    """Whether the model in `coefs` implies a far wider spread than the data have.
+
+    Such a model is hardly surprised by any jump across a gap, so it can have the best likelihood,
+    and it goes on to amplify the jump. Gaps make the differences look smaller than they are.
+    """
+    cdef const Series* s = f.series
+    if s.gaps.empty() or s.exact:
+        return False
+    loss_of_coefs(f)
+    cdef double variance = first_lane(f.products[f.n_columns * f.n_columns - 1]) / f.n_counted
+    cdef double allowance = (<double>s.n_steps / s.n_observed) ** (2 * (f.order.d + f.order.D))
+    start_filter(f)
+    return variance * first_lane(f.F) > MOST_INFLATION * allowance * s.plain_variance
+
+
 cdef void try_candidate(Filter* f, const Search* search, Candidate* model) noexcept nogil:
     cdef const Series* series = &search.series[model.order.constant]
     cdef int k = count_coefs(&model.order)
     set_model(f, series, &model.order, False)
-    model.angles.assign(k, 0)
-    cdef double loss = minimise(f, model.angles.data(), ROUGH, &model.n_iter)
-    model.log_likelihood = log_likelihood(loss, f.n_counted, error_unit(series))
+    cdef Descent descent
+    descent.angles.resize(k)
+    minimise(f, &descent, ROUGH, NULL)
+    model.angles, model.n_iter = descent.angles, descent.n_iter
+    model.log_likelihood = log_likelihood(descent.loss, f.n_counted, error_unit(series))
     model.score = criterion_of(search.plan.criterion, model.log_likelihood, k + f.n_columns,
                                f.n_counted)
     model.penalty = root_penalty(f, model.angles.data())
+    if hides_in_gaps(f):
+        model.penalty = INFINITY
     if search.counts:
         count_finished(search.watch)
 
@@ -229,7 +250,8 @@ cdef bint fit_series(Filter* f, Search* search, const Raw* raw, int period, Fit*
             search_stepwise(f, search, n_threads)
         else:
             search_exhaustively(f, search, n_threads)
-        order, fit.angles = search.tried[search.best].order, search.tried[search.best].angles
+        order = search.tried[search.best].order
+        fit.optimum.angles = search.tried[search.best].angles
         fit.n_iter = search.tried[search.best].n_iter
         set_model(f, &search.series[order.constant], &order, False)
     else:
@@ -237,11 +259,11 @@ cdef bint fit_series(Filter* f, Search* search, const Raw* raw, int period, Fit*
         if not can_fit(&search.series[0], &order):
             return False
         set_model(f, &search.series[0], &order, False)
-        fit.angles.assign(count_coefs(&order), 0)
+        fit.optimum.angles.assign(count_coefs(&order), 0)
         if count_coefs(&order) and not search.series[0].exact:
-            explore(f, fit, ROUGH)
-            if is_persistent(&order, fit.angles.data()):
-                explore(f, fit, CAREFUL)
+            explore(f, fit, ROUGH, n_threads)
+            if is_persistent(&order, fit.optimum.angles.data()):
+                explore(f, fit, CAREFUL, n_threads)
     conclude(f, fit, raw.n_regressors, Effort(True, plan.tol, plan.max_iter))
     if plan.search:
         allow_for_estimation(f, fit)

@@ -26,6 +26,7 @@ cdef struct Series:
     vector[double] shares  # width × width: each column, in its unit, as a sum of orthonormal ones
     int width
     vector[Py_ssize_t] gaps  # as steps: those that differencing used up are negative
+    double plain_variance  # of the last column as white noise; known only where there are gaps
     bint exact  # the regression leaves no error
 
 
@@ -84,63 +85,80 @@ cdef void set_differences(Series* series, int d, int D, int period) noexcept nog
             series.delta[j] -= series.delta[j - lag]
 
 
-cdef double bridge(const Raw* raw, const double* source, Py_ssize_t step, double* out,
+cdef double bridge(const Series* series, const Raw* raw, double* out,
                    Py_ssize_t length) noexcept nogil:
-    """Copy in a unit near the largest value, which is returned, with lines across the gaps."""
-    cdef double largest = DBL_MIN, unit, inverse, slope
-    cdef Py_ssize_t t, known = 0, gap
-    for t in range(raw.length):
-        if not isnan(raw.values[t]):
-            largest = max(largest, fabs(source[t * step]))
-    unit = ldexp(1.0, ilogb(largest))
-    inverse = 1 / unit
-    for t in range(raw.length):
-        if not isnan(raw.values[t]):
-            out[t] = source[t * step] * inverse
-            if t > known + 1:
-                slope = (out[t] - out[known]) / (t - known)
-                for gap in range(known + 1, t):
-                    out[gap] = out[gap - 1] + slope
-            known = t
-    for t in range(known + 1, length):
-        out[t] = out[known]
+    """Rescale by a unit near the largest value, which is returned. Draw lines across the gaps."""
+    cdef Py_ssize_t used = series.delta.size() - 1, n_gaps = series.gaps.size(), g, t, known, stop
+    for g in range(n_gaps):
+        out[series.gaps[g] + used] = 0
+    cdef Survey found = survey_of(out, raw.length)
+    cdef double unit = ldexp(1.0, ilogb(max(-found.low, found.high, DBL_MIN))), slope
+    write_rescaled(out, raw.length, 0, 1 / unit, out)
+    g = 0
+    while g < n_gaps:
+        known = stop = series.gaps[g] + used - 1
+        while g < n_gaps and series.gaps[g] + used == stop + 1:
+            g, stop = g + 1, stop + 1
+        slope = (out[stop + 1] - out[known]) / (stop + 1 - known) if stop + 1 < raw.length else 0
+        for t in range(known, stop):
+            out[t + 1] = out[t] + slope
+    for t in range(raw.length, length):
+        out[t] = out[t - 1]
     return unit
 
 
+cdef void apply_differences(const Series* series, double* values, Py_ssize_t count) noexcept nogil:
+    """In place, from the levels. What follows the `count` differences becomes zero."""
+    cdef Py_ssize_t used = series.delta.size() - 1, t = 0, lag
+    cdef vector[Py_ssize_t] lags
+    cdef Lanes total
+    cdef size_t j
+    for lag in range(1, used + 1):
+        if series.delta[lag] != 0:
+            lags.push_back(lag)
+    while used and t < count:
+        total = load(values + used + t)
+        for j in range(lags.size()):
+            total = fma(splat(series.delta[lags[j]]), load(values + used + t - lags[j]), total)
+        total.store(values + t)
+        t += DOUBLE_LANES
+    memset(values + count, 0, (used + MARGIN) * sizeof(double))
+
+
 cdef void add_column(Series* series, const Raw* raw, int source, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t used = series.delta.size() - 1, lag, t
-    cdef vector[double] levels
-    cdef double unit = 1, term
+    cdef Py_ssize_t used = series.delta.size() - 1, t
+    cdef double unit = 1
     series.cells.resize((series.sources.size() + 1) * series.stride)
     cdef double* out = column(series, series.sources.size())
     if source == CONSTANT:
         for t in range(count):
             out[t] = 1
     else:
-        levels.resize(used + count)
         if source == VALUES:
-            unit = bridge(raw, raw.values, 1, levels.data(), used + count)
+            memmove(out, raw.values, raw.length * sizeof(double))
         else:
-            unit = bridge(raw, raw.regressors + source, raw.n_regressors, levels.data(),
-                          used + count)
-        for lag in range(used + 1):
-            term = series.delta[lag]
-            if term != 0:
-                for t in range(count):
-                    out[t] += term * levels[used + t - lag]
+            for t in range(raw.length):
+                out[t] = raw.regressors[t * raw.n_regressors + source]
+        unit = bridge(series, raw, out, used + count)
+        apply_differences(series, out, count)
     series.sources.push_back(source)
     series.units.push_back(unit)
 
 
 cdef void lay_out(Series* series, const Raw* raw, Py_ssize_t n_future) noexcept nogil:
     """Find the gaps and make room for columns. The differences must be set."""
-    cdef Py_ssize_t used = series.delta.size() - 1, t
+    cdef Py_ssize_t used = series.delta.size() - 1, t = 0
     series.n_steps = raw.length - used
-    series.stride = series.n_steps + n_future + 2 * MARGIN
+    series.stride = raw.length + n_future + 2 * MARGIN
     series.gaps.clear()
-    for t in range(raw.length):
+    while t < raw.length:
+        if t + DOUBLE_LANES <= raw.length and not any_lane(
+                load(raw.values + t) != load(raw.values + t)):
+            t += DOUBLE_LANES
+            continue
         if isnan(raw.values[t]):
             series.gaps.push_back(t - used)
+        t += 1
     series.n_observed = series.n_steps - <Py_ssize_t>series.gaps.size()
     series.cells.clear()
     series.sources.clear()
@@ -186,6 +204,7 @@ cdef void prepare(Series* series, const Raw* raw, const Order* order,
     if series.n_observed < 1:
         return
     series.width = raw.n_regressors + 2
+    series.cells.reserve(series.width * series.stride)
     series.shares.resize(series.width * series.width)
     for source in range(CONSTANT if order.constant else 0, raw.n_regressors):
         if source == CONSTANT or not dropped[source]:

@@ -84,54 +84,89 @@ cdef inline void run_changing(Filter* f, int n_pairs, int n_columns) noexcept no
     f.F, f.active = F, active
 
 
-cdef inline void steady_in_registers(Filter* f, int c, Py_ssize_t start, int count, int p,
-                                     int q) noexcept nogil:
-    """For up to q MA terms. While the recursion waits for itself, it applies up to p AR terms."""
-    cdef Lanes[SMALL + 1] a, gains, ar
-    cdef Lanes* state = f.states + c * (f.size + 1)
-    cdef Lanes* errors = f.errors + c * BLOCK
-    cdef const double* w = column(f.series, c) + start
-    cdef Lanes x
+cdef inline void sum_in_registers(Filter* f, Py_ssize_t start, Py_ssize_t count, int n_columns,
+                                  int size) noexcept nogil:
+    """Steady steps and their products, for up to two columns and `size` AR and MA terms."""
+    cdef Lanes[2][SMALL + 1] a
+    cdef Lanes[SMALL] gains, ar
+    cdef Lanes[2] v
+    cdef Lanes[3] sums
+    cdef Lanes weight = splat(1) / f.F, x
+    cdef const double* w
+    cdef Py_ssize_t t
+    cdef int c, i
+    sums[0] = sums[1] = sums[2] = v[0] = v[1] = splat(0)
+    for i in range(size):
+        gains[i] = f.K[i] * weight if i < f.active else splat(0)
+        ar[i] = f.ar.terms[i + 1] if i < f.ar.degree else splat(0)
+        for c in range(n_columns):
+            a[c][i] = f.states[c * (f.size + 1) + i] if i < f.active else splat(0)
+    for t in range(start, start + count):  # `a` lags one v behind, so v waits for one product only
+        for c in range(n_columns):
+            w = column(f.series, c) + t
+            x = splat(w[0])
+            for i in range(size):
+                x = fma(ar[i], splat(w[-1 - i]), x)
+            x = fnma(gains[0], v[c], x - a[c][0])
+            for i in range(size - 1):
+                a[c][i] = fma(gains[i + 1], v[c], a[c][i + 1])
+            a[c][size - 1], v[c] = splat(0), x
+            sums[2 * c] = fma(x, x, sums[2 * c])
+        if n_columns == 2:
+            sums[1] = fma(v[0], v[1], sums[1])
+    for i in range(size):
+        for c in range(n_columns if i < f.active else 0):
+            f.states[c * (f.size + 1) + i] = fma(gains[i], v[c], a[c][i])
+    for i in range(2 * n_columns - 1):
+        f.products[i + (i > 0)] = fma(sums[i], weight, f.products[i + (i > 0)])
+
+
+cdef inline bint fits_registers(const Filter* f) noexcept nogil:
+    return f.n_columns <= 2 and max(f.ar.degree, f.active) <= SMALL
+
+
+cdef void sum_steady(Filter* f, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    if max(f.ar.degree, f.active) <= 2:
+        if f.n_columns == 1:
+            sum_in_registers(f, start, count, 1, 2)
+        else:
+            sum_in_registers(f, start, count, 2, 2)
+    elif f.n_columns == 1:
+        sum_in_registers(f, start, count, 1, SMALL)
+    else:
+        sum_in_registers(f, start, count, 2, SMALL)
+
+
+cdef inline void steady_in_registers(Filter* f, Lanes* state, Lanes* errors,
+                                     int count) noexcept nogil:
+    cdef Lanes[SMALL + 1] a, gains
     cdef int t, i
-    for i in range(q + 1):
+    for i in range(SMALL + 1):
         a[i] = state[i] if i < f.active else splat(0)
         gains[i] = f.scratch[i] if i < f.active else splat(0)
-    for i in range(p):
-        ar[i] = f.ar.terms[i + 1] if i < f.ar.degree else splat(0)
     for t in range(count):
-        x = splat(w[t]) if p else errors[t]
-        for i in range(p):
-            x = fma(ar[i], splat(w[t - 1 - i]), x)
-        x = x - a[0]
-        errors[t] = x
-        shift_and_add(a, gains, x, q)
-    for i in range(q):
+        errors[t] = errors[t] - a[0]
+        shift_and_add(a, gains, errors[t], SMALL)
+    for i in range(SMALL):
         if i < f.active:
             state[i] = a[i]
 
 
-cdef void run_steady(Filter* f, Py_ssize_t start, int count) noexcept nogil:
+cdef void run_steady(Filter* f, int count) noexcept nogil:
     """A block with constant gains."""
     cdef Lanes weight = splat(1) / f.F
     cdef Lanes* state
     cdef Lanes* errors
     cdef int q = f.active, t, c
-    cdef bint small = 0 < q <= SMALL and f.ar.degree <= SMALL
     for t in range(q):
         f.scratch[t] = f.K[t] * weight
     for t in range(count):
         f.weights[t] = weight
-    if not small:
-        apply_ar(f, start, count)
     for c in range(f.n_columns if q else 0):
-        if small and max(f.ar.degree, q) <= 2:
-            steady_in_registers(f, c, start, count, 2, 2)
-        elif small:
-            steady_in_registers(f, c, start, count, SMALL, SMALL)
-        elif q <= SMALL:
-            steady_in_registers(f, c, start, count, 0, SMALL)
+        state, errors = f.states + c * (f.size + 1), f.errors + c * BLOCK
+        if q <= SMALL:
+            steady_in_registers(f, state, errors, count)
         else:
-            state, errors = f.states + c * (f.size + 1), f.errors + c * BLOCK
             for t in range(count):
                 errors[t] = errors[t] - state[0]
                 shift_and_add(state, f.scratch, errors[t], q)
@@ -139,10 +174,10 @@ cdef void run_steady(Filter* f, Py_ssize_t start, int count) noexcept nogil:
 
 cdef void run_complete(Filter* f, Py_ssize_t start, int count) noexcept nogil:
     """A block that no gap affects."""
-    if f.steady:
-        run_steady(f, start, count)
-        return
     apply_ar(f, start, count)
+    if f.steady:
+        run_steady(f, count)
+        return
     if f.n_columns == 1:
         run_changing(f, count // 2, 1)
     elif f.n_columns == 2:
