@@ -16,6 +16,14 @@ def test_two_columns_by_name_or_position(flowers):
     assert_array_equal(points(ax, -1), model.cluster_centers_[:, [0, 3]])
 
 
+@pytest.mark.parametrize(
+    "labels", [[2019, 2020, 2021, 2022], [3, 2, 1, 0], [*zip("aabb", "cdcd", strict=True)]]
+)
+def test_labels_of_any_type_come_before_positions(flowers, species, labels):
+    ax = plot.clusters(species, flowers.set_axis(labels, axis=1), columns=labels[2:])
+    assert_array_equal(in_order(points(ax)), in_order(flowers.to_numpy()[:, 2:]))
+
+
 def test_rows_have_the_colour_of_their_centre(rng):
     X = rng.normal(size=(200, 2))
     model = u.KMeans(4, random_state=0).fit(X)
@@ -87,6 +95,19 @@ def test_profiles_show_the_levels_probabilities():
     assert_array_equal([c.get_xdata() for c in ax.lines], np.hstack(model.probabilities_)[:, 1:])
 
 
+def test_profiles_of_unlike_columns_get_a_scale_each():
+    X = np.array([[0.1, 1.7e9 + 20, 5], [0.3, 1.7e9 + 10, 5], [0.5, 1.7e9 + 50, 5]])
+    ax = plot.profiles(u.KMeans(3, init=X).fit(X))
+    assert_allclose([c.get_xdata() for c in ax.lines], [[0, 0.25, 0.5], [0.5, 0, 0.5], [1, 1, 0.5]])
+    ends = ["0.1", "0.5", "1,700,000,010", "1,700,000,050", "5", "5"]
+    assert [text.get_text() for text in ax.texts] == ends
+
+
+def test_profiles_of_like_columns_share_an_axis(flowers):
+    model = u.KMeans(3, random_state=0).fit(flowers)
+    assert_array_equal([c.get_xdata() for c in plot.profiles(model).lines], model.cluster_centers_)
+
+
 def test_profiles_of_a_wide_table_keep_the_columns_that_differ(rng):
     X = rng.normal(size=(100, 500))
     X[:50, 321] += 50
@@ -102,7 +123,12 @@ def test_the_map_has_a_cell_for_each_unit(flowers, topology, n_corners):
     assert corners.shape == (15, n_corners, 2)
     assert_allclose(corners.mean(axis=1), som.unit_coordinates_, atol=1e-12)
     assert_array_equal(ax.collections[0].get_array(), som.u_matrix_.ravel())
-    assert_array_equal(points(ax, 1), som.unit_coordinates_[som.hits_.ravel() > 0])
+    dots, hits = (
+        np.array([p.vertices[:-1] for p in ax.collections[1].get_paths()]),
+        som.hits_.ravel(),
+    )
+    assert_allclose(dots.mean(axis=1), som.unit_coordinates_[hits > 0], atol=1e-12)
+    assert_allclose(np.ptp(dots[..., 0], axis=1) ** 2, 0.7**2 * hits[hits > 0] / hits.max())
 
 
 def test_columns_may_share_a_name(flowers):

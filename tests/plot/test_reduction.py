@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer
 
 import untaught as u
 from tests.plot.reading import in_order, legend_texts, line, points
@@ -45,12 +47,29 @@ def test_measurements_get_a_colour_scale(flowers):
 @pytest.mark.parametrize("whiten", [False, True])
 def test_shadows_on_the_arrows_reconstruct_the_columns(flowers, whiten):
     pca = u.PCA(2, whiten=whiten).fit(flowers)
-    texts = plot.biplot(pca, flowers).texts
-    tips = {name.get_text(): arrow.xy for arrow, name in zip(texts[::2], texts[1::2], strict=True)}
-    codes = pca.transform(flowers)
-    ratios = codes @ np.transpose([tips[name] for name in flowers])
+    ax = plot.biplot(pca, flowers)
+    tips, codes = {name.get_text(): name.xy for name in ax.texts}, pca.transform(flowers)
+    on_page = codes * [1, ax.get_aspect()]
+    assert_allclose(*on_page.std(axis=0))
+    ratios = on_page @ (np.array([tips[name] for name in flowers]) * [1, ax.get_aspect()]).T
     ratios /= pca.inverse_transform(codes) - pca.mean_
     assert_allclose(ratios, abs(ratios[0, 0]), rtol=1e-6)
+
+
+def test_the_names_of_arrows_that_coincide_are_apart_and_in_sight():
+    X = load_breast_cancer(as_frame=True).data
+    ax = plot.biplot(u.PCA(scale=True).fit(X), X)
+    ax.figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(text) for text in ax.texts if text.get_text()]
+    assert len(boxes) == 10 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert all(ax.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_arrows_too_short_to_see_are_left_out(flowers):
+    X = flowers * [1000, 1, 1, 1]
+    names = [text.get_text() for text in plot.biplot(u.PCA().fit(X), X).texts]
+    assert names == ["", "sepal length (cm)"]
+    assert not plot.biplot(u.PCA().fit(X), X, n_arrows=0).texts
 
 
 def test_the_worst_of_a_million_rows_is_named(rng):
@@ -65,7 +84,8 @@ def test_loss_curves(flowers):
     ax = plot.loss_curve(model)
     assert_array_equal(line(ax, "training").get_ydata(), model.loss_curve_)
     assert_array_equal(line(ax, "held out").get_ydata(), model.validation_curve_)
-    assert legend_texts(ax)[-1] == f"kept: epoch {model.best_epoch_}"
+    assert legend_texts(ax)[-1] == f"kept: epoch {model.best_epoch_}" or not model.best_epoch_
+    assert ax.lines[-1].get_xdata() == [model.best_epoch_] * 2
     mixture = u.GaussianMixture(2, random_state=0).fit(flowers)
     assert_array_equal(plot.loss_curve(mixture).lines[0].get_ydata(), mixture.lower_bounds_)
 

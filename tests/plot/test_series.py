@@ -53,9 +53,17 @@ def test_ticks_show_local_time(name):
 def test_a_million_points_keep_their_spikes_and_gaps(rng):
     y = rng.normal(size=1_000_001)
     y[[1234, 765_432]], y[500_000:510_000] = [50, -60], np.nan
-    drawn = line(plot.forecast(u.AR(1).fit(y).forecast(3), y), "history").get_xydata()
+    drawn = plot.residuals(y).lines[-1].get_xydata()
     assert len(drawn) < 5000 and np.isnan(drawn).any()
     assert {(1234, 50), (765_432, -60), (1_000_000, y[-1])} <= set(map(tuple, drawn))
+
+
+@pytest.mark.parametrize(("steps", "n_shown"), [(3, 500), (100, 2000)])
+@pytest.mark.parametrize("index", [None, pd.date_range("2020", periods=9000, freq="h")])
+def test_a_long_history_leaves_the_forecast_in_sight(rng, index, steps, n_shown):
+    y = pd.Series(rng.normal(size=9000), index)
+    ax = plot.forecast(u.AR(1).fit(y[:8000]).forecast(steps), y)
+    assert_array_equal(line(ax, f"history (last {n_shown:,})").get_ydata(), y[8000 - n_shown :])
 
 
 @pytest.mark.parametrize("name", ["acf", "pacf"])

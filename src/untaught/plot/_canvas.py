@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
-from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from untaught._core.report import cell_text
@@ -19,7 +18,6 @@ GREY = "#888888"
 MARKERS = "o^sDvPX<>p"
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-HALO: dict[str, Any] = {"path_effects": [withStroke(linewidth=2.5, foreground="white")]}
 LONGEST_TEXT = 40  # characters: a longer name would squeeze the picture out of its figure
 MOST_TICKS = 30
 MOST_ENTRIES, ENTRIES_PER_COLUMN, FEW_ENTRIES = 20, 12, 5  # of a legend
@@ -60,6 +58,11 @@ def colors(codes: Any) -> np.ndarray:
     return PALETTE[np.asarray(codes) % len(PALETTE)]
 
 
+def ink(ax: Axes) -> Any:
+    """The colour of the axes' text, which shows on the background of any style."""
+    return ax.xaxis.label.get_color()
+
+
 def shown(value: Any) -> str:
     """A name on one line. A long one loses its middle, since names often differ at their ends."""
     text, half = cell_text(value), LONGEST_TEXT // 2
@@ -92,20 +95,20 @@ def makes_room(ax: Axes) -> bool:
 
 
 def legend(
-    ax: Axes, entries: Sequence[tuple[Any, Any]], title: Any = None, crowded: bool = False
+    ax: Axes, entries: Sequence[tuple[Any, Any]], title: Any = None, loc: Any = "best"
 ) -> None:
     """A legend of (artist, name) pairs, unless there are too many to read.
 
-    If it is long or the picture is `crowded`, it goes beside the axes where there is room.
+    If it is long or `loc` is "beside", it goes beside the axes where there is room.
     """
     if not 0 < len(entries) <= MOST_ENTRIES:
         return
-    beside = (crowded or len(entries) > FEW_ENTRIES) and makes_room(ax)
+    beside = (loc == "beside" or len(entries) > FEW_ENTRIES) and makes_room(ax)
     # Names are set afterwards, since matplotlib hides those that start with an underscore.
     box = ax.legend(
         [artist for artist, _ in entries],
         [""] * len(entries),
-        loc="upper left" if beside else "best",
+        loc="upper left" if beside else loc.replace("beside", "best"),
         bbox_to_anchor=(1, 1) if beside else None,
         ncols=-(-len(entries) // ENTRIES_PER_COLUMN),
         fontsize="small",
@@ -117,12 +120,5 @@ def legend(
         text.set(text=shown(name), **LITERAL)
 
 
-def color_bar(ax: Axes, artist: Any, label: Any) -> None:
-    ax.figure.colorbar(artist, ax=ax).set_label(shown(label), **LITERAL)
-
-
-def note(ax: Axes, text: Any, place: Any, offset: Any, **style: Any) -> None:
-    """Text that can be read over the data, `offset` points from a place."""
-    ax.annotate(
-        shown(text), place, offset, textcoords="offset points", zorder=4, **style, **HALO, **LITERAL
-    )
+def color_bar(ax: Axes, artist: Any, label: Any, location: str = "right") -> None:
+    ax.figure.colorbar(artist, ax=ax, location=location).set_label(shown(label), **LITERAL)

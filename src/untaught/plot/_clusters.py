@@ -1,6 +1,6 @@
 """Clusters on a plane: their rows and their centres."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from untaught.decompose._reducer import Reducer
 from untaught.decompose.pca import PCA
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import MARKERS, PALETTE
+from untaught.plot._notes import name_points
 from untaught.plot._points import (
     Groups,
     chosen_components,
@@ -40,7 +41,7 @@ def clusters(
     model: Any,
     X: Any,
     *,
-    columns: Sequence[int | str] | None = None,
+    columns: Sequence[Any] | None = None,
     plane: Any = None,
     classes: Any = None,
     names: Iterable[str] | None = None,
@@ -55,7 +56,7 @@ def clusters(
     model : fitted clusterer, or array-like of shape (n_samples,)
         A model of numeric rows, or else each row's cluster, whose centre is then its mean.
     X : array-like of shape (n_samples, n_features)
-    columns : pair of int or str, optional
+    columns : pair of labels or positions, optional
         The columns to draw. By default, a table of more than two is drawn on its principal plane.
     plane : fitted PCA or other reducer, optional
         Draw on its first two components instead, for example those of ``PCA(scale=True)``.
@@ -146,7 +147,7 @@ def _projection(
     if columns is None and plane is None and len(names) > 2 and len(values) > 1:
         plane = PCA(2).fit(values)
     if plane is None:
-        chosen = range(min(len(names), 2)) if columns is None else _positions(columns, names)
+        chosen = range(min(len(names), 2)) if columns is None else _positions(columns, X, names)
         return lambda rows: rows[:, chosen], [*(names[j] for j in chosen), "row"][:2]
     canvas.check_model(plane, Reducer, "a plane such as PCA(2).fit(X)")
     first = chosen_components(plane, None)
@@ -156,9 +157,12 @@ def _projection(
     )
 
 
-def _positions(columns: Any, names: list[str]) -> list[int]:
-    if np.shape(columns) != (2,):
+def _positions(columns: Any, X: Any, names: list[str]) -> list[int]:
+    if isinstance(columns, str) or not isinstance(columns, Collection) or len(columns) != 2:
         raise ValueError(f"columns must be a pair of names or positions, not {columns!r}.")
+    own = column_names(X) or []
+    if all(column in own for column in columns):  # labels may be years, or tuples
+        return [own.index(column) for column in columns]
     for column in columns:
         if isinstance(column, str) and column not in names:
             raise ValueError(f"X has no column {column!r}: its columns are {names!r:.200}.")
@@ -174,11 +178,10 @@ def _draw_centers(ax: Axes, places: np.ndarray, names: list[Any]) -> None:
     if places.shape[1] == 1:
         ax.vlines(places[:, 0], 0, ax.dataLim.y1, color=canvas.colors(range(len(places))))
         return
-    x, y = places.T
+    (x, y), ink = places.T, canvas.ink(ax)
     if len(places) > NUMBERED_CENTERS:
-        ax.scatter(x, y, s=np.clip(2000 / len(x), 1, 20), c="black", marker="+", linewidths=0.8)
+        ax.scatter(x, y, s=np.clip(2000 / len(x), 1, 20), color=ink, marker="+", linewidths=0.8)
         return
     colors = canvas.colors(range(len(places)))
-    ax.scatter(x, y, s=150, c=colors, marker="X", edgecolors="black", zorder=3)
-    for place, name in zip(places, names, strict=True):
-        canvas.note(ax, name, place, (7, 6), weight="bold")
+    ax.scatter(x, y, s=150, c=colors, marker="X", edgecolors=ink, zorder=3)
+    name_points(ax, places, names, 9, weight="bold")

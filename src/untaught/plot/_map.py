@@ -8,11 +8,10 @@ from matplotlib.collections import PolyCollection
 
 from untaught.cluster.som import SelfOrganizingMap
 from untaught.plot import _canvas as canvas
-from untaught.plot._canvas import MARKERS, MOST_ENTRIES, PALETTE
-from untaught.plot._points import (
-    Groups,
-    color_keys,
-)
+from untaught.plot._canvas import MOST_ENTRIES, PALETTE
+from untaught.plot._points import Groups, color_keys
+
+WIDEST_DOT = 0.7  # of a unit
 
 
 def u_matrix(model: Any, X: Any = None, classes: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -45,17 +44,17 @@ def u_matrix(model: Any, X: Any = None, classes: Any = None, *, ax: Axes | None 
         raise ValueError(f"At most {MOST_ENTRIES} classes can be drawn, not {len(known.names)}.")
 
     ax = canvas.axes(ax, layout="compressed")  # keeps the colour bar as tall as the map
-    places, n_sides = model.unit_coordinates_, 6 if model._lattice_.hexagonal else 4
-    angles = (2 * np.arange(n_sides) + 1) * np.pi / n_sides
-    corners = np.column_stack([np.cos(angles), np.sin(angles)]) / (2 * np.cos(angles[0]))
+    places, corners = model.unit_coordinates_, _corners(6 if model._lattice_.hexagonal else 4)
+    n_rows, n_columns = model.u_matrix_.shape
     cells = PolyCollection(
         places[:, None] + corners, array=model.u_matrix_.ravel(), cmap="Greys", edgecolors="face"
     )
     ax.add_collection(cells)
-    canvas.color_bar(ax, cells, "mean distance to neighbours")
+    canvas.color_bar(
+        ax, cells, "mean distance to neighbours", "bottom" if n_columns > 2 * n_rows else "right"
+    )
     if units is not None:
         _draw_hits(ax, places, units, known)
-    n_rows, n_columns = model.u_matrix_.shape
     canvas.name_ticks(ax.xaxis, range(n_columns))
     canvas.name_ticks(ax.yaxis, range(n_rows), places[::n_columns, 1])
     (right, bottom), (across, down) = places.max(axis=0), corners.max(axis=0)
@@ -64,16 +63,21 @@ def u_matrix(model: Any, X: Any = None, classes: Any = None, *, ax: Axes | None 
     return ax
 
 
+def _corners(n_sides: int) -> np.ndarray:
+    """A regular polygon whose right side lies half a unit from its middle."""
+    angles = (2 * np.arange(n_sides) + 1) * np.pi / n_sides
+    return np.column_stack([np.cos(angles), np.sin(angles)]) / (2 * np.cos(angles[0]))
+
+
 def _draw_hits(ax: Axes, places: np.ndarray, units: np.ndarray, known: Groups | None) -> None:
     n_classes, codes = (1, 0) if known is None else (len(known.names), known.codes)
     cells = units.astype(np.intp) * n_classes + codes
     counts = np.bincount(cells, minlength=len(places) * n_classes).reshape(-1, n_classes)
     hits, winners = counts.sum(axis=1), counts.argmax(axis=1)
-    width = 0.6 * 72 * min(ax.bbox.size / (np.ptp(places, axis=0) + 1)) / ax.figure.dpi  # in points
-    for code in np.unique(winners[hits > 0]):
-        won = (winners == code) & (hits > 0)
-        (x, y), sizes = places[won].T, min(width, 25) ** 2 * hits[won] / hits.max()
-        color, marker = canvas.colors(code), MARKERS[code // len(PALETTE)]
-        ax.scatter(x, y, sizes, color=color, marker=marker, edgecolors="white", linewidths=0.5)
+    shapes = _corners(24), _corners(3)[:, ::-1] * 0.6  # as in the legend: discs, then triangles
+    hit, widths = np.flatnonzero(hits), WIDEST_DOT * np.sqrt(hits / hits.max())
+    dots = [places[j] + widths[j] * shapes[winners[j] // len(PALETTE)] for j in hit]
+    colors = canvas.colors(winners[hit])
+    ax.add_collection(PolyCollection(dots, facecolors=colors, edgecolors="white", linewidths=0.5))
     if known is not None:
-        canvas.legend(ax, color_keys(known.names), known.title, crowded=True)
+        canvas.legend(ax, color_keys(known.names), known.title, loc="beside")

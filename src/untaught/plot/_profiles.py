@@ -12,14 +12,16 @@ from untaught.plot._canvas import MARKERS, MOST_TICKS
 from untaught.plot._clusters import HAS_CENTERS, centers_of
 
 MOST_PROFILES = 64
+LEAST_SHARE = 0.1  # of a common axis, that the centres must span in a typical column
 
 
 def profiles(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None = None) -> Axes:
     """Draw what sets each class or cluster apart.
 
     A `CategoricalMixture` shows each level's probability in each class, leaving out the first level
-    of a column that has only two. Other models show their centres. Of more than 30 levels or
-    columns, those that differ most are shown.
+    of a column that has only two. Other models show their centres: on one axis, or if the columns'
+    units are too unlike for that, from each column's lowest to its highest. Of more than 30 levels
+    or columns, those that differ most are shown.
 
     Parameters
     ----------
@@ -45,6 +47,11 @@ def profiles(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None 
     table, heights = table[:, chosen], np.arange(len(chosen))
 
     ax = canvas.axes(ax)
+    ax.set_xlabel("probability in the class" if categorical else "centre")
+    if categorical:
+        ax.set_xlim(-0.03, 1.03)
+    elif _are_unlike(table):
+        table = _on_own_scales(ax, table)
     ax.hlines(heights, table.min(axis=0), table.max(axis=0), color="#CCCCCC", zorder=1)
     shares, entries = getattr(model, "weights_", None), []
     for c, profile in enumerate(table):
@@ -54,11 +61,33 @@ def profiles(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None 
         entries.append((line, c if shares is None else f"{c} ({shares[c]:.0%})"))
     canvas.name_ticks(ax.yaxis, [items[j] for j in chosen])
     ax.set_ylim(len(chosen) - 0.5, -0.5)
-    ax.set_xlabel("probability in the class" if categorical else "centre")
-    if categorical:
-        ax.set_xlim(-0.03, 1.03)
-    canvas.legend(ax, entries, "class" if categorical else "cluster", crowded=True)
+    canvas.legend(ax, entries, "class" if categorical else "cluster", loc="beside")
     return ax
+
+
+def _are_unlike(centers: np.ndarray) -> bool:
+    """Whether the columns lie so far apart that on one axis most would shrink to a dot."""
+    ranges, middles = np.ptp(centers, axis=0), np.median(centers, axis=0)
+    return bool(0 < np.median(ranges) < LEAST_SHARE * np.ptp(middles))
+
+
+def _on_own_scales(ax: Axes, centers: np.ndarray) -> np.ndarray:
+    """Stretch each column's centres from 0 to 1, and write their values at both ends."""
+    low, high, ranges = centers.min(axis=0), centers.max(axis=0), np.ptp(centers, axis=0)
+    texts = list(map(_told_apart, low, high))
+    for height, (left, right) in enumerate(texts):
+        ax.text(-0.05, height, left, ha="right", va="center", size="small")
+        ax.text(1.05, height, right, ha="left", va="center", size="small")
+    margin = 0.06 * (1 + max(len(text) for pair in texts for text in pair))
+    ax.set(xlim=(-margin, 1 + margin), xticks=[0, 1], xticklabels=["lowest", "highest"])
+    ax.set_xlabel("centre, on each column's own scale")
+    return np.divide(centers - low, ranges, out=np.full(centers.shape, 0.5), where=ranges > 0)
+
+
+def _told_apart(*numbers: float) -> list[str]:
+    """In three digits, or as many as it takes for them to differ."""
+    digits = next((n for n in range(3, 16) if len({f"{x:.{n}g}" for x in numbers}) > 1), 3)
+    return [f"{float(f'{x:.{digits}g}'):,.15g}" for x in numbers]
 
 
 def _level_table(model: CategoricalMixture, columns: list[str]) -> tuple[np.ndarray, list[str]]:

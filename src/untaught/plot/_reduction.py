@@ -14,7 +14,8 @@ from untaught.decompose.anomalies import worst_rows
 from untaught.decompose.pca import PCA
 from untaught.decompose.selection import FeatureSelector
 from untaught.plot import _canvas as canvas
-from untaught.plot._canvas import BLUE, GREY, INK, MOST_TICKS, ORANGE, RED
+from untaught.plot._canvas import BLUE, GREY, MOST_TICKS, ORANGE, RED
+from untaught.plot._notes import name_points, name_tips
 from untaught.plot._points import (
     Groups,
     chosen_components,
@@ -27,8 +28,8 @@ from untaught.plot._thinning import visible_points
 
 A_REDUCER = "a PCA, an ICA, a FeatureSelector or an autoencoder"
 ARROW_REACH = 0.8  # of the way to the farthest point
+SHORTEST_ARROW = 0.03  # of the longest: a shorter one shows no direction
 MOST_MARKS = 100
-LINE_HEIGHT = 0.045  # of a label, as a share of the picture's height
 
 
 def scree(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None = None) -> Axes:
@@ -64,7 +65,7 @@ def scree(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None = N
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     along = "component" if isinstance(model, PCA) else "column"
     canvas.label_axes(ax, along, "share of the variance")
-    canvas.legend(ax, [(bars, "each"), (total, "cumulative")])
+    canvas.legend(ax, [(bars, "each"), (total, "cumulative")], loc="center right")
     return ax
 
 
@@ -117,8 +118,9 @@ def biplot(
 ) -> Axes:
     """Draw the rows' codes, with an arrow for each column along which it grows.
 
-    A row's shadow on an arrow is in proportion to its reconstructed, centred value in that column.
-    All arrows are stretched alike to fill the picture.
+    As in R, both components get the same spread on the page. An arrow's length then shows how much
+    its column varies in this plane, a small angle shows a high correlation, and a row's shadow on
+    an arrow is in proportion to its reconstructed, centred value in that column.
 
     Parameters
     ----------
@@ -126,7 +128,7 @@ def biplot(
     X, classes, components
         As for `codes`.
     n_arrows : int, default=10
-        Only so many of the longest arrows are drawn.
+        Only so many of the longest arrows are drawn, and none that is too short to see.
     names : list of str, optional
         The columns' names, if the model was fitted without them.
     ax : Axes, optional
@@ -142,32 +144,24 @@ def biplot(
     if len(chosen := chosen_components(model, components)) < 2:
         raise ValueError("A biplot needs two components, but this PCA has one.")
     columns, n_arrows = canvas.column_labels(model, names), check_integer("n_arrows", n_arrows, 0)
-    arrows = model.components_[chosen].T.astype(np.float64)
-    if model._encoder_.target.scale is not None:  # whitened
-        arrows *= np.sqrt(model.explained_variance_[chosen])
-    longest = np.argsort(-np.hypot(*arrows.T), kind="stable")[:n_arrows]
+    deviations = np.sqrt(model.explained_variance_[chosen], dtype=np.float64)
+    arrows = model.components_[chosen].T * deviations
+    lengths = np.hypot(*arrows.T)
+    longest = np.argsort(-lengths, kind="stable")[:n_arrows]
+    longest = longest[lengths[longest] > SHORTEST_ARROW * lengths.max()]
+    whitened = model._encoder_.target.scale is not None
+    units = np.ones(2) if whitened or not deviations.all() else deviations
 
     ax = codes(model, X, classes, components=chosen, ax=ax)
-    reach = np.abs(ax.dataLim.get_points()).max(axis=0)
-    tips = arrows[longest] * (ARROW_REACH * (reach.max() or 1) / (np.abs(arrows).max() or 1))
-    ax.update_datalim(np.vstack([tips * [1.6, 1.2], [0, 0]]))
-    ax.set_aspect("equal", adjustable="datalim")
-    ax.autoscale_view()
-    _draw_arrows(ax, tips, [columns[j] for j in longest])
+    reach = np.abs(ax.dataLim.get_points() / units).max() or 1
+    tips = arrows[longest] / (lengths.max() or 1) * ARROW_REACH * reach * units
+    ax.update_datalim(np.vstack([1.15 * tips, [0, 0]]))
+    ax.set_aspect(units[0] / units[1], adjustable="datalim")
+    style = {"arrowstyle": "->", "color": canvas.ink(ax), "shrinkA": 0, "shrinkB": 0}
+    for tip in tips:
+        ax.annotate("", tip, (0, 0), arrowprops=style)
+    name_tips(ax, tips, [columns[j] for j in longest])
     return ax
-
-
-def _draw_arrows(ax: Axes, tips: np.ndarray, names: list[str]) -> None:
-    """Labels run outwards from the tips, and those in one quadrant keep a line apart."""
-    gap = LINE_HEIGHT * max(ax.dataLim.height, ax.dataLim.width * ax.bbox.height / ax.bbox.width)
-    last: dict[tuple[bool, bool], float] = {}
-    for j in np.argsort(np.abs(tips[:, 1])):
-        x, y = tips[j]
-        ax.annotate("", (x, y), (0, 0), arrowprops={"arrowstyle": "->", "color": INK, "shrinkA": 0})
-        side = x >= 0, y >= 0
-        height = last[side] = max(abs(y) + gap / 2, last.get(side, -gap) + gap)
-        place, align = (x, np.copysign(height, y)), "left" if x >= 0 else "right"
-        canvas.note(ax, names[j], place, (0, 0), ha=align, va="center", size="small")
 
 
 def reconstruction_errors(
@@ -195,7 +189,7 @@ def reconstruction_errors(
     """
     canvas.check_model(model, Reducer, A_REDUCER)
     top = check_integer("top", top, 0, MOST_MARKS)
-    errors = model.reconstruction_error(X, scaled=check_flag("scaled", scaled))
+    errors = np.asarray(model.reconstruction_error(X, scaled=check_flag("scaled", scaled)))
     points = np.column_stack([np.arange(len(errors)), errors])
     worst, rows = worst_rows(errors, top) if top else np.arange(0), visible_points(points)
     index = X.index[worst].to_flat_index() if is_from(X, "pandas", "DataFrame") else worst
@@ -203,9 +197,7 @@ def reconstruction_errors(
     ax = canvas.axes(ax)
     ax.scatter(rows, errors[rows], color=BLUE, **point_style(len(rows)))
     ax.scatter(worst, errors[worst], color=RED, marker="D", s=30)
-    for row, label in zip(worst, index.astype(str), strict=True):
-        side, align = (1, "left") if row < len(errors) / 2 else (-1, "right")
-        canvas.note(ax, label, points[row], (6 * side, 0), ha=align, va="center", size="small")
+    name_points(ax, points[worst], index.astype(str).tolist(), 6, size="small")
     mean = errors.mean(dtype=np.float64)
     line = ax.axhline(mean, color=GREY, linestyle="--")
     canvas.count_along(ax.xaxis)

@@ -8,7 +8,7 @@ from matplotlib.gridspec import GridSpec
 
 from untaught.backend._arrays import column_names
 from untaught.plot import _canvas as canvas
-from untaught.plot._canvas import BLUE, GREY, INK, ORANGE
+from untaught.plot._canvas import BLUE, GREY, ORANGE
 from untaught.plot._thinning import outline
 from untaught.plot._time import TimeAxis
 from untaught.series import diagnostics
@@ -23,10 +23,7 @@ from untaught.series.forecast import Forecast
 WIDE = (8, 4)  # inches
 DOTTED_LAGS = 60
 MOST_BINS = 60
-STYLES = {
-    "history": {"color": INK, "linewidth": 1},
-    "actual": {"color": ORANGE, "linestyle": "--", "zorder": 3},  # a forecast cannot hide it
-}
+LEAST_HISTORY, HISTORY_PER_STEP = 500, 20  # points: beside more, a forecast would be a speck
 
 
 def forecast(
@@ -40,6 +37,7 @@ def forecast(
     history : array-like, optional
         The series, or its latest part. Without an index of times it ends where the forecast
         starts, unless it is longer than what the model has seen: then it starts where that does.
+        Its last 500 points are drawn, or 20 for each step of the forecast if that is more.
     actual : array-like, optional
         What really happened. Without an index of times it starts where the forecast does.
     ax : Axes, optional
@@ -58,13 +56,22 @@ def forecast(
     observed = {name: read_series(y) for name, y in given.items() if y is not None}
     ax = canvas.axes(ax, WIDE)
     axis, entries = TimeAxis(ax, timeline), []
+    styles: dict[str, Any] = {
+        "history": {"color": canvas.ink(ax), "linewidth": 0.8},
+        "actual": {"color": ORANGE, "linestyle": "--", "zorder": 3},  # a forecast cannot hide it
+    }
+    origin = axis.places(timeline, np.array([timeline.length]))
+    longest = max(LEAST_HISTORY, HISTORY_PER_STEP * len(mean))
     for name, series in observed.items():
-        line, start = timeline, timeline.length
+        values, line, start = series.values, timeline, timeline.length
         if _has_own_times(series.timeline, timeline):
             line, start = series.timeline, 0
         elif name == "history":
-            start = max(start - len(series.values), 0)
-        entries.append((axis.draw(series.values, line, start, **STYLES[name]), name))
+            start = max(start - len(values), 0)
+        n_earlier = np.count_nonzero(axis.places(line, start + np.arange(len(values))) < origin)
+        n_cut = max(int(n_earlier) - longest, 0)
+        drawn = axis.draw(values[n_cut:], line, start + n_cut, **styles[name])
+        entries.append((drawn, f"{name} (last {longest:,})" if n_cut else name))
 
     mean, lower, upper = interpolate(spread(np.c_[mean, lower, upper], timeline.ahead(len(mean)))).T
     entries.append((axis.draw(mean, timeline, timeline.length, color=BLUE), "forecast"))
@@ -211,5 +218,6 @@ def _draw_distribution(ax: Axes, values: np.ndarray) -> None:
     height = len(values) * (edges[1] - edges[0]) / (deviation * np.sqrt(2 * np.pi))
     ax.stairs(counts, edges * unit, fill=True, color=BLUE, alpha=0.6)
     (curve,) = ax.plot((mean + z * deviation) * unit, height * np.exp(-z * z / 2), color=ORANGE)
+    canvas.count_along(ax.yaxis)
     canvas.label_axes(ax, "residual", "count")
     canvas.legend(ax, [(curve, "normal")])

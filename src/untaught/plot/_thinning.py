@@ -17,9 +17,10 @@ def visible_points(points: np.ndarray, groups: np.ndarray | None = None) -> np.n
     if n_samples <= 2 * SAMPLE_POINTS:
         return rng.permutation(n_samples)
     x, y = (_cells(points[:, axis]) for axis in range(2))
-    picks = [rng.choice(n_samples, SAMPLE_POINTS, replace=False), _one_of_each(x * GRID + y)]
+    order = rng.permutation(n_samples)  # or sorted rows would line up along the cells' edges
+    picks = [order[:SAMPLE_POINTS], _one_of_each(x * GRID + y, order)]
     if groups is not None:
-        picks.append(_one_of_each(groups))
+        picks.append(_one_of_each(groups, order))
     return rng.permutation(np.unique(np.concatenate(picks)))
 
 
@@ -28,9 +29,9 @@ def _cells(values: np.ndarray) -> np.ndarray:
     return ((values - low) / (high - low or 1) * (GRID - 1)).astype(np.intp)
 
 
-def _one_of_each(codes: np.ndarray) -> np.ndarray:
+def _one_of_each(codes: np.ndarray, order: np.ndarray) -> np.ndarray:
     owners = np.full(codes.max() + 1, -1)
-    owners[codes] = np.arange(len(codes))
+    owners[codes[order]] = order
     return owners[owners >= 0]
 
 

@@ -45,7 +45,8 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         entries.append((_curve(ax, held_out, ORANGE, "--"), "held out"))
     if held_out or model.best_epoch_ != model.n_epochs_:
         kept = ax.axvline(model.best_epoch_, color=GREY, linestyle=":")
-        entries.append((kept, f"kept: epoch {model.best_epoch_}"))
+        when = f"epoch {model.best_epoch_}" if model.best_epoch_ else "the start, which was best"
+        entries.append((kept, f"kept: {when}"))
     losses = [*training, *held_out]
     if 0 < LOG_RANGE * min(losses) < max(losses):
         ax.set_yscale("log")

@@ -11,7 +11,7 @@ from untaught.cluster.comparison import Comparison
 from untaught.cluster.scan import Scan
 from untaught.cluster.silhouette import silhouette_samples
 from untaught.plot import _canvas as canvas
-from untaught.plot._canvas import BLUE, GREY, INK, ORANGE
+from untaught.plot._canvas import BLUE, GREY, ORANGE
 from untaught.plot._points import Groups
 from untaught.plot._thinning import SAMPLE_POINTS, by_group
 
@@ -108,11 +108,12 @@ def silhouettes(X: Any, labels: Any, *, metric: str = "euclidean", ax: Axes | No
         color = canvas.colors(code)
         ax.fill_betweenx(edges, np.append(blade, blade[-1]), step="post", color=color, lw=0.3)
     mean = np.average(widths, weights=weights)
-    line = ax.axvline(mean, color=INK, linestyle="--")
+    line = ax.axvline(mean, color=canvas.ink(ax), linestyle="--")
     canvas.name_ticks(ax.yaxis, groups.names, ends - heights / 2)
     ax.set(xlim=(min(float(widths.min()), 0) - 0.02, 1), ylim=(ends[-1] + GAP / n_clusters, 0))
     canvas.label_axes(ax, "silhouette", groups.title or "cluster")
-    canvas.legend(ax, [(line, f"mean {mean:.2f}{'' if weights is None else ', from a sample'}")])
+    name = f"mean {mean:.2f}{'' if weights is None else ', from a sample'}"
+    canvas.legend(ax, [(line, name)], loc="lower right")  # where the last blade has tapered
     return ax
 
 
