@@ -94,7 +94,7 @@ class Archive:
         check_memory(2 * (size := file.tell()), "reading it")
         try:
             self._zip = zipfile.ZipFile(file)
-        except zipfile.BadZipFile:
+        except (zipfile.BadZipFile, NotImplementedError):
             raise ValueError("it is truncated, or is not a saved model.") from None
         members = self._zip.infolist()
         self._names = [member.filename.removesuffix(".npy") for member in members]
