@@ -52,6 +52,7 @@ CASES = {
     "kmeans-cosine": Case(
         u.KMeans(2, metric="cosine", init=SINGLES[:2]), SINGLES, {"sample_weight": T}
     ),
+    "kmeans-streamed": Case(u.KMeans(3, **SEEDED), TABLE, method="partial_fit"),
     "fuzzy": Case(u.FuzzyCMeans(3, **SEEDED), FRAME),
     "gaussian-full": Case(u.GaussianMixture(2, **SEEDED), FRAME),
     "gaussian-tied": Case(u.GaussianMixture(2, covariance_type="tied", **SEEDED), SINGLES),
@@ -67,6 +68,7 @@ CASES = {
     "ica": Case(u.ICA(2, tol=1e-2, **SEEDED), TABLE),
     "selector": Case(u.FeatureSelector(2, scale=True), FRAME),
     "autoencoder": Case(u.Autoencoder(2, hidden_sizes=(5, 3), noise=0.1, **NETWORK), FRAME),
+    "autoencoder-scaled": Case(u.Autoencoder(scale=True, early_stopping=True, **NETWORK), TABLE),
     "autoencoder-sparse": Case(u.Autoencoder(5, hidden_sizes=(), sparsity=0.1, **NETWORK), SINGLES),
     "autoencoder-as-pca": Case(u.Autoencoder(2, hidden_sizes=(), **NETWORK), TABLE),
     "variational": Case(u.VariationalAutoencoder(2, hidden_sizes=4, **NETWORK), TABLE),
@@ -82,6 +84,7 @@ CASES = {
     "rnn-forecaster-linear": Case(u.RNNForecaster(**RECURRENT), DAYS),
     "rnn-forecaster-growth": Case(u.RNNForecaster(**RECURRENT), 1.1**T * (1 + NOISE / 50)),
     "ar": Case(u.AR(), HOURS),
+    "ar-regressors": Case(u.AR(2), QUARTERS.rename_axis("quarter"), {"X": REGRESSORS}),
     "ar-trending": Case(u.AR(1, method="ols"), (1.1**T + NOISE).astype(np.float32)),
     "arima": Case(u.ARIMA((1, 0, 1), (0, 1, 1), box_cox=0.5), QUARTERS, {"X": REGRESSORS}),
     "arima-holidays": Case(
