@@ -230,11 +230,13 @@ def test_very_long_sequences_train_in_bounded_memory(every_step):
     assert not every_step or model.score(X, y) > 0.95
 
 
-@pytest.mark.parametrize("job", ["a batch of long sequences", "a huge batch", "a prediction"])
-def test_ctrl_c_is_seen_inside_one_piece_of_work(job):
+@pytest.mark.parametrize(
+    ("job", "n", "length"),
+    [("loss", 10**6, 100), *((job, n, 10**7) for job in ("loss", "prediction") for n in (1, 32))],
+)
+def test_ctrl_c_is_seen_inside_one_piece_of_work(job, n, length):
     """Each job is one call of a kernel, which would run for many minutes."""
     stack = Stack.random(Layout("lstm", 1, 256, 1, 1), 10, np.random.default_rng(0), silent=False)
-    n, length = (10**6, 100) if job == "a huge batch" else (32, 10**7)
     data = Sequences.at(np.zeros((length, 1), np.float32), np.zeros(n), length)
     network = stack.learner(
         data, np.zeros((n, 1), "f4"), every_step=False, classes=False, batch_size=n, truncation=20
@@ -242,7 +244,7 @@ def test_ctrl_c_is_seen_inside_one_piece_of_work(job):
     trainer = Trainer(network, Recipe(1, n, 0.01), np.random.default_rng(0))
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        stack.predict(data, False) if job == "a prediction" else trainer.loss(np.arange(n))
+        stack.predict(data, False) if job == "prediction" else trainer.loss(np.arange(n))
 
 
 def test_tables_of_targets_or_among_arrays_must_agree_in_their_columns():

@@ -59,6 +59,12 @@ def test_large_layers_match_the_twin(isa, dtype, cell, ragged):
     assert_matches_twin(cell, dtype, 34, 11, 170, 128, 2, ragged)
 
 
+@pytest.mark.parametrize(("n_sequences", "n_threads"), [(1, 2), (7, 3), (18, 5)])
+def test_threads_that_share_each_product_match_the_twin(isa, dtype, n_sequences, n_threads):
+    with threads(n_threads):
+        assert_matches_twin("lstm", dtype, n_sequences, 4, 5, 260, 1, n_sequences == 7)
+
+
 @given(
     st.sampled_from(list(GATES)),
     st.tuples(*(st.integers(1, most) for most in (300, 12, 9, 20, 3))),

@@ -142,3 +142,19 @@ def test_a_split_is_even_across_classes_and_leaves_each_one_to_learn(rng):
     assert sorted([*kept, *held]) == list(range(100))
     assert np.bincount(classes[held], minlength=3).tolist() == [16, 4, 0]
     assert [len(part) for part in split(1, 0.9, rng)] == [1, 0]
+
+
+@pytest.mark.parametrize("batch_size", [2, 20])
+def test_threads_that_share_each_product_change_no_bit(batch_size):
+    results = []
+    for count in 1, 2, 5:
+        rng = np.random.default_rng(0)
+        data, y = sequences(rng.normal(size=(21, 9, 2)), rng.integers(5, 10, 21)), np.ones((21, 1))
+        stack = Stack.random(Layout("gru", 2, 300, 1, 1), 9, rng, silent=False)
+        with threads(count):
+            network = learner(stack, data, y, batch_size)
+            trainer = Trainer(network, Recipe(1, batch_size, 0.01), rng)
+            history = trainer.fit(np.arange(21), np.arange(3), SILENT)
+            results.append((vars(history), stack.weights, stack.predict(data, every_step=False)))
+    assert network.crew_size > 1
+    np.testing.assert_equal(results[1:], [results[0]] * 2)

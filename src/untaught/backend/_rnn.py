@@ -10,8 +10,8 @@ import numpy as np
 from untaught._kernels.neural import recurrence
 from untaught.backend._arrays import aligned_empty, as_floats, check_finite
 from untaught.backend._checks import check_choice, check_memory
-from untaught.backend._rnn_layout import GATES, LINE, Layout, even_table, pack_size
-from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES, threads_for
+from untaught.backend._rnn_layout import GATES, LINE, Layout, even_table
+from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,14 +78,15 @@ def rnn_forward(
     _check_steps(X, "X", sequences[2])
     states = _read_state(initial_state, layout, n_sequences, X.dtype)
 
-    size = pack_size(n_sequences)
+    size = layout.pack_size(n_sequences)
     plan, n_packs = layout.plan(size * n_steps, learning=False), -(-n_sequences // size)
     check_memory(n_packs * plan["tape_size"] * X.itemsize, "The tape of this batch")
     packs = aligned_empty((n_packs, plan["tape_size"]), X.dtype)
     outputs = _for_steps(sequences, n_steps, layout.n_hidden, X.dtype)
-    scratches = _scratches(plan, n_packs, n_sequences * n_steps * layout.step_work, X.dtype)
+    n_threads, crew_size = layout.crews(n_packs, size, n_sequences * n_steps * layout.step_work)
+    scratches = np.empty((n_threads, plan["scratch_size"] + LINE), X.dtype)
     recurrence.forward(
-        plan, flat, X.ravel(), sequences, size, states, outputs.ravel(), packs, scratches
+        plan, flat, X.ravel(), sequences, size, states, outputs.ravel(), packs, scratches, crew_size
     )
     if not _all_finite(states):  # a NaN at any step reaches the last
         raise ValueError(f"The products of X and the weights overflow {X.dtype}: scale them down.")
@@ -127,21 +128,29 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
     )
     _check_steps(upstream, "grad_outputs", sequences[2])
 
-    size = pack_size(n_sequences)
+    size = layout.pack_size(n_sequences)
     plan = layout.plan(size * n_steps, learning=True)
     n_shards = min(len(tape._packs), MAX_SHARDS // 4, max(1, SHARD_BYTES // tape._weights.nbytes))
-    shards = layout.empty(n_shards, dtype)
+    work = 2 * n_sequences * n_steps * layout.step_work
+    n_threads, crew_size = layout.crews(n_shards, size, work)
+    # In one piece, so that the allocator keeps it for the next call rather than mapping it anew.
+    middle = layout.n_transposed + n_shards * layout.n_weights
+    memory = aligned_empty((middle + n_threads * (plan["scratch_size"] + LINE),), dtype)
+    transposes = memory[: layout.n_transposed]
+    shards = memory[layout.n_transposed : middle].reshape(n_shards, -1)
     grad_inputs = _for_steps(sequences, n_steps, layout.n_inputs, dtype)
+    layout.transpose(tape._weights, transposes)
     recurrence.backward(
         plan,
-        layout.transposes(tape._weights),
+        transposes,
         upstream.ravel(),
         sequences,
         size,
         tape._packs,
         grad_inputs.ravel(),
         shards,
-        _scratches(plan, n_shards, 2 * n_sequences * n_steps * layout.step_work, dtype),
+        memory[middle:].reshape(n_threads, -1),
+        crew_size,
     )
     gradients, finite = layout.unpack_sum(shards)
     if not (finite and _all_finite(grad_inputs)):
@@ -163,11 +172,6 @@ def _all_finite(values: np.ndarray) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _scratches(plan: dict[str, int], n_tasks: int, work: float, dtype: np.dtype) -> np.ndarray:
-    """A row of scratch memory for each thread."""
-    return np.empty((min(n_tasks, threads_for(work)), plan["scratch_size"] + LINE), dtype)
 
 
 def _as_shaped(data: Any, name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -13,12 +13,14 @@ from numpy.typing import DTypeLike
 from untaught._kernels.neural import rearrange
 from untaught.backend._arrays import aligned_empty, check_finite
 from untaught.backend._checks import check_memory
-from untaught.backend._threads import READ_COST, threads_for
+from untaught.backend._threads import BRIEF_WORK, READ_COST, threads_for
 
 GATES = {"elman": 1, "gru": 3, "lstm": 4}  # in the order of the kernels' `Cell`
 LINE = 16  # every row is a multiple of this many values: whole vectors, whole cache lines
 PACK = 16  # the most sequences that go through time together
 RUN_ROWS = 128  # of deltas in one weight gradient: deep enough for the tile, and still in cache
+CACHED_WEIGHTS = 2**18  # of a recurrent matrix: more leave a core's cache between steps
+SEAT_WORK, MOST_SEATS = 2**17, 8  # the least of a step for each thread of a crew (see crew.pxd)
 GATE_COST = 16  # multiply-adds that take as long as one activation
 
 
@@ -29,11 +31,6 @@ def padded(size: int) -> int:
 def stride(size: int) -> int:
     """A padded row. Rows a large power of two apart would compete for the same cache sets."""
     return padded(size) + (LINE if padded(size) % (8 * LINE) == 0 else 0)
-
-
-def pack_size(n_sequences: int) -> int:
-    """Sequences in a pack: fewer than `PACK` when that leaves work for a second thread."""
-    return min(PACK, max(4, -(-n_sequences // 2)), n_sequences)
 
 
 def even_table(n_sequences: int, n_steps: int) -> np.ndarray:
@@ -76,6 +73,23 @@ class Layout:
         n_rows = (2 * self.n_layers - 1) * self.width + self.n_outputs
         return self.width * stride(self.n_inputs) + n_rows * stride(self.n_hidden)
 
+    def pack_size(self, n_sequences: int) -> int:
+        """Fewer than `PACK` if that leaves work for a second thread, and rereads few weights."""
+        if n_sequences <= 4 or (
+            n_sequences <= PACK and self.n_hidden * self.width >= CACHED_WEIGHTS
+        ):
+            return n_sequences
+        return min(PACK, max(4, -(-n_sequences // 2)))
+
+    def crews(self, n_tasks: int, pack_size: int, work: float) -> tuple[int, int]:
+        """The threads for tasks of so much `work` in all, and how many of them share each task."""
+        most = min(max(pack_size, 4) * self.n_hidden * self.width // SEAT_WORK, MOST_SEATS)
+        if most > 1:  # helpers pay only on idle cores, which is all that brief work is given
+            size = min(threads_for(min(work * max(1, 4 / pack_size), BRIEF_WORK)) // n_tasks, most)
+            if size > 1:
+                return n_tasks * size, size
+        return 1 if n_tasks == 1 else min(n_tasks, threads_for(work)), 1
+
     def plan(self, capacity: int, learning: bool) -> dict[str, int]:
         """The kernels' `Plan`, for a tape of `capacity` rows."""
         return _plan(self, capacity, learning)
@@ -94,11 +108,9 @@ class Layout:
             yield flat[: n_rows * row].reshape(n_rows, row)
             flat = flat[n_rows * row :]
 
-    def transposes(self, flat: np.ndarray) -> np.ndarray:
+    def transpose(self, flat: np.ndarray, out: np.ndarray) -> None:
         """The layers' matrices, transposed and without their biases."""
-        result = aligned_empty((self.n_transposed,), flat.dtype)
-        rearrange.transpose(self.plan(0, learning=False), flat, result, _threads_to_move(flat))
-        return result
+        rearrange.transpose(self.plan(0, learning=False), flat, out, _threads_to_move(flat))
 
     def shapes(self) -> Mapping[str, tuple[int, ...]]:
         """By PyTorch's names: each matrix, followed by its biases."""

@@ -9,13 +9,13 @@ import numpy as np
 from untaught._kernels.neural import recurrence
 from untaught.backend._arrays import aligned_empty, aligned_zeros
 from untaught.backend._checks import check_memory
-from untaught.backend._rnn_layout import GATES, LINE, PACK, Layout, pack_size
-from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES, WORK_PER_BLOCK, threads_for
+from untaught.backend._rnn_layout import GATES, LINE, PACK, Layout
+from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES, WORK_PER_BLOCK
 from untaught.neural._scaling import Scaler
 from untaught.neural._sequences import Sequences
 from untaught.neural._training import Network
 
-PREDICTION_ROWS = 64  # steps of all sequences in one stretch of a prediction
+PREDICTION_ROWS = 128  # steps of all sequences in one stretch of a prediction
 PART_SIZE = 2**14  # weights that one thread updates at a time
 TAPE_BYTES = 2**28  # for all threads together
 TASK_ADVANTAGE = 4  # threads that are already awake pay off on this much less work
@@ -76,10 +76,9 @@ class Stack:
         layout, n_sequences = self.layout, len(data)
         scaler = scaler or Scaler.neutral(layout.n_inputs)
         out = np.empty((len(data.rows) if every_step else n_sequences, layout.n_outputs), "f4")
-        plan, size = layout.plan(PREDICTION_ROWS, learning=False), pack_size(n_sequences)
+        plan, size = layout.plan(PREDICTION_ROWS, learning=False), layout.pack_size(n_sequences)
         work = data.longest * layout.step_work
-        n_threads = 1 if size == n_sequences else threads_for(n_sequences * work)
-        n_threads = min(n_threads, -(-n_sequences // size))
+        n_threads, crew_size = layout.crews(-(-n_sequences // size), size, n_sequences * work)
         memory = np.empty((n_threads, plan["tape_size"] + plan["scratch_size"] + LINE), "f4")
         block = PACK * max(n_threads, WORK_PER_BLOCK // (PACK * work))
         for first in range(0, n_sequences, block):
@@ -97,6 +96,7 @@ class Stack:
                 every_step,
                 out,
                 memory,
+                crew_size,
             )
             if not finite:
                 data.check_finite("X")
@@ -114,7 +114,7 @@ class Stack:
     ) -> Network:
         """The trainer's view of this network. Only a sequence's last `truncation` steps count."""
         layout, taped = self.layout, min(data.longest, truncation)
-        size = pack_size(batch_size)
+        size = layout.pack_size(batch_size)
         while size > 1 and 8 * _workspace(layout.plan(size * taped, learning=True)) > TAPE_BYTES:
             size //= 2
         plan = layout.plan(size * taped, learning=True)
@@ -123,7 +123,7 @@ class Stack:
         n_shards = -(-batch_size // shard_size)
 
         work = (data.longest + 2 * taped) * layout.step_work
-        n_threads = min(n_shards, threads_for(TASK_ADVANTAGE * batch_size * work))
+        n_threads, crew_size = layout.crews(n_shards, size, TASK_ADVANTAGE * batch_size * work)
         n_threads = max(1, min(n_threads, TAPE_BYTES // (4 * _workspace(plan))))
         check_memory(4 * _workspace(plan), f"Backpropagation through {taped} steps (truncation)")
         n_scored = np.minimum(data.lengths, taped).mean() if every_step else 1
@@ -144,8 +144,11 @@ class Stack:
             transposes=aligned_zeros((layout.n_transposed,), np.float32),
             gradients=layout.empty(n_shards, np.float32),
             memory=aligned_empty((n_threads, _workspace(plan)), np.float32),
+            crew_size=crew_size,
         )
-        return Network(kernel, self.weights, bounds, shard_size, work, n_threads)
+        return Network(
+            kernel, self.weights, bounds, shard_size, work, n_threads, crew_size=crew_size
+        )
 
     def _parts(self) -> tuple[np.ndarray, np.ndarray]:
         """Blocks of rows as (matrix, first row, number of rows), and their bounds as parts."""

@@ -8,7 +8,11 @@ from openmp cimport omp_get_thread_num, omp_get_wtime
 cdef extern from "Python.h":
     int run_signal_handlers "PyErr_CheckSignals" ()  # leaves an exception pending
 
+cdef extern from "<thread>" nogil:
+    void yield_core "std::this_thread::yield" ()
+
 cdef enum:
+    SPINS = 20000  # some 10 µs of looking for work, before the core is offered to others
     LOOKS_PER_SECOND = 10  # each may have to wait for the GIL
 
 
@@ -34,3 +38,12 @@ cdef inline bint has_rung(Alarm* alarm) noexcept nogil:
 
 cdef inline int raise_if_rung(Alarm* alarm) except -1:
     return -1 if alarm.rung.load() else 0
+
+
+cdef inline bint wait_a_little(int* spins) noexcept nogil:
+    """Count a fruitless look for work. Returns whether the wait has become a long one."""
+    if spins[0] < SPINS:
+        spins[0] += 1
+        return False
+    yield_core()
+    return True

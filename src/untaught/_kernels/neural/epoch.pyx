@@ -13,7 +13,7 @@ from libc.math cimport isfinite, pow, sqrt as scalar_sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libcpp.atomic cimport atomic
 
-from untaught._kernels.neural.alarm cimport Alarm, has_rung, raise_if_rung, set_alarm
+from untaught._kernels.neural.alarm cimport Alarm, has_rung, raise_if_rung, set_alarm, wait_a_little
 from untaught._kernels.neural.objective cimport (
     Objective, Shard, flush_subnormals, from_capsule, restore_subnormals,
 )
@@ -22,14 +22,9 @@ from untaught._kernels.simd cimport FLOAT_LANES, batch, fma, fnma, load, reduce_
 
 import numpy as np
 
-cdef extern from "<thread>" nogil:
-    void yield_core "std::this_thread::yield" ()
-
 ctypedef batch[float] vector
 
 cdef double BETA1 = 0.9, BETA2 = 0.999, EPSILON = 1e-8
-cdef enum:
-    SPINS = 20000  # some 10 µs of looking for a task, before the core is offered to others
 
 
 cdef double sum_of_squares(const float* values, Py_ssize_t size) noexcept nogil:
@@ -86,6 +81,7 @@ cdef class Stepper:
     cdef const int64_t[::1] parts
     cdef double[::1] shard_losses, part_squares
     cdef Py_ssize_t n_parts, n_decayed, largest_part, batch_size, shard_size, n_shards
+    cdef Py_ssize_t n_calls  # of `propagate` in a batch
     cdef double decay, max_norm
     cdef bint clip_by_part
     cdef int n_threads
@@ -110,7 +106,8 @@ cdef class Stepper:
         self.largest_part = np.diff(network.parts).max()
         self.batch_size, self.shard_size = batch_size, network.shard_size
         self.n_shards = (batch_size + self.shard_size - 1) // self.shard_size
-        self.shard_losses, self.part_squares = np.zeros(self.n_shards), np.zeros(self.n_parts)
+        self.n_calls = self.n_shards * network.crew_size
+        self.shard_losses, self.part_squares = np.zeros(self.n_calls), np.zeros(self.n_parts)
         self.decay, self.max_norm, self.seed = decay, max_norm, seed
         self.clip_by_part, self.n_threads = network.clip_by_part, network.n_threads
         self.refresh()
@@ -126,14 +123,14 @@ cdef class Stepper:
         The rate is held under a ceiling that moves in a line from `first` to `last`.
         """
         self.learning, self.rate, self.first_ceiling, self.last_ceiling = True, rate, first, last
-        self.n_tasks = self.n_shards + self.n_parts * (1 if self.clip_by_part else 2)
+        self.n_tasks = self.n_calls + self.n_parts * (1 if self.clip_by_part else 2)
         loss = self.run(examples)
         self.n_steps += self.n_batches
         return loss
 
     def evaluate(self, const int64_t[::1] examples):
         """The sum of the examples' losses."""
-        self.learning, self.n_tasks = False, self.n_shards
+        self.learning, self.n_tasks = False, self.n_calls
         return self.run(examples)
 
     cdef double run(self, const int64_t[::1] examples) except? -1:
@@ -163,13 +160,10 @@ cdef class Stepper:
         cdef int spins = 0
         while self.finished.load() < total:
             task = ticket % self.n_tasks
-            rank = task if task < self.n_shards else (task - self.n_shards) % self.n_parts
+            rank = task if task < self.n_calls else (task - self.n_calls) % self.n_parts
             if ticket == total or self.finished.load() < ticket - rank:
-                spins += 1
-                if spins > SPINS:
-                    yield_core()
-                    if has_rung(&self.alarm):
-                        break
+                if wait_a_little(&spins) and has_rung(&self.alarm):
+                    break
             elif self.taken.compare_exchange_strong(ticket, ticket + 1):
                 self.perform(ticket // self.n_tasks, task, thread)
                 self.finished.fetch_add(1)
@@ -182,15 +176,15 @@ cdef class Stepper:
     cdef void perform(self, Py_ssize_t number, Py_ssize_t task, int thread) noexcept nogil:
         """One task of the batch with this number."""
         cdef Py_ssize_t count = min(self.batch_size, self.n_examples - number * self.batch_size)
-        cdef Py_ssize_t part = (task - self.n_shards) % self.n_parts, other
+        cdef Py_ssize_t part = (task - self.n_calls) % self.n_parts, other
         cdef double squares = 0
         cdef float* gradient
-        if task < self.n_shards:
+        if task < self.n_calls:
             self.propagate(number, count, task, thread)
         elif self.clip_by_part:  # the gradient never leaves this thread's cache
             gradient = &self.state[2, thread * self.largest_part]
             self.step(number, count, part, gradient, self.gather(count, part, gradient))
-        elif task < self.n_shards + self.n_parts:
+        elif task < self.n_calls + self.n_parts:
             self.part_squares[part] = self.gather(count, part, &self.state[2, self.parts[part]])
         else:
             for other in range(self.n_parts):
@@ -198,9 +192,9 @@ cdef class Stepper:
             self.step(number, count, part, &self.state[2, self.parts[part]], squares)
 
     cdef void propagate(
-        self, Py_ssize_t number, Py_ssize_t count, Py_ssize_t index, int thread,
+        self, Py_ssize_t number, Py_ssize_t count, Py_ssize_t call, int thread,
     ) noexcept nogil:
-        cdef Py_ssize_t first = index * self.shard_size
+        cdef Py_ssize_t index = call % self.n_shards, first = index * self.shard_size
         if first >= count:
             return
         cdef uint64_t stream = self.seed + index + self.n_shards * (
@@ -208,9 +202,9 @@ cdef class Stepper:
         )
         cdef Shard shard = Shard(
             self.examples + number * self.batch_size + first, min(self.shard_size, count - first),
-            index, thread, self.learning, random_bits(&stream), &self.alarm,
+            index, call // self.n_shards, thread, self.learning, random_bits(&stream), &self.alarm,
         )
-        self.shard_losses[index] += self.objective.propagate(self.objective.network, &shard)
+        self.shard_losses[call] += self.objective.propagate(self.objective.network, &shard)
 
     cdef double gather(self, Py_ssize_t count, Py_ssize_t part, float* gradient) noexcept nogil:
         self.objective.gather(self.objective.network, part, count, gradient)

@@ -1,3 +1,3 @@
 kernels = ['epoch', 'rearrange', 'recurrence', 'standardize']
-headers = ['activations', 'alarm', 'cells', 'dense', 'losses', 'objective', 'packs', 'units',
-           'unroll']
+headers = ['activations', 'alarm', 'cells', 'crew', 'dense', 'losses', 'objective', 'packs',
+           'units', 'unroll']

@@ -19,6 +19,7 @@ cdef struct Shard:
     const int64_t* examples  # their numbers
     Py_ssize_t count
     Py_ssize_t index  # within the batch: it starts at position index * shard_size
+    Py_ssize_t seat  # 0, unless this call is to help another with its shard (see crew.pxd)
     int thread  # for scratch memory that need not outlive the call
     bint learning  # if false, only the loss is wanted
     uint64_t seed  # new at every step while learning; fixed by the position otherwise

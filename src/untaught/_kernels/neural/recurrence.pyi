@@ -10,6 +10,7 @@ def forward(
     outputs: np.ndarray,
     tapes: np.ndarray,
     scratches: np.ndarray,
+    crew_size: int,
 ) -> None: ...
 def backward(
     plan: dict[str, int],
@@ -21,6 +22,7 @@ def backward(
     grad_inputs: np.ndarray,
     gradients: np.ndarray,
     scratches: np.ndarray,
+    crew_size: int,
 ) -> None: ...
 def predict(
     plan: dict[str, int],
@@ -35,6 +37,7 @@ def predict(
     every_step: bool,
     out: np.ndarray,
     memory: np.ndarray,
+    crew_size: int,
 ) -> bool: ...
 
 class Learner:
@@ -56,5 +59,6 @@ class Learner:
         transposes: np.ndarray,
         gradients: np.ndarray,
         memory: np.ndarray,
+        crew_size: int,
     ) -> None: ...
     def objective(self) -> object: ...

@@ -10,6 +10,9 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from untaught._kernels.neural.alarm cimport Alarm, has_rung, raise_if_rung, set_alarm
+from untaught._kernels.neural.crew cimport (
+    Crew, Order, Product, dismiss, is_shared, leads, new_crews, share_out,
+)
 from untaught._kernels.neural.dense cimport product, transpose_into
 from untaught._kernels.neural.losses cimport cross_entropy, squared_error
 from untaught._kernels.neural.objective cimport (
@@ -22,7 +25,7 @@ from untaught._kernels.neural.packs cimport (
 )
 from untaught._kernels.neural.units cimport inverse_of, standard
 from untaught._kernels.neural.unroll cimport (
-    Product, add_affine_gradient, affine, layer_backward, layer_forward,
+    add_affine_gradient, affine, layer_backward, layer_forward,
 )
 from untaught._kernels.simd cimport FLOAT_LANES, batch, load, round_up
 
@@ -32,7 +35,11 @@ cdef void multiply(
     const floating* a, Py_ssize_t a_row, Py_ssize_t a_step, const floating* b, Py_ssize_t b_row,
     const floating* start, Py_ssize_t start_row, floating* out, Py_ssize_t out_row,
 ) noexcept nogil:
-    product(n_rows, width, depth, a, a_row, a_step, b, b_row, start, start_row, out, out_row)
+    if is_shared(n_rows, width, depth):
+        share_out(Order(product_for(a), sizeof(floating), n_rows, width, depth, a, a_row, a_step,
+                        <const char*>b, b_row, <const char*>start, start_row, <char*>out, out_row))
+    else:
+        product(n_rows, width, depth, a, a_row, a_step, b, b_row, start, start_row, out, out_row)
 
 
 cdef inline Product product_for(const floating* like) noexcept nogil:
@@ -71,17 +78,23 @@ cdef inline floating* on_cache_line(floating* memory) noexcept nogil:
 
 def forward(Plan plan, const floating[::1] weights, const floating[::1] X,
             const int64_t[:, ::1] sequences, Py_ssize_t pack_size, floating[:, :, ::1] states,
-            floating[::1] outputs, floating[:, ::1] tapes, floating[:, ::1] scratches):
+            floating[::1] outputs, floating[:, ::1] tapes, floating[:, ::1] scratches,
+            Py_ssize_t crew_size):
     """Run packs of sequences, given as rows of numbers, starts and lengths, on a tape each.
 
     `states` goes in as the initial ones and comes out as the final ones.
     """
-    cdef Py_ssize_t p
-    for p in prange(tapes.shape[0], nogil=True, schedule="dynamic",
-                    num_threads=scratches.shape[0]):
-        forward_pack(&plan, &weights[0], &X[0], &sequences[0, 0], sequences.shape[1],
-                     p * pack_size, pack_size, &states[0, 0, 0], &outputs[0], &tapes[p, 0],
-                     on_cache_line(&scratches[threadid(), 0]))
+    cdef Py_ssize_t n_packs = tapes.shape[0], task, p
+    cdef vector[char] room
+    cdef Crew* crews = new_crews(room, n_packs, crew_size)
+    for task in prange(n_packs * crew_size, nogil=True, schedule="dynamic",
+                       num_threads=scratches.shape[0]):
+        p = task % n_packs
+        if leads(crews, p, task // n_packs, NULL):
+            forward_pack(&plan, &weights[0], &X[0], &sequences[0, 0], sequences.shape[1],
+                         p * pack_size, pack_size, &states[0, 0, 0], &outputs[0], &tapes[p, 0],
+                         on_cache_line(&scratches[threadid(), 0]))
+            dismiss()
 
 
 cdef void open_sequences(
@@ -116,18 +129,24 @@ cdef void forward_pack(
 
 def backward(Plan plan, const floating[::1] transposes, const floating[::1] grad_outputs,
              const int64_t[:, ::1] sequences, Py_ssize_t pack_size, const floating[:, ::1] tapes,
-             floating[::1] grad_inputs, floating[:, ::1] gradients, floating[:, ::1] scratches):
+             floating[::1] grad_inputs, floating[:, ::1] gradients, floating[:, ::1] scratches,
+             Py_ssize_t crew_size):
     """Sum the weights' gradient from pack p into row p % n of `gradients`, which has n rows."""
-    cdef Py_ssize_t n_shards = gradients.shape[0], shard, p
-    for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=scratches.shape[0]):
-        memset(&gradients[shard, 0], 0, gradients.shape[1] * sizeof(floating))
-        p = shard
-        while p < tapes.shape[0]:
-            backward_pack(&plan, &transposes[0], &grad_outputs[0], &sequences[0, 0],
-                          sequences.shape[1], p * pack_size, pack_size, &tapes[p, 0],
-                          &grad_inputs[0], &gradients[shard, 0],
-                          on_cache_line(&scratches[threadid(), 0]))
-            p = p + n_shards
+    cdef Py_ssize_t n_shards = gradients.shape[0], task, shard, p
+    cdef vector[char] room
+    cdef Crew* crews = new_crews(room, n_shards, crew_size)
+    for task in prange(n_shards * crew_size, nogil=True, schedule="dynamic",
+                       num_threads=scratches.shape[0]):
+        shard = p = task % n_shards
+        if leads(crews, shard, task // n_shards, NULL):
+            memset(&gradients[shard, 0], 0, gradients.shape[1] * sizeof(floating))
+            while p < tapes.shape[0]:
+                backward_pack(&plan, &transposes[0], &grad_outputs[0], &sequences[0, 0],
+                              sequences.shape[1], p * pack_size, pack_size, &tapes[p, 0],
+                              &grad_inputs[0], &gradients[shard, 0],
+                              on_cache_line(&scratches[threadid(), 0]))
+                p = p + n_shards
+            dismiss()
 
 
 cdef void backward_pack(
@@ -191,13 +210,15 @@ cdef struct Request:  # for predictions
 def predict(Plan plan, const float[::1] weights, const floating[:, ::1] X, const double[::1] means,
             const double[::1] scales, const int64_t[:, ::1] sequences, Py_ssize_t first,
             Py_ssize_t stop, Py_ssize_t pack_size, bint every_step, float[:, ::1] out,
-            float[:, ::1] memory):
+            float[:, ::1] memory, Py_ssize_t crew_size):
     """Write the scores of a range of sequences, and return whether their steps were finite.
 
     They are standardised and run in stretches that stay in cache.
     """
     cdef vector[double] inverses = vector[double](plan.n_inputs)
-    cdef Py_ssize_t p, n_faults = 0
+    cdef Py_ssize_t n_packs = (stop - first + pack_size - 1) // pack_size, task, p, n_faults = 0
+    cdef vector[char] room
+    cdef Crew* crews = new_crews(room, n_packs, crew_size)
     cdef Alarm alarm
     for p in range(plan.n_inputs):
         inverses[p] = inverse_of(scales[p])
@@ -206,15 +227,18 @@ def predict(Plan plan, const float[::1] weights, const floating[:, ::1] X, const
         sequences.shape[1], &out[0, 0], &alarm,
     )
     set_alarm(&alarm)
-    if stop - first <= pack_size:
+    if n_packs * crew_size == 1:
         with nogil:
             n_faults = not predict_pack(&request, &X[0, 0], first, stop - first,
                                         on_cache_line(&memory[0, 0]))
     else:
-        for p in prange(first, stop, pack_size, nogil=True, schedule="dynamic",
-                        num_threads=memory.shape[0]):
-            n_faults += not predict_pack(&request, &X[0, 0], p, min(pack_size, stop - p),
-                                         on_cache_line(&memory[threadid(), 0]))
+        for task in prange(n_packs * crew_size, nogil=True, schedule="dynamic",
+                           num_threads=memory.shape[0]):
+            p = first + task % n_packs * pack_size
+            if leads(crews, task % n_packs, task // n_packs, &alarm):
+                n_faults += not predict_pack(&request, &X[0, 0], p, min(pack_size, stop - p),
+                                             on_cache_line(&memory[threadid(), 0]))
+                dismiss()
     raise_if_rung(&alarm)
     return n_faults == 0
 
@@ -280,6 +304,7 @@ cdef struct Lesson:  # a model that is learning
     float* transposes
     float* gradients  # a row for each shard
     float* memory  # a tape and scratch for each thread
+    Crew* crews  # one for each shard
 
 
 cdef inline float row_loss(const Lesson* lesson, float* scores, int64_t target) noexcept nogil:
@@ -346,6 +371,8 @@ cdef double propagate(void* network, const Shard* shard) noexcept nogil:
     cdef float* gradient = NULL
     cdef Py_ssize_t first = 0
     cdef double loss = 0
+    if not leads(lesson.crews, shard.index, shard.seat, shard.alarm):
+        return 0
     if shard.learning:
         gradient = lesson.gradients + shard.index * lesson.n_weights
         memset(gradient, 0, lesson.n_weights * sizeof(float))
@@ -353,6 +380,7 @@ cdef double propagate(void* network, const Shard* shard) noexcept nogil:
         loss += learn_pack(lesson, shard.examples + first,
                            min(lesson.pack_size, shard.count - first), tape, gradient, shard.alarm)
         first += lesson.pack_size
+    dismiss()
     return loss
 
 
@@ -391,18 +419,20 @@ cdef class Learner:
 
     cdef Lesson lesson
     cdef Objective hooks
+    cdef vector[char] room
     cdef object arrays  # keeps alive what `lesson` points to
 
     def __init__(self, Plan plan, const float[::1] weights, const float[:, ::1] X,
                  const int64_t[:, ::1] sequences, const float[:, ::1] targets, *, bint every_step,
                  bint classes, float scale, Py_ssize_t taped, Py_ssize_t pack_size,
                  Py_ssize_t shard_size, const int64_t[:, ::1] parts, float[::1] transposes,
-                 float[:, ::1] gradients, float[:, ::1] memory):
+                 float[:, ::1] gradients, float[:, ::1] memory, Py_ssize_t crew_size):
         self.arrays = weights, X, sequences, targets, parts, transposes, gradients, memory
         self.lesson = Lesson(
             model_of(plan, &weights[0], every_step), &X[0, 0], &sequences[1, 0], &sequences[2, 0],
             &targets[0, 0], classes, scale, taped, pack_size, shard_size, weights.shape[0],
             &parts[0, 0], &transposes[0], &gradients[0, 0], &memory[0, 0],
+            new_crews(self.room, gradients.shape[0], crew_size),
         )
         self.hooks = Objective(&self.lesson, propagate, gather, refresh)
 

@@ -10,6 +10,7 @@ from untaught._kernels.neural.cells cimport (
     ELMAN, GRU, elman_backward, elman_forward, gru_backward, gru_forward, gru_open, lstm_backward,
     lstm_forward, lstm_open,
 )
+from untaught._kernels.neural.crew cimport Product, is_shared
 from untaught._kernels.neural.dense cimport LONE_VECTORS
 from untaught._kernels.neural.packs cimport (
     PACK, Pack, Plan, matrix_start, running_at, states_of, transpose_start, write_steps,
@@ -18,13 +19,7 @@ from untaught._kernels.simd cimport batch, lanes_of, load, round_up
 
 cdef enum:
     CACHE_BYTES = 32768
-
-# `product` of dense.pxd, compiled once by the kernel rather than at each of its uses here.
-ctypedef void (*Product)(
-    Py_ssize_t n_rows, Py_ssize_t width, Py_ssize_t depth, const void* a, Py_ssize_t a_row,
-    Py_ssize_t a_step, const void* b, Py_ssize_t b_row, const void* start, Py_ssize_t start_row,
-    void* out, Py_ssize_t out_row,
-) noexcept nogil
+    NEAR_BYTES = 1 << 19  # weights that stay in the second-level cache from step to step
 
 
 cdef inline void affine(
@@ -106,7 +101,7 @@ cdef inline void project_state(
     the columns to and fro, each starting with those that the last one left in cache."""
     cdef bint sweeps = n_rows == 1 and plan.n_hidden * plan.width * sizeof(floating) > CACHE_BYTES
     cdef Py_ssize_t panel = plan.width, n_panels = 1, p, left
-    if sweeps:
+    if sweeps and not is_shared(1, plan.width, plan.n_hidden):
         panel = LONE_VECTORS * lanes_of(h)
         if plan.n_hidden * panel * sizeof(floating) > CACHE_BYTES:
             panel //= 2
@@ -126,12 +121,14 @@ cdef inline void layer_forward(
     cdef floating* gates = tape + plan.gates + layer * plan.layer_size
     cdef floating* states = tape + states_of(plan, layer)
     cdef floating* q = scratch + plan.deltas
-    cdef Py_ssize_t projected = 0, ahead, t
+    cdef Py_ssize_t n_inputs = plan.n_hidden if layer else plan.n_inputs, projected = 0, ahead, t
+    # Inputs are multiplied ahead: enough to fill the tiles, or many if W_ih would displace W_hh.
+    cdef bint near = (n_inputs + plan.n_hidden) * plan.width * sizeof(floating) <= NEAR_BYTES
     for t in range(pack.n_steps):
-        if projected < pack.offsets[t + 1]:  # with few sequences, several steps fill the tiles
-            ahead = min(<int>PACK, pack.offsets[pack.n_steps] - projected)
-            affine(multiply, ahead, inputs + projected * input_row, input_row,
-                   plan.n_hidden if layer else plan.n_inputs,
+        if projected < pack.offsets[t + 1]:
+            ahead = min(<int>PACK if near else plan.run_rows,
+                        pack.offsets[pack.n_steps] - projected)
+            affine(multiply, ahead, inputs + projected * input_row, input_row, n_inputs,
                    weights + matrix_start(plan, 2 * layer), plan.weight_row, plan.width,
                    gates + projected * plan.gate_row, plan.gate_row)
             projected += ahead
