@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from untaught import PCA, Autoencoder, VariationalAutoencoder
+from untaught import ICA, PCA, Autoencoder, FeatureSelector, VariationalAutoencoder
 
 BRIEFLY = {"max_epochs": 20, "random_state": 0}
 MODELS = [PCA(2), Autoencoder(2, **BRIEFLY), VariationalAutoencoder(2, **BRIEFLY)]
@@ -52,6 +52,8 @@ def test_errors_are_those_of_the_round_trip(model, table):
 def test_a_gap_is_located(model, table, by):
     with pytest.raises(ValueError, match=r"NaN.*row 2, column 'c1'"):
         model.reconstruction_error(table.replace(table.iloc[2, 1], np.nan), by=by)
+    with pytest.raises(ValueError, match=r"NaN.*row 2, column 'c1'"):
+        model.anomalies(table.replace(table.iloc[2, 1], np.nan))
 
 
 def test_bad_codes_are_refused(model):
@@ -79,7 +81,62 @@ def test_a_change_in_a_constant_column_is_an_anomaly(unfitted, table):
     steady.loc[1100, "flag"] = 9
     found = model.anomalies(steady, top=1)
     assert (found.labels, found.columns) == ([1100], [["flag"]])
-    assert found.errors[0] == pytest.approx(16 / 13, rel=0.01)
+    scaled = isinstance(model, VariationalAutoencoder)
+    assert found.errors[0] == pytest.approx((600 if scaled else 16) / 13, rel=0.01)
+
+
+@pytest.mark.parametrize("level", [0, 5])
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+def test_with_scaling_that_change_counts_the_same_in_any_units(table, dtype, level, unit):
+    steady = table.assign(flag=level * unit)
+    pca = PCA(2, scale=True).fit(steady)
+    steady.loc[1100, "flag"] += 4 * unit
+    cells = pca.reconstruction_error(steady.astype(dtype), by="cell", scaled=True)
+    assert_array_equal(cells[:, -1], 600 * (steady.index == 1100))
+    assert_allclose(pca.anomalies(steady.astype(dtype), 1).errors, cells[100].mean(), rtol=1e-5)
+    assert pca.reconstruction_error(steady, by="cell")[100, -1] == pytest.approx(16 * unit**2)
+
+
+@pytest.mark.parametrize("unfitted", [*MODELS, ICA(2), FeatureSelector(2), PCA(3, scale=True)])
+@pytest.mark.parametrize(("n_samples", "n_wild"), [(12, 1), (600, 1), (600, 30)])
+def test_a_sentinel_in_the_training_rows_ranks_first(unfitted, table, dtype, n_samples, n_wild):
+    spoilt, rows = table[:n_samples].astype(dtype), 5 + 11 * np.arange(n_wild)
+    spoilt.iloc[rows, 4] = -9999
+    found = clone(unfitted).fit(spoilt).anomalies(spoilt, top=n_wild)
+    assert sorted(found.rows) == rows.tolist()
+    assert [columns[0] for columns in found.columns] == ["c4"] * n_wild
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("sentinel", [-99, -3.4e38])
+@pytest.mark.parametrize("column", range(4))
+def test_a_sentinel_is_blamed_on_its_own_column(iris, dtype, scale, sentinel, column):
+    spoilt = iris.astype(dtype)
+    spoilt[17, column] = sentinel
+    for fitted_on in (iris, spoilt):
+        found = PCA(2, scale=scale).fit(fitted_on).anomalies(spoilt, top=1)
+        assert (found.labels, found.columns) == ([17], [[f"x{column}"]])
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e25])
+def test_rows_are_ranked_though_float32_cannot_hold_their_errors(table, unit):
+    scaled = (table * unit).astype(np.float32)
+    assert PCA(2).fit(scaled).anomalies(scaled, top=3).rows.tolist() == list(PLANTED)
+
+
+@pytest.mark.parametrize("kind", ["small cluster", "long tail", "sparse", "new wild row"])
+def test_other_far_values_keep_their_reconstruction_errors(rng, table, kind):
+    X = table.to_numpy().copy()
+    if kind == "small cluster":
+        X[:30] += 100
+    elif kind == "long tail":
+        X += rng.lognormal(0, 0.8, (600, 1))
+    elif kind == "sparse":
+        X[:, 0] = 100 * (np.arange(600) < 5)
+    pca = PCA(3).fit(X)
+    X[9, 4] -= 9999 * (kind == "new wild row")
+    found = pca.anomalies(X, top=1.0)
+    assert_array_equal(found.errors, pca.reconstruction_error(X)[found.rows])
 
 
 def test_top_is_a_count_or_a_share(table):

@@ -1,3 +1,6 @@
+import signal
+import threading
+import tracemalloc
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -9,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.contract import TableContract, blobs
 from untaught import PCA
-from untaught.decompose import _axes
+from untaught.decompose import _axes, _solvers
 
 ACCURACY = {np.float32: 2e-4, np.float64: 1e-7}  # of every variance, however small
 
@@ -94,7 +97,7 @@ def test_equals_prcomp_on_iris(iris, iris_r, scale):
 def test_each_route_equals_the_svd(rng, dtype, monkeypatch, shape, count, route, scale):
     X = with_spectrum(rng, shape, 0.9 ** np.arange(40)) + 0.01 * rng.standard_normal(shape)
     X = (X + 5).astype(dtype)
-    for other in {"by_columns", "by_rows", "by_lanczos", "by_root"} - {route}:
+    for other in {"by_columns", "by_rows", "by_lanczos", "by_root", "by_strips"} - {route}:
         monkeypatch.delattr(_axes._Search, other)
     pca = PCA(count, scale=scale).fit(X)
     variances, vectors = by_svd(X, scale)
@@ -144,14 +147,63 @@ def test_a_variance_that_cancels_is_checked_though_many_are_smaller(rng):
     assert_allclose(PCA().fit(X).explained_variance_, by_svd(X)[0], rtol=ACCURACY[np.float32])
 
 
-def test_a_wide_table_with_one_enormous_column(rng):
-    X = rng.standard_normal((12, 50))
+@pytest.mark.parametrize("n_features", [50, 700])
+def test_a_wide_table_with_one_enormous_column(rng, monkeypatch, n_features):
+    monkeypatch.setattr(_solvers, "STRIP_VALUES", 0)
+    X = rng.standard_normal((12, n_features))
     lead = X[:, 7] - X[:, 7].mean()
     rest = X - np.outer(lead, lead @ X / (lead @ lead))
     X[:, 7] *= 1e20
     pca = PCA().fit(X)
     assert_allclose(pca.explained_variance_[1:11], by_svd(rest)[0][:10], rtol=1e-9)
     assert_orthonormal(pca.components_)
+
+
+def test_the_accurate_route_never_copies_a_wide_table(rng, monkeypatch):
+    monkeypatch.setattr(_solvers, "STRIP_VALUES", 0)
+    X = with_spectrum(rng, (40, 50_000), np.logspace(0, -8, 9))
+    X[:, 5] = 1
+    tracemalloc.start()
+    pca = PCA(9).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes
+    assert_allclose(pca.explained_variance_, by_svd(X)[0][:9], rtol=1e-7)
+    assert_orthonormal(pca.components_)
+
+
+def test_lanczos_on_a_large_matrix_of_products_equals_lapack(rng, monkeypatch):
+    root = rng.standard_normal((60, 1100)) * 0.8 ** np.arange(60)[:, None]
+    monkeypatch.delattr(_solvers.lapack, "dsyevr")
+    values, vectors = _solvers.top_pairs(root.T @ root, 5, 1e-7)
+    _, expected, axes = np.linalg.svd(root, full_matrices=False)
+    assert_allclose(values, expected[:5] ** 2, rtol=1e-12)
+    assert_allclose(np.abs(vectors @ axes[:5].T), np.eye(5), atol=1e-6)
+
+
+def test_ctrl_c_does_not_wait_for_a_long_factorisation(iris, monkeypatch):
+    released, finished = threading.Event(), []
+
+    def slow(matrix):
+        signal.raise_signal(signal.SIGINT)
+        finished.append(released.wait(30))
+
+    monkeypatch.setattr(_solvers, "LONG_CALL", 0)
+    monkeypatch.setattr(np.linalg, "eigh", slow)
+    with pytest.raises(KeyboardInterrupt):
+        PCA().fit(iris)
+    assert not finished
+    released.set()
+
+
+def test_transform_follows_components_that_were_flipped(iris):
+    pca = PCA(2).fit(iris)
+    codes = pca.transform(iris)
+    pca.components_ = -pca.components_
+    assert_array_equal(pca.transform(iris), -codes)
+    pca.components_ = pca.components_[:1]
+    with pytest.raises(ValueError, match="shape"):
+        pca.transform(iris)
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 1e5), (np.float64, 1.7e9)])

@@ -24,13 +24,15 @@ from untaught.backend._threads import READ_COST, row_blocks
 from untaught.decompose._moments import Moments, chunk_work, measure, measure_root
 from untaught.decompose._passes import Affine, Units, gram_matrix, square_sums, weighted_sums
 from untaught.decompose._solvers import (
+    LEAST_BUDGET,
     Pairs,
     block_size,
     completed,
-    eigenpairs,
     leading_pairs,
     signs,
     singular_pairs,
+    top_pairs,
+    wide_singular_pairs,
 )
 
 
@@ -51,7 +53,6 @@ PRECISION = {
 }
 SMALL_JOB = 2**18  # multiply-adds: below this, float64 costs no more than float32
 EIGEN_WORK = 6  # multiply-adds that take as long as LAPACK's leading pairs do, over size³
-LEAST_BUDGET = 8  # Lanczos needs about so many steps on easy data
 SPOT_CHECKS = 8  # doubtful axes whose variance is measured again
 
 Wanted = int | float  # a count of axes, or a share of the variance
@@ -67,6 +68,7 @@ class Axes:
     vectors: np.ndarray
     total_variance: float
     is_real: np.ndarray  # false where the variance is no more than the rounding of the data
+    constant: np.ndarray  # the columns that scaling left alone, since they have no scale
 
     @property
     def whitening(self) -> np.ndarray:
@@ -113,6 +115,8 @@ def principal_axes(rows: Rows, wanted: Wanted, scale: bool) -> Axes:
         with blas_threads_for(min(shape)):
             if pairs := (search.by_columns if tall else search.by_rows)(rows, dtype):
                 return search.finish(*pairs)
+            if dtype == FLOAT64 and not tall:
+                return search.finish(*search.by_strips(rows))
             if dtype == FLOAT64:
                 return axes_of_root(measure_root(rows, moments), wanted, scale, data_type)
         dtype = FLOAT64
@@ -155,7 +159,7 @@ class _Search:
 
     def by_columns(self, rows: Rows, dtype: np.dtype) -> Pairs | None:
         scatter = self._narrow(self._narrow(self.moments.scatter).T)
-        values, vectors = self._keep(*eigenpairs(scatter, self.needed))
+        values, vectors = self._keep(*self._pairs_of(scatter, dtype))
         return self._confirm(rows, dtype, values, self._widen(vectors))
 
     def by_rows(self, rows: Rows, dtype: np.dtype) -> Pairs | None:
@@ -164,7 +168,7 @@ class _Search:
             gram += gram_matrix(X, units)
         gram -= gram.mean(axis=0)  # takes out what the rounding of the means left
         gram -= gram.mean(axis=1, keepdims=True)
-        return self._from_scores(rows, dtype, *self._keep(*eigenpairs(gram, self.needed)))
+        return self._from_scores(rows, dtype, *self._keep(*self._pairs_of(gram, dtype)))
 
     def by_lanczos(self, rows: Rows, budget: int) -> Pairs | None:
         dtype, tall = rows.dtype, rows.n_samples > self.size
@@ -197,9 +201,20 @@ class _Search:
         if not self.total:
             return np.zeros(0), np.zeros((0, self.size))
         values, vectors = singular_pairs(self._narrow(self.moments.root), self.needed)
-        values, vectors = values[: self.most] ** 2, self._widen(vectors[: self.most])
-        values[self._is_rounding(values, vectors)] = 0
-        return self._keep(*_descending(values, vectors))
+        return self._without_rounding(values[: self.most] ** 2, self._widen(vectors[: self.most]))
+
+    def by_strips(self, rows: Rows) -> Pairs:
+        """As `by_root` on a wide table, which is too large to be its own root."""
+        moments, n_samples = self.moments, rows.n_samples
+
+        def read(columns: np.ndarray) -> np.ndarray:
+            strip = np.subtract(rows.columns(columns), moments.origin[columns], order="C")
+            strip -= moments.offset[columns]
+            return strip if self.scales is None else strip / self.scales[columns]
+
+        norms = np.sqrt(self.squares)
+        values, vectors = wide_singular_pairs(read, norms, n_samples, self.needed, rows.dtype)
+        return self._without_rounding(values[: self.needed] ** 2, vectors)
 
     def finish(self, values: np.ndarray, vectors: np.ndarray) -> Axes:
         """Add the axes along which nothing varies, settle signs, and divide by n - 1."""
@@ -211,11 +226,20 @@ class _Search:
         is_real = values > 4 * self.blur.max()
         if not is_real[-1]:
             is_real = values > 4 * np.einsum("ij,ij,j->i", vectors, vectors, self.blur)
-        units = self.units
+        units, constant = self.units, self.varying[:0]
         if self.scales is not None:  # new rows may differ in a column that was constant
             units = Units(self.size, self.mean, np.where(self.scales > 0, self.scales, 1))
+            constant = np.flatnonzero(self.scales == 0)
         degrees = max(degrees, 1)
-        return Axes(self.moments, units, values / degrees, vectors, self.total / degrees, is_real)
+        variances, total = values / degrees, self.total / degrees
+        return Axes(self.moments, units, variances, vectors, total, is_real, constant)
+
+    def _pairs_of(self, products: np.ndarray, dtype: np.dtype) -> Pairs:
+        return top_pairs(products, self.needed, PRECISION[dtype].tolerance)
+
+    def _without_rounding(self, values: np.ndarray, vectors: np.ndarray) -> Pairs:
+        values[self._is_rounding(values, vectors)] = 0
+        return self._keep(*_descending(values, vectors))
 
     def _keep(self, values: np.ndarray, vectors: np.ndarray) -> Pairs:
         count = min(count_for(self.wanted, values, self.total), self.most)
@@ -294,7 +318,9 @@ class _Search:
 
 def _descending(values: np.ndarray, vectors: np.ndarray) -> Pairs:
     order = np.argsort(-values, kind="stable")
-    return values[order], vectors[order]
+    moved = order != np.arange(len(order))
+    vectors[moved] = vectors[order[moved]]
+    return values[order], vectors
 
 
 def _squares_along(rows: Rows, projection: Affine) -> np.ndarray:

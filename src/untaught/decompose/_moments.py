@@ -14,6 +14,7 @@ from untaught.decompose._passes import Affine, NotFiniteError, Units, scatter_su
 from untaught.decompose._solvers import eigenpairs
 
 SAMPLE_ROWS = 32  # their mean is the origin of all sums, so that no offset spoils them
+LEAST_STEP = 16  # between them: the sample of a wide table must stay a small part of it
 CHUNK_VALUES = 2**20  # in a converted copy of some rows
 SMALLEST_SQUARE = {FLOAT32: 1e-30, FLOAT64: 1e-290}  # below it, squares underflow
 LARGEST_SUM = 1e300
@@ -46,21 +47,33 @@ class Moments:
         return self.squares / max(self.n_samples - 1, 1)
 
 
+@dataclass(frozen=True)
+class _Part:
+    """The moments of some stored blocks. Each has its own origin, so one pass is enough."""
+
+    moments: Moments
+    varies: np.ndarray  # whether a column is known not to be constant
+
+    def __add__(self, other: "_Part") -> "_Part":
+        old, new = self.moments, other.moments
+        n_samples, gap, offset, between = _between(old, new)
+        scatter = None
+        if old.scatter is not None:
+            scatter = old.scatter + new.scatter + np.outer(between, between)
+        squares = old.squares + new.squares + between**2
+        moments = Moments(n_samples, old.origin, offset, squares, scatter)
+        return _Part(moments, self.varies | other.varies | (gap != 0))
+
+
 def measure(rows: Rows, dtype: np.dtype, products: bool) -> tuple[Moments, np.dtype]:
     """One pass in `dtype`, or in float64 if float32 cannot hold the squares; and which it was."""
-    n_samples, n_features = rows.n_samples, rows.n_features
-    step = max(1, n_samples // SAMPLE_ROWS)
-    sample = np.array(rows.take(slice(0, None, step)).values, FLOAT64, order="C")
     with np.errstate(all="ignore"):
-        deviations = sample - sample[0]  # so that a constant column's origin is exact
-        origin = sample[0] + np.add.reduce(deviations) / len(sample)
-        kernel = scatter_sums if products else square_sums
-        second, sums = _sum_blocks(rows, kernel, Units(n_features, origin), dtype, products)
-        offset = sums / n_samples
-        second = second - (offset[:, None] if products else offset) * sums
-    squares = second.diagonal() if products else second
-    if _in_range(squares, sums, deviations, SMALLEST_SQUARE[dtype] * n_samples):
-        return Moments(n_samples, origin, offset, squares, second if products else None), dtype
+        (part,) = rows.add_up(lambda block: (_measure_block(block, dtype, products),))
+    squares, least = part.moments.squares, SMALLEST_SQUARE[dtype] * rows.n_samples
+    if squares.max() < LARGEST_SUM and (
+        squares.min() >= least or not (part.varies | (squares != 0))[squares < least].any()
+    ):
+        return part.moments, dtype
     if dtype == FLOAT32:
         return measure(rows, FLOAT64, products)
     raise NotFiniteError(
@@ -69,13 +82,19 @@ def measure(rows: Rows, dtype: np.dtype, products: bool) -> tuple[Moments, np.dt
     )
 
 
-def _in_range(squares: np.ndarray, sums: np.ndarray, deviations: np.ndarray, least: float) -> bool:
-    if not squares.max() < LARGEST_SUM:
-        return False
-    if squares.min() >= least:
-        return True
-    small = squares < least  # these columns must be constant
-    return not (squares[small].any() or sums[small].any() or deviations[:, small].any())
+def _measure_block(rows: Rows, dtype: np.dtype, products: bool) -> _Part:
+    n_samples, n_features = rows.values.shape
+    step = max(n_samples // SAMPLE_ROWS, LEAST_STEP)
+    sample = np.array(rows.values[::step], FLOAT64, order="C")
+    deviations = sample - sample[0]  # so that a constant column's origin is exact
+    origin = sample[0] + np.add.reduce(deviations) / len(sample)
+    kernel = scatter_sums if products else square_sums
+    second, sums = _sum_blocks(rows, kernel, Units(n_features, origin), dtype, products)
+    offset = sums / n_samples
+    second = second - (offset[:, None] if products else offset) * sums
+    squares = second.diagonal() if products else second
+    moments = Moments(n_samples, origin, offset, squares, second if products else None)
+    return _Part(moments, (sums != 0) | deviations.any(axis=0))
 
 
 def _sum_blocks(
@@ -133,16 +152,21 @@ def _root_of(scatter: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(strengths, 0))[:, None] * axes * norms
 
 
-def merge(old: Moments, new: Moments) -> Moments:
-    """The moments of two tables together: scatter within each, and scatter between their means."""
+def _between(old: Moments, new: Moments) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """Two tables' rows, the gap of their means, their joint offset, and the gap's root scatter."""
     n_samples = old.n_samples + new.n_samples
     gap = (new.origin - old.origin) + (new.offset - old.offset)
-    between = gap * np.sqrt(old.n_samples * new.n_samples / n_samples)
+    offset = old.offset + gap * (new.n_samples / n_samples)
+    return n_samples, gap, offset, gap * np.sqrt(old.n_samples * new.n_samples / n_samples)
+
+
+def merge(old: Moments, new: Moments) -> Moments:
+    """The moments of two tables together: scatter within each, and scatter between their means."""
+    n_samples, gap, offset, between = _between(old, new)
     if not np.abs(between).max() < np.sqrt(LARGEST_SUM):
         raise NotFiniteError("These rows are too far from the earlier ones: rescale the data.")
     roots = [m.root if m.scatter is None else _root_of(m.scatter) for m in (old, new)]
     root = np.vstack([*roots, between])  # type: ignore[list-item]
     if len(root) > len(gap):
         root = qr(root, mode="r", overwrite_a=True, check_finite=False)[0][: len(gap)].copy()
-    offset = old.offset + gap * (new.n_samples / n_samples)
     return Moments(n_samples, old.origin, offset, old.squares + new.squares + between**2, root=root)

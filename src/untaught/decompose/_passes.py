@@ -94,6 +94,15 @@ def square_sums(X: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray]:
     return out[0, 0, : X.shape[1]], out[0, 1, : X.shape[1]]
 
 
+def column_ranges(X: np.ndarray) -> np.ndarray:
+    """Two rows: the least and the greatest value of each column."""
+    if not X.flags.c_contiguous:  # NumPy is fast along columns only
+        return np.array([X.min(axis=0), X.max(axis=0)])
+    ranges = X[[0, 0]]
+    scatter.widen_ranges(X, *ranges)
+    return ranges
+
+
 def gram_matrix(X: np.ndarray, units: Units) -> np.ndarray:
     """Z @ Z.T."""
     columns, terms = X.T, units.terms(X.dtype)
@@ -138,16 +147,20 @@ class Affine:
         finite = affine.project(*self._operands(X), terms, n_shards, self._scratch(X), out)
         return NotFiniteError.unless(finite, out)
 
-    def misfit(self, X: np.ndarray, truth: np.ndarray, scaled: bool, out: np.ndarray) -> np.ndarray:
-        """The mean squared distance of each row's image from its `truth`."""
+    def misfit(
+        self, X: np.ndarray, truth: np.ndarray, weights: np.ndarray, out: np.ndarray
+    ) -> np.ndarray:
+        """The mean square of each image's misses of its `truth`: standardised, times `weights`."""
         terms = self.target.terms(X.dtype)
-        if scaled:
-            terms[3] = 1
+        terms[3] = weights
         finite = affine.misfit(*self._operands(X), truth.T, terms, self._scratch(X), out)
         return NotFiniteError.unless(finite, out)
 
     def _operands(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return X.T, self.source.terms(X.dtype), self.matrix.astype(X.dtype, copy=False)
+        matrix = self.matrix.astype(X.dtype, copy=False)
+        if matrix.shape != (self.target.size, X.shape[1]) or X.shape[1] != self.source.size:
+            raise ValueError("The shape of the model's components was changed: fit it again.")
+        return X.T, self.source.terms(X.dtype), matrix
 
     def _scratch(self, X: np.ndarray) -> np.ndarray:
         return aligned_empty((threads_for(len(X) * self.row_work), affine.SCRATCH), X.dtype)

@@ -1,6 +1,8 @@
 """The verbs that PCA and the autoencoders share: encode, decode, and judge rows by the error."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,15 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from untaught._core.estimator import TableEstimator, by_rows
 from untaught._core.rows import Rows
 from untaught._core.suppliers import check_rows, weighted_total
-from untaught.backend._arrays import as_matrix, column_names
+from untaught.backend._arrays import FLOAT64, as_matrix, column_names
 from untaught.backend._checks import check_choice, check_flag
 from untaught.decompose._axes import Axes, check_wanted, principal_axes
-from untaught.decompose._moments import chunk_work
+from untaught.decompose._moments import SMALLEST_SQUARE, chunk_work
 from untaught.decompose._passes import Affine, NotFiniteError, Units
+from untaught.decompose._wild import WildCells
 from untaught.decompose.anomalies import Anomalies, worst_rows
+
+LEARNED = 0.1  # a model has learned a wild cell if it misses by less than this share of its square
 
 
 def locating_gaps(X: Any, rows: Rows, work: Callable[[Rows], Any]) -> Any:
@@ -35,6 +40,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
     _encoder_: Affine
     _decoder_: Affine  # from what `_expand` gives
+    _constant_: np.ndarray  # the columns that scaling found to be so; none without scaling
 
     def _principal_axes(
         self, X: Any, name: str, wanted: Any, scale: Any, capped: bool = False
@@ -50,7 +56,9 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             raise ValueError("X has 1 sample, and a variance needs at least 2.")
         wanted = min(wanted, *shape) if capped else wanted
         wanted = check_wanted(name, wanted, min(shape), f"{n_samples=} and {n_features=}")
-        return locating_gaps(X, rows, lambda rows: (rows, principal_axes(rows, wanted, scale)))
+        axes = locating_gaps(X, rows, lambda rows: principal_axes(rows, wanted, scale))
+        self.n_samples_, self._constant_ = n_samples, axes.constant
+        return rows, axes
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         return self._encoder_.apply(X, out)
@@ -99,7 +107,8 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             The mean over each row's columns, or the error of every cell.
         scaled : bool, default False
             Errors are in the data's units. If true, a model with ``scale=True`` gives them in
-            the units that it was fitted in: each column's variance.
+            the units that it was fitted in: each column's variance. Any change in a column that
+            was constant then counts as `n_samples_`, as it would have in a training row.
 
         Returns
         -------
@@ -118,6 +127,8 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         """Return the rows that the model reconstructs worst, and the columns responsible.
 
         Columns count as they did in the fit: in their own units, or equally with ``scale=True``.
+        A model that was fitted on a few wild values, such as -999 for "missing", reconstructs them
+        well, so such a value's squared distance from its column's median is added to the error.
 
         Parameters
         ----------
@@ -131,41 +142,80 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             It prints as a table, and has `rows`, `labels`, `errors`, `columns`, `shares` and
             `to_frame()`.
         """
-        errors = np.asarray(self.reconstruction_error(X, scaled=True))
+        self._check_fitted()
         if type(self)._expand is Reducer._expand and self._n_features_out >= self.n_features_in_:
             raise ValueError(
                 "This model keeps every component, so it reconstructs any row exactly. To find "
                 "anomalies, fit it with fewer."
             )
+        table = self._read_rows(X, finite=False, any_order=True)
+        errors = self._errors_to_rank(table, column_names(X))
+        wild = WildCells.of(table, ignored=self._constant_)
+        misses = wild.misses(self._decoder_.target)
+        learned = errors[wild.rows] < LEARNED * misses / table.n_features
+        np.add.at(errors, wild.rows[learned], misses[learned] / table.n_features)
+
+        # A wild cell drags the code away, and so would put the blame on the other columns.
         rows = worst_rows(errors, top)
-        worst = np.ascontiguousarray(
-            self._read_rows(X, finite=False, any_order=True).take(rows).values
-        )
+        worst = np.array(table.take(rows).values, FLOAT64, order="C")
+        shown, places = wild.among(rows)
+        worst[places] = wild.medians[places[1]]
         cells = self._errors(worst, worst, "cell", scaled=True)
+        cells[places] += misses[shown]
         return Anomalies.of(X, rows, errors[rows], cells, self._column_labels())
+
+    def _errors_to_rank(self, table: Rows, columns: list[Any] | None) -> np.ndarray:
+        """Each row's scaled error, in float64, and computed so where float32 cannot hold it."""
+
+        def in_type(dtype: np.dtype, block: Rows) -> np.ndarray:
+            values = block.values.astype(dtype, copy=False)
+            return self._errors(values, values, "row", scaled=True)
+
+        with suppress(ValueError):  # an overflow, or a gap that is then located
+            errors = np.concatenate(list(table.each(partial(in_type, table.dtype))), dtype=FLOAT64)
+            if errors.max() > SMALLEST_SQUARE[table.dtype]:
+                return errors
+        check_rows(table, columns)
+        return np.concatenate(list(table.each(partial(in_type, FLOAT64))))
 
     def _errors(self, X: Any, values: np.ndarray, by: str, scaled: bool) -> np.ndarray:
         decoder, units = self._decoder_, self._decoder_.target
+        constant = self._constant_[: None if scaled else 0]
+        weights = np.ones(units.size) if scaled or units.scale is None else units.scale.copy()
+        weights[constant] = 0
 
         def by_row(block: np.ndarray, out: np.ndarray) -> None:
-            decoder.misfit(self._expand(self._encode(block)), block, scaled, out)
+            decoder.misfit(self._expand(self._encode(block)), block, weights, out)
+            if len(constant):
+                out += self._changes(block).sum(axis=1) / units.size
 
         def by_cell(block: np.ndarray, out: np.ndarray) -> None:
             # The centre is taken from the data, not added to the result, which it would round.
-            center, weight, remainder, scale = units.terms(block.dtype)
+            center, inverse, remainder, _ = units.terms(block.dtype)
             standard = Affine(decoder.source, decoder.matrix, Units(units.size))
             standard.apply(self._expand(self._encode(block)), out)
             with np.errstate(all="ignore"):
-                out -= (block - center) * weight + remainder
-                np.square(out if scaled else out * scale, out=out)
+                out -= (block - center) * inverse + remainder
+                out *= weights.astype(out.dtype)
+                np.square(out, out=out)
+            if len(constant):
+                out[:, constant] += self._changes(block)
             NotFiniteError.unless(bool(np.isfinite(out.max())), out)
 
         # Blocks are short enough for their codes to stay in the cache.
         row_work = max(2 * self._row_work, chunk_work(decoder.source.size, products=False))
-        if by == "row":
-            return self._map(X, values, by_row, row_work, ())
-        row_work = max(row_work, chunk_work(units.size, products=False))
-        return self._map(X, values, by_cell, row_work, (units.size,))
+        if by == "cell" or len(constant):
+            row_work = max(row_work, chunk_work(units.size, products=False))
+        fill, row_shape = (by_row, ()) if by == "row" else (by_cell, (units.size,))
+        return self._map(X, values, fill, row_work, row_shape)
+
+    def _changes(self, block: np.ndarray) -> np.ndarray:
+        """The scaled errors of the constant columns. One odd row in n is √n deviations away."""
+        decoder = self._decoder_
+        usual = decoder.target.terms(np.float64)[0, self._constant_]
+        spacing = max(np.finfo(block.dtype).eps, np.finfo(decoder.matrix.dtype).eps)
+        changed = np.abs(block[:, self._constant_] - usual) > 4 * spacing * np.abs(usual)
+        return self.n_samples_ * changed
 
     @staticmethod
     def _map(

@@ -2,30 +2,60 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, qr, svd
+from scipy.linalg import lapack, qr
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
 FEW = 6  # for fewer than one pair in so many, LAPACK's solver for a subset is the faster
 GRADED = 10  # columns whose norms differ by more than this may need Jacobi's method
 KRYLOV_BLOCKS, RESTART_BLOCKS = 8, 3  # the basis grows to the first, then shrinks to the second
+LEAST_BUDGET = 8  # Lanczos needs about so many steps on easy data
+LARGE = 1000  # rows: in a smaller matrix, even a quick Lanczos gains little
+LONG_CALL = 1500**3  # rows × columns²: LAPACK takes a good part of a second
+LONG_SUBSET = 2500  # rows: so does its solver for a subset, which keeps the GIL
+STRIP_VALUES = 2**21
+
+
+def _interruptible(solve: Callable[..., Any], matrix: np.ndarray) -> Any:
+    """LAPACK cannot be stopped. So Ctrl-C leaves a long call to finish on a thread of its own."""
+    if matrix.size * min(matrix.shape) < LONG_CALL:
+        return solve(matrix)
+    pool = ThreadPoolExecutor(1)
+    call = pool.submit(solve, matrix)
+    pool.shutdown(wait=False)
+    while not call.done():
+        wait([call], 0.1)
+    return call.result()
 
 
 def eigenpairs(matrix: np.ndarray, count: int) -> Pairs:
     """At least the leading `count` pairs of a symmetric matrix, each to 1e-16 of the largest."""
     size = len(matrix)
-    if count * FEW < size:
+    if count * FEW < size < LONG_SUBSET:
         values, vectors, found, _, failed = lapack.dsyevr(
             matrix.T, range="I", il=size - count + 1, iu=size, lower=True
         )
         if found == count and not failed:
             return values[count - 1 :: -1], vectors.T[::-1]
-    values, vectors, failed = lapack.dsyevd(matrix.T, lower=True)
-    if failed:
-        raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    values, vectors = _interruptible(np.linalg.eigh, matrix.T)
     return values[::-1], vectors.T[::-1]
+
+
+def top_pairs(matrix: np.ndarray, count: int, tol: float) -> Pairs:
+    """As `eigenpairs`, or by Lanczos to within `tol` where that may be sooner."""
+    size, width = len(matrix), block_size(count)
+    # The measured costs of LAPACK, and of a step's product and factorisations.
+    budget = int((1.5 if size < LONG_SUBSET else 4) * size**2 / (width * (size + 50 * width)))
+    if budget >= LEAST_BUDGET and size >= max(16 * width, LARGE):
+        pairs = leading_pairs(lambda rows: rows @ matrix, size, count, tol, budget)
+        if pairs:
+            return pairs
+    return eigenpairs(matrix, count)
 
 
 def singular_pairs(matrix: np.ndarray, count: int) -> Pairs:
@@ -36,7 +66,7 @@ def singular_pairs(matrix: np.ndarray, count: int) -> Pairs:
     """
     tall = matrix.shape[0] >= matrix.shape[1]
     upright = matrix if tall else matrix.T
-    left, values, right = svd(upright, full_matrices=False, check_finite=False)
+    left, values, right = _interruptible(partial(np.linalg.svd, full_matrices=False), upright)
     norms = np.linalg.norm(matrix, axis=0)
     if values[:count][-1] > 1e-7 * values[0] or norms.max() < GRADED * norms.min():
         return np.where(values > 1e-14 * values[0], values, 0), right if tall else left.T
@@ -47,9 +77,41 @@ def singular_pairs(matrix: np.ndarray, count: int) -> Pairs:
     return values * (scale[0] / scale[1]), (right if tall else left).T
 
 
+def wide_singular_pairs(
+    read: Callable[[np.ndarray], np.ndarray],
+    norms: np.ndarray,
+    n_rows: int,
+    count: int,
+    dtype: np.dtype,
+) -> Pairs:
+    """As `singular_pairs`, of a matrix with columns of these `norms`, of which `read` gives some.
+
+    Each strip of columns is R.T @ Q.T. The triangles side by side have the singular values of the
+    whole, and each Q, made again, carries their vectors back. Taking the largest columns first,
+    and pivoting, keeps the digits of the small ones (Cox and Higham 1998).
+    """
+    order = np.argsort(-norms, kind="stable")[: np.count_nonzero(norms)]
+    width = max(math.isqrt(n_rows * len(order)), 4 * n_rows, STRIP_VALUES // n_rows)
+    strips = np.split(order, range(width, len(order), width))
+
+    def factor(columns: np.ndarray, mode: str) -> tuple[Any, np.ndarray]:
+        graded = norms[columns[0]] > GRADED * norms[columns[-1]]
+        factors = qr(read(columns).T, True, mode=mode, pivoting=graded, check_finite=False)
+        return factors[0], factors[1][:, np.argsort(factors[2])] if graded else factors[1]
+
+    values, mix = singular_pairs(np.vstack([factor(s, "raw")[1] for s in strips]).T, count)
+    vectors = np.zeros((count, len(norms)), dtype)
+    for i, columns in enumerate(strips):
+        basis = factor(columns, "economic")[0]
+        vectors[:, columns] = mix[:count, i * n_rows : (i + 1) * n_rows] @ basis.T
+    return values, vectors
+
+
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
     """The orthogonal matrix nearest to a square one."""
-    left, _, right = np.linalg.svd(matrix)
+    left, _, right, failed = lapack.dgesdd(matrix)  # a third of NumPy's time on small ones
+    if failed:
+        raise np.linalg.LinAlgError("The singular values did not converge.")
     return left @ right
 
 

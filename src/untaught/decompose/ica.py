@@ -54,7 +54,7 @@ class ICA(Reducer):
     mixing_ : ndarray of shape (n_features, n_components_)
         Each source's part in each column. The largest entry for a source is positive.
     mean_ : ndarray of shape (n_features,)
-    n_components_, n_iter_ : int
+    n_components_, n_samples_, n_iter_ : int
     converged_ : bool
 
     Examples
@@ -118,9 +118,16 @@ class ICA(Reducer):
         self.mixing_ = (flips * mixing[order]).T.astype(dtype)
         self.mean_ = axes.moments.mean.astype(dtype)
         self.n_components_, self.n_iter_, self.converged_ = size, run.n_iter, run.converged
-        self._encoder_ = Affine(axes.units, self.components_, Units(size))
-        self._decoder_ = Affine(Units(size), self.mixing_, axes.units)
+        self._units_ = axes.units
         return self
+
+    @property
+    def _encoder_(self) -> Affine:  # type: ignore[override]
+        return Affine(self._units_, self.components_, Units(len(self.components_)))
+
+    @property
+    def _decoder_(self) -> Affine:  # type: ignore[override]
+        return Affine(Units(self.mixing_.shape[1]), self.mixing_, self._units_)
 
     def _count_sources(self, axes: Axes) -> int:
         rank = int(np.count_nonzero(axes.is_real))

@@ -111,7 +111,7 @@ class PCA(Reducer):
             ["share of variance", *shares],
             ["cumulative share", *np.cumsum(shares)],
         ]
-        scaled = self._encoder_.source.scale is not None
+        scaled = self._units_.scale is not None
         loadings = self.components_[:MAX_COLUMNS].T.round(4) + 0.0
         order = np.arange(len(columns))
         if len(columns) > MAX_ROWS:  # the report is cut short, so the weightiest come first
@@ -147,9 +147,16 @@ class PCA(Reducer):
         self.scale_ = (
             np.ones(units.size, dtype) if units.scale is None else units.scale.astype(dtype)
         )
-        self.n_components_, self.n_samples_ = count, n_samples
+        self.n_components_, self.n_samples_, self._constant_ = count, n_samples, axes.constant
         self.rank_ = int(np.count_nonzero(axes.is_real))
         self._variances_ = axes.moments.variances
-        codes = Units(count, scale=axes.whitening if check_flag("whiten", self.whiten) else None)
-        self._encoder_ = Affine(units, self.components_, codes)
-        self._decoder_ = Affine(codes, self.components_.T, units)
+        whitening = axes.whitening if check_flag("whiten", self.whiten) else None
+        self._units_, self._code_units_ = units, Units(count, scale=whitening)
+
+    @property
+    def _encoder_(self) -> Affine:  # type: ignore[override]
+        return Affine(self._units_, self.components_, self._code_units_)
+
+    @property
+    def _decoder_(self) -> Affine:  # type: ignore[override]
+        return Affine(self._code_units_, self.components_.T, self._units_)

@@ -34,7 +34,7 @@ class FeatureSelector(Reducer, SelectorMixin):
         The chosen columns, most informative first. `transform` keeps the table's own order.
     explained_variance_, explained_variance_ratio_ : ndarray
         The variance of the table that each adds to those before it, and its share of the total.
-    n_features_ : int
+    n_features_, n_samples_ : int
 
     Examples
     --------

@@ -15,12 +15,12 @@ from untaught._core.rows import Rows
 from untaught._core.streams import Stream
 from untaught.backend._arrays import as_matrix
 from untaught.decompose._axes import Axes
-from untaught.decompose._passes import Affine, Units
+from untaught.decompose._passes import Affine, Units, column_ranges
 from untaught.neural._layers import Layers
 
 REACH = 3  # no training value is further than this from 0 in the network's units
 SMALL_CODE = 4  # a larger one has room enough not to fold
-SAMPLE_ROWS, LONG_ROW = 512, 512
+SAMPLE_ROWS = 512
 CLEAR_GAIN = 0.6  # another code replaces PCA's if it leaves at most this share of its error
 RIDGE = 1e-3  # keeps the fitted bend's weights small enough to train on
 
@@ -96,18 +96,10 @@ class Start:
 def _column_scales(rows: Rows, axes: Axes) -> np.ndarray:
     """Standard deviations, raised where they would make a sparse column's rare values enormous."""
     mean, deviations = axes.moments.mean, np.sqrt(axes.moments.variances)
-    extremes = np.vstack(list(rows.each(_extremes)))
+    extremes = np.vstack(list(rows.each(lambda block: column_ranges(block.values))))
     reach = np.abs(extremes - mean).max(axis=0)
     varies = deviations > np.finfo(rows.dtype).eps / 2 * np.abs(mean)
     return np.maximum(deviations, reach / REACH) * varies
-
-
-def _extremes(rows: Rows) -> np.ndarray:
-    # NumPy reduces long rows far faster than short ones, so short ones are laid side by side.
-    n_aside = min(-(-LONG_ROW // rows.n_features), rows.n_samples)
-    long = rows.values[: rows.n_samples // n_aside * n_aside].reshape(-1, n_aside, rows.n_features)
-    some = np.vstack([long.max(axis=0), long.min(axis=0), rows.values[-n_aside:]])
-    return np.array([some.max(axis=0), some.min(axis=0)])
 
 
 def _scattered(n_samples: int) -> np.ndarray:

@@ -63,7 +63,7 @@ class Autoencoder(Coder):
         For each epoch, the share of the variance that is left unexplained, plus any penalty.
     n_epochs_, best_epoch_ : int
         The epochs that were run, and the one whose weights were kept: 0 for the start.
-    n_components_ : int
+    n_components_, n_samples_ : int
     hidden_sizes_ : tuple of int
 
     Examples

@@ -97,7 +97,7 @@ class VariationalAutoencoder(Coder):
         For each epoch, minus the evidence lower bound of a row, up to a constant.
     n_epochs_, best_epoch_ : int
         The epochs that were run, and the one whose weights were kept: 0 for the start.
-    n_components_ : int
+    n_components_, n_samples_ : int
     hidden_sizes_ : tuple of int
 
     Examples

@@ -39,6 +39,7 @@ UNITS = Converted(
     vars,
     lambda units, known: own_class("Units")(known[D], **units),
 )
+REDUCER = {**TABLE, "n_samples_": COUNT, "_constant_": positions(D, None)}
 COLUMN_VARIANCES = Array("f8", D)
 MOMENTS = Record(
     "Moments",
@@ -55,11 +56,8 @@ def _units_of(model: Any) -> Any:
     return model._decoder_.target
 
 
-def _join(model: Any, state: State, encoding: np.ndarray, decoding: np.ndarray) -> None:
-    """Set the linear maps between the columns' units and the codes'."""
-    affine, codes = own_class("Affine"), own_class("Units")(state[K], scale=state.get("whitening"))
-    model._encoder_ = affine(state["units"], encoding, codes)
-    model._decoder_ = affine(codes, decoding, state["units"])
+def _code_units(state: State) -> Any:
+    return own_class("Units")(state[K], scale=state["whitening"])
 
 
 def _rebuild_selector(model: Any, state: State) -> None:
@@ -131,17 +129,18 @@ def _n_decoded(known: Known) -> int:
 
 def _rebuild_coder(model: Any, state: State) -> None:
     note_epochs(model, state)
-    decoding = state["decoding"]
+    affine, decoding = own_class("Affine"), state["decoding"]
     if model._layers_ is None:
-        _join(model, state, decoding.T, decoding)
+        source = _code_units(state)
+        model._encoder_ = affine(state["units"], decoding.T, source)
     else:
         source = own_class("Units")(decoding.shape[1])
-        model._decoder_ = own_class("Affine")(source, decoding, state["units"])
+    model._decoder_ = affine(source, decoding, state["units"])
 
 
 def _coder(layers: Field) -> dict[str, Field]:
     return {
-        **TABLE,
+        **REDUCER,
         "n_components_": SIZE,
         "hidden_sizes_": as_tuple(List(SIZE)).where(
             lambda sizes, _: len(sizes) <= MOST_LAYERS, "there are too many."
@@ -159,10 +158,10 @@ WHITENING = {"whitening": lambda model: model._decoder_.source.scale}
 SCHEMAS = {
     "PCA": Schema(
         {
-            **TABLE,
+            **REDUCER,
             "n_components_": SIZE,
             "components_": Array(FLOAT, K, D),
-            "units": UNITS,
+            "_units_": UNITS,
             "whitening": Maybe(Array("f8", K)),
             "explained_variance_": Array(FLOAT, K),
             "explained_variance_ratio_": Array(FLOAT, K),
@@ -170,31 +169,28 @@ SCHEMAS = {
             "noise_variance_": REAL,
             "mean_": Array(FLOAT, D),
             "scale_": Array(FLOAT, D),
-            "n_samples_": COUNT,
             "rank_": COUNT,
             "_variances_": COLUMN_VARIANCES,
             "_moments_": Maybe(MOMENTS),
         },
-        {"units": _units_of, **WHITENING},
-        lambda model, state: _join(model, state, model.components_, model.components_.T),
+        WHITENING,
+        lambda model, state: setattr(model, "_code_units_", _code_units(state)),
     ),
     "ICA": Schema(
         {
-            **TABLE,
+            **REDUCER,
             "n_components_": SIZE,
             "components_": Array(FLOAT, K, D),
             "mixing_": Array(FLOAT, D, K),
-            "units": UNITS,
+            "_units_": UNITS,
             "mean_": Array(FLOAT, D),
             "n_iter_": COUNT,
             "converged_": FLAG,
         },
-        {"units": _units_of},
-        lambda model, state: _join(model, state, model.components_, model.mixing_),
     ),
     "FeatureSelector": Schema(
         {
-            **TABLE,
+            **REDUCER,
             "selected_": positions(D, "k"),
             "regression": Array(FLOAT, D, "k"),
             "units": UNITS,

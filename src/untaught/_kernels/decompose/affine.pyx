@@ -14,6 +14,7 @@ from cython.parallel cimport prange, threadid
 from untaught._kernels.decompose.blocks cimport (
     BLOCK, STRIDE, Lookahead, Window, look_at, pack_block, pieces,
 )
+from untaught._kernels.decompose.narrow cimport NARROW, copy_narrow, pack_narrow
 from untaught._kernels.decompose.products cimport add_to_doubles, apply_matrix
 from untaught._kernels.rows cimport shard_start, unpack_rows
 from untaught._kernels.simd cimport any_lane, batch, fma, lanes_of, load
@@ -27,7 +28,10 @@ SCRATCH = (<int>BLOCK + <int>OUTPUTS) * STRIDE  # values for each thread
 cdef void pack_lanes(
     const floating[:, :] XT, Window at, const floating[:, ::1] terms, floating* block,
 ) noexcept nogil:
-    pack_block(XT, at, True, terms, block, STRIDE, <floating*>NULL)
+    if XT.shape[0] <= NARROW:
+        pack_narrow(&XT[0, at.left], XT.strides[1], XT.strides[0], at.n_columns, terms, block)
+    else:
+        pack_block(XT, at, True, terms, block, STRIDE, <floating*>NULL)
 
 
 cdef inline Window chunk_at(
@@ -36,7 +40,7 @@ cdef inline Window chunk_at(
     return Window(top, min(BLOCK, XT.shape[0] - top), first, min(BLOCK, stop - first))
 
 
-cdef void compute_outputs(
+cdef inline void compute_outputs(
     const floating[:, :] XT, const floating[:, ::1] terms, const floating[:, :] matrix,
     Py_ssize_t output, Py_ssize_t n_outputs, Py_ssize_t first, Py_ssize_t stop,
     floating* y, floating* block,
@@ -87,7 +91,10 @@ cdef bint project_shard(
             for i in range(n_outputs):
                 finite &= restore_units(y + i * STRIDE, count, out_terms[3, output + i],
                                         out_terms[0, output + i])
-            unpack_rows(y, STRIDE, count, n_outputs, &out[first, output], out.shape[1])
+            if out.shape[1] <= NARROW:
+                copy_narrow(False, n_outputs, &out[first, 0], count, y)
+            else:
+                unpack_rows(y, STRIDE, count, n_outputs, &out[first, output], out.shape[1])
     return finite
 
 

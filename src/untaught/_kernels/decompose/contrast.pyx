@@ -3,6 +3,7 @@
     out[i, j] = sum of g(y[i]) * z[j]        out[-1, i] = sum of g'(y[i])
 
 Each block is packed twice: with rows across the lanes for y and g, and as it is for the sum.
+A narrow one needs only the first.
 `out` has a zeroed layer for each shard, padded to whole tiles.
 """
 from cython cimport floating
@@ -11,6 +12,7 @@ from cython.parallel cimport prange, threadid
 from untaught._kernels.decompose.blocks cimport (
     BLOCK, STRIDE, Lookahead, Window, look_at, pack_window, pieces,
 )
+from untaught._kernels.decompose.narrow cimport NARROW, dot_lanes, pack_narrow
 from untaught._kernels.decompose.products cimport add_outer_products, apply_matrix
 from untaught._kernels.neural.activations cimport logistic_of
 from untaught._kernels.rows cimport shard_start
@@ -59,7 +61,7 @@ cdef void sum_shard(
     const floating[:, :] unmixing, Contrast contrast, Py_ssize_t start, Py_ssize_t stop,
     floating* lanes, double* out, Py_ssize_t width,
 ) noexcept nogil:
-    cdef Py_ssize_t size = Z.shape[1], block, top, count, i
+    cdef Py_ssize_t size = Z.shape[1], block, top, count, i, j
     cdef floating* y = lanes + width * STRIDE
     cdef floating* rows = y + width * STRIDE
     cdef Lookahead[2] ahead
@@ -67,15 +69,22 @@ cdef void sum_shard(
     for block in range(pieces(stop - start, BLOCK)):
         top = start + block * BLOCK
         count = min(BLOCK, stop - top)
-        pack_window(False, ZT, Window(0, size, top, count), True, terms, lanes, STRIDE,
-                    <floating*>NULL)
-        pack_window(True, Z, Window(top, count, 0, size), False, terms, rows, width,
-                    <floating*>NULL)
+        if size <= NARROW:
+            pack_narrow(&Z[top, 0], Z.strides[0], Z.strides[1], count, terms, lanes)
+        else:
+            pack_window(False, ZT, Window(0, size, top, count), True, terms, lanes, STRIDE,
+                        <floating*>NULL)
+            pack_window(True, Z, Window(top, count, 0, size), False, terms, rows, width,
+                        <floating*>NULL)
         ahead[0] = look_at(Z, Window(top + count, min(BLOCK, stop - top - count), 0, size))
         apply_matrix(unmixing, Window(0, size, 0, size), lanes, count, y, ahead)
         for i in range(size):
             out[width * width + i] += bend_all(contrast, y + i * STRIDE, count)
-        add_outer_products(count, y, STRIDE, 1, size, rows, width, size, False, out, width, ahead)
+            for j in range(size if size <= NARROW else 0):
+                out[i * width + j] += dot_lanes(y + i * STRIDE, lanes + j * STRIDE, count)
+        if size > NARROW:
+            add_outer_products(count, y, STRIDE, 1, size, rows, width, size, False, out, width,
+                               ahead)
 
 
 def contrast_sums(

@@ -1,2 +1,2 @@
 kernels = ['scatter', 'affine', 'contrast']
-headers = ['blocks', 'products']
+headers = ['blocks', 'narrow', 'products']

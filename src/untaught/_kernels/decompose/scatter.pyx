@@ -10,8 +10,9 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 
 from untaught._kernels.decompose.blocks cimport (
-    BLOCK, LINE, Lookahead, Window, fetch, look_at, pack_block, pieces,
+    BLOCK, LINE, STRIDE, Lookahead, Window, fetch, look_at, pack_block, pieces,
 )
+from untaught._kernels.decompose.narrow cimport NARROW, dot_lanes, pack_narrow
 from untaught._kernels.decompose.products cimport add_outer_products, add_to_doubles
 from untaught._kernels.rows cimport shard_start
 from untaught._kernels.simd cimport batch, fma, lanes_of, load
@@ -78,6 +79,21 @@ cdef void multiply_strips(
                            &out[shard, a_at.left, b_at.left], out.shape[2], ahead)
 
 
+cdef void multiply_narrow(
+    const floating[:, :] X, const floating[:, ::1] terms, Py_ssize_t top, Py_ssize_t stop,
+    floating* block, double[:, :, ::1] out, Py_ssize_t shard,
+) noexcept nogil:
+    cdef Py_ssize_t count, i, j
+    while top < stop:
+        count = min(BLOCK, stop - top)
+        pack_narrow(&X[top, 0], X.strides[0], X.strides[1], count, terms, block)
+        for i in range(X.shape[1]):
+            out[shard, out.shape[1] - 1, i] += dot_lanes(block + i * STRIDE, <floating*>NULL, count)
+            for j in range(i + 1):
+                out[shard, i, j] += dot_lanes(block + i * STRIDE, block + j * STRIDE, count)
+        top += BLOCK
+
+
 cdef void merge_row(double[:, :, ::1] out, Py_ssize_t i) noexcept nogil:
     cdef Py_ssize_t shard, j
     for shard in range(1, out.shape[0]):
@@ -102,17 +118,20 @@ def cross_products(
     """`symmetric` says that A is B, and halves the work. `by_row` leaves out the columns' sums."""
     cdef Py_ssize_t n_a = pieces(A.shape[1], STRIP), n_b = pieces(B.shape[1], STRIP)
     cdef Py_ssize_t n_shards = out.shape[0], n_rows = B.shape[0], task, shard, a_strip, b_strip, i
+    cdef Py_ssize_t top, stop
     cdef int n_threads = scratch.shape[0]
     with nogil:
         for task in prange(n_shards * n_a * n_b, schedule="dynamic", num_threads=n_threads):
             # The lowest strips come first, so that a triangle's half tasks fill the end.
             a_strip, b_strip = n_a - 1 - task // n_shards % n_a, task // n_shards // n_a
             shard = task % n_shards
-            if b_strip <= a_strip or not symmetric:
-                multiply_strips(A, a_terms, a_strip, B, b_terms, b_strip, symmetric, by_row,
-                                shard_start(shard, n_shards, n_rows),
-                                shard_start(shard + 1, n_shards, n_rows),
-                                &scratch[threadid(), 0], out, shard)
+            top = shard_start(shard, n_shards, n_rows)
+            stop = shard_start(shard + 1, n_shards, n_rows)
+            if symmetric and not by_row and B.shape[1] <= NARROW:
+                multiply_narrow(B, b_terms, top, stop, &scratch[threadid(), 0], out, shard)
+            elif b_strip <= a_strip or not symmetric:
+                multiply_strips(A, a_terms, a_strip, B, b_terms, b_strip, symmetric, by_row, top,
+                                stop, &scratch[threadid(), 0], out, shard)
         if n_shards > 1:
             for i in prange(out.shape[1], num_threads=n_threads, use_threads_if=n_b > 1):
                 merge_row(out, i)
@@ -159,3 +178,12 @@ def column_squares(
                          &out[shard, 0, 0], &out[shard, 1, 0])
         merge_row(out, 0)
         merge_row(out, 1)
+
+
+def widen_ranges(const floating[:, ::1] X, floating[::1] low, floating[::1] high):
+    """Make `low` and `high` take in each column's values."""
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(X.shape[0]):
+            for j in range(X.shape[1]):
+                low[j], high[j] = min(low[j], X[i, j]), max(high[j], X[i, j])
