@@ -17,6 +17,7 @@ from untaught._kernels.autoencoder.layers cimport (
     Layers, Link, Node, activation_of, add_dots, fill_rows, forward, offset_of, read_layers,
     read_row, shrink, values_of, vector, width_of,
 )
+from untaught._kernels.autoencoder.pairs cimport HAS_PAIRS, pair_across, pair_down, paired_product
 from untaught._kernels.neural.activations cimport scale_by_slope
 from untaught._kernels.neural.dense cimport product, transpose_into
 from untaught._kernels.neural.objective cimport Objective, Shard, as_capsule
@@ -39,6 +40,11 @@ cdef struct Learning:
     const int64_t* parts
     float* deltas  # laid out as the values; the input's hold it without its noise
     float* transposed
+    # NULL unless links multiply pairs. Then their transposed weights are paired down too.
+    float* paired_weights  # down, each link where it is among the weights
+    float* paired_values  # down, at half their offsets
+    float* paired_deltas
+    float* scratch
     float* importance
     const float* noise  # its standard deviation in each column, or NULL
     float penalty, floor
@@ -57,10 +63,25 @@ cdef void multiply(
     product(n_rows, width, depth, a, a_row, a_step, b, stride, start, stride, out, stride)
 
 
-cdef void run(
-    const Layers* net, Py_ssize_t first, Py_ssize_t last, Py_ssize_t row, Py_ssize_t count,
+cdef void multiply_pairs(
+    Py_ssize_t n_rows, Py_ssize_t width, Py_ssize_t depth, const float* a, Py_ssize_t a_row,
+    Py_ssize_t a_step, const float* b, const float* start, float* out, Py_ssize_t stride,
 ) noexcept nogil:
-    forward(net, first, last, row, count)
+    paired_product(n_rows, width, (depth + 1) // 2, a, a_row, a_step, b, start, stride, out, stride)
+
+
+cdef inline bint is_paired(const Learning* at, Link link) noexcept nogil:
+    return at.paired_weights != NULL and not link.short
+
+
+cdef inline float* scratch_of(const Learning* at, Py_ssize_t row) noexcept nogil:
+    return at.scratch + row * at.net.nodes[at.net.output].place // 2 if at.scratch else NULL
+
+
+cdef void run(
+    const Learning* at, Py_ssize_t first, Py_ssize_t last, Py_ssize_t row, Py_ssize_t count,
+) noexcept nogil:
+    forward(&at.net, first, last, row, count, at.paired_weights, scratch_of(at, row))
 
 
 cdef void draw_normals(uint64_t* state, float* out, Py_ssize_t size) noexcept nogil:
@@ -87,9 +108,11 @@ cdef void read_batch(
     cdef float* clean
     cdef float* noisy
     for i in range(shard.count):
-        prefetch(at.X + shard.examples[i] * at.row_bytes)  # the hardware follows a long row
+        prefetch(at.X + shard.examples[i] * at.row_bytes)
         prefetch(at.X + (shard.examples[i] + 1) * at.row_bytes - 1)
     for i in range(shard.count):
+        for j in range(1, at.row_bytes // 64 if i + 2 < shard.count else 0):
+            prefetch(at.X + shard.examples[i + 2] * at.row_bytes + j * 64)
         x, noisy = at.X + shard.examples[i] * at.row_bytes, values_of(&at.net, 0, row + i)
         clean = deltas_of(at, 0, row + i) if at.noise else noisy
         if at.row_bytes == size * 4:
@@ -104,17 +127,17 @@ cdef void read_batch(
 
 cdef double compare(Learning* at, Py_ssize_t row, Py_ssize_t count) noexcept nogil:
     """The sum of importance * e², whose gradient becomes the output's delta."""
-    cdef Py_ssize_t stride = at.net.nodes[0].stride, i, v, j
+    cdef Py_ssize_t stride = at.net.nodes[0].stride, width = width_of(&at.net, 0), i, v, j
     cdef const float* truth = deltas_of(at, 0, row) if at.noise else values_of(&at.net, 0, row)
     cdef const float* output = values_of(&at.net, at.net.output, row)
     cdef float* deltas = deltas_of(at, at.net.output, row)
-    cdef vector importance, error, weighted, total = vector(0)
-    for v in range(width_of(&at.net, 0) // FLOAT_LANES):
-        importance = load(at.importance + v * FLOAT_LANES)
-        for i in range(count):
+    cdef const float* importance = at.importance
+    cdef vector error, weighted, total = vector(0)
+    for i in range(count):
+        for v in range(width // FLOAT_LANES):
             j = i * stride + v * FLOAT_LANES
             error = load(output + j) - load(truth + j)
-            weighted = error * importance
+            weighted = error * load(importance + v * FLOAT_LANES)
             total = fma(error, weighted, total)
             (weighted + weighted).store(deltas + j)
     return reduce_add(total)
@@ -193,7 +216,12 @@ cdef void run_back(
             if link.source != node:
                 continue
             deltas, target = deltas_of(at, link.target, row), net.nodes[link.target]
-            if link.flipped or link.transposed >= 0:
+            if is_paired(at, link):
+                pair_across(deltas, count * target.stride, scratch_of(at, row))
+                multiply_pairs(count, width_of(net, node), target.size, scratch_of(at, row),
+                               target.stride // 2, 1, at.transposed + link.transposed, start, out,
+                               stride)
+            elif link.flipped or link.transposed >= 0:
                 back = (net.weights + link.weights if link.flipped else
                         at.transposed + link.transposed)
                 multiply(count, width_of(net, node), target.size, deltas, target.stride, 1, back,
@@ -207,6 +235,18 @@ cdef void run_back(
         scale_by_slope(activation_of(net, node), values_of(net, node, row), out, count * stride)
 
 
+cdef void pair_nodes(Learning* at, Py_ssize_t row, Py_ssize_t count) noexcept nogil:
+    """Pair down the values that links start from and the deltas that they end in."""
+    cdef Layers* net = &at.net
+    cdef Py_ssize_t node, offset, stride
+    for node in range(net.n_nodes):
+        offset, stride = offset_of(net, node, row), net.nodes[node].stride
+        if node not in (net.code, net.output):
+            pair_down(net.values + offset, count, stride, at.paired_values + offset // 2)
+        if node not in (0, net.latent):
+            pair_down(at.deltas + offset, count, stride, at.paired_deltas + offset // 2)
+
+
 cdef double propagate(void* learning, const Shard* shard) noexcept nogil:
     cdef Learning* at = <Learning*>learning
     cdef Layers* net = &at.net
@@ -214,12 +254,12 @@ cdef double propagate(void* learning, const Shard* shard) noexcept nogil:
     cdef uint64_t state = shard.seed
     cdef double loss = 0
     read_batch(at, shard, row, &state)
-    run(net, 1, net.code, row, count)
+    run(at, 1, net.code, row, count)
     if at.variational:
         loss = sample(at, row, count, &state) + count * at.log_variances / 2
     else:
         shrink(net, row, count)
-    run(net, net.latent + 1, net.output, row, count)
+    run(at, net.latent + 1, net.output, row, count)
     loss += compare(at, row, count)
     if shard.learning:
         run_back(at, net.latent, net.output - 1, row, count)
@@ -229,6 +269,8 @@ cdef double propagate(void* learning, const Shard* shard) noexcept nogil:
         loss += shrink_back(at, row, count)
     if shard.learning:
         run_back(at, 1, net.code - 1, row, count)
+        if at.paired_weights:
+            pair_nodes(at, row, count)
     return loss
 
 
@@ -239,33 +281,29 @@ cdef inline Py_ssize_t rows_before(const Layers* net, Link link, Py_ssize_t boun
     return max(0, min((bound - link.weights) // stride, n_rows))
 
 
-cdef void gather_rows(
-    const Layers* net, Py_ssize_t count, const float* a, Py_ssize_t a_row, Py_ssize_t n_rows,
-    const float* b, Py_ssize_t node, float* out,
-) noexcept nogil:
-    """out = a.T @ b, where b is shaped like the node. The padding gets zeros."""
-    cdef Py_ssize_t size = net.nodes[node].size, stride = net.nodes[node].stride, i, v
-    cdef float* last = out + size // FLOAT_LANES * FLOAT_LANES
-    multiply(n_rows, width_of(net, node), count, a, 1, a_row, b, NULL, out, stride)
-    for i in range(n_rows if size % FLOAT_LANES else 0):
-        load_first(last + i * stride, size % FLOAT_LANES).store(last + i * stride)
-    for v in range(width_of(net, node) // FLOAT_LANES, stride // FLOAT_LANES):
-        fill_rows(vector(0), n_rows, out + v * FLOAT_LANES, stride)
-
-
 cdef void gather_link(
     Learning* at, Link link, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t count, float* out,
 ) noexcept nogil:
-    """Some rows of a link's gradient. `out` is where its first row would be."""
-    cdef const float* values = values_of(&at.net, link.source, 0)
-    cdef const float* deltas = deltas_of(at, link.target, 0)
-    cdef Node source = at.net.nodes[link.source], target = at.net.nodes[link.target]
-    if link.flipped:
-        gather_rows(&at.net, count, deltas + first, target.stride, stop - first, values,
-                    link.source, out + first * source.stride)
+    """Some rows of a link's gradient, values.T @ deltas, with zeros in their padding."""
+    cdef Layers* net = &at.net
+    cdef Py_ssize_t rows = link.target if link.flipped else link.source, n_rows = stop - first
+    cdef Py_ssize_t columns = link.source if link.flipped else link.target, i, v
+    cdef Py_ssize_t size = net.nodes[columns].size, stride = net.nodes[columns].stride
+    cdef Py_ssize_t values = offset_of(net, link.source, 0), deltas = offset_of(net, link.target, 0)
+    cdef const float* a = at.deltas + deltas if link.flipped else net.values + values
+    cdef const float* b = net.values + values if link.flipped else at.deltas + deltas
+    cdef float* last = out + size // FLOAT_LANES * FLOAT_LANES
+    if is_paired(at, link):
+        multiply_pairs(n_rows, width_of(net, columns), count,
+                       at.paired_values + values // 2 + first, 1, net.nodes[rows].stride,
+                       at.paired_deltas + deltas // 2, NULL, out, stride)
     else:
-        gather_rows(&at.net, count, values + first, source.stride, stop - first, deltas,
-                    link.target, out + first * target.stride)
+        multiply(n_rows, width_of(net, columns), count, a + first, 1, net.nodes[rows].stride, b,
+                 NULL, out, stride)
+    for i in range(n_rows if size % FLOAT_LANES else 0):
+        load_first(last + i * stride, size % FLOAT_LANES).store(last + i * stride)
+    for v in range(width_of(net, columns) // FLOAT_LANES, stride // FLOAT_LANES):
+        fill_rows(vector(0), n_rows, out + v * FLOAT_LANES, stride)
 
 
 cdef void gather_bias(Learning* at, Py_ssize_t node, Py_ssize_t count, float* out) noexcept nogil:
@@ -303,12 +341,35 @@ cdef void gather(void* learning, Py_ssize_t part, Py_ssize_t count, float* out) 
         link = net.links[i]
         first, stop = rows_before(net, link, low), rows_before(net, link, high)
         if first < stop:
-            gather_link(at, link, first, stop, count, out + link.weights - low)
+            gather_link(at, link, first, stop, count, out + max(link.weights - low, 0))
     for i in range(1, net.n_nodes):
         if low <= net.nodes[i].bias < high:
             gather_bias(at, i, count, out + net.nodes[i].bias - low)
     if low <= net.nodes[0].bias < high:
         gather_log_variances(at, count, out + net.nodes[0].bias - low)
+
+
+cdef void pair_link(Learning* at, Link link, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    """Pair some rows of a link's weights down, and across into their transpose."""
+    cdef Node source = at.net.nodes[link.source], target = at.net.nodes[link.target]
+    cdef const float* weights = at.net.weights + link.weights
+    cdef float square[FLOAT_LANES * FLOAT_LANES]
+    cdef Py_ssize_t band, block, top, left, n_rows, width, i
+    pair_down(weights + first * target.stride, stop - first, target.stride,
+              at.paired_weights + link.weights + first // 2 * target.stride)
+    for band in range((stop - first + FLOAT_LANES - 1) // FLOAT_LANES * (link.transposed >= 0)):
+        top = first + band * FLOAT_LANES
+        n_rows = min(<Py_ssize_t>FLOAT_LANES, stop - top)
+        for block in range((target.size - 1) // (2 * FLOAT_LANES) + 1):
+            left = block * 2 * FLOAT_LANES
+            width = min(<Py_ssize_t>(2 * FLOAT_LANES), width_of(&at.net, link.target) - left)
+            for i in range(n_rows):
+                pair_across(weights + (top + i) * target.stride + left, width,
+                            square + i * FLOAT_LANES)
+            transpose_into(n_rows, (min(width, target.size - left) + 1) // 2, &square[0],
+                           FLOAT_LANES,
+                           at.transposed + link.transposed + left // 2 * source.stride + top,
+                           source.stride)
 
 
 cdef void refresh(void* learning, Py_ssize_t part) noexcept nogil:
@@ -320,7 +381,9 @@ cdef void refresh(void* learning, Py_ssize_t part) noexcept nogil:
     for i in range(net.n_links):
         link, stride = net.links[i], net.nodes[net.links[i].target].stride
         first, stop = rows_before(net, link, low), rows_before(net, link, high)
-        if first < stop and link.transposed >= 0:
+        if first < stop and is_paired(at, link):
+            pair_link(at, link, first, stop)
+        elif first < stop and link.transposed >= 0:
             transpose_into(stop - first, net.nodes[link.target].size,
                            net.weights + link.weights + first * stride, stride,
                            at.transposed + link.transposed + first, net.nodes[link.source].stride)
@@ -332,8 +395,16 @@ cdef void refresh(void* learning, Py_ssize_t part) noexcept nogil:
             at.log_variances += scalar_log(variance)
 
 
+def multiplies_pairs():
+    """Whether this processor is faster in bfloat16."""
+    return HAS_PAIRS
+
+
 cdef class Learner:
-    """Binds a network to its rows and its loss. The three buffers start as zeros."""
+    """Binds a network to its rows and its loss. The buffers start as zeros.
+
+    `pairs` is None, or has room for the weights and twice the values.
+    """
 
     cdef Learning state
     cdef Objective functions
@@ -341,14 +412,18 @@ cdef class Learner:
 
     def __init__(self, layers, loss, const unsigned char[:, ::1] X, const int64_t[::1] parts,
                  Py_ssize_t shard_size, float[:, ::1] values, float[:, ::1] deltas,
-                 float[::1] transposed):
+                 float[::1] transposed, float[::1] pairs):
         cdef float[::1] importance = loss.importance, noise = loss.noise
-        self.owners = layers, loss, X, parts, values, deltas, transposed
+        self.owners = layers, loss, X, parts, values, deltas, transposed, pairs
         self.state = Learning(
             read_layers(layers, values), <const char*>&X[0, 0], X.shape[1], shard_size, &parts[0],
-            &deltas[0, 0], &transposed[0], &importance[0], NULL, loss.penalty, loss.floor,
-            layers.variational, 0,
+            &deltas[0, 0], &transposed[0], NULL, NULL, NULL, NULL, &importance[0], NULL,
+            loss.penalty, loss.floor, layers.variational, 0,
         )
+        cdef Py_ssize_t size = values.shape[0] * values.shape[1]
+        if pairs is not None:
+            self.state.paired_values, self.state.paired_deltas = &pairs[0], &pairs[size // 2]
+            self.state.scratch, self.state.paired_weights = &pairs[size], &pairs[2 * size]
         if noise is not None:
             self.state.noise = &noise[0]
         self.functions = Objective(&self.state, propagate, gather, refresh)
