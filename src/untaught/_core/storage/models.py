@@ -33,7 +33,7 @@ def as_tree(model: Any) -> dict[str, Any]:
 
 def check_whole(model: Any, tree: dict[str, Any]) -> None:
     """A file that would not open, or would lose an attribute, must never be written."""
-    lost = _learned(model) ^ _learned(as_model(tree))
+    lost = _learned(model) - _learned(as_model(tree))
     require(not lost, f"the format has no place for its attributes {sorted(lost)}.")
 
 
