@@ -13,7 +13,7 @@ def test_correlograms_are_rs(classic, isa):
     assert_allclose(pacf(classic["values"], n_lags)[1:], classic["pacf_from_lag1"], atol=1e-10)
 
 
-@pytest.mark.parametrize(("n", "n_lags"), [(2, 1), (37, 36), (2049, 40), (4200, 700), (4200, 4100)])
+@pytest.mark.parametrize(("n", "n_lags"), [(2, 1), (37, 36), (2049, 40), (4200, 700), (2200, 2100)])
 def test_acf_is_the_twins(n, n_lags, isa):
     assert_allclose(acf(wave(n), n_lags), twin.acf(wave(n), n_lags), atol=1e-12)
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from untaught import ARIMA, AutoARIMA, forecast_many
+from untaught import ARIMA, AutoARIMA, acf, forecast_many
 from untaught.series._reading import read_series
 
 HOURS = pd.date_range("2020-03-28", periods=40, freq="h", tz="Europe/Paris")
@@ -23,6 +23,8 @@ INDEXES = {
     "categories": (pd.CategoricalIndex(DAYS), 7),
     "inner level": (pd.MultiIndex.from_product([["shop"], DAYS]), 7),
     "outer level": (pd.MultiIndex.from_product([DAYS, ["shop"]]), 7),
+    "days as numbers": (DAYS.strftime("%Y%m%d").astype(int).rename("date"), 7),
+    "days as digits": (DAYS.strftime("%Y%m%d"), 7),
     "years": (YEARS, 1),
     "years as floats": (YEARS.astype(float), 1),
     "years in text": (YEARS.astype(str), 1),
@@ -99,6 +101,7 @@ def test_dates_with_two_readings_are_refused_unless_they_continue_a_series():
     text = y.set_axis(y.index.strftime("%d/%m/%Y"))
     with pytest.raises(ValueError, match="row 1 may be 01 February 2021 or 02 January 2021"):
         read_series(text[:12])
+    assert_array_equal(acf(text[:12]), acf(y[:12]))
     model = ARIMA((0, 1, 0)).fit(text[:37], np.sin(y[:37]))
     model.update(text[37:38], np.sin(text[37:38]))
     assert model.forecast(2, np.sin(text[38:])).index.equals(y.index[38:])
@@ -130,7 +133,23 @@ def test_numbers_beyond_64_bits_give_way_to_positions():
 def test_dropped_rows_cannot_shift_the_seasons(rng):
     y = pd.Series(rng.standard_normal(60)).drop([40, 41])
     with pytest.raises(ValueError, match="skips numbers after row 39"):
-        ARIMA((0, 0, 0), (0, 1, 0), period=12).fit(y)
+        ARIMA((0, 0, 0), (0, 1, 0), period=np.int64(12)).fit(y)
+    with pytest.warns(UserWarning, match="skips numbers"):
+        assert forecast_many(AutoARIMA(period=12), [y], 1) == [None]
+
+
+def test_falling_years_are_refused_even_without_a_name():
+    with pytest.raises(ValueError, match="not sorted"):
+        read_series(pd.Series(1.0, range(2020, 1990, -1)))
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "times", [np.arange(1990, 2000), np.arange(10).astype("m8[h]").astype("m8[ms]")]
+)
+def test_a_column_of_years_or_durations_is_the_index(library, times):
+    timeline = read_series(library({"sales": np.ones(9), "year": times[:9]})).timeline
+    assert_array_equal(timeline.next_labels(1), times[9:])
 
 
 def test_future_regressors_with_shuffled_numbers_are_refused(rng):

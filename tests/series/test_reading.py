@@ -25,6 +25,8 @@ def indexes():
     for freq, period in {"M": 12, "Q-NOV": 4, "Y": 1, "W": 52, "D": 7, "h": 24}.items():
         yield pytest.param(pd.period_range("1990", periods=70, freq=freq), period, id=f"P{freq}")
     yield pytest.param(pd.timedelta_range(0, periods=70, freq="h"), 24, id="durations")
+    shifts = pd.date_range("2021-03-20", periods=70, freq="6h").tz_localize("Europe/Madrid")
+    yield pytest.param(shifts, 4, id="6h on the local clock")
     mid_month = pd.date_range("2019", periods=70, freq="MS") + pd.Timedelta(days=14, hours=9)
     yield pytest.param(mid_month, 12, id="the 15th")
     for freq in ("WOM-3FRI", "LWOM-THU"):

@@ -81,7 +81,7 @@ def _as_vector(data: Any, name: str) -> np.ndarray:
     values = as_floats(() if data is None else data, name, FLOAT64)
     if values.ndim > 1:
         raise ValueError(f"{name} must have one dimension, but its shape is {values.shape}.")
-    return values.reshape(-1)
+    return values if values.ndim else values.reshape(1)
 
 
 def arma_loglik(y: Any, ar: Any = (), ma: Any = ()) -> float:

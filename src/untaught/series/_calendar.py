@@ -22,7 +22,7 @@ DAYS_TO_SHOW_A_WEEK = 21  # a weekday that is absent for this long is taken to b
 class Grid:
     """Every `step`-th month, day or tick of the clock; or the points of a pandas offset."""
 
-    unit: str  # "month", "day", "tick" or "offset"
+    unit: str  # "month", "day", "offset", or a "tick" of UTC or of the local "clock"
     origin: int  # the first point, in ticks since 1970
     tick: str  # "s", "ms", "us" or "ns"
     step: int = 1
@@ -35,7 +35,7 @@ class Grid:
     def positions(self, clock: np.ndarray, instants: np.ndarray) -> np.ndarray | None:
         """The number of steps from the origin to each time; None if any is off the grid.
 
-        Months and days follow the local `clock`; ticks count `instants`, which ignore summer time.
+        Ticks count `instants`, which ignore summer time; all other units follow the local `clock`.
         """
         times = instants if self.unit == "tick" else clock
         positions = (self._count(times) - self._count(self._start())) // self.step
@@ -43,7 +43,7 @@ class Grid:
 
     def times(self, positions: np.ndarray) -> np.ndarray:
         start, counts = self._start(), positions * self.step
-        if self.unit == "tick":
+        if self.unit in ("tick", "clock"):
             return start + counts
         if self.unit == "offset":
             return self._offset_points(periods=positions.max() + 1)[positions]
@@ -143,11 +143,12 @@ def _candidates(clock: np.ndarray, instants: np.ndarray, offset: Any) -> Iterato
     if shortest >= 25:
         for day, weekdays, roll in _monthly_rules(days, week or WORKING_WEEK):
             yield Grid("month", origin, tick, 1, day, weekdays, roll, holidays)
-    if shortest == 1 or (week and offset.n == 1 and shortest > 1):
-        yield Grid("day", origin, tick, weekdays=week or _week_mask(days), holidays=holidays)
-    elif shortest > 1:
-        yield from (Grid("day", origin, tick, weekdays=mask) for mask in (week, WHOLE_WEEK) if mask)
+    if shortest >= 1:
+        weekdays = week or (_week_mask(days) if shortest == 1 else WHOLE_WEEK)
+        yield Grid("day", origin, tick, weekdays=weekdays, holidays=holidays)
     yield Grid("tick", int(instants.view(np.int64)[0]), tick)
+    if (np.diff(clock.view(np.int64)) > 0).all():
+        yield Grid("clock", origin, tick)
     if name := _offset_name(offset):
         yield Grid("offset", origin, tick, offset=name)
     if 13 <= shortest <= 16 and "pandas" in sys.modules:

@@ -7,7 +7,7 @@ import numpy as np
 
 from untaught._kernels.series import arima
 
-DIRECT_LAGS = 4000  # with more, a Fourier transform is quicker than a product for each lag
+DIRECT_LAGS = 2000  # with more, a Fourier transform is quicker than a product for each lag
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ from untaught._core.progress import Progress
 from untaught.backend._checks import check_integer, check_memory, check_real
 from untaught.backend._threads import available_threads
 from untaught.series._gaps import check_no_codes, has_codes
-from untaught.series._reading import Observations, check_no_dropped_rows, read_series
+from untaught.series._reading import Observations, read_series
 from untaught.series._regressors import read_future
 from untaught.series._timeline import Timeline
 from untaught.series.forecast import Forecast
@@ -78,8 +78,7 @@ class Forecaster(Estimator):
         X : array-like of shape (n_samples, n_features), optional
             Regressors.
         """
-        check_no_dropped_rows(y, getattr(self, "period", 1))
-        series = read_series(y, X)
+        series = read_series(y, X, period=getattr(self, "period", 1))
         self._note_series(series)
         self._fit(series.values.copy(), series.X)
         return self

@@ -44,7 +44,7 @@ def check_no_codes(values: np.ndarray, name: str, columns: Any = None, usual: An
         if not has_codes(column := np.ascontiguousarray(column)):
             continue
         coded = np.isin(column, list(CODES))
-        rest = np.r_[column[~coded], usual]
+        rest = np.r_[np.where(coded, np.nan, column), usual]
         low, high, _, count = arima.survey(rest)
         if count < 3 or low == high:
             continue

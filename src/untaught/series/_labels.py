@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from untaught.backend._arrays import is_from
+from untaught.backend._arrays import column_names, is_from
 from untaught.series._calendar import find_grid
 from untaught.series._text import forms_of, read_dates
 
@@ -34,6 +34,15 @@ class Labels:
         """Whether they are whole numbers that are not known to be times."""
         return not self.kind and self.keys is not None and _are_whole(self.keys)
 
+    @property
+    def are_gapless(self) -> bool:
+        """Whether they are times that show at a glance that they rise by single steps."""
+        if self.readings:
+            grids = (find_grid(t, t, None) if _rise(t) else None for t in self.readings)
+            return all(found and found[1] is None for found in grids)
+        declared = self.kind == "datetime" and self.offset is not None and self.offset.n > 0
+        return declared and not getattr(self.offset, "holidays", ())
+
     def take(self, rows: slice | np.ndarray) -> "Labels":
         keys = clock = None if self.keys is None else self.keys[rows]
         if self.clock is not self.keys:
@@ -56,7 +65,7 @@ class Labels:
             if left := list(filter(test, self.readings)):
                 break
         else:
-            left = [times for times in self.readings if (times[1:] > times[:-1]).all()][:1]
+            left = list(filter(_rise, self.readings))[:1]
         if len(left) != 1:
             first, second = (left or self.readings)[:2]
             row = int((first != second).argmax())
@@ -68,7 +77,7 @@ class Labels:
         return replace(self, keys=left[0], clock=left[0], readings=())
 
     def as_times(self) -> "Labels":
-        """For labels that are known to be times: integers then count ticks of a clock."""
+        """For labels that are known to be times: integers are then dates, or else a count."""
         if self.keys is None:
             raise ValueError(
                 f"Column {self.name!r} must hold dates or numbers. Convert it, for example with "
@@ -76,7 +85,16 @@ class Labels:
             )
         if self.clock is not None or not _are_whole(self.keys):
             return self.settled()
-        ticks = self.keys.astype(np.int64, copy=False).view("M8[ns]")
+        numbers = self.keys.astype(np.int64, copy=False)
+        if len(numbers) and forms_of(str(numbers[0])):  # such as 20240131
+            with suppress(ValueError):
+                (days,) = read_dates(list(map(str, numbers.tolist())), ["%Y%m%d"])
+                times = np.array(days, "M8[us]")
+                return Labels(self.library, self.name, times, times, "datetime")
+        return self.as_count()
+
+    def as_count(self) -> "Labels":
+        ticks = np.asarray(self.keys, np.int64).view("M8[ns]")
         return Labels(self.library, self.name, ticks, ticks, "count", None, self.offset)
 
     def times(self, name: str) -> tuple[np.ndarray, np.ndarray] | None:
@@ -106,6 +124,10 @@ class Labels:
 
 
 NO_LABELS = Labels("numpy")
+
+
+def _rise(times: np.ndarray) -> bool:
+    return bool((times[1:] > times[:-1]).all())
 
 
 def _is_regular(times: np.ndarray) -> bool:
@@ -144,6 +166,16 @@ def split_labels(data: Any) -> tuple[Any, Labels]:
     if is_from(data, "polars", "DataFrame") and len(dates := time_columns(data)) == 1:
         return data.drop(dates), read_labels(data[dates[0]])
     return data, Labels("polars") if is_from(data, "polars", "Series", "DataFrame") else NO_LABELS
+
+
+def split_series(y: Any) -> tuple[Any, Labels]:
+    """As `split_labels`. Of two columns, one with a name such as "year" holds the times."""
+    y, labels = split_labels(y)
+    names = [] if labels is NO_LABELS or len(y.shape) == 1 else column_names(y) or []
+    if len(names) == 2 and names_time(names[0]) != names_time(names[1]):
+        time, values = names if names_time(names[0]) else names[::-1]
+        return y[values], read_labels(y[time]).as_times()
+    return y, labels
 
 
 def read_index(index: Any) -> Labels:
@@ -231,6 +263,9 @@ def _from_polars(column: Any, name: str | None) -> Labels:
         return Labels("polars", name, days, days, "date")
     if column.dtype.is_numeric():
         return Labels("polars", name, column.to_numpy())
+    if column.dtype == pl.Duration:
+        since_1970 = column.to_numpy() + np.datetime64(0, "s")
+        return Labels("polars", name, since_1970, since_1970, "timedelta")
     if column.dtype != pl.Datetime:
         return _from_text(column, "polars", name)
     instants, zone = column.to_numpy(), column.dtype.time_zone

@@ -165,7 +165,7 @@ def _read_index(table: Any) -> Labels:
 def _read_times(table: Any, time_column: Any) -> Labels:
     if time_column is not None:
         return read_labels(table[time_column]).as_times()
-    return _read_index(table)
+    return _read_index(table).settled()
 
 
 def _without(table: Any, names: list[Any]) -> Any:
@@ -200,7 +200,7 @@ def _group(
     if (codes < 0).any():
         raise ValueError(f"Column {id_column!r} lacks a series' name at row {codes.argmin()}.")
     labels = _read_times(table, time_column)
-    labels = Labels(labels.library) if time_column is None and not labels.kind else labels.settled()
+    labels = Labels(labels.library) if time_column is None and not labels.kind else labels
     order = np.lexsort([codes] if labels.keys is None else [labels.keys, codes])
     stops = np.bincount(codes).cumsum().tolist()
     return unique, order, list(map(slice, [0, *stops], stops)), labels.take(order)

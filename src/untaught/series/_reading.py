@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from untaught._kernels.series import arima
 from untaught.backend._arrays import FLOAT64, as_floats, is_from
 from untaught.series._gaps import CODES, check_no_codes, interpolate, spread
-from untaught.series._labels import Labels, split_labels
+from untaught.series._labels import NO_LABELS, Labels, split_series
 from untaught.series._regressors import read_past
 from untaught.series._timeline import Timeline, read_timeline
 
@@ -26,7 +27,8 @@ class Observations:
 
 
 def _as_values(y: Any) -> np.ndarray:
-    values = as_floats(y, "y")
+    plain = type(y) is not np.ndarray and is_from(y, "pandas", "Series") and y.dtype is FLOAT64
+    values = as_floats(y.values if plain else y, "y")
     if values.ndim > 1 and values.size != len(values):
         raise ValueError(
             f"y must be one series, but its shape is {values.shape}. Select one column, or use "
@@ -37,20 +39,26 @@ def _as_values(y: Any) -> np.ndarray:
     return values if values.ndim == 1 else values.reshape(-1)
 
 
-def read_series(y: Any, X: Any = None, after: Timeline | None = None) -> Observations:
+def read_series(
+    y: Any, X: Any = None, after: Timeline | None = None, period: Any = 1
+) -> Observations:
     """Read a series, or with `after`, the next part of one. The values may be the caller's own."""
-    return read_labelled(*split_labels(y), X, after)
+    y, labels = split_series(y)
+    if labels.numbered and isinstance(period, Integral) and int(period) > 1:
+        _check_no_dropped_rows(labels.keys)
+    return read_labelled(y, labels, X, after)
 
 
-def check_no_dropped_rows(y: Any, period: Any) -> None:
+def read_values(y: Any) -> np.ndarray:
+    """Only the values of a series, with NaN at its gaps."""
+    y, labels = split_series(y)
+    return read_labelled(y, NO_LABELS if labels.are_gapless else labels).values
+
+
+def _check_no_dropped_rows(numbers: Any) -> None:
     """With seasons, it matters whether a few holes in a numbered index are gaps in time."""
-    if not (isinstance(period, int) and period > 1 and is_from(y, "pandas", "Series", "DataFrame")):
-        return
-    labels = split_labels(y)[1]
-    if labels.keys is None or labels.offset or not labels.numbered or len(y) < 2:
-        return
-    steps = np.diff(labels.keys.astype(np.int64))
-    if steps.min() == 1 and 0 < steps.sum() - len(steps) <= len(steps) / 4:
+    steps = np.diff(numbers.astype(np.int64))
+    if 0 < steps.sum() - len(steps) <= len(steps) / 4 and steps.min() == 1:
         raise ValueError(
             f"The index of y skips numbers after row {(steps > 1).argmax()}, as it does once rows "
             "are dropped, which would shift the seasons. Keep those rows, with NaN; or pass "
@@ -63,7 +71,7 @@ def _locate_update(labels: Labels, n_rows: int, after: Timeline) -> np.ndarray |
     if after.kind == "count" and labels.numbered:
         # A short table that is numbered from 0 is new, and its numbers mean nothing.
         fresh = n_rows < after.length and np.array_equal(labels.keys, np.arange(n_rows))  # type: ignore[arg-type]
-        labels = labels if fresh else labels.as_times()
+        labels = labels if fresh else labels.as_count()
     positions = after.locate_next(labels, "y")
     return after.ahead(n_rows) if positions is None and after.has_holidays else positions
 

@@ -89,7 +89,7 @@ def read_throughout(
     unused = np.ones(needed[-1] + 1, bool)
     unused[needed] = False
     if labels.numbered and timeline.kind == "count" and labels.keys[0] != 0:  # type: ignore[index]
-        labels = labels.as_times()
+        labels = labels.as_count()
     comparable = (labels.kind == "count") == (timeline.kind == "count")
     if grid and comparable and (times := labels.settled().times("X")):
         _check_shape(rows, len(times[0]), "time")

@@ -41,6 +41,8 @@ def forms_of(text: str) -> list[str]:
     """The forms in which some text is a date: "iso", "instant" (with an offset) or strptime's."""
     if iso := [form for form in ("iso", "instant") if _parse(text, form)]:
         return iso
+    if len(text) == 8 and text.isdecimal():
+        return ["%Y%m%d"] if _parse(text, "%Y%m%d") else []
     if NUMBER.fullmatch(text) or not re.search(r"\d\d", text):
         return []
     return [form for form in FORMS if (":" in form) == (":" in text) and _parse(text, form)]

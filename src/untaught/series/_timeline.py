@@ -75,6 +75,8 @@ class Timeline:
             import pandas as pd
 
             return pd.Index(counts, name=self.name)
+        if self.kind == "timedelta":
+            raw = raw - np.datetime64(0, "s")
         if self.library == "numpy":
             return raw
         return self._as_pandas(raw) if self.library == "pandas" else self._as_polars(raw)
@@ -82,8 +84,6 @@ class Timeline:
     def _as_pandas(self, raw: np.ndarray) -> Any:
         import pandas as pd
 
-        if self.kind == "timedelta":
-            raw = raw - np.datetime64(0, "s")
         index = pd.Index(raw, name=self.name)
         if self.grid is None or self.kind == "timedelta":
             return index
@@ -196,4 +196,9 @@ def _count_on(labels: Labels, length: int) -> Timeline:
     if labels.numbered and length > 1 and are_even(keys, labels.offset is not None):
         grid = Grid("tick", int(keys[0]), "ns", int(keys[1]) - int(keys[0]))
         return Timeline(length, labels.library, labels.name, grid, "count")
+    if labels.numbered and 1800 <= keys[-1] < keys[0] <= 2200 and are_even(keys[::-1], False):
+        raise ValueError(
+            f"The index of y is not sorted: it falls from {keys[0]} to {keys[-1]}. If those are "
+            "years, sort it; otherwise pass y.to_numpy()."
+        )
     return _plain(length, labels.library)

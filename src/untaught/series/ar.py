@@ -160,7 +160,7 @@ class AR(LinearForecaster):
         pull = 1 - sum(coefs.tolist())  # towards the mean
         # Only least squares, or a series that its past all but determines, can be on the edge.
         doubtful = method == "ols" or share < 1e-9
-        if pull <= 1e-6 or (doubtful and math.isnan(process.log_likelihood(np.ones(1))[0])):
+        if pull <= 1e-6 or (doubtful and math.isnan(process.log_likelihood(np.ones(p + 2))[0])):
             process.conditional, process.mean = True, pull * mean + spread * intercept
         else:
             process.mean += spread * intercept / pull

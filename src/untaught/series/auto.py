@@ -11,7 +11,7 @@ MOST_SEARCHED = 24  # terms in one factor, or in all four for the exhaustive sea
 
 
 class Candidate(NamedTuple):
-    """A model that a search tried. A `penalty` is for a root on the unit circle."""
+    """A model that a search tried. A `penalty` is for a root on the unit circle, or the like."""
 
     order: Triple
     seasonal_order: Triple
@@ -63,7 +63,8 @@ class AutoARIMA(ARIMA):
     candidates_ : list of named tuples
         The models tried, best first, with `order`, `seasonal_order`, `constant`,
         `log_likelihood`, `score` (the criterion) and `penalty`, which is added to the score of a
-        model with a root on the unit circle. ``pandas.DataFrame`` makes a table of them.
+        model with a root on the unit circle, and is infinite for one that explains away jumps
+        across gaps. ``pandas.DataFrame`` makes a table of them.
 
     Examples
     --------

@@ -10,7 +10,7 @@ from untaught._core.report import Report, table
 from untaught.backend._arma import Process
 from untaught.backend._checks import check_flag, check_integer, check_memory
 from untaught.series._forecaster import Forecaster, check_forecaster, check_horizon, half_width
-from untaught.series._reading import Observations, check_no_dropped_rows, read_series
+from untaught.series._reading import Observations, read_series
 from untaught.series._timeline import Timeline
 from untaught.series.forecast import COLUMNS
 
@@ -219,8 +219,8 @@ def backtest(
     model = check_forecaster(model)
     steps, level = check_horizon(steps, level)
     run = _refitted if check_flag("refit", refit) else _updated
-    check_no_dropped_rows(y, getattr(model, "period", 1))
-    series = read_series(y, X)
+    given = getattr(model, "period", "auto")
+    series = read_series(y, X, period=given)
     origins = _choose_origins(len(series.values), steps, n_origins, stride)
     actual = series.values[origins[:, None] + np.arange(steps)]
     n_first = int(np.isfinite(series.values[: origins[0]]).sum())
@@ -231,7 +231,6 @@ def backtest(
     with Progress(verbose, "backtest", len(origins), "origin") as progress:
         forecasts = run(model, histories, steps, level, progress)
 
-    given = getattr(model, "period", "auto")
     period = series.timeline.period if given == "auto" else int(given)
     period = period if n_first > period else 1
     scales = np.array([np.abs(_changes(one.values, period)).mean() for one in histories])

@@ -14,7 +14,7 @@ from untaught._kernels.series import arima
 from untaught.backend._arma import LONGEST_LAG
 from untaught.backend._checks import check_choice, check_integer, check_memory
 from untaught.series._correlation import Centred, autocorrelations, centre, partial_autocorrelations
-from untaught.series._reading import read_series
+from untaught.series._reading import read_values
 
 NOISE = 1e-10  # a regression that leaves less of the spread than this leaves only rounding
 WELL_POSED = 1e-5  # of each column's squares must be its own, for the normal equations to serve
@@ -65,7 +65,7 @@ class Diagnosis:
 
 
 def _read(y: Any) -> Centred:
-    series = centre(read_series(y).values)
+    series = centre(read_values(y))
     if series.squares == 0:
         raise ValueError("y is constant, so it has no autocorrelation to measure or test.")
     return series

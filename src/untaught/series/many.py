@@ -15,7 +15,7 @@ from untaught.backend._checks import check_memory
 from untaught.series._forecaster import Forecaster, check_forecaster, check_horizon
 from untaught.series._labels import split_labels
 from untaught.series._panel import read_panel, read_panel_regressors
-from untaught.series._reading import Observations, read_labelled
+from untaught.series._reading import Observations, read_labelled, read_series
 from untaught.series._regressors import as_regressors, read_throughout
 from untaught.series.forecast import Forecast
 
@@ -23,9 +23,9 @@ FAILURES_SHOWN = 10
 TASKS_PER_THREAD = 4  # evens out series that differ in cost
 
 
-def _read_one(item: Any, labelled: bool) -> Observations | Exception:
+def _read_one(item: Any, labelled: bool, period: Any) -> Observations | Exception:
     try:
-        return read_labelled(*(item if labelled else split_labels(item)))
+        return read_labelled(*item) if labelled else read_series(item, period=period)
     except (TypeError, ValueError) as error:
         return error
 
@@ -166,7 +166,7 @@ def forecast_many(
         raise TypeError(f"series must be a list, a dict or a DataFrame, not {series!r:.60}.")
     check_memory(96 * steps * len(items), "The forecasts")
 
-    read = [_read_one(item, panel is not None) for item in items]
+    read = [_read_one(item, panel is not None, getattr(model, "period", 1)) for item in items]
     failures = {i: one for i, one in enumerate(read) if isinstance(one, Exception)}
     histories = {i: one for i, one in enumerate(read) if isinstance(one, Observations)}
     span = max((one.timeline.reach(steps)[0] for one in histories.values()), default=steps)

@@ -34,7 +34,7 @@ STEP_BYTES = 128  # that a forecast needs for each point since the last observat
 
 GRID = Record(
     "Grid",
-    unit=choice("month", "day", "tick", "offset"),
+    unit=choice("month", "day", "tick", "clock", "offset"),
     origin=whole(1 - 2**63),
     tick=choice("s", "ms", "us", "ns"),
     step=whole(1),

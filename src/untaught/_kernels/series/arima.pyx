@@ -138,9 +138,9 @@ cdef struct Pass:  # of a known model over a series
 cdef begin(Pass* run, model, const double[::1] values, list call):
     cdef const double[::1] coefs = model.coefs
     cdef const double* first = &coefs[0] if coefs.shape[0] else NULL
-    cdef Order order = as_order(model.order)
-    run.model = Model(order, first, model.mean, model.deviation, model.mean_error,
-                      model.conditional)
+    run.model.order, run.model.coefs, run.model.mean = as_order(model.order), first, model.mean
+    run.model.deviation, run.model.mean_error = model.deviation, model.mean_error
+    run.model.conditional = model.conditional
     run.raw, run.watch = trimmed(&values[0], NULL, values.shape[0], 0), watch_with(call)
     run.filter.watch = &run.watch
 
@@ -200,8 +200,10 @@ cdef bint fit_and_predict(const Plan* plan, Raw raw, int period, Py_ssize_t step
     search.plan, search.watch, search.counts = plan, watch, False
     if watch.stopped or raw.length == 0 or not fit_series(&f, &search, &raw, period, &found, 1):
         return False
-    cdef Model model = Model(found.order, found.coefs.data(), found.betas[0],
-                             found.interval_deviation, found.drift_error, False)
+    cdef Model model
+    model.order, model.coefs, model.mean = found.order, found.coefs.data(), found.betas[0]
+    model.deviation, model.mean_error = found.interval_deviation, found.drift_error
+    model.conditional = False
     forget(&raw, &model)
     filter_past(&f, &series, &raw, &model, steps, NULL, NULL)
     predict_from(&f, &raw, &model, steps, out, out + steps)
