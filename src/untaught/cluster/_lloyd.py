@@ -23,16 +23,17 @@ from untaught.backend._threads import threads_for
 from untaught.cluster._seeding import seeder
 from untaught.cluster._streamed_lloyd import StreamedLloyd, center_bytes, sums_about
 
-# What "auto" spends on better optima: a few milliseconds' worth of multiply-adds, shared between
-# restarts and swaps. A table so large that one more run would exceed it gets a single run.
-SEARCH_WORK = 2**28
+# What "auto" spends on better optima, in multiply-adds: more for more clusters, which have more
+# poor optima, up to a few milliseconds' worth. A table so large that one more run would exceed it
+# gets a single run.
+SEARCH_WORK_PER_CLUSTER, MOST_SEARCH_WORK = 2**23, 2**28
 PASSES_PER_RUN = 10
-MAX_STARTS = 4
+MAX_STARTS, SWAPS_PER_START = 4, 32  # a swap gains more than a fresh start
 SWAPS_PER_CLUSTER = 15
 FORCED_SWAPS_PER_CLUSTER = 3  # with refine=True, whatever the size
 
 HURRIED_ROWS = 5000  # from here on, a run from a drawn start takes long strides
-ROW_BYTES = 28  # the solver's state for a row: two labels, a margin, a distance and a chance
+ROW_BYTES = 32  # the solver's state for a row: three labels, a margin, a distance and a chance
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,11 @@ class Search:
         if self.n_clusters == 1:
             return 1, 0
         run_work = PASSES_PER_RUN * pass_work(rows.n_samples, rows.n_features, self.n_clusters)
-        spare_runs, seeded = SEARCH_WORK // run_work, isinstance(self.init, str)
-        n_starts = (self.n_init or min(1 + spare_runs // 4, MAX_STARTS)) if seeded else 1
+        search_work = min(SEARCH_WORK_PER_CLUSTER * self.n_clusters, MOST_SEARCH_WORK)
+        spare_runs, seeded = search_work // run_work, isinstance(self.init, str)
+        n_starts = (
+            (self.n_init or min(1 + spare_runs // SWAPS_PER_START, MAX_STARTS)) if seeded else 1
+        )
         n_swaps = min(spare_runs, SWAPS_PER_CLUSTER * self.n_clusters)
         if self.refine:
             return n_starts, max(n_swaps, FORCED_SWAPS_PER_CLUSTER * (self.n_clusters + 10))

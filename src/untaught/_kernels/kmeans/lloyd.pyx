@@ -34,6 +34,17 @@ cdef double DISTANT = 1e4
 cdef double LONG_STRIDE = 1.8
 cdef double GAIN = 1e-9  # the relative fall in inertia that is more than rounding
 LEAST_GAIN = GAIN
+# A swap is given up after this many iterations, unless it is then within this share of one
+# cluster's inertia of the best result.
+cdef Py_ssize_t TRIAL_STEPS = 2
+cdef double PROMISING = 0.1
+
+
+cdef struct Ratings:  # of the best result so far
+    double* chances  # the running total of w d² over the rows
+    int32_t* labels
+    double* inertias
+    double* costs  # of losing each centre
 
 
 cdef class Lloyd(Means):
@@ -66,25 +77,35 @@ cdef class Lloyd(Means):
         return self.inertia, n_iter
 
     def search(self, Py_ssize_t n_swaps, uint64_t seed):
-        """Move a spare centre to a badly served row and iterate; keep a better result."""
-        cdef Py_ssize_t size = self.table.n_clusters * self.table.stride, swap
+        """Move a spare centre to a badly served row and iterate; keep a better result.
+
+        The first tries from any result are the likeliest moves, and later ones ever more random.
+        """
+        cdef Py_ssize_t size = self.table.n_clusters * self.table.stride, swap, n_tries = 0
         cdef double* best = <double*>self.memory.take(8 * size)
-        cdef double* chances = <double*>self.memory.take(8 * self.table.n_samples)
-        cdef double* costs = <double*>self.memory.take(8 * self.table.n_clusters)
+        cdef Ratings ratings = Ratings(
+            <double*>self.memory.take(8 * self.table.n_samples),
+            <int32_t*>self.memory.take(4 * self.table.n_samples),
+            <double*>self.memory.take(8 * self.table.n_clusters),
+            <double*>self.memory.take(8 * self.table.n_clusters),
+        )
         cdef double least = INFINITY
         with nogil:
             for swap in range(n_swaps + 1):
                 if self.inertia < least * (1 - GAIN):
-                    least = self.inertia
+                    least, n_tries = self.inertia, 0
                     memcpy(best, self.table.centers, 8 * size)
-                    self.rate_rows(chances)
-                    self.rate_centers(costs)
+                    self.rate_rows(&ratings)
+                    self.rate_centers(ratings.costs)
                 self.place_centers(best, self.table.stride)
                 if swap == n_swaps or not 0 < least < INFINITY:
                     break
-                self.take_row(self.draw_row(chances, &seed))
-                self.place_center(self.draw_center(costs, &seed))
-                self.iterate(self.max_iter)
+                n_tries += 1
+                self.take_row(self.draw_row(&ratings, n_tries, &seed))
+                self.place_center(self.draw_center(ratings.costs, n_tries, &seed))
+                if self.iterate(min(TRIAL_STEPS, self.max_iter)) == TRIAL_STEPS:
+                    if self.inertia < least * (1 + PROMISING / self.table.n_clusters):
+                        self.iterate(self.max_iter)
             self.iterate(0)
         self.poll()
 
@@ -163,14 +184,15 @@ cdef class Lloyd(Means):
             total -= means[j] * (means[j] / total_weight)
         return (total if total < DISTANT * within else within) / total_weight / table.n_features
 
-    cdef void rate_rows(self, double* chances) noexcept nogil:
-        """The running total of w d²."""
+    cdef void rate_rows(self, Ratings* ratings) noexcept nogil:
         cdef double total = 0
-        cdef Py_ssize_t row
+        cdef Py_ssize_t row, c
         self.do_each(MEASURE, 0, self.n_chunks)
         for row in range(self.table.n_samples):
             total += weight_of(&self.table, row) * self.squares[row]
-            chances[row] = total
+            ratings.chances[row], ratings.labels[row] = total, self.table.labels[row]
+        for c in range(self.table.n_clusters):
+            ratings.inertias[c] = self.sums.inertia_of(c)
 
     cdef int rate_centers(self, double* costs) except -1 nogil:
         """What losing each centre would cost: the least rise in inertia from merging it."""
@@ -187,17 +209,26 @@ cdef class Lloyd(Means):
             self.spend(16.0 * c * table.stride)
         return 0
 
-    cdef Py_ssize_t draw_row(self, double* chances, uint64_t* seed) noexcept nogil:
+    cdef Py_ssize_t draw_row(self, const Ratings* ratings, Py_ssize_t n_tries,
+                             uint64_t* seed) noexcept nogil:
+        """Of a few rows drawn by w d², the one whose cluster has the most inertia."""
+        cdef double* chances = ratings.chances
         cdef double* last = chances + self.table.n_samples - 1
-        return upper_bound(chances, last, random_uniform(seed) * last[0]) - chances
+        cdef double most = -1, inertia
+        cdef Py_ssize_t chosen = 0, _draw, row
+        for _draw in range(max(6 // n_tries, 1)):
+            row = upper_bound(chances, last, random_uniform(seed) * last[0]) - chances
+            inertia = ratings.inertias[ratings.labels[row]]
+            if inertia > most * (1 + GAIN):
+                chosen, most = row, inertia
+        return chosen
 
-    cdef Py_ssize_t draw_center(self, const double* costs, uint64_t* seed) noexcept nogil:
-        """The cheapest of a few centres drawn at random."""
-        cdef Py_ssize_t cheapest = random_below(seed, self.table.n_clusters), _draw, c
-        for _draw in range(self.table.n_clusters // 8):
-            c = random_below(seed, self.table.n_clusters)
+    cdef Py_ssize_t draw_center(self, const double* costs, Py_ssize_t n_tries,
+                                uint64_t* seed) noexcept nogil:
+        """The cheapest of some centres drawn at random."""
+        cdef Py_ssize_t n_clusters = self.table.n_clusters, _draw, c
+        cdef Py_ssize_t cheapest = random_below(seed, n_clusters)
+        for _draw in range(max(4 * n_clusters // (n_tries * n_tries), n_clusters // 8)):
+            c = random_below(seed, n_clusters)
             cheapest = c if costs[c] < costs[cheapest] * (1 - GAIN) else cheapest
         return cheapest
-
-
-include "blocks.pxi"
