@@ -2,12 +2,11 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from untaught.backend._threads import READ_COST, threads_for
 HASH_COST = 8 * READ_COST  # of looking up one cell
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """Row i holds ``cells[codes[i]]``. Cells may repeat, and None is a missing one."""
 
     codes: np.ndarray  # uint8 or int32
@@ -32,20 +30,20 @@ class Column:
         if rows is not None:
             cells = [cells[code] for code in np.flatnonzero(np.bincount(self.codes[rows]))]
         found = [cell for cell in dict.fromkeys(cells) if cell is not None]
-        return found if self.declared else _in_order(found)
+        return found if self.declared else in_order(found)
 
     def positions(self, levels: Sequence[Any]) -> list[int]:
         """Where each cell is among `levels`; ``len(levels)`` if it is missing or not there.
 
         A cell of another type than the levels' matches the level that it stands for.
         """
-        index = {level: position for position, level in enumerate(levels)}
-        found = [index.get(cell, len(levels)) for cell in self.cells]
-        if any(cell is not None and cell not in index for cell in self.cells):
+        index, absent = {level: position for position, level in enumerate(levels)}, len(levels)
+        found = [index.get(cell, absent) for cell in self.cells]
+        if absent in found and any(cell is not None and cell not in index for cell in self.cells):
             kinds = set(map(type, levels))
             loose = {_loosely(level): position for level, position in index.items()}
             found = [
-                loose.get(_loosely(cell), at) if at == len(levels) and _retyped(cell, kinds) else at
+                loose.get(_loosely(cell), at) if at == absent and _retyped(cell, kinds) else at
                 for cell, at in zip(self.cells, found, strict=True)
             ]
         return found
@@ -74,16 +72,25 @@ def _loosely(cell: Any) -> Any:
     return cell
 
 
-def _in_order(levels: list[Any]) -> list[Any]:
+def in_order(levels: list[Any]) -> list[Any]:
     try:
         return sorted(levels)
-    except TypeError:  # numbers first, then all else by its text
-        return sorted(levels, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
+    except TypeError:
+        return sorted(levels, key=_mixed_order)
+
+
+def _mixed_order(level: Any) -> tuple[int, Any]:
+    """Numbers first, then durations, then all else by its text, in which dates are in order."""
+    if isinstance(level, timedelta | np.timedelta64):
+        return 1, np.timedelta64(level)
+    if isinstance(level, datetime):
+        return 2, level.isoformat()
+    return (0, level) if isinstance(level, Real) else (2, str(level))
 
 
 def level_array(levels: list[Any]) -> np.ndarray:
     """Booleans or numbers in their own type; text and mixtures as objects."""
-    if {type(level) for level in levels} in ({bool}, {int}, {float}):
+    if len(types := set(map(type, levels))) == 1 and types <= {bool, int, float}:
         array = np.array(levels)
         if array.tolist() == levels:  # integers beyond int64 may have become floats
             return array
@@ -145,27 +152,33 @@ def _read_array(table: np.ndarray, name: str, names: list[Any] | None = None) ->
     if table.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold labels.")
     keys = table if table.dtype.kind in "biufUSmM" else _object_keys(table, name, names)
-    return [
-        Column(codes, _plain(table[firsts, j])) for j, (codes, firsts) in enumerate(_number(keys))
-    ]
+    codes, firsts, counts = _number(keys)
+    cells = _plain(table[firsts, np.arange(len(counts)).repeat(counts)])
+    edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
+    return [Column(column, cells[a:b]) for column, (a, b) in zip(codes, edges, strict=True)]
 
 
-def _number(keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each column of fixed-width keys: a code for each row, and the first row of each code."""
+def _number(keys: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, list[int]]:
+    """Number the distinct cells in each column of fixed-width keys.
+
+    Return each column's codes; the first row of each code, column after column; and their counts.
+    """
     word = next(size for size in (8, 4, 1) if keys.itemsize % size == 0)
     words = keys[..., None].view(f"u{word}")
     n_samples, n_features = keys.shape
-    codes = np.empty((n_features, n_samples), np.uint8)
-    firsts = np.zeros((n_features, min(n_samples, distinct.MOST_CELLS)), np.intp)
+    narrow = np.empty((n_features, n_samples), np.uint8)
+    firsts = np.empty((n_features, min(n_samples, distinct.MOST_CELLS)), np.intp)
     n_found = np.zeros(n_features, np.intp)
     aligned = words if words.flags.aligned else words.copy()
-    distinct.number(aligned, codes, firsts, n_found, threads_for(HASH_COST * words.size))
-    for j, count in enumerate(n_found.tolist()):
-        if count <= distinct.MOST_CELLS:
-            yield codes[j], firsts[j, :count]
-        else:
-            _, rows, wide = np.unique(keys[:, j], return_index=True, return_inverse=True)
-            yield wide.astype(np.int32), rows
+    distinct.number(aligned, narrow, firsts, n_found, threads_for(HASH_COST * words.size))
+    codes, counts = list(narrow), n_found.tolist()
+    if (most := max(counts)) <= distinct.MOST_CELLS:
+        return codes, firsts[:, :most][np.arange(most) < n_found[:, None]], counts
+    rows = [found[:count] for found, count in zip(firsts, counts, strict=True)]
+    for j in np.flatnonzero(n_found > distinct.MOST_CELLS):
+        _, rows[j], wide = np.unique(keys[:, j], return_index=True, return_inverse=True)
+        codes[j] = wide.astype(np.int32)
+    return codes, np.concatenate(rows), list(map(len, rows))
 
 
 def _object_keys(table: np.ndarray, name: str, names: list[Any] | None) -> np.ndarray:
@@ -188,9 +201,11 @@ def _object_keys(table: np.ndarray, name: str, names: list[Any] | None) -> np.nd
 
 def _plain(cells: np.ndarray) -> list[Any]:
     """Python's own values, with None for every kind of gap."""
-    if cells.dtype.kind in "mM":  # in finer units, dates would become integers
-        cells = cells.astype(f"{cells.dtype.kind}8[us]")
-    if cells.dtype.kind in "biuUSmM":
+    if cells.dtype.kind in "mM":  # Python's end at microseconds, so finer ones stay NumPy's
+        coarse = cells.astype(f"{cells.dtype.kind}8[us]")
+        finer = (coarse.astype(cells.dtype) != cells) & ~np.isnat(cells)
+        return [cells[i] if finer[i] else cell for i, cell in enumerate(coarse.tolist())]
+    if cells.dtype.kind in "biuUS":
         return cells.tolist()
     return [_plain_cell(cell) for cell in cells.tolist()]
 
@@ -238,5 +253,5 @@ def _read_polars(series: Any, name: str) -> Column:
         cells = np.fromiter(series.to_list(), object, len(series))
         return _read_array(cells[:, None], name, [series.name])[0]
     # Two of a column's levels share a 64-bit hash less often than once in a billion columns.
-    ((codes, firsts),) = _number(series.hash().to_numpy()[:, None])
+    (codes,), firsts, _ = _number(series.hash().to_numpy()[:, None])
     return Column(codes, [_plain_cell(cell) for cell in series.gather(firsts).to_list()])
