@@ -66,7 +66,7 @@ def shards_for(n_samples: int, row_work: float, sum_bytes: int = 0) -> int:
     It depends on the shape alone. Threads take whole shards, whose sums are merged in order, so
     that the number of threads cannot change a result.
     """
-    by_work = int(n_samples * row_work // max(WORK_PER_THREAD // 2, 16 * sum_bytes))
+    by_work = int(n_samples * row_work // max(WORK_PER_THREAD // 2, 64 * sum_bytes))
     most = min(by_work, n_samples // 64, MAX_SHARDS, SHARD_BYTES // max(sum_bytes, 1))
     return 1 << (max(most, 1).bit_length() - 1)  # a power of two divides evenly among threads
 
