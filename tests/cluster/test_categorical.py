@@ -107,6 +107,13 @@ def test_bic_finds_the_number_of_classes():
     assert min(range(1, 5), key=lambda k: fit(X, k, tol=1e-5).bic(X)) == 3
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_spare_classes_converge_by_default(seed):
+    model = fit(draw(5000, seed=seed), 7)
+    assert model.converged_
+    assert (np.diff(model.lower_bounds_) > -1e-12).all()
+
+
 @given(st.integers(0, 2**32), st.integers(1, 9), st.sampled_from([0, 0.01, 3]), st.floats(0, 0.7))
 def test_no_iteration_lowers_the_objective(seed, k, alpha, missing):
     X, weights = with_nan(draw(40, missing, seed)), np.random.default_rng(seed).uniform(0, 2, 40)
@@ -168,6 +175,14 @@ def test_levels_are_counted_in_arrays_of_any_type(isa, rng, dtype, n_levels):
 def test_text_stays_text_and_equal_numbers_are_one_level():
     model = fit([["1", 0.0], [1, -0.0], ["01", 0], [1.0, False], ["nan", 2], ["", 2]], 1)
     assert [item.tolist() for item in model.categories_] == [[1, "", "01", "1", "nan"], [0, 2]]
+
+
+@pytest.mark.parametrize("dtype", ["M8[ns]", "m8[ns]"])
+def test_times_under_a_microsecond_apart_are_distinct_levels(dtype):
+    X = np.array([[10_000], [1], [2], [2], [9000], [0]]).astype(dtype)
+    model = fit(X, 1)
+    assert_array_equal(model.categories_[0].astype(dtype), np.unique(X))
+    assert_allclose(np.exp(model.score_samples(X[2:5])), [1 / 3, 1 / 3, 1 / 6])
 
 
 def test_levels_are_matched_by_value_and_not_by_code():

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from untaught import FuzzyCMeans, backend
 
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-10}
 SHAPES = [(n, n % 37 + 1, n % 11 + 1) for n in (*range(12, 140, 5), 20_000)]
+SHAPES += [(n, n + 82, n % 11 + 1) for n in (13, 14, 15, 17, 28, 75)]  # about where rows are wide
 
 
 def objective(X, centers, m):
@@ -91,6 +94,7 @@ def test_weights_are_copies_and_zero_deletes(rng, dtype, unit):
     assert weighted.objective_ / unit == pytest.approx(repeated.objective_, rel=TOLERANCE[dtype])
     assert weighted.partition_coefficient_ == pytest.approx(repeated.partition_coefficient_)
     assert len(weighted.labels_) == len(X)
+    assert weighted.score(X, None, counts) == pytest.approx(repeated.score(copies))
 
 
 @pytest.mark.parametrize("init", ["k-means++", "random", "random-partition", [[0], [500]]])
@@ -149,6 +153,33 @@ def test_float32_groups_at_an_offset():
     X = np.array([19999.75, 20000.25, 20001.75, 20002.25] * 16, np.float32)[:, None]
     labels = FuzzyCMeans(2, random_state=0).fit_predict(X)
     assert_array_equal(labels == labels[0], X[:, 0] < 20001)
+
+
+def test_float32_centres_do_not_stall_beside_a_group_at_the_origin(rng):
+    X = (0.1 * rng.standard_normal((3000, 2)) + 20_000).astype(np.float32)
+    X[2::3] -= 20_000
+    found, exact = (
+        FuzzyCMeans(3, init=Z[:3]).fit(Z).cluster_centers_ for Z in (X, X.astype(float))
+    )
+    assert_allclose(found, exact, rtol=0, atol=np.spacing(X.max()))
+
+
+@pytest.mark.filterwarnings("ignore:.*merged")
+def test_a_row_whose_distances_overflow_is_followed_or_refused():
+    X = np.array([[0], [1], [30], [31], [1e30]])
+    found, exact = (FuzzyCMeans(2, init=X[1:3]).fit(Z) for Z in (X.astype(np.float32), X))
+    assert_allclose(found.cluster_centers_, exact.cluster_centers_, rtol=1e-6)
+    with pytest.raises(ValueError, match="overflow"):
+        FuzzyCMeans(2, init=X[1:3]).fit(np.where(X > 99, 1e200, X))
+
+
+def test_wide_rows_need_no_wide_scratch(rng):
+    X = rng.standard_normal((4, 100_000))
+    tracemalloc.start()
+    backend.fuzzy_memberships(X, X[:2])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes
 
 
 def test_float32_sums_do_not_drift():

@@ -1,10 +1,12 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import mixture
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import adjusted_rand_score
 
 from bench.baseline import soft as twin
@@ -14,6 +16,7 @@ from untaught import GaussianMixture, load, save
 KINDS = ["full", "tied", "diag", "spherical"]
 TOLERANCE = {np.float32: 1e-4, np.float64: 1e-10}
 SHAPES = [(n, n % 37 + 1, n % 7 + 1) for n in (*range(130, 270, 6), 20_000)]
+SHAPES += [(n, n - 35, n % 7 + 1) for n in (130, 131, 133, 140, 170)]  # about where rows are wide
 kinds = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -113,7 +116,7 @@ def test_no_iteration_lowers_the_likelihood(seed, k, d, kind, coarse):
 def test_weights_are_copies_and_zero_deletes(rng, kind, dtype, unit):
     X, counts = blobs(150).astype(dtype), rng.integers(0, 4, 150)
     start = X[:3].copy()
-    X[counts == 0] = 1e30
+    X[counts == 0] = np.finfo(dtype).max * np.array([1, -1, 1, -1])
     copies = np.repeat(X, counts, axis=0)
     weighted = fit(X, 3, kind, counts * unit, means_init=start)
     repeated = fit(copies, 3, kind, means_init=start)
@@ -204,6 +207,31 @@ def test_more_columns_than_rows_or_no_spread_at_all(rng, kind, dtype):
         assert np.isfinite(fit(X.astype(dtype), 1, kind).score_samples(X + 1)).all()
 
 
+@pytest.mark.parametrize("thin", [0, 1e-3])
+def test_only_the_directions_below_the_floor_are_raised(isa, rng, thin):
+    X = rng.standard_normal((30, 70))
+    X[:, 5], X[1] = 3, X[0] + thin * (np.arange(70) == 9)
+    spread = np.cov(X.T, bias=True)
+    floor = 1e-6 * np.where(spread.diagonal() > 0, spread.diagonal(), np.delete(X.var(0), 5).min())
+    units = np.sqrt(np.outer(floor, floor))
+    model = fit(X, 1)
+    heights = np.linalg.eigvalsh(model.covariances_[0] / units)
+    expected = np.maximum(np.linalg.eigvalsh(spread / units), heights[0])
+    assert_allclose(heights, expected, rtol=1e-4 if thin else 1e-7)
+    assert heights[0] == pytest.approx(1, abs=1 if thin else 1e-7)
+    root = model.precisions_cholesky_[0]
+    assert_allclose(root.T @ model.covariances_[0] @ root, np.eye(70), atol=1e-4)
+
+
+def test_wide_rows_need_no_wide_scratch(rng):
+    X = rng.standard_normal((4, 100_000))
+    tracemalloc.start()
+    fit(X, 1, "diag", means_init=X[:1]).score(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * X.nbytes
+
+
 def test_spare_components_are_reported():
     with pytest.warns(ConvergenceWarning, match="2 of the components.*explain no row"):
         model = fit([[0.1], [2], [7]] * 4, 5)
@@ -276,3 +304,47 @@ def test_components_that_the_user_has_reordered_are_followed(iris, kind, tmp_pat
     assert_allclose(model.predict_proba(iris), expected, atol=1e-12)
     save(model, tmp_path / "model.npz")
     assert_allclose(load(tmp_path / "model.npz").predict_proba(iris), expected, atol=1e-12)
+
+
+@kinds
+@pytest.mark.parametrize("spreads", ["covariances_", "precisions_", "precisions_cholesky_"])
+@pytest.mark.parametrize("fitted", [False, True])
+def test_a_mixture_can_be_built_by_hand(iris, kind, spreads, fitted, tmp_path):
+    theirs = mixture.GaussianMixture(3, covariance_type=kind, random_state=0).fit(iris)
+    model = fit(iris[:, :2], 3, kind) if fitted else GaussianMixture(3, covariance_type=kind)
+    for name in (spreads, "weights_", "means_"):
+        setattr(model, name, getattr(theirs, name).tolist())
+    save(model, tmp_path / "model.npz")
+    loaded = load(tmp_path / "model.npz")
+    for name in ("predict_proba", "score_samples", "bic"):
+        for ours in (model, loaded):
+            assert_allclose(getattr(ours, name)(iris), getattr(theirs, name)(iris), atol=1e-9)
+    assert_allclose(loaded.covariances_, theirs.covariances_)
+    assert_allclose(model.sample(9000, 0)[0].mean(axis=0), iris.mean(axis=0), atol=0.1)
+    assert "3 Gaussians" in model.summary()
+    assert model.set_params(warm_start=True).fit(iris).score(iris) > theirs.score(iris) - 1e-6
+
+
+def test_a_lower_cholesky_factor_is_understood(iris):
+    model = fit(iris, 3)
+    expected = model.score_samples(iris)
+    model.precisions_cholesky_ = np.linalg.cholesky(model.precisions_)
+    assert_allclose(model.score_samples(iris), expected)
+
+
+def test_changes_in_place_are_followed(iris, dtype):
+    model = fit((iris + 20_000).astype(dtype), 2)
+    expected = model.predict(iris + 20_000)
+    model.means_[:] -= 20_000
+    assert_array_equal(model.predict(iris), expected)
+
+
+def test_a_mixture_that_is_badly_built_is_explained():
+    model = GaussianMixture(2)
+    model.weights_, model.means_ = [0.5, 0.5], [[0, 0], [1, 1]]
+    with pytest.raises(NotFittedError, match="covariances_"):
+        model.predict([[0, 0]])
+    for value, message in [(np.eye(2), "shape"), (np.ones((2, 2, 2)), "positive definite")]:
+        model.covariances_ = value
+        with pytest.raises(ValueError, match=f"covariances_ must .*{message}"):
+            model.predict([[0, 0]])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from untaught._core.levels import Column
+from untaught._core.levels import Column, in_order
 from untaught.cluster._latent import MAX_LEVELS
 
 FEW_LEVELS = 9  # so few are categories, however short the table
@@ -32,8 +32,9 @@ def take_census(columns: list[Column], weights: np.ndarray | None) -> list[Censu
 
     found, whole = [], size(everyone)
     for column in columns:
-        levels = dict.fromkeys(column.levels(present))
-        has_gaps = not levels.keys() >= set(column.cells)
+        levels = dict.fromkeys(column.cells if present is None else column.levels(present))
+        levels.pop(None, None)
+        has_gaps = not all(map(levels.__contains__, column.cells))
         known = (
             size(everyone & ~column.missing()) if has_gaps and len(levels) > FEW_LEVELS else whole
         )
@@ -58,12 +59,12 @@ def levels_of(
         count = len(total.levels)
         # A table of counts has few rows for its levels, but then each stands for many.
         share = 0.9 if total.weight >= 2 * count else 0.5
-        if count > max(FEW_LEVELS, min(share * total.n_rows, MAX_LEVELS)):
+        if count > FEW_LEVELS and count > min(share * total.n_rows, MAX_LEVELS):
             raise ValueError(
                 f"Column {names[j] if names else j!r} has {count:,} levels in {total.n_rows:,} "
                 "rows, so it looks like an id or a measurement. Drop it, or cut it into bins."
             )
     if not any(total.levels for total in totals):
         raise ValueError("Every cell of X is missing.")
-    levels = [Column(np.empty(0), list(total.levels), total.declared).levels() for total in totals]
+    levels = [list(t.levels) if t.declared else in_order(list(t.levels)) for t in totals]
     return levels, [total.has_gaps for total in totals]

@@ -3,13 +3,14 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from untaught._core.alignment import check_alignment
 from untaught._core.estimator import TableEstimator, by_rows
 from untaught._core.iteration import Run
 from untaught._core.randomness import RandomState, as_generator
@@ -25,6 +26,15 @@ def gain(old_loss: float, new_loss: float, old: np.ndarray, new: np.ndarray) -> 
     return abs(old_loss - new_loss) or math.ulp(0) * (not np.array_equal(old, new))
 
 
+class Scorer(NamedTuple):
+    """New rows, the kernel that fills an output for a block, its work per row and its type."""
+
+    rows: Rows
+    fill: Callable[..., None]
+    row_work: float
+    dtype: DTypeLike
+
+
 class Mixture(DensityMixin, TableEstimator):
     """A mixture that was fitted by EM, with the mean negative log-likelihood as its loss."""
 
@@ -36,8 +46,7 @@ class Mixture(DensityMixin, TableEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         raise NotImplementedError
 
-    def _scorer(self, X: Any) -> tuple[Rows, Callable[..., None], float, DTypeLike]:
-        """New rows, the kernel that fills an output for a block, its work per row and its type."""
+    def _scorer(self, X: Any) -> Scorer:
         raise NotImplementedError
 
     def _n_parameters(self) -> int:
@@ -49,7 +58,7 @@ class Mixture(DensityMixin, TableEstimator):
         return rows.map(
             lambda values, out: fill(values, **{output: out}),
             row_work,
-            self.weights_.shape if output == "posteriors" else (),
+            (len(self.weights_),) if output == "posteriors" else (),
             np.intp if output == "labels" else dtype,
         )
 
@@ -85,17 +94,17 @@ class Mixture(DensityMixin, TableEstimator):
         return 2 * self._n_parameters() - 2 * log_likelihood
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        check_alignment(X, sample_weight, {})
         return weighted_total(self.score_samples(X), sample_weight)
 
     def _draw_components(
-        self, n_samples: int, random_state: RandomState
+        self, weights: np.ndarray, n_samples: int, random_state: RandomState
     ) -> tuple[np.ndarray, np.random.Generator]:
         """The components of new rows, and the generator that is to draw their cells."""
-        self._check_fitted()
         n_samples = check_integer("n_samples", n_samples, 1, 2**62)
         check_memory(16 * n_samples * (self.n_features_in_ + 1), f"n_samples={n_samples}")
         rng = as_generator(self.random_state if random_state is None else random_state)
-        weights = self.weights_.astype(np.float64)
+        weights = weights.astype(np.float64)
         return rng.choice(len(weights), n_samples, p=weights / weights.sum()), rng
 
     def _note_run(self, run: Run[Any]) -> None:

@@ -1,11 +1,11 @@
 """The naive-Bayes mixture, or latent class model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from untaught._core.alignment import check_alignment
 from untaught._core.estimator import fresh_fit
@@ -16,12 +16,13 @@ from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, cell_text, table
 from untaught._core.rows import Rows
 from untaught._core.suppliers import is_streamed, open_stream
-from untaught.backend._arrays import as_weights, column_names
+from untaught._kernels.soft import items
+from untaught.backend._arrays import FLOAT64, as_floats, as_weights, column_names
 from untaught.backend._checks import check_integer, check_real
 from untaught.cluster._census import levels_of, take_census
 from untaught.cluster._filling import Fills, filled, library_of, new_table
-from untaught.cluster._latent import IMPOSSIBLE, Classes, LatentPasses, PackedTable
-from untaught.cluster._mixture import Mixture
+from untaught.cluster._latent import Classes, LatentPasses, PackedTable
+from untaught.cluster._mixture import Mixture, Scorer
 from untaught.cluster._starts import read_n_init, weighted_rows
 
 # n_init="auto" tries several starts briefly, on a sample, and runs the most promising to the end.
@@ -111,25 +112,25 @@ class CategoricalMixture(Mixture):
         rng = as_generator(self.random_state)
 
         check_alignment(X, sample_weight, {})
-        packed, codes = _packed(X, sample_weight)
+        levels, packed, codes = _packed(X, sample_weight)
         rows, unit = weighted_rows(codes)
         rows, alpha = packed.condensed(rows), alpha / unit
         passes = LatentPasses(packed, n_components)
         with Progress(self.verbose, type(self).__name__) as progress:
-            starts = _random_starts(passes, rows, n_components, n_init or TRIALS, rng)
+            starts = _random_starts(passes, rows, n_init or TRIALS, rng)
             if n_init is None:
                 starts = iter([_best_trial(passes, rows, alpha, starts, max_iter, rng, progress)])
-            step = partial(passes.step, rows, alpha)
+            step = partial(passes.step, rows, alpha, tol)
             run = best_run(converge(step, start, max_iter, tol, progress) for start in starts)
 
-        order = np.argsort(-run.state.weights, kind="stable")
-        probabilities = run.state.probabilities.T[order]
-        probabilities[probabilities < IMPOSSIBLE] = 0
-        self.weights_ = run.state.weights[order]
-        self.categories_ = [level_array(item) for item in packed.levels]
-        self.probabilities_ = np.split(probabilities, np.cumsum(packed.n_levels)[:-1], axis=1)
+        chances = run.state.chances.T[np.argsort(-run.state.chances[-1], kind="stable")]
+        chances[chances < items.IMPOSSIBLE] = 0
+        edges = accumulate(map(len, levels), initial=0)
+        self.weights_ = chances[:, -1].copy()
+        self.categories_ = [level_array(item) for item in levels]
+        self.probabilities_ = [chances[:, first:stop] for first, stop in pairwise(edges)]
         self._library_ = library_of(X)
-        self._note_columns(X, len(packed.levels))
+        self._note_columns(X, len(levels))
         self._note_run(run)
         return self
 
@@ -140,14 +141,19 @@ class CategoricalMixture(Mixture):
         self._match_width(len(columns))
         return columns
 
-    def _scorer(self, X: Any) -> tuple[Rows, Callable[..., None], float, DTypeLike]:
+    def _scorer(self, X: Any) -> Scorer:
         columns = self._read_columns(X)
-        levels = [item.tolist() for item in self.categories_]
-        gaps = [not set(c.cells) <= set(item) for c, item in zip(columns, levels, strict=True)]
-        packed = PackedTable(levels, gaps, len(columns[0].codes))
+        positions = _positions(columns, [item.tolist() for item in self.categories_])
+        n_levels = list(map(len, self.categories_))
+        gaps = list(map(list.__contains__, positions, n_levels))
+        packed = PackedTable(n_levels, gaps, len(columns[0].codes))
         passes = LatentPasses(packed, len(self.weights_))
-        passes.load(Classes(self.weights_, np.concatenate(self.probabilities_, axis=1).T))
-        return Rows(packed.pack(columns)), passes.evaluate, passes.row_work, np.float64
+        chances = np.concatenate([*self.probabilities_, np.reshape(self.weights_, (-1, 1))], axis=1)
+        if chances.shape[1] != packed.n_levels + 1:
+            raise ValueError("probabilities_ must have a column for each level in categories_.")
+        passes.load(as_floats(chances.T, "probabilities_", FLOAT64))
+        rows = Rows(packed.pack(columns, positions))
+        return Scorer(rows, passes.evaluate, passes.row_work, FLOAT64)
 
     def _n_parameters(self) -> int:
         free = sum(max(len(item) - 1, 0) for item in self.categories_)
@@ -177,7 +183,8 @@ class CategoricalMixture(Mixture):
         The rows are a DataFrame if the fit had one with named columns, and otherwise an array.
         `random_state` defaults to the model's.
         """
-        classes, rng = self._draw_components(n_samples, random_state)
+        self._check_fitted()
+        classes, rng = self._draw_components(self.weights_, n_samples, random_state)
         members = [np.flatnonzero(classes == c) for c in range(len(self.weights_))]
         columns = []
         for levels, probabilities in zip(self.categories_, self.probabilities_, strict=True):
@@ -225,33 +232,48 @@ def _most_probable(probabilities: np.ndarray, posteriors: np.ndarray, out: np.nd
     np.argmax(posteriors @ probabilities, axis=1, out=out)
 
 
-def _packed(X: Any, sample_weight: Any) -> tuple[PackedTable, Rows]:
-    """The packing that suits a table, and its rows as joint codes."""
-    if is_streamed(X):
+def _positions(columns: list[Column], levels: list[list[Any]]) -> list[list[int]]:
+    return [column.positions(item) for column, item in zip(columns, levels, strict=True)]
+
+
+def _packed(X: Any, sample_weight: Any) -> tuple[list[list[Any]], PackedTable, Rows]:
+    """A table's levels, the packing that suits it, and its rows as joint codes."""
+    if streamed := is_streamed(X):
         cells = open_stream(X, sample_weight)
         counts = cells.each(lambda block: take_census(read_table(block.values), block.weights))
-        packed = PackedTable(*levels_of(counts, column_names(X)), cells.n_samples)
-        codes = cells.apply(lambda b: Rows(packed.pack(read_table(b.values)), b.weights))
-        return packed, codes.kept()
-    columns = read_table(X)
-    n_samples = len(columns[0].codes)
-    weights = as_weights(sample_weight, n_samples)
-    packed = PackedTable(*levels_of([take_census(columns, weights)], column_names(X)), n_samples)
-    return packed, Rows(packed.pack(columns), weights)
+        n_samples = cells.n_samples
+    else:
+        columns = read_table(X)
+        n_samples = len(columns[0].codes)
+        weights = as_weights(sample_weight, n_samples)
+        counts = [take_census(columns, weights)]
+    levels, gaps = levels_of(counts, column_names(X))
+    packed = PackedTable(list(map(len, levels)), gaps, n_samples)
+
+    def codes_of(columns: list[Column], weights: np.ndarray | None) -> Rows:
+        return Rows(packed.pack(columns, _positions(columns, levels)), weights)
+
+    if streamed:
+        return (
+            levels,
+            packed,
+            cells.apply(lambda b: codes_of(read_table(b.values), b.weights)).kept(),
+        )
+    return levels, packed, codes_of(columns, weights)
 
 
 def _random_starts(
-    passes: LatentPasses, rows: Rows, n_components: int, count: int, rng: np.random.Generator
+    passes: LatentPasses, rows: Rows, count: int, rng: np.random.Generator
 ) -> Iterator[Classes]:
     """Classes of equal weight, scattered about the levels' overall frequencies."""
-    weights = np.full(n_components, 1 / n_components)
-    uniform = passes.normalized(np.ones((passes.n_levels, n_components)))
+    uniform = passes.normalized(np.ones((passes.table.n_levels + 1, passes.n_components)))
     some = rows.take(np.arange(0, rows.n_samples, rows.n_samples // START_ROWS + 1))
-    alpha = some.total_weight / n_components / START_ROWS  # for the levels that those rows lack
-    overall = passes.step(some, alpha, Classes(weights, uniform))[0].probabilities
+    alpha = some.total_weight / passes.n_components / START_ROWS  # for levels that those rows lack
+    overall, _ = passes.improved(some, alpha, uniform)
     for _ in range(count):
-        noise = np.exp(START_SPREAD * rng.standard_normal(overall.shape))
-        yield Classes(weights, passes.normalized(overall * noise))
+        chances = overall.copy()
+        chances[:-1] *= np.exp(START_SPREAD * rng.standard_normal(chances[:-1].shape))
+        yield Classes(passes.normalized(chances))
 
 
 def _best_trial(
@@ -271,6 +293,6 @@ def _best_trial(
         rows = Rows(rows.take(picks).values)
         # EM never revives a probability of 0, which a level that the sample lacks would get.
         alpha = 0.5
-    step, max_iter = partial(passes.step, rows, alpha), min(max_iter, TRIAL_ITERATIONS)
+    step, max_iter = partial(passes.step, rows, alpha, TRIAL_TOL), min(max_iter, TRIAL_ITERATIONS)
     best = best_run(converge(step, start, max_iter, TRIAL_TOL, progress) for start in starts).state
-    return Classes(best.weights, best.probabilities)
+    return Classes(best.chances)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
@@ -16,18 +16,20 @@ from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, table
 from untaught._core.rows import Rows
+from untaught._kernels.soft import cmeans
 from untaught.backend._arrays import FLOAT64
 from untaught.backend._checks import check_integer, check_real
-from untaught.backend._fuzzy import FuzzyPasses, is_remote, memberships, safe_scale
+from untaught.backend._fuzzy import FuzzyPasses, in_units, memberships, working_units
 from untaught.backend._kmeans import nearest_centers
-from untaught.backend._threads import WORK_PER_BLOCK, row_blocks
+from untaught.backend._threads import row_blocks
 from untaught.cluster._lloyd import labels_and_sizes
 from untaught.cluster._seeding import seeder
 from untaught.cluster._starts import kmeans_centers, read_n_init, weighted_rows
 from untaught.cluster._streamed_lloyd import farthest_rows
 
 MERGED = 0.05  # centres that are closer than this share of their clusters' radii count as one
-SINGLE_OFFSET = 100  # a move of 1e-4 of the spread is then still several roundings
+COARSE = 1e-5  # of a cluster's radius: float32 centres that lose more to rounding could stall
+PAIR_COST = 256  # multiply-adds for a pair of centres, which keeps their blocks small
 TINY = np.finfo(np.float64).tiny
 
 
@@ -112,24 +114,18 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         rows, unit = weighted_rows(everyone)
 
         starts = self._starts(rows)
-        dtype = _working_type(starts[0])
+        dtype, scale = working_units(np.concatenate([starts[0], rows.take(slice(1)).values]))
+        passes = FuzzyPasses(rows.n_samples, starts[0].shape, m, scale)
+        step = partial(_step, passes, rows)
         with Progress(self.verbose, type(self).__name__) as progress:
-            while True:
-                first = starts[0].astype(dtype)
-                scale = safe_scale(np.concatenate([first, rows.take(slice(len(first) + 1)).values]))
-                passes = FuzzyPasses(rows.n_samples, first, m, scale)
-                step = partial(_step, passes, rows)
-                run = best_run(
-                    converge(step, start.astype(dtype), max_iter, tol, progress) for start in starts
-                )
-                if _working_type(run.state) == dtype:
-                    break
-                dtype = FLOAT64
+            scaled = (in_units(start, dtype, scale) for start in starts)
+            run = best_run(converge(step, start, max_iter, tol, progress) for start in scaled)
 
-        centers = self.cluster_centers_ = run.state.astype(rows.dtype)
+        centers = self.cluster_centers_ = (run.state / scale).astype(rows.dtype)
         self.n_iter_, self.converged_ = run.n_iter, run.converged
         self.labels_, self._shares_ = labels_and_sizes(self, X, everyone)
-        pulls, spreads, crispness = _sums(passes, rows, centers.astype(dtype)).T[:3]
+        rounded = in_units(centers, run.state.dtype, scale)
+        pulls, spreads, crispness = _sums(passes, rows, rounded).T[:3]
         self.objective_ = passes.objective(spreads) * unit
         self.partition_coefficient_ = float(crispness.sum()) / rows.total_weight
         self._radii_ = np.sqrt(spreads / np.maximum(pulls, TINY)) / scale
@@ -150,15 +146,12 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         ]
 
     def _merger_note(self) -> str:
-        unit = safe_scale(self.cluster_centers_)
-        centers, radii = self.cluster_centers_.astype(np.float64) * unit, self._radii_ * unit
-        if len(centers) == 1:
-            return ""
-        tree, blocks = KDTree(centers), row_blocks(len(centers), 16 * centers.size)
-        gaps, neighbors = map(
-            np.vstack, zip(*(tree.query(centers[b], [2]) for b in blocks), strict=True)
-        )
-        merged = gaps[:, 0] <= MERGED * np.minimum(radii, radii[neighbors[:, 0]])
+        _, unit = working_units(self.cluster_centers_)
+        centers, radii = self.cluster_centers_.astype(FLOAT64) * unit, self._radii_ * unit
+        merged = np.empty(len(centers), bool)
+        for block in row_blocks(len(centers), 16 * centers.size + PAIR_COST * len(centers)):
+            near = cdist(centers[block], centers) <= MERGED * np.minimum(radii[block, None], radii)
+            merged[block] = near.sum(axis=1) > 1
         if not merged.any():
             return ""
         if not radii.any():
@@ -188,9 +181,10 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the objective on these rows, negated so that higher is better."""
         self._check_fitted()
-        rows, unit = weighted_rows(self._read_rows(X, sample_weight, dtype=np.float64))
-        centers = self.cluster_centers_.astype(np.float64)
-        passes = FuzzyPasses(rows.n_samples, centers, self._m_, safe_scale(centers))
+        rows, unit = weighted_rows(self._read_rows(X, sample_weight))
+        _, scale = working_units(self.cluster_centers_.astype(FLOAT64))
+        centers = in_units(self.cluster_centers_, FLOAT64, scale)
+        passes = FuzzyPasses(rows.n_samples, centers.shape, self._m_, scale)
         return -passes.objective(_sums(passes, rows, centers)[:, 1]) * unit
 
     def summary(self) -> Report:
@@ -216,31 +210,23 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         )
 
 
-def _working_type(centers: np.ndarray) -> np.dtype:
-    """float32 centres would stall where their rounding is not far below their distances apart."""
-    if centers.dtype == FLOAT64 or is_remote(centers):
-        return FLOAT64
-    coarse = np.abs(centers).max() > SINGLE_OFFSET * np.ptp(centers, axis=0).max()
-    return FLOAT64 if coarse else centers.dtype
-
-
 def _sums(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> np.ndarray:
-    def of_block(block: Rows) -> tuple[np.ndarray]:
-        return (
-            passes.sums(block.values.astype(centers.dtype, copy=False), block.weights, centers),
-        )
-
-    copy_work = WORK_PER_BLOCK * rows.n_features / 2**22 * (rows.dtype != centers.dtype)
-    return rows.sum(of_block, max(passes.row_work, copy_work))[0]
+    work = passes.block_work(rows.dtype, centers.dtype)
+    return rows.sum(lambda block: (passes.sums(block.values, block.weights, centers),), work)[0]
 
 
 def _step(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> tuple[np.ndarray, float, float]:
-    moved, loss, change, starved = passes.move(_sums(passes, rows, centers), centers)
+    """One iteration. Once float32 proves too coarse or too narrow, the centres are float64."""
+    moved = np.empty_like(centers)
+    sums = _sums(passes, rows, centers)
+    loss, change, rounding, starved = cmeans.move(sums, centers, moved)
+    if rounding > COARSE and centers.dtype != FLOAT64:
+        return _step(passes, rows, centers.astype(FLOAT64))
     if not math.isfinite(change):
-        raise ValueError(f"The differences within X overflow {centers.dtype}: rescale it.")
+        raise ValueError("The distances in X overflow float64: rescale the data.")
     if starved is not None and loss > 0:
         # Near m = 1 all of a centre's pulls can underflow. It goes where it is needed most.
-        if (farthest := farthest_rows(rows, moved, 1)).n_samples:
-            moved[starved] = farthest.values[0]
+        if (farthest := farthest_rows(rows, moved / passes.scale, 1)).n_samples:
+            moved[starved] = in_units(farthest.values[0], moved.dtype, passes.scale)
         change = math.inf
     return moved, loss, change

@@ -1,12 +1,11 @@
 """The mixture of Gaussians."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg import solve_triangular
+from sklearn.exceptions import NotFittedError
 
 from untaught._core.blas import blas_threads_for
 from untaught._core.estimator import continued_fit, fresh_fit
@@ -15,16 +14,17 @@ from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report, table
 from untaught._core.rows import Rows
-from untaught.backend._arrays import FLOAT64, as_matrix
+from untaught.backend._arrays import FLOAT64, as_floats, as_matrix
 from untaught.backend._checks import check_choice, check_flag, check_integer, check_real
+from untaught.cluster import _gaussian_parameters as parameters
 from untaught.cluster import _gaussian_start as starting
 from untaught.cluster._covariance import diagonals
-from untaught.cluster._gaussian_em import Components, GaussianEM, fits_in
+from untaught.cluster._gaussian_em import RANGES, Components, GaussianEM
 from untaught.cluster._gaussian_passes import GaussianPasses
-from untaught.cluster._mixture import Mixture
+from untaught.cluster._mixture import Mixture, Scorer
 from untaught.cluster._starts import weighted_rows
 
-KINDS = ("full", "tied", "diag", "spherical")
+Arrays = tuple[np.ndarray, ...]
 
 
 class GaussianMixture(Mixture):
@@ -70,6 +70,11 @@ class GaussianMixture(Mixture):
     n_iter_ : int
     converged_ : bool
 
+    Notes
+    -----
+    To build or change a mixture by hand, assign `weights_`, `means_` and any one of `covariances_`,
+    `precisions_` and `precisions_cholesky_`. Of those three, the last to be assigned counts.
+
     Examples
     --------
     >>> from untaught import GaussianMixture
@@ -78,6 +83,11 @@ class GaussianMixture(Mixture):
     >>> model.covariances_.ravel()
     array([1., 4.])
     """
+
+    means_: np.ndarray
+    _assigned_ = ""  # the spreads that count, once the user has assigned any parameter
+    _floor_: np.ndarray | None = None
+    _n_collapsed_ = 0
 
     def __init__(
         self,
@@ -110,6 +120,15 @@ class GaussianMixture(Mixture):
         self.warm_start = warm_start
         self.verbose = verbose
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in parameters.SPREADS:
+            self._assigned_, self._floor_ = name, None
+        elif name in ("weights_", "means_"):
+            self._assigned_ = self._assigned_ or "precisions_cholesky_"
+        if name == "means_":
+            self.n_features_in_ = as_matrix(value, name).shape[1]
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. A row of weight w counts as w copies; `y` is ignored."""
         warm = check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
@@ -117,7 +136,7 @@ class GaussianMixture(Mixture):
 
     def _fit(self, X: Any, sample_weight: Any, warm: bool) -> Self:
         n_components = check_integer("n_components", self.n_components)
-        kind = check_choice("covariance_type", self.covariance_type, KINDS)
+        kind = check_choice("covariance_type", self.covariance_type, parameters.KINDS)
         tol = check_real("tol", self.tol, at_least=0)
         auto = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
         ridge = 0 if auto else check_real("reg_covar", self.reg_covar, at_least=0)
@@ -140,85 +159,113 @@ class GaussianMixture(Mixture):
         blas = blas_threads_for(rows.n_features)
         with blas, Progress(self.verbose, type(self).__name__) as progress:
             run = best_run(converge(em.step, start, max_iter, tol, progress) for start in starts)
-            self._keep(run.state, kind, rows.dtype)
+            self._keep_fit(run.state, kind, rows.dtype)
         self._note_run(run)
         return self
 
     def _start(
         self, em: GaussianEM, method: str, alone: bool, rng: np.random.Generator
     ) -> Components:
-        size = em.n_components, em.rows.n_features
+        k, d = em.n_components, em.rows.n_features
         if self.means_init is None:
             start = starting.seeded_start(em, method, alone, rng)
         else:
             start = starting.start_at(em, self.means_init)
         if self.weights_init is not None:
-            start = starting.with_weights(start, self.weights_init)
+            weights = parameters.read_weights("weights_init", self.weights_init, k)
+            start = start._replace(weights=weights / weights.sum())
         if self.precisions_init is not None:
-            start = starting.with_precisions(start, self.precisions_init, _shape(em.kind, *size))
+            given = parameters.read_factors("precisions_init", self.precisions_init, em.kind, k, d)
+            start = starting.with_factors(start, given)
         return start
 
     def _last_fit(self, em: GaussianEM) -> Components:
-        if (em.n_components, em.kind) != (len(self.weights_), self._kind_):
+        weights, means, factors = (array.astype(FLOAT64) for array in self._parameters())
+        if (em.n_components, em.kind) != (len(weights), self._kind):
             raise ValueError(
                 "warm_start needs the n_components and covariance_type of the last fit."
             )
-        last = self._components()
-        start = starting.with_factors(
-            em.start(last.means), last.spreads.factors, last.spreads.floor
-        )
-        return replace(start, weights=last.weights, means=last.means, loss=last.loss)
+        loss = -getattr(self, "lower_bound_", -np.inf)
+        start = starting.with_factors(em.start(means), factors, self._floor_)
+        return start._replace(weights=weights, means=means, loss=loss)
 
-    def _keep(self, fit: Components, kind: str, dtype: np.dtype) -> None:
-        """Set the attributes, in the data's type unless variances are beyond its range."""
-        spreads, shape = fit.spreads, _shape(kind, *fit.means.shape)
-        dtype = dtype if fits_in(dtype, spreads) else FLOAT64
-        upper, precisions = spreads.factors, spreads.precisions
-        if upper.ndim == 3:
-            upper = upper.transpose(0, 2, 1)
-            precisions = upper @ spreads.factors
-        self.weights_, self.means_ = fit.weights.astype(dtype), fit.means.astype(dtype)
-        self.covariances_, self.precisions_, self.precisions_cholesky_ = (
-            array.astype(dtype, order="C").reshape(shape)
-            for array in (spreads.covariances, precisions, upper)
+    def _keep_fit(self, fit: Components, kind: str, dtype: np.dtype) -> None:
+        """Show the fit in the data's type, unless its variances are beyond that type's range."""
+        covariances, factors, precisions, self._floor_, n_raised = fit.spreads
+        self._n_collapsed_ = int(np.count_nonzero(n_raised)) * len(fit.weights) // len(n_raised)
+        if dtype != fit.dtype and max(precisions.max(), covariances.max()) >= RANGES[dtype]:
+            dtype = FLOAT64
+        spreads = (parameters.for_users(kind, array, fit.dtype) for array in (covariances, factors))
+        self._keep(
+            kind, dtype, fit.weights.astype(fit.dtype), fit.means.astype(fit.dtype), *spreads
         )
-        self._kind_, self._fit_ = kind, fit  # unrounded, as float32 can blur a thin component
 
-    def _components(self) -> Components:
-        """The unrounded fit, unless the user has since changed the attributes, as by sorting."""
-        fit, cholesky = self._fit_, np.asarray(self.precisions_cholesky_)
-        factors = cholesky.swapaxes(-1, -2) if self._kind_ in ("full", "tied") else cholesky
-        shown = np.asarray(self.weights_), np.asarray(self.means_), factors
-        kept = fit.weights, fit.means, fit.spreads.factors
-        if all(
-            np.array_equal(a.ravel(), b.astype(a.dtype).ravel())
-            for a, b in zip(shown, kept, strict=True)
-        ):
-            return fit
-        if any(a.size != b.size for a, b in zip(shown, kept, strict=True)):
-            raise ValueError("weights_, means_ and precisions_cholesky_ must keep their shapes.")
-        weights, means, factors = (
-            as_matrix(a.reshape(1, -1), "A changed attribute", FLOAT64).reshape(b.shape)
-            for a, b in zip(shown, kept, strict=True)
+    def _keep(self, kind: str, dtype: DTypeLike, *arrays: np.ndarray) -> None:
+        """Set the attributes from weights, means, covariances and the precisions' roots."""
+        weights, means, covariances, roots = (array.astype(dtype, copy=False) for array in arrays)
+        factors = parameters.for_kernels(kind, arrays[3], means.shape[1])
+        vars(self).update(
+            weights_=weights,
+            means_=means,
+            covariances_=covariances,
+            precisions_=parameters.for_users(kind, parameters.precisions_of(factors), dtype),
+            precisions_cholesky_=roots,
+            _unrounded_=() if means is arrays[1] else arrays,  # float32 blurs a thin component
+            _kind_=kind,
+            _assigned_="",
         )
-        covariances = np.array(self.covariances_, FLOAT64).reshape(fit.spreads.covariances.shape)
-        spreads = replace(fit.spreads, factors=factors, covariances=covariances)
-        return replace(fit, weights=weights, means=means, spreads=spreads, dtype="float64")
 
-    def _scorer(self, X: Any) -> tuple[Rows, Callable[..., None], float, DTypeLike]:
-        values, fit = self._read(X), self._components()
-        shape = fit.spreads.factors.shape
-        shape = shape if len(shape) == 3 else fit.means.shape
-        dtype = np.promote_types(values.dtype, fit.dtype)
-        passes = GaussianPasses(len(values), len(fit.weights), shape, dtype)
-        passes.load(fit.weights, fit.means, fit.spreads.factors)
-        return Rows(values), passes.evaluate, passes.row_work, np.result_type(values, self.means_)
+    @property
+    def _kind(self) -> str:
+        return vars(self).get("_kind_") or check_choice(
+            "covariance_type", self.covariance_type, parameters.KINDS
+        )
+
+    def _check_fitted(self) -> None:
+        super()._check_fitted()
+        if self._assigned_ and not vars(self).keys() >= {"weights_", "means_", self._assigned_}:
+            raise NotFittedError("Call fit, or assign all of weights_, means_ and covariances_.")
+
+    def _arrays(self) -> Arrays:
+        """What `_keep` takes: the attributes, made consistent if assigned, or else unrounded."""
+        if self._assigned_:
+            weights, means, factors = self._parameters()
+            spreads = parameters.covariances_of(factors), factors
+            return weights, means, *(parameters.for_users(self._kind, a, FLOAT64) for a in spreads)
+        state = vars(self)
+        shown = self.weights_, self.means_, state["covariances_"], state["precisions_cholesky_"]
+        pairs = zip(shown, state["_unrounded_"], strict=False)
+        untouched = all(np.array_equal(a, b.astype(a.dtype)) for a, b in pairs)
+        return (untouched and state["_unrounded_"]) or shown
+
+    def _parameters(self) -> Arrays:
+        """The weights, means and factors, as the kernels take them."""
+        self._check_fitted()
+        if name := self._assigned_:
+            means = as_matrix(self.means_, "means_", FLOAT64)
+            factors = parameters.read_factors(name, getattr(self, name), self._kind, *means.shape)
+            return parameters.read_weights("weights_", self.weights_, len(means)), means, factors
+        weights, means, _, roots = self._arrays()
+        return weights, means, parameters.for_kernels(self._kind, roots, means.shape[1])
+
+    def _scorer(self, X: Any) -> Scorer:
+        values = self._read(X)
+        weights, means, factors = self._parameters()
+        dtype = np.promote_types(values.dtype, means.dtype)
+        passes = GaussianPasses(len(values), len(means), factors.shape, dtype)
+        passes.load(weights, means, factors)
+        shown = np.promote_types(values.dtype, self._dtype)
+        return Scorer(Rows(values), passes.evaluate, passes.row_work, shown)
+
+    @property
+    def _dtype(self) -> np.dtype:
+        return as_floats(self.means_, "means_").dtype
 
     def _n_parameters(self) -> int:
-        k, d = self.means_.shape
+        k, d = len(self.weights_), self.n_features_in_
         triangle = d * (d + 1) // 2
         spread = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
-        return spread[self._kind_] + k * d + k - 1
+        return spread[self._kind] + k * d + k - 1
 
     def sample(
         self, n_samples: int = 1, random_state: RandomState = None
@@ -227,13 +274,12 @@ class GaussianMixture(Mixture):
 
         `random_state` defaults to the model's.
         """
-        components, rng = self._draw_components(n_samples, random_state)
-        X = rng.standard_normal((len(components), self.n_features_in_), self.means_.dtype)
-        fit = self._components()
-        factors = fit.spreads.factors
-        for c, mean in enumerate(fit.means):
+        weights, means, factors = self._parameters()
+        components, rng = self._draw_components(weights, n_samples, random_state)
+        X = rng.standard_normal((len(components), self.n_features_in_), self._dtype)
+        for c, mean in enumerate(means):
             rows, factor = np.flatnonzero(components == c), factors[min(c, len(factors) - 1)]
-            if factor.ndim == 2:
+            if len(factor) > 1:
                 X[rows] = mean + solve_triangular(factor, X[rows].T, lower=True).T
             else:
                 X[rows] = mean + X[rows] / factor
@@ -242,27 +288,24 @@ class GaussianMixture(Mixture):
     def summary(self) -> Report:
         """Report each component's weight, means and standard deviations."""
         self._check_fitted()
-        k, columns = len(self.weights_), self._column_labels()
-        deviations = np.sqrt(diagonals(self._components().spreads.covariances))
-        collapsed = np.flatnonzero(np.broadcast_to(self._fit_.spreads.n_raised, k))
+        weights, means, covariances, _ = self._arrays()
+        (k, d), columns = means.shape, self._column_labels()
+        deviations = np.sqrt(diagonals(parameters.for_kernels(self._kind, covariances, d)))
+        title = f"{k} Gaussians with {self._kind} covariance"
         return Report.of(
-            self._headline(f"{k} Gaussians with {self._kind_} covariance")
-            + f"\nMean log-likelihood {self.lower_bound_:.6g}.",
+            f"{self._headline(title)}\nMean log-likelihood {self.lower_bound_:.6g}."
+            if hasattr(self, "lower_bound_")
+            else f"{title}.",
             table(
                 ["means", "weight", *columns],
-                ([c, f"{self.weights_[c]:.1%}", *mean] for c, mean in enumerate(self.means_)),
+                ([c, f"{weights[c]:.1%}", *mean] for c, mean in enumerate(means)),
             ),
             table(
                 ["deviations", *columns],
-                ([c, *row] for c, row in enumerate(np.broadcast_to(deviations, self.means_.shape))),
+                ([c, *row] for c, row in enumerate(np.broadcast_to(deviations, means.shape))),
             ),
-            f"Note: {len(collapsed)} of the components have no spread in some direction. The floor "
-            "on variances then sets their likelihood, so bic and aic mean little."
-            if len(collapsed)
+            f"Note: {self._n_collapsed_} of the components have no spread in some direction. The "
+            "floor on variances then sets their likelihood, so bic and aic mean little."
+            if self._n_collapsed_
             else "",
         )
-
-
-def _shape(kind: str, k: int, d: int) -> tuple[int, ...]:
-    """The shape of the covariances that users see."""
-    return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind]

@@ -1,5 +1,6 @@
 """What files keep of the clusterers. "k" is the number of clusters."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,8 @@ from untaught._core.storage.fields import (
     REAL,
     SIZE,
     Array,
-    Converted,
     Depending,
     Field,
-    Group,
     Known,
     Labels,
     List,
@@ -22,7 +21,6 @@ from untaught._core.storage.fields import (
     Record,
     Tuple,
     choice,
-    own_class,
     positions,
     require,
 )
@@ -33,7 +31,12 @@ MOST_LEVELS = 2**16 - 1  # that the kernel's codes can tell apart
 CENTERS = Array(FLOAT, "k", D)
 LABELS = positions("k", None)
 TOTALS = "i8 f8"  # counts of rows, or sums of their weights
-EM_RUN = {"converged_": FLAG, "lower_bounds_": List(REAL, "n_iter")}
+EM_RUN = {"converged": Maybe(FLAG), "lower_bounds": List(REAL)}  # empty if built by hand
+EM_PARTS = {
+    "converged": lambda model: getattr(model, "converged_", None),
+    "lower_bounds": lambda model: getattr(model, "lower_bounds_", []),
+}
+GAUSSIAN_ARRAYS = "weights", "means", "covariances", "precisions_cholesky"
 
 
 def _n_parts(known: Known) -> int:
@@ -43,38 +46,42 @@ def _n_parts(known: Known) -> int:
 PER_PART = Array("f8", _n_parts).where(lambda array, _: array.min() >= 0, "must not be negative.")
 
 
-def shares(*shape: Any) -> Field:
-    return Array("f8", *shape).where(
+def shares(*shape: Any, types: str = "f8") -> Field:
+    return Array(types, *shape).where(
         lambda array, _: ((array >= 0) & (array < 1.001)).all(), "must hold probabilities."
     )
 
 
-def _note_run(model: Any) -> None:
-    model.n_iter_, model.lower_bound_ = len(model.lower_bounds_), model.lower_bounds_[-1]
+def _note_run(model: Any, state: State) -> None:
+    if bounds := state["lower_bounds"]:
+        model.converged_, model.n_iter_ = bool(state["converged"]), len(bounds)
+        model.lower_bounds_, model.lower_bound_ = bounds, bounds[-1]
 
 
 def _spreads(known: Known) -> Field:
-    count, width = 1 if known["kind"] == "tied" else "k", 1 if known["kind"] == "spherical" else D
-    shape = (count, D, D) if known["kind"] in ("full", "tied") else (count, width)
-    return Group(
-        covariances=Array("f8", *shape),
-        factors=Array("f8", *shape),
-        precisions=Array("f8", count, width),
-        floor=Array("f8", width),
-        n_raised=Array("i4 i8", count),
+    """Covariances, or triangular roots of precisions, in the type of the means."""
+    shapes = {"full": ("k", D, D), "tied": (D, D), "diag": ("k", D), "spherical": ("k",)}
+    square = known["kind"] in ("full", "tied")
+    return Array(known["means"].dtype.str[1:], *shapes[known["kind"]]).where(
+        lambda array, _: ((array.diagonal(0, -2, -1) if square else array) > 0).all(),
+        "must have a positive diagonal.",
     )
 
 
+def _gaussian_array(position: int) -> Callable[[Any], np.ndarray]:
+    return lambda model: model._arrays()[position]
+
+
 def _rebuild_gaussians(model: Any, state: State) -> None:
-    model._keep(state["fit"], state["kind"], np.dtype(state["dtype"]))
-    _note_run(model)
+    model._keep(state["kind"], state["dtype"], *(state[name] for name in GAUSSIAN_ARRAYS))
+    _note_run(model, state)
 
 
 def _rebuild_classes(model: Any, state: State) -> None:
     n_levels = list(map(len, model.categories_))
     require(0 < max(n_levels) <= MOST_LEVELS, "categories: there are none, or too many.")
     model.probabilities_ = np.split(state["probabilities"], np.cumsum(n_levels)[:-1], axis=1)
-    _note_run(model)
+    _note_run(model, state)
 
 
 def _rebuild_map(model: Any, state: State) -> None:
@@ -124,23 +131,23 @@ SCHEMAS = {
     "GaussianMixture": Schema(
         {
             **TABLE,
-            "_kind_": choice("full", "tied", "diag", "spherical"),
-            "dtype": choice("float32", "float64"),
-            "_fit_": Record(
-                "Components",
-                weights=shares("k"),
-                means=Array("f8", "k", D),
-                spreads=Converted(
-                    Depending(_spreads), vars, lambda arrays, _: own_class("Spreads")(**arrays)
-                ),
-                dtype=choice("float32", "float64"),
-                loss=REAL,
-            ),
+            "kind": choice("full", "tied", "diag", "spherical"),
+            "dtype": choice("float32", "float64"),  # of the attributes; the arrays may be wider
+            "weights": shares("k", types=FLOAT),
+            "means": CENTERS,
+            "covariances": Depending(_spreads),
+            "precisions_cholesky": Depending(_spreads),
+            "_floor_": Maybe(Array("f8", D).where(lambda a, _: a.min() > 0, "must be positive.")),
+            "_n_collapsed_": COUNT,
             **EM_RUN,
         },
         {
-            "dtype": lambda model: model.means_.dtype.name,
-            "_fit_": lambda model: model._components(),
+            "kind": lambda model: model._kind,
+            "dtype": lambda model: model._dtype.name,
+            **{name: _gaussian_array(i) for i, name in enumerate(GAUSSIAN_ARRAYS)},
+            "_floor_": lambda model: model._floor_,
+            "_n_collapsed_": lambda model: model._n_collapsed_,
+            **EM_PARTS,
         },
         _rebuild_gaussians,
     ),
@@ -153,7 +160,7 @@ SCHEMAS = {
             "probabilities": shares("k", lambda known: sum(map(len, known["categories"]))),
             **EM_RUN,
         },
-        {"probabilities": lambda model: np.hstack(model.probabilities_)},
+        {"probabilities": lambda model: np.hstack(model.probabilities_), **EM_PARTS},
         _rebuild_classes,
     ),
     "SelfOrganizingMap": Schema(

@@ -1,20 +1,17 @@
 from numpy import ndarray
 
-TILE_ROWS: int
-
+def scratch_size(n_clusters: int, n_features: int) -> int: ...
 def accumulate(
     X: ndarray,
     weights: ndarray | None,
     centers: ndarray,
-    scaled: ndarray,
-    scale: float,
     m: float,
     scratch: ndarray,
     sums: ndarray,
 ) -> None: ...
 def move(
-    sums: ndarray, centers: ndarray, scale: float, moved: ndarray
-) -> tuple[float, float, int | None]: ...
+    sums: ndarray, centers: ndarray, moved: ndarray
+) -> tuple[float, float, float, int | None]: ...
 def memberships(
-    X: ndarray, scaled: ndarray, scale: float, m: float, scratch: ndarray, out: ndarray
+    X: ndarray, centers: ndarray, m: float, scratch: ndarray, out: ndarray
 ) -> None: ...

@@ -8,7 +8,8 @@ With d[c] a row's squared distance to centre c, and r[c] = min(d) / d[c], which 
 So there is one power for each distance, which cannot overflow, and none at m = 2. A row's pull on
 a centre is u^m k^(m - 1): that constant factor keeps a large m from underflowing.
 
-Each thread's scratch holds a tile of rows, then a tile each of distances and of memberships.
+Each thread's scratch holds a tile each of distances and of memberships and, unless the rows are
+wide, a tile of them.
 """
 from cython cimport floating
 from cython.parallel cimport prange, threadid
@@ -21,44 +22,51 @@ from untaught._kernels.simd cimport (
 )
 from untaught._kernels.soft.deviations cimport TILE, add_deviations, fetch_ahead, read_weights
 from untaught._kernels.soft.powers cimport exp_or_zero, quick_exp, quick_log
+from untaught._kernels.soft.wide cimport WIDE, measure_wide
 from untaught._kernels.tile cimport SCALARS, VECTORS, add_squared_differences
 
-TILE_ROWS = TILE
+
+def scratch_size(Py_ssize_t n_clusters, Py_ssize_t n_features):
+    return 2 * n_clusters * TILE + (n_features * TILE if n_features < WIDE else 0)
 
 
 cdef inline void measure(
     int scalars, const floating* strip, const floating* centers, Py_ssize_t n_features,
     floating* distances,
 ) noexcept nogil:
-    """Squared distances to `scalars` centres. Those that overflow are all equally far."""
     cdef batch[floating] sums[SCALARS * VECTORS]
-    cdef batch[floating] far = batch[floating](FLT_MAX if floating is float else DBL_MAX)
     cdef int s, v
     for s in range(scalars * VECTORS):
         sums[s] = batch[floating](0)
     add_squared_differences(scalars, VECTORS, n_features, centers, n_features, 1, strip, TILE, sums)
     for s in range(scalars):
         for v in range(VECTORS):
-            minimum(sums[s * VECTORS + v], far).store(distances + s * TILE + v * lanes_of(strip))
+            sums[s * VECTORS + v].store(distances + s * TILE + v * lanes_of(strip))
 
 
 cdef void measure_tile(
-    const floating* X, Py_ssize_t count, Py_ssize_t n_features, const floating* origin,
-    floating scale, const floating* scaled, Py_ssize_t n_clusters, floating* tile,
+    const floating* X, Py_ssize_t count, Py_ssize_t n_features, const floating* centers,
+    Py_ssize_t n_clusters, floating* distances,
 ) noexcept nogil:
-    """Pack the rows into `tile`, and write their squared distances after it."""
-    cdef floating* distances = tile + n_features * TILE
+    """Write squared distances to the start of the scratch."""
+    if n_features >= WIDE:
+        measure_wide(False, X, count, n_features, centers, centers, n_clusters, distances)
+        return
+    cdef floating* tile = distances + 2 * n_clusters * TILE
     cdef Py_ssize_t width = VECTORS * lanes_of(X), whole = n_clusters // SCALARS, strip, group, c, i
-    pack_rows(X, count, n_features, origin, scale, tile, TILE)
+    cdef floating origin[WIDE]
+    for i in range(n_features):
+        origin[i] = 0
+    pack_rows(X, count, n_features, &origin[0], 1, tile, TILE)
     for strip in range((count + width - 1) // width):
         i = strip * width
         fetch_ahead(X, n_features, strip, TILE // width)
         for group in range(whole):
             c = group * SCALARS
-            measure(SCALARS, tile + i, scaled + c * n_features, n_features,
+            measure(SCALARS, tile + i, centers + c * n_features, n_features,
                     distances + c * TILE + i)
         for c in range(whole * SCALARS, n_clusters):
-            measure(1, tile + i, scaled + c * n_features, n_features, distances + c * TILE + i)
+            measure(1, tile + i, centers + c * n_features, n_features, distances + c * TILE + i)
 
 
 cdef inline batch[floating] log_power(
@@ -76,6 +84,7 @@ cdef void share_out(
     """Turn distances into r, in place. Then shares = u S, nearest = min(d) and inverse = 1 / S."""
     cdef floating cutoff = 40 if floating is float else 340  # keeps u² from being subnormal
     cdef batch[floating] one = batch[floating](1), least, total, r
+    cdef batch[floating] far = batch[floating](FLT_MAX if floating is float else DBL_MAX)
     cdef Py_ssize_t lanes = lanes_of(ratios), n_vectors = (count + lanes - 1) // lanes, v, c, at
     for v in range(n_vectors):
         least, total = load(ratios + v * lanes), batch[floating](0)
@@ -87,7 +96,7 @@ cdef void share_out(
             r.store(ratios + at)
             r.store(shares + at)
             total = total + r
-        least.store(nearest + v * lanes)
+        minimum(least, far).store(nearest + v * lanes)  # where all overflow, all are equally far
         (one / total).store(inverse + v * lanes)
     if m == 2:
         return
@@ -142,11 +151,9 @@ cdef void to_pulls(
 
 cdef void sum_shard(
     const floating[:, ::1] X, const double* weights, Py_ssize_t start, Py_ssize_t stop,
-    const floating[:, ::1] centers, const floating* origin, floating scale, const floating* scaled,
-    double m, floating* tile, double* sums, Py_ssize_t sums_row,
+    const floating[:, ::1] centers, double m, floating* ratios, double* sums, Py_ssize_t sums_row,
 ) noexcept nogil:
     cdef Py_ssize_t n_clusters = centers.shape[0], n_features = centers.shape[1], count
-    cdef floating* ratios = tile + n_features * TILE
     cdef floating* shares = ratios + n_clusters * TILE
     cdef floating nearest[TILE]
     cdef floating inverse[TILE]
@@ -154,7 +161,7 @@ cdef void sum_shard(
     while start < stop:
         count = min(<Py_ssize_t>TILE, stop - start)
         read_weights(weights, start, count, &row_weights[0])
-        measure_tile(&X[start, 0], count, n_features, origin, scale, scaled, n_clusters, tile)
+        measure_tile(&X[start, 0], count, n_features, &centers[0, 0], n_clusters, ratios)
         share_out(ratios, count, n_clusters, m, shares, nearest, inverse)
         to_pulls(ratios, count, n_clusters, m, shares, nearest, inverse, row_weights,
                  sums, sums_row)
@@ -165,60 +172,59 @@ cdef void sum_shard(
 
 def accumulate(
     const floating[:, ::1] X, const double[::1] weights, const floating[:, ::1] centers,
-    const floating[:, ::1] scaled, double scale, double m, floating[:, ::1] scratch,
-    double[:, :, ::1] sums,
+    double m, floating[:, ::1] scratch, double[:, :, ::1] sums,
 ):
     """Add to sums[shard, c] the totals of pull, pull × d, weight × u² and pull × (x - centre).
 
-    Distances are measured after multiplying by `scale`: `scaled` holds the centres so multiplied,
-    then a row of zeros. The last axis of `sums` has room for a vector beyond the columns.
+    The last axis of `sums` has room for a vector beyond the columns.
     """
     cdef Py_ssize_t n_shards = sums.shape[0], n_samples = X.shape[0], shard
     cdef const double* row_weights = <const double*>NULL if weights is None else &weights[0]
     cdef int n_threads = scratch.shape[0]
     for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=n_threads):
         sum_shard(X, row_weights, shard_start(shard, n_shards, n_samples),
-                  shard_start(shard + 1, n_shards, n_samples), centers,
-                  &scaled[centers.shape[0], 0], <floating>scale, &scaled[0, 0], m,
+                  shard_start(shard + 1, n_shards, n_samples), centers, m,
                   &scratch[threadid(), 0], &sums[shard, 0, 0], sums.shape[2])
 
 
-def move(
-    const double[:, ::1] sums, const floating[:, ::1] centers, double scale, floating[:, ::1] moved,
-):
+def move(const double[:, ::1] sums, const floating[:, ::1] centers, floating[:, ::1] moved):
     """Move each centre to the mean of its pulls, given the shards' total from `accumulate`.
 
-    Return the sum of pull × d, the longest move as a share of its cluster's radius, and a centre
-    that nothing pulls, or None.
+    Return the sum of pull × d; the longest move and the most that rounding took from one, as shares
+    of their clusters' radii; and a centre that nothing pulls, or None.
     """
-    cdef double loss = 0, longest = 0, travel
+    cdef double loss = 0, longest = 0, coarsest = 0, travel, lost, pull, step
+    cdef double most = (FLT_MAX if floating is float else DBL_MAX) / 1e6  # a distance overflowed
     cdef Py_ssize_t c, j
     starved = None
     for c in range(centers.shape[0]):
         if sums[c, 0] == 0:
             starved = c
-        travel = 0
+        travel, lost, pull = 0, 0, max(sums[c, 0], DBL_MIN)
         for j in range(centers.shape[1]):
-            moved[c, j] = <floating>(centers[c, j] + sums[c, 3 + j] / max(sums[c, 0], DBL_MIN))
-            travel += sums[c, 0] * ((<double>moved[c, j] - centers[c, j]) * scale) ** 2
-        if not isfinite(travel):
-            return loss, INFINITY, starved
+            moved[c, j] = <floating>(centers[c, j] + sums[c, 3 + j] / pull)
+        for j in range(centers.shape[1]):
+            step = <double>moved[c, j] - centers[c, j]
+            travel += step * step
+            lost += (step - sums[c, 3 + j] / pull) ** 2
+        travel *= sums[c, 0]
+        if not (isfinite(travel) and sums[c, 1] < most):
+            return loss, INFINITY, INFINITY, starved
         longest = max(longest, travel / max(sums[c, 1], travel, DBL_MIN))
+        coarsest = max(coarsest, sums[c, 0] * lost / max(sums[c, 1], DBL_MIN))
         loss += sums[c, 1]
-    return loss, sqrt(longest), starved
+    return loss, sqrt(longest), sqrt(coarsest), starved
 
 
 cdef void write_tile(
-    const floating* X, Py_ssize_t count, Py_ssize_t n_features, floating scale,
-    const floating* scaled, Py_ssize_t n_clusters, double m, floating* tile, floating* out,
+    const floating* X, Py_ssize_t count, Py_ssize_t n_features, const floating* centers,
+    Py_ssize_t n_clusters, double m, floating* ratios, floating* out,
 ) noexcept nogil:
-    cdef floating* ratios = tile + n_features * TILE
     cdef floating* shares = ratios + n_clusters * TILE
     cdef floating nearest[TILE]
     cdef floating inverse[TILE]
     cdef Py_ssize_t c, i
-    measure_tile(X, count, n_features, scaled + n_clusters * n_features, scale, scaled, n_clusters,
-                 tile)
+    measure_tile(X, count, n_features, centers, n_clusters, ratios)
     share_out(ratios, count, n_clusters, m, shares, nearest, inverse)
     for c in range(n_clusters):
         for i in range(round_up(count, lanes_of(X))):
@@ -227,8 +233,8 @@ cdef void write_tile(
 
 
 def memberships(
-    const floating[:, ::1] X, const floating[:, ::1] scaled, double scale, double m,
-    floating[:, ::1] scratch, floating[:, ::1] out,
+    const floating[:, ::1] X, const floating[:, ::1] centers, double m, floating[:, ::1] scratch,
+    floating[:, ::1] out,
 ):
     """out[i, c] = u[c] of row i. The other arguments are those of `accumulate`."""
     cdef Py_ssize_t n_samples = X.shape[0], t
@@ -236,5 +242,4 @@ def memberships(
     for t in prange((n_samples + TILE - 1) // TILE, nogil=True, schedule="guided",
                     num_threads=n_threads):
         write_tile(&X[t * TILE, 0], min(<Py_ssize_t>TILE, n_samples - t * TILE), X.shape[1],
-                   <floating>scale, &scaled[0, 0], out.shape[1], m, &scratch[threadid(), 0],
-                   &out[t * TILE, 0])
+                   &centers[0, 0], out.shape[1], m, &scratch[threadid(), 0], &out[t * TILE, 0])

@@ -1,9 +1,9 @@
-"""Number the distinct cells of each column, and combine the numbers of several columns.
+"""Number the distinct cells of each column.
 
 A cell is a fixed number of machine words, so one hash table serves booleans, numbers and text.
 """
 from cython.parallel cimport prange
-from libc.stdint cimport int16_t, int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, uint8_t, uint32_t, uint64_t
 
 from untaught._kernels.simd cimport prefetch
 
@@ -12,14 +12,10 @@ ctypedef fused word:
     uint32_t
     uint64_t
 
-ctypedef fused code:
-    uint8_t
-    int32_t
-
 cdef enum:
     MOST = 256  # distinct cells in a column, whose codes are bytes
     SLOT_BITS = 10  # the table stays sparse, so that probes seldom collide
-    BUNDLE = 8  # columns that are read together, as they may share cache lines
+    BUNDLE = 16  # columns that are read together, as they may share cache lines
     STRETCH = 128  # rows that stay in the cache while a bundle is read
 
 MOST_CELLS = MOST
@@ -92,11 +88,3 @@ def number(
     for bundle in prange((cells.shape[1] + BUNDLE - 1) // BUNDLE, nogil=True, schedule="dynamic",
                          num_threads=n_threads):
         number_bundle(cells, bundle * BUNDLE, codes, firsts, n_found)
-
-
-def add_digits(const code[::1] codes, const uint16_t[::1] digits, uint16_t[::1] out):
-    """out += digits[codes], which NumPy does several times more slowly."""
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(codes.shape[0]):
-            out[i] += digits[codes[i]]

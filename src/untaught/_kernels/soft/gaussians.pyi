@@ -1,26 +1,21 @@
 from numpy import ndarray
 
-TILE_ROWS: int
-QUEUE_ROWS: int
-
+def sizes(n_components: int, n_factors: int, depth: int, n_features: int) -> tuple[int, int]: ...
 def accumulate(
     X: ndarray,
     weights: ndarray | None,
     labels: ndarray | None,
+    priors: ndarray,
     means: ndarray,
     factors: ndarray,
-    constants: ndarray,
     scratch: ndarray,
-    queues: ndarray,
-    totals: ndarray,
-    first: ndarray,
-    second: ndarray,
+    sums: ndarray,
 ) -> None: ...
 def evaluate(
     X: ndarray,
+    priors: ndarray,
     means: ndarray,
     factors: ndarray,
-    constants: ndarray,
     scratch: ndarray,
     densities: ndarray | None = None,
     posteriors: ndarray | None = None,

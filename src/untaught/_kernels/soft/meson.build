@@ -1,2 +1,2 @@
-kernels = ['cmeans', 'gaussians', 'latent', 'distinct']
-headers = ['deviations', 'posterior', 'powers', 'scatter']
+kernels = ['cmeans', 'gaussians', 'covariances', 'latent', 'items', 'distinct']
+headers = ['deviations', 'moments', 'posterior', 'powers', 'scatter', 'wide']

@@ -16,31 +16,34 @@ cdef enum:
     QUEUE = 2 * TILE  # the rows that a queue can hold; it is emptied once it is half full
     BAND = 8  # rows of the matrix in registers at once
 
+ctypedef struct Queue:
+    Py_ssize_t length
+    Py_ssize_t rows[QUEUE]
+    double shares[QUEUE]
 
-cdef inline Py_ssize_t enqueue(
-    const floating* shares, Py_ssize_t start, Py_ssize_t count,
-    Py_ssize_t* rows, floating* queued, Py_ssize_t length,
+
+cdef inline void enqueue(
+    Queue* queue, const floating* shares, Py_ssize_t start, Py_ssize_t count,
 ) noexcept nogil:
-    """Queue those rows of a tile whose share is positive, and return the queue's new length."""
-    cdef Py_ssize_t lanes = lanes_of(shares), v, i
+    """Queue those rows of a tile whose share is positive."""
+    cdef Py_ssize_t lanes = lanes_of(shares), length = queue.length, v, i
     cdef uint64_t positive = 0
     for v in range((count + lanes - 1) // lanes):
         positive |= (load(shares + v * lanes) > batch[floating](0)).mask() << (v * lanes)
     while positive:
         i = lowest_bit(positive)
         positive &= positive - 1
-        rows[length], queued[length] = start + i, shares[i]
+        queue.rows[length], queue.shares[length] = start + i, shares[i]
         length += 1
-    return length
+    queue.length = length
 
 
 cdef inline void add_scatter(
-    const floating* X, Py_ssize_t n_features, const floating* mean,
-    const Py_ssize_t* rows, const floating* shares, Py_ssize_t length,
+    Queue* queue, const floating* X, Py_ssize_t n_features, const floating* mean,
     floating* scratch, double* first, double* second, Py_ssize_t padded,
 ) noexcept nogil:
-    """Sum a queue. `second` is `padded` square, and `scratch` holds QUEUE × (padded + lanes)."""
-    cdef Py_ssize_t lanes = lanes_of(X), v, j, i, top, s
+    """Empty a queue. Rows of `second` are `padded` long; `scratch` is QUEUE × (padded + lanes)."""
+    cdef Py_ssize_t lanes = lanes_of(X), length = queue.length, v, j, i, top, s
     cdef floating* weighted = scratch + QUEUE * lanes
     cdef batch[floating] sums[BAND]
     cdef batch[floating] center, deviation, total
@@ -49,9 +52,9 @@ cdef inline void add_scatter(
         j = v * lanes
         center, total = load_part(mean + j, n_features - j), batch[floating](0)
         for i in range(length):
-            deviation = load_part(X + rows[i] * n_features + j, n_features - j) - center
+            deviation = load_part(X + queue.rows[i] * n_features + j, n_features - j) - center
             deviation.store(scratch + i * lanes)
-            deviation = deviation * batch[floating](shares[i])
+            deviation = deviation * batch[floating](<floating>queue.shares[i])
             deviation.store(weighted + band_start(j, lanes) + i * max(lanes, <Py_ssize_t>BAND))
             total = total + deviation
         add_lanes(first + j, total, X)
@@ -64,6 +67,7 @@ cdef inline void add_scatter(
             for s in range(BAND):
                 add_lanes(second + (top + s) * padded + j, sums[s], X)
             top += BAND
+    queue.length = 0
 
 
 cdef inline Py_ssize_t band_start(Py_ssize_t column, Py_ssize_t lanes) noexcept nogil:
