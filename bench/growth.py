@@ -1,8 +1,9 @@
 """Time and peak memory of each fit at its usual size and at ten times that.
 
-Run it as `python -m bench.growth [JOB ...]`, on Linux, which can reset a process's peak memory.
+Run it as `python -m bench.growth [JOB ...]`, on Linux with glibc, for the peak memory.
 """
 
+import ctypes
 import re
 import sys
 import time
@@ -14,6 +15,7 @@ import untaught as u
 from bench import data
 from untaught._core.rows import MEMORY_FLOOR
 
+PATIENCE = 10  # seconds, after which a fit is not repeated
 FIXED = {"max_iter": 20, "tol": 0, "random_state": 0}
 JOBS = {
     "pixels": (u.KMeans(64, **FIXED), data.pixels),
@@ -41,10 +43,23 @@ def resident(field):
 
 def measure(model, X):
     """The seconds of a fit, and the bytes by which it raised the process's memory at most."""
+    ctypes.CDLL(None).malloc_trim(0)  # or else the fit could reuse freed memory unseen
     Path("/proc/self/clear_refs").write_text("5")
     before, start = resident("VmRSS"), time.perf_counter()
     model.fit(X)
     return time.perf_counter() - start, resident("VmHWM") - before
+
+
+def warmed_up(model, X):
+    """The best time and the highest peak of up to three fits.
+
+    The first also pays for memory that the process touches for the first time, which in a virtual
+    machine can take as long as the fit.
+    """
+    fits = [measure(model, X)]
+    while len(fits) < 3 and sum(seconds for seconds, _ in fits) < PATIENCE:
+        fits.append(measure(model, X))
+    return min(seconds for seconds, _ in fits), max(peak for _, peak in fits)
 
 
 def main(names):
@@ -53,8 +68,7 @@ def main(names):
     for name in names:
         model, load = JOBS[name]
         usual, large = load(), np.concatenate([load()] * 10)
-        seconds = min(measure(model, usual)[0] for _ in range(2))
-        longer, peak = measure(model, large)
+        (seconds, _), (longer, peak) = (warmed_up(model, X) for X in (usual, large))
         print(
             f"| {name} | {' × '.join(f'{n:,}' for n in usual.shape)} | {seconds:.3g} s | "
             f"{longer:.3g} s | {longer / seconds:.1f} | {peak / 1e6:.0f} MB | "
