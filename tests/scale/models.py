@@ -63,4 +63,5 @@ def assert_copies_agree(model):
     for copy in load(io.BytesIO(file.getvalue())), pickle.loads(pickle.dumps(model)):
         assert_allclose(answer(copy, X), answer(model, X), rtol=1e-12)
         if hasattr(model, "labels_"):
-            assert np.asarray(copy.labels_).tolist() == model.predict(X).tolist()
+            assert type(copy.labels_) is np.ndarray
+            assert copy.labels_.tolist() == model.predict(X).tolist()

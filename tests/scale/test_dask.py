@@ -13,6 +13,7 @@ from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, 
 from untaught import PCA, AutoARIMA, KMeans, backend, forecast_many
 from untaught._core import placement, progress, suppliers
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -56,9 +57,24 @@ def test_unknown_chunks_and_lazy_weights(rng):
     assert_same_fit(MODELS["k-means, seeded"], table, X[keep], weights[keep], lazy)
 
 
+@pytest.mark.parametrize(
+    ("weight", "cause"), [(-1, "negative at row 433"), (np.nan, "NaN.* at row 433"), (0, "zero")]
+)
+def test_bad_lazy_weights_are_refused(weight, cause):
+    weights = np.where(np.arange(len(X)) == 433, weight, weight != 0)
+    with pytest.raises(ValueError, match=cause):
+        KMeans(2).fit(da.from_array(X, 200), sample_weight=da.from_array(weights, 150))
+
+
+def test_large_messages_bring_no_warning():
+    table = da.ones((1000, 2000), chunks=(500, 2000))
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "7 kB"}):
+        KMeans(1, max_iter=1).fit(table, sample_weight=np.arange(1000))
+
+
 def test_without_a_cluster_and_with_many_blocks(monkeypatch, rng):
     monkeypatch.setattr(placement, "FAN_IN", 3)
-    with pytest.importorskip("dask").config.set(scheduler="threads"):
+    with dask.config.set(scheduler="threads"):
         assert_same_fit(MODELS["Gaussian"], da.from_array(X, 50), X, rng.random(len(X)))
 
 
@@ -79,7 +95,7 @@ def test_results_are_lazy_and_outlive_a_new_fit():
 
 @every_model
 def test_a_fitted_model_outlives_its_table(model):
-    assert_copies_agree(clone(model).fit(da.from_array(X, 300)))
+    assert_copies_agree(clone(model).fit(da.from_array(X, 300).map_blocks(lambda block: block)))
 
 
 def test_blocks_that_remember_give_the_result_of_memory(client):
@@ -87,6 +103,11 @@ def test_blocks_that_remember_give_the_result_of_memory(client):
     model = KMeans(5, init=table[:5], tol=0, max_iter=8)
     for stored in table, table.astype(float):
         assert_same_fit(model, da.from_array(stored, (20_000, 8), name=False), table)
+
+
+def test_seeding_on_a_sample_finds_the_same_start():
+    table = blobs(20_000)
+    assert_same_fit(MODELS["k-means, seeded"], da.from_array(table, (7000, 4)), table)
 
 
 def test_a_pass_is_one_task_for_each_block_and_no_block_travels(client):
@@ -101,7 +122,7 @@ def test_a_pass_is_one_task_for_each_block_and_no_block_travels(client):
     moved = client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total)
     PCA(2).fit(table)
     after = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert sum(after.values()) - sum(before.values()) == 2 * 4
+    assert sum(after.values()) - sum(before.values()) == 4
     assert client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total) == moved
 
 

@@ -10,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from untaught._core.placement import Blocks, ClusterBlocks, Functions
+from untaught._core.placement import Blocks, ClusterBlocks, Functions, sending_much
 from untaught._core.rows import Result, Rows, Statistics, add_up
 from untaught._core.streams import (
     Jobs,
@@ -67,28 +67,32 @@ def _survey(memo: None, table: Any) -> tuple[int, Any, bool]:
 def _in_row_blocks(X: Any) -> Any:
     """A DataFrame as it is; an array with whole rows in each block."""
     if X.ndim != 2:
-        check_table_shape((1,) * X.ndim if not isinstance(X, da.Array) else X.shape, "X")
+        check_table_shape(X.shape if isinstance(X, da.Array) else (math.nan,) * X.ndim, "X")
     if not isinstance(X, da.Array):
         return X
     return (X.copy().compute_chunk_sizes() if math.isnan(X.shape[1]) else X).rechunk({1: -1})
 
 
-def _chunked_weights(weights: Any, sizes: tuple[int, ...]) -> da.Array:
-    """Checked weights, cut as the rows are."""
+def _add_weights(blocks: Blocks, weights: Any, sizes: tuple[int, ...]) -> None:
+    """Check the weights, and cut them as the rows are."""
     n_samples = sum(sizes)
     if not dask.is_dask_collection(weights):
-        weights = da.from_array(as_weights(weights, n_samples), (sizes,), name=False)
-    elif isinstance(weights, da.Array):
-        weights = weights.copy().compute_chunk_sizes() if np.isnan(weights.size) else weights
-    else:
+        with sending_much():
+            return blocks.add(da.from_array(as_weights(weights, n_samples), (sizes,), name=False))
+    if not isinstance(weights, da.Array):
         weights = weights.astype(FLOAT64).to_dask_array(lengths=True)
+    elif np.isnan(weights.size):
+        weights = weights.copy().compute_chunk_sizes()
     if weights.shape != (n_samples,):
         raise ValueError(f"sample_weight must have shape ({n_samples},), not {weights.shape}.")
-    weights = weights.rechunk((sizes,)).map_blocks(np.ascontiguousarray, FLOAT64, dtype=FLOAT64)
-    valid, positive = dask.compute(((weights >= 0) & (weights < np.inf)).all(), weights.any())
-    if not (valid and positive):
+    blocks.add(weights.rechunk((sizes,)).map_blocks(np.ascontiguousarray, FLOAT64, dtype=FLOAT64))
+    if not 0 < sum(blocks.each(_total_if_valid)) < np.inf:
         as_weights(weights.compute(), n_samples)  # for its error
-    return weights
+
+
+def _total_if_valid(memo: None, table: Any, weights: np.ndarray) -> float:
+    with np.errstate(over="ignore"):
+        return float(weights.sum()) if (weights >= 0).all() else math.nan
 
 
 @dataclass(eq=False, repr=False)
@@ -105,14 +109,13 @@ class DaskRows(Stream):
         X = _in_row_blocks(X)
         blocks = Blocks.of(X)
         if survey or not isinstance(X, da.Array) or np.isnan(X.size) or X.dtype.kind not in "biuf":
-            surveys = blocks.compute(dict.fromkeys(blocks.numbers(), _survey), False, None)
-            sizes, heads, plains = zip(*surveys, strict=True)
+            sizes, heads, plains = zip(*blocks.each(_survey), strict=True)
             head, plain = max(heads, key=len), all(plains)
         else:
             sizes, head, plain = X.chunks[0], np.ones((1, X.shape[1]), X.dtype), True
         check_table_shape((sum(sizes), head.shape[1]), "X")
         if sample_weight is not None:
-            blocks.add(_chunked_weights(sample_weight, sizes))
+            _add_weights(blocks, sample_weight, sizes)
         example = Rows(head, None if sample_weight is None else np.ones(1))
         memo_bytes = MEMO_SHARE * max(np.asarray(head).nbytes, 32)
         return cls(np.array(sizes), example, (), memo_bytes, blocks, head, plain)
@@ -125,7 +128,7 @@ class DaskRows(Stream):
         }
 
     def run(self, work: Callable[..., Result], jobs: Jobs) -> Sequence[Result]:
-        return self.blocks.compute(self._functions(work, jobs), False, None)
+        return self.blocks.compute(self._functions(work, jobs))
 
     def add_up(self, work: Callable[..., Statistics], memos: Memo | None = None) -> Statistics:
         narrow = self.plain and self.stored.dtype != self.dtype
@@ -139,7 +142,7 @@ class DaskRows(Stream):
         if not isinstance(self.blocks, ClusterBlocks):
             return self
         work = partial(after, self.steps, lambda block: (block.values, block.weights))
-        blocks = self.blocks.stored(self._functions(work, self._jobs))
+        blocks = self.blocks.stored(self._functions(work, self._jobs), 1 + self.weighted)
         return replace(self, steps=(), blocks=blocks, stored=self.example.values, sparse=False)
 
 

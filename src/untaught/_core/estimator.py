@@ -1,7 +1,6 @@
 """The base of every model: scikit-learn's protocol, all-or-nothing fits, and column names."""
 
 from collections.abc import Callable
-from copy import copy
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -13,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from untaught._core.alignment import check_alignment
 from untaught._core.rows import Rows
-from untaught._core.suppliers import for_each_row, is_streamed, read_rows
+from untaught._core.suppliers import for_each_row, is_dask, is_streamed, read_rows
 from untaught.backend._arrays import as_matrix, column_names
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -56,8 +55,8 @@ def by_rows(method: Method) -> Method:
     def run(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_streamed(X):
             return method(self, X, *args, **kwargs)
-        model = copy(self)
-        vars(model).pop("labels_", None)  # they are as long as the data, and would travel
+        model = object.__new__(type(self))  # labels are as long as the data, and would travel
+        model.__dict__ = {name: value for name, value in vars(self).items() if name != "labels_"}
         return for_each_row(lambda block: method(model, block, *args, **kwargs), X)
 
     return cast(Method, run)
@@ -79,6 +78,13 @@ class TableEstimator(Estimator):
 
     n_features_in_: int
     feature_names_in_: np.ndarray
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lazy labels are computed, since their graph refers to the training data."""
+        state = super().__getstate__()
+        if is_dask(state.get("labels_")):
+            return state | {"labels_": np.asarray(state["labels_"])}
+        return state
 
     def _read_training(
         self,

@@ -8,6 +8,7 @@ import concurrent.futures
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from operator import getitem
 from typing import Any
@@ -45,6 +46,11 @@ def _graph(tasks: Tasks, summed: bool) -> tuple[Graph, list[Any]]:
     return graph, keys
 
 
+def sending_much() -> AbstractContextManager[Any]:
+    """A context without Dask's warning of a large graph, whose advice a user could not follow."""
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62})
+
+
 def _delayed_blocks(collection: Any) -> list[Delayed]:
     blocks = collection.to_delayed()
     return blocks if isinstance(blocks, list) else blocks.ravel().tolist()
@@ -71,10 +77,12 @@ class Blocks:
         self._recipes.update(blocks[0].dask)  # they share one graph
         self._collections.append(dict(enumerate(block.key for block in blocks)))
 
-    def numbers(self) -> list[int]:
-        return list(self._collections[0])
+    def each(self, function: Callable[..., Any]) -> Sequence[Any]:
+        return self.compute(dict.fromkeys(self._collections[0], function))
 
-    def compute(self, functions: Functions, summed: bool, memos: Memo | None) -> Sequence[Any]:
+    def compute(
+        self, functions: Functions, summed: bool = False, memos: Memo | None = None
+    ) -> Sequence[Any]:
         """``function(memo, *blocks)`` for each function, in order. Without `memos`, it is None."""
         tasks = {
             i: (partial(function, None if memos is None else memos.setdefault(i, Memo())),)
@@ -110,13 +118,10 @@ class ClusterBlocks(Blocks):
             futures = self._client.compute(_delayed_blocks(collection))
         self._collections.append(dict(enumerate(futures)))
 
-    def stored(self, functions: Functions) -> "ClusterBlocks":
-        """Blocks that replace these: each function returns one for each collection."""
+    def stored(self, functions: Functions, count: int) -> "ClusterBlocks":
+        """The first `count` results of each function, as blocks of that many collections."""
         graph = _named(self._on_blocks({i: (function, None) for i, function in functions.items()}))
-        parts = [
-            _named({key[1]: (getitem, key, place) for key in graph})
-            for place in range(len(self._collections))
-        ]
+        parts = [_named({key[1]: (getitem, key, place) for key in graph}) for place in range(count)]
         for part in parts:
             graph = graph | part
         futures = self._client.get(graph, [list(part) for part in parts], sync=False)
@@ -124,7 +129,9 @@ class ClusterBlocks(Blocks):
         stored._collections = [dict(zip(functions, part, strict=True)) for part in futures]
         return stored
 
-    def compute(self, functions: Functions, summed: bool, memos: Memo | None) -> Sequence[Any]:
+    def compute(
+        self, functions: Functions, summed: bool = False, memos: Memo | None = None
+    ) -> Sequence[Any]:
         if not self._workers:
             self._choose_homes()
         own = {} if memos is None else self._memos_at_home(memos)
@@ -135,7 +142,6 @@ class ClusterBlocks(Blocks):
             self._last_futures = futures
             return results
         # A home is lost, so this pass runs again wherever Dask likes.
-        self._client.cancel(futures)
         blank = None if memos is None else Memo()
         tasks = {i: (partial(function, blank),) for i, function in functions.items()}
         return self._client.get(*_graph(self._on_blocks(tasks), summed))
@@ -153,10 +159,12 @@ class ClusterBlocks(Blocks):
                     return None
             return gathering.result()
         finally:
-            gathering.cancel()
+            if not gathering.done():
+                self._client.cancel(futures)
 
     def _submit(self, graph: Graph, keys: list[Any]) -> list[Any]:
-        with dask.annotate(workers={key: [self._homes[key[1]]] for key in graph}.get):
+        homes = {key: [self._homes[key[1]]] for key in graph}
+        with dask.annotate(workers=homes.get), sending_much():
             return self._client.get(graph, keys, sync=False)
 
     def _memos_at_home(self, memos: Memo) -> dict[int, Any]:

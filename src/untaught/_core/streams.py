@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from untaught._core.rows import Fill, Result, Rows, Statistics, add_up, new_result
+from untaught._core.tasks import side_by_side
 
 # Blocks of 8 MB stay in the cache from conversion to kernel. Wide rows get up to eight times as
 # much, since their statistics are large too.
 BLOCK_BYTES, WIDE_BLOCK_ROWS, WIDE_FACTOR = 2**23, 8192, 8
-KEPT_BYTES = 2**26  # what `apply` makes of a file is stored if it is no larger
+KEPT_BYTES = 2**25  # what `apply` makes of a file is stored if it is no larger
 
 Step = Callable[[Rows], Rows]
 Jobs = dict[int, tuple[Any, ...]]  # by the number of a block: further arguments for the work on it
@@ -75,7 +76,8 @@ def _picked(steps: tuple[Step, ...], block: Rows, which: Any, columns: Any = sli
 class Stream(Rows):
     """Stored blocks, and the steps that turn each into what a model sees.
 
-    A supplier has only to run a function on its stored blocks.
+    A supplier has only to run a function on its stored blocks. It may run several at once, so only
+    the functions that `sum` and `map` are given may keep buffers from call to call.
     """
 
     sizes: np.ndarray  # of the blocks
@@ -90,6 +92,10 @@ class Stream(Rows):
     def _without_absent(self, sizes: np.ndarray) -> Rows:
         """A stream whose stored blocks lack their rows of weight 0, and then have these sizes."""
         raise NotImplementedError
+
+    def _in_turn(self) -> Self:
+        """This stream, for a function whose calls would otherwise share its buffers."""
+        return self
 
     def add_up(self, work: Callable[..., Statistics], memos: Memo | None = None) -> Statistics:
         """With `memos` to keep a memo for each block in, the call is ``work(block, memo)``."""
@@ -138,17 +144,21 @@ class Stream(Rows):
             which = np.arange(*which.indices(self.n_samples))
         places = _by_block(np.array(self.edges), which)
         jobs: Jobs = {i: (which[place] - self.edges[i],) for i, place in places.items()}
-        values = new_result(len(which), (self.n_features,), self.dtype)
-        weights = np.empty(len(which)) if self.weighted else None
         parts = self.run(partial(_picked, self.steps), jobs)
-        for place, part in zip(places.values(), parts, strict=True):
+        return self._assembled(len(which), places.values(), parts)
+
+    def gathered(self) -> Rows:
+        places = (slice(*self.edges[i : i + 2]) for i in self._jobs)
+        return self._assembled(self.n_samples, places, self.each(Rows.gathered))
+
+    def _assembled(self, n_samples: int, places: Iterable[Any], parts: Iterable[Rows]) -> Rows:
+        values = new_result(n_samples, (self.n_features,), self.dtype)
+        weights = np.empty(n_samples) if self.weighted else None
+        for place, part in zip(places, parts, strict=True):
             values[place] = part.values
             if weights is not None:
                 weights[place] = part.weights
         return Rows(values, weights)
-
-    def gathered(self) -> Rows:
-        return self.take(slice(None))
 
     def columns(self, which: slice | np.ndarray) -> np.ndarray:
         """They are picked before the steps, which must treat each column on its own."""
@@ -186,12 +196,12 @@ class Stream(Rows):
         return self.run(partial(after, self.steps, work), self._jobs)
 
     def sum(self, statistics: Callable[[Rows], Statistics], row_work: float) -> Statistics:
-        return self.add_up(lambda block: block.sum(statistics, row_work))
+        return self._in_turn().add_up(lambda block: block.sum(statistics, row_work))
 
     def map(
         self, fill: Fill, row_work: float, row_shape: tuple[int, ...], dtype: DTypeLike
     ) -> np.ndarray:
-        parts = self.each(lambda block: block.map(fill, row_work, row_shape, dtype))
+        parts = self._in_turn().each(lambda block: block.map(fill, row_work, row_shape, dtype))
         return joined(parts, self.n_samples)
 
     def __reduce__(self) -> Any:
@@ -217,6 +227,7 @@ class Slices(Stream):
     source: Rows  # as the user stores it
     block_rows: int
     sparse: bool = False  # whether rows of weight 0 are left out
+    open_bytes: int = 2**27  # of all the blocks that are worked on at once
 
     @classmethod
     def of(cls, table: Any, weights: np.ndarray | None, spare_bytes: float = 0) -> Self:
@@ -228,17 +239,24 @@ class Slices(Stream):
         example = _picked((), source, slice(1))
         return cls(sizes, example, (), spare_bytes / n_samples, source, block_rows)
 
+    def _on_block(self, work: Callable[..., Result], i: int, *arguments: Any) -> Result:
+        start = i * self.block_rows
+        block = _picked((), self.source, slice(start, start + self.block_rows))
+        with counting_from(start):
+            return work(without_absent(block) if self.sparse else block, *arguments)
+
     def run(self, work: Callable[..., Result], jobs: Jobs) -> Iterator[Result]:
-        for i, arguments in jobs.items():
-            start = i * self.block_rows
-            block = _picked((), self.source, slice(start, start + self.block_rows))
-            with counting_from(start):
-                result = work(without_absent(block) if self.sparse else block, *arguments)
-            yield result
+        calls = [partial(self._on_block, work, i, *arguments) for i, arguments in jobs.items()]
+        return side_by_side(
+            calls, self.open_bytes // (8 * self.block_rows * self.source.n_features)
+        )
+
+    def _in_turn(self) -> Self:
+        return replace(self, open_bytes=0)
 
     def _without_absent(self, sizes: np.ndarray) -> Rows:
         return replace(self, sizes=sizes, sparse=True)
 
     def kept(self) -> Rows:
-        small = self.n_samples * self.example.values.nbytes <= KEPT_BYTES
-        return self.gathered() if small else self
+        row_bytes = self.example.values.nbytes + 8 * self.weighted
+        return self.gathered() if self.n_samples * row_bytes <= KEPT_BYTES else self

@@ -1,22 +1,37 @@
-"""Work that Dask runs for us, in this process or in another."""
+"""Work that runs beside other work, on threads of ours or as Dask's tasks, and shares the cores."""
 
 import pickle
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from untaught._core.blas import one_blas_thread
+from untaught.backend._threads import available_threads
 
 
 @cache
 def _openmp() -> Any:
-    import untaught._kernels  # noqa: F401  (it loads the runtime)
-
     return ThreadpoolController().select(user_api="openmp")
+
+
+def side_by_side(calls: Sequence[Callable[[], Any]], most: int) -> Iterator[Any]:
+    """The results of the calls, in order. Up to `most` run at once, and divide the threads."""
+    threads, float_errors = available_threads(), np.geterr()
+    if (width := min(threads, most, len(calls))) <= 1:
+        yield from (call() for call in calls)
+        return
+
+    def run(call: Callable[[], Any]) -> Any:
+        with np.errstate(**float_errors):
+            return call()
+
+    take_share = partial(_openmp().limit, limits=threads // width)  # for its own thread alone
+    with one_blas_thread, ThreadPoolExecutor(width, initializer=take_share) as pool:
+        yield from pool.map(run, calls)
 
 
 class Task:
@@ -29,6 +44,8 @@ class Task:
     __name__ = "untaught"  # for Dask's dashboard
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        import cloudpickle  # it comes with Dask
+
         self._packed, self._float_errors = cloudpickle.dumps(function), np.geterr()
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:

@@ -26,9 +26,8 @@ class Sums(NamedTuple):
 
 def sums_about(rows: Rows, centers: np.ndarray) -> Sums:
     """One pass, in which each row joins its nearest centre."""
-    row_work = pass_work(1, rows.n_features, len(centers))
     with np.errstate(over="ignore", invalid="ignore"):
-        return Sums(*rows.sum(lambda b: cluster_sums(b.values, b.weights, centers), row_work))
+        return Sums(*rows.add_up(lambda block: cluster_sums(block.values, block.weights, centers)))
 
 
 def farthest_rows(rows: Rows, centers: np.ndarray, count: int) -> Rows:
