@@ -197,7 +197,13 @@ def test_growth_by_a_steady_percentage_is_continued(rng, factor, offset, noise):
     assert model.logarithmic_
     assert_allclose(forecast.mean - offset, trend[100:], rtol=0.02)
     assert (forecast.lower <= forecast.upper).all()
-    assert np.isfinite(model.update([0, -5 * factor]).forecast(3).to_frame()).all(axis=None)
+    assert np.isfinite(model.update([0, -5 * factor, 1e200]).forecast(3).to_frame()).all(axis=None)
+
+
+def test_counts_that_start_late_are_seen_to_grow():
+    model = quick().fit(np.r_[np.zeros(20), np.round(1.3 ** np.arange(30))])
+    assert model.logarithmic_
+    assert_allclose(model.forecast(1).mean, 1.3**30, rtol=0.05)
 
 
 @pytest.mark.parametrize("power", [1, 2])

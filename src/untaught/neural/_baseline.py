@@ -61,7 +61,7 @@ class Baseline:
         """Whether the path foresees most of them, as it does those of a season or a regressor."""
         _, seen, at = np.intersect1d(spikes, self.times, assume_unique=True, return_indices=True)
         foreseen = np.abs(self.errors[at]) * self.scaler.scale < heights[seen] / 3
-        return 2 * np.count_nonzero(foreseen) > len(seen)
+        return bool(2 * foreseen.sum() > len(seen))
 
     @property
     def cost(self) -> float:

@@ -22,7 +22,9 @@ class Logarithm:
     @classmethod
     def candidates(cls, values: np.ndarray) -> Iterator[Self]:
         """For growth from zero and from another level, if three quarters foretell the last."""
-        known = values[~np.isnan(values)]
+        known = np.trim_zeros(values[~np.isnan(values)], "f")  # counts start late
+        if len(known) < 4:
+            return
         means = known[len(known) % 4 :].reshape(4, -1).mean(axis=1)
         if _grows_steadily(means):
             yield cls._from(0.0, known, means)

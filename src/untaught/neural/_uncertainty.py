@@ -22,6 +22,7 @@ PRIOR_TRIALS = 10  # independent validation errors that weigh as much as the lin
 MEMORY, RECENT_SHARE = 0.9, 0.8  # on real series, weights fitted to each one cover no better
 PERSISTENCE = MEMORY + RECENT_SHARE * (1 - MEMORY)
 RECENT_ERRORS = (1 + MEMORY) / (1 - MEMORY)  # a plain mean of so many is as noisy as `recent`
+LARGEST_ERROR = 1e100  # sums of its square stay finite
 
 # These matter for short series. They were set on those of the M1, M3 and Tourism competitions.
 ERRORS_PER_DEGREE = 3  # of freedom: errors are not normal, and the terms were chosen to fit them
@@ -76,7 +77,7 @@ class Uncertainty:
         return replace(self, usual=usual, recent=recent, n_errors=n, latest=float(errors[-1]))
 
     def _levels(self, errors: np.ndarray) -> tuple[float, float, int]:
-        squares = errors[~np.isnan(errors)] ** 2
+        squares = np.minimum(np.abs(errors[~np.isnan(errors)]), LARGEST_ERROR) ** 2
         n = self.n_errors + len(squares)
         usual = float(self.usual + (squares - self.usual).sum() / n)
         return usual, _smoothed(self.recent, squares), n

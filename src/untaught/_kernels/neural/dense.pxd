@@ -13,13 +13,14 @@
 from cython cimport floating
 
 from untaught._kernels.rows cimport unpack_rows
-from untaught._kernels.simd cimport batch, lanes_of, load
+from untaught._kernels.simd cimport batch, lanes_of, load, prefetch
 from untaught._kernels.tile cimport VECTORS, multiply_add
 
 cdef enum:
     MOST_SUMS = 24
     LONE_VECTORS = 8  # a single row needs so many sums under way to keep two adders busy
     DEPTH_BLOCK = 160  # so many rows of a panel of b stay in the first-level cache
+    FAR_ROW = 256  # sums with longer rows may be out of cache, so a tile fetches the next one's
 
 
 cdef inline void product_tile(
@@ -35,6 +36,10 @@ cdef inline void product_tile(
                 sums[s * vectors + v] = load(start + s * start_row + v * lanes_of(b))
             else:
                 sums[s * vectors + v] = batch[floating](0)
+    if scalars > 4 and start_row >= FAR_ROW and depth >= 32:
+        for s in range(scalars, 2 * scalars):
+            for v in range(vectors):
+                prefetch(start + s * start_row + v * lanes_of(b))
     multiply_add(scalars, vectors, depth, a, a_row, a_step, b, b_row, sums)
     for s in range(scalars):
         for v in range(vectors):

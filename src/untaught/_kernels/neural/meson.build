@@ -1,3 +1,5 @@
 kernels = ['epoch', 'rearrange', 'recurrence', 'standardize']
-headers = ['activations', 'alarm', 'cells', 'crew', 'dense', 'losses', 'objective', 'packs',
-           'units', 'unroll']
+headers = [
+  'activations', 'alarm', 'cells', 'crew', 'dense', 'learning', 'losses', 'objective', 'packs',
+  'passes', 'prediction', 'units', 'unroll',
+]
