@@ -66,6 +66,11 @@ def test_without_dask(measure, library, place, tmp_path):
 
 
 @by("untaught")
+def test_pca_in_memory(measure, library):
+    measure(f"PCA in memory: {WORDS}, 4 components", lambda: PCA(4).fit(table()))
+
+
+@by("untaught")
 def test_the_same_passes_in_memory(measure, library):
     rows, centers = Rows(table()), table()[:K]
     job = f"{N_ITER + 1} whole k-means passes in memory: {WORDS}"

@@ -178,7 +178,8 @@ class ClusterBlocks(Blocks):
         from distributed import wait
 
         blocks = self._collections[0]
-        wait(list(blocks.values()))
+        if pending := [future for future in blocks.values() if not future.done()]:
+            wait(pending)
         holders = self._client.who_has(list(blocks.values()))
         while not (threads := self._client.nthreads()):
             self._client.wait_for_workers(1)

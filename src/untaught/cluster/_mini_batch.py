@@ -37,7 +37,8 @@ class Groups(NamedTuple):
 
     def about(self, points: np.ndarray, sign: int = 1) -> "Groups":
         """Measured from other points. A `sign` of -1 goes back from such points to the means."""
-        gaps = np.square(self.means - points)
+        gaps = self.means - points
+        gaps *= gaps
         inertias = self.inertias + sign * self.weights * gaps.sum(axis=1)
         columns = self.column_inertias + sign * np.einsum("i,ij->j", self.weights, gaps)
         return Groups(self.weights, points, inertias.clip(min=0), columns.clip(min=0))
@@ -122,7 +123,8 @@ def _is_upset(old: Groups, new: Groups, misfit: float, n_samples: int) -> bool:
 def _spread(parts: Groups) -> tuple[float, float]:
     """The clusters' inertia, and the gaps between parts that have drifted, in rows' worth of it."""
     (first, second), (here, there) = parts.weights.reshape(2, -1), np.split(parts.means, 2)
-    gaps = first * _share(second, first + second) * np.square(here - there).sum(axis=1)
+    apart = here - there
+    gaps = first * _share(second, first + second) * np.einsum("ij,ij->i", apart, apart)
     within = parts.inertias.reshape(2, -1).sum(axis=0)
     per_row = within.sum() / parts.weights.sum()
     drifted = gaps > np.maximum(APART * within, ENOUGH_ROWS * per_row)
