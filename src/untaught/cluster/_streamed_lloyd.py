@@ -54,7 +54,7 @@ def _step_block(
     memo_bytes: float, centers: np.ndarray, scale: float, afresh: bool, block: Rows, memo: Memo
 ) -> tuple[np.ndarray, list[int], int]:
     """A block's E step. If there is room, it keeps its labels and bounds for the next."""
-    n_samples, n_features, n_clusters = shape = *block.values.shape, len(centers)
+    n_samples, n_features, n_clusters = shape = block.n_samples, block.n_features, len(centers)
     spare = int((memo_bytes - REMEMBERED_BYTES) * n_samples) - center_bytes(n_clusters, n_features)
     if (state := memo.pop("state", None)) is None:
         route = choose_route(*shape, repeated=spare >= 4 * (n_features + 1) * n_samples)

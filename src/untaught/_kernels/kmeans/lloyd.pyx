@@ -232,3 +232,6 @@ cdef class Lloyd(Means):
             c = random_below(seed, n_clusters)
             cheapest = c if costs[c] < costs[cheapest] * (1 - GAIN) else cheapest
         return cheapest
+
+
+include "blocks.pxi"
