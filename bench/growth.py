@@ -7,9 +7,11 @@ import ctypes
 import re
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 import untaught as u
 from bench import data
@@ -63,6 +65,7 @@ def warmed_up(model, X):
 
 
 def main(names):
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the iterations are fixed
     print("| Job | Usual shape | Time | At 10× | Ratio | Peak at 10× | Promise |")
     print("|---|---|---|---|---|---|---|")
     for name in names:

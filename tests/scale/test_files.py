@@ -53,13 +53,13 @@ def test_a_fitted_model_outlives_its_file(model, mapped):
 
 
 @pytest.mark.parametrize("route", ["floats", "boxes", "bytes"])
-@pytest.mark.parametrize("init", ["random", "given"])
+@pytest.mark.parametrize(("init", "dtype"), [("random", "f4"), ("given", "f8"), ("random", "i2")])
 def test_blocks_that_remember_take_the_steps_of_memory(
     isa, dtype, route, init, mapped, monkeypatch
 ):
     monkeypatch.setattr(suppliers, "FILE_SHARE", 100)
     monkeypatch.setattr(_streamed_lloyd, "choose_route", lambda *shape, repeated: route)
-    table = blobs(6001, 3, 2).astype(dtype)
+    table = (64 * blobs(6001, 3, 2) + 20_000).astype(dtype)
     model = KMeans(9, init=table[:9] if init == "given" else init, n_init=2, refine=False, tol=0)
     expected = clone(model.set_params(random_state=0)).fit(table)
     model.fit(mapped(table, 40_000))

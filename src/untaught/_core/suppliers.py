@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -95,6 +96,18 @@ def read_rows(
 
 def _as_floats(dtype: DTypeLike, any_order: bool, block: Rows) -> Rows:
     return Rows(as_floats(block.values, "X", dtype, any_order=any_order), block.weights)
+
+
+def narrowed(rows: Stream) -> Stream:
+    """For exact kernels: the same numbers, in float32 if that holds their stored type."""
+    if len(rows.steps) != 1 or getattr(convert := rows.steps[0], "func", None) is not _as_floats:
+        return rows
+
+    def step(block: Rows) -> Rows:
+        fits = np.can_cast(getattr(block.values, "dtype", FLOAT64), FLOAT32)
+        return _as_floats(FLOAT32, False, block) if fits else convert(block)
+
+    return replace(rows, steps=(step,))
 
 
 def check_rows(rows: Rows, columns: Sequence[Any] | None = None) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from untaught._core.rows import Rows
 from untaught._core.streams import Memo, Stream
+from untaught._core.suppliers import narrowed
 from untaught._kernels.kmeans import lloyd
 from untaught.backend._kmeans import choose_route, cluster_sums, nearest_centers, pass_work
 from untaught.backend._threads import threads_for
@@ -88,7 +89,7 @@ class StreamedLloyd:
         options: tuple[Any, ...],
         in_memory: Callable[[Rows, np.ndarray], Any],  # makes a solver for a sample
     ) -> None:
-        passes = partial(_step, rows, Memo()), partial(_repairers, rows)
+        passes = partial(_step, narrowed(rows), Memo()), partial(_repairers, rows)
         self.solver = lloyd.LloydOfBlocks(*passes, rows.dtype, start, *options)
         self.rows, self.in_memory = rows, in_memory
 

@@ -59,7 +59,7 @@ cdef class Lloyd(Means):
                  progress):
         Nearest.__init__(self, X, centers, n_threads)
         self.spherical, self.hurried, self.progress = spherical, hurried, progress
-        self.max_iter, self.tol = max_iter, tol
+        self.max_iter, self.tol, self.rounds = max_iter, tol, self.table.single
         self.open_means(weights)
         self.sums.counted = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
         self.squares = <double*>self.memory.take(8 * self.table.n_samples)

@@ -10,6 +10,7 @@ cdef double RESIDUE = 1e-24  # a mean's squared error, over its cluster's varian
 
 cdef class Means(Nearest):
     cdef bint spherical  # centres keep unit length
+    cdef bint rounds  # centres are kept to float32
     cdef bint can_repair  # false once there are no more distinct rows to give to empty clusters
     cdef double* point  # a centre's next place
     cdef double* kept  # the running sums' mean offsets
@@ -98,14 +99,14 @@ cdef class Means(Nearest):
         return self.place_center(c)
 
     cdef double place_center(self, Py_ssize_t c) noexcept nogil:
-        """Put a centre at `point`, rounded to the data's type. Returns its squared movement."""
+        """Put a centre at `point`, rounded if need be. Returns its squared movement."""
         cdef double* center = center_at(&self.table, c)
         cdef double* offsets = self.sums.offsets_of(c)
         cdef float* drift = self.table.drift + c
         cdef double* point = self.point
         cdef double weight = self.sums.tallies_of(c)[WEIGHT], scale = self.table.scale, movement
         cdef Py_ssize_t j
-        if self.table.single:
+        if self.rounds:
             for j in range(self.table.stride):
                 point[j] = <float>point[j]
         movement = distance_between(&self.table, point, center)
