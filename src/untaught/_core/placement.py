@@ -142,8 +142,7 @@ class ClusterBlocks(Blocks):
             self._last_futures = futures
             return results
         # A home is lost, so this pass runs again wherever Dask likes.
-        blank = None if memos is None else Memo()
-        tasks = {i: (partial(function, blank),) for i, function in functions.items()}
+        tasks = {i: (function, (Memo,) if own else None) for i, function in functions.items()}
         return self._client.get(*_graph(self._on_blocks(tasks), summed))
 
     def _gather(self, futures: list[Any]) -> list[Any] | None:

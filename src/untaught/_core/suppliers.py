@@ -85,7 +85,7 @@ def read_rows(
     # Partitions of a DataFrame can differ in type, so the one that it declares decides.
     declared = X._meta if is_dask(X) else stream.example.values
     natural = FLOAT32 if as_floats(declared, "X").dtype == FLOAT32 else FLOAT64
-    rows: Rows = stream.apply(partial(_as_floats, dtype or natural, any_order))
+    rows = stream.apply(partial(_as_floats, dtype or natural, any_order))
     plain = getattr(stream, "plain", None)
     if plain is False:  # converting such blocks takes too long to repeat
         rows = rows.kept()
