@@ -35,6 +35,11 @@ class Labels:
         return not self.kind and self.keys is not None and _are_whole(self.keys)
 
     @property
+    def are_positions(self) -> bool:
+        """Whether they are 0, 1, 2, ..., as in any new table."""
+        return self.keys is not None and np.array_equal(self.keys, np.arange(len(self.keys)))
+
+    @property
     def are_gapless(self) -> bool:
         """Whether they are times that show at a glance that they rise by single steps."""
         if self.readings:

@@ -12,7 +12,6 @@ from untaught.series._labels import (
     names_time,
     read_index,
     read_labels,
-    split_labels,
     time_columns,
 )
 from untaught.series._regressors import Regressors, as_regressors
@@ -216,24 +215,20 @@ def _read_long(table: Any, roles: tuple[Any, Any, Any], library: str, indexed: b
     return LongPanel(unique.to_list(), parts, library, roles, unique, indexed)
 
 
-def read_panel_regressors(X: Any, panel: Panel) -> list[tuple[Regressors, Labels] | None]:
+def read_panel_regressors(X: Any, panel: Panel) -> list[Regressors | None]:
     """For each series: its rows of a long table, or all of a table without the column of names."""
-    X = (
-        X.reset_index()
-        if is_from(X, "pandas", "DataFrame", "Series") and X.index.nlevels == 2
-        else X
-    )
+    if is_from(X, "pandas", "DataFrame", "Series") and X.index.nlevels == 2:
+        X = X.reset_index()
     names = column_names(X) or []
     id_column, time_column, _ = roles = [name if name in names else None for name in panel.roles]
     if id_column is None and time_column is None:
-        X, labels = split_labels(X)
-        return [(as_regressors(X), labels)] * len(panel.names)
-    rows, columns = as_regressors(_without(X, [name for name in roles if name is not None]))
+        return [as_regressors(X)] * len(panel.names)
+    rows, columns, _ = as_regressors(_without(X, [name for name in roles if name is not None]))
     if id_column is None:
-        return [((rows, columns), _read_times(X, time_column))] * len(panel.names)
+        return [Regressors(rows, columns, _read_times(X, time_column))] * len(panel.names)
     unique, order, groups, labels = _group(X, id_column, time_column)
     found = {
-        name: ((rows[order[group]], columns), labels.take(group))
+        name: Regressors(rows[order[group]], columns, labels.take(group))
         for name, group in zip(unique.to_list(), groups, strict=True)
     }
     return [found.get(name) for name in panel.names]

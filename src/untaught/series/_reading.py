@@ -68,10 +68,9 @@ def _check_no_dropped_rows(numbers: Any) -> None:
 
 def _locate_update(labels: Labels, n_rows: int, after: Timeline) -> np.ndarray | None:
     """The positions of new rows, counted from the end of the series, unless they simply follow."""
-    if after.kind == "count" and labels.numbered:
-        # A short table that is numbered from 0 is new, and its numbers mean nothing.
-        fresh = n_rows < after.length and np.array_equal(labels.keys, np.arange(n_rows))  # type: ignore[arg-type]
-        labels = labels if fresh else labels.as_count()
+    is_new_table = labels.numbered and labels.are_positions and n_rows < after.length
+    if after.kind == "count" and labels.numbered and not is_new_table:
+        labels = labels.as_count()
     positions = after.locate_next(labels, "y")
     return after.ahead(n_rows) if positions is None and after.has_holidays else positions
 

@@ -1,6 +1,6 @@
 """Regressors as users bring them, matched with the points of a series."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,24 @@ from untaught.series._gaps import check_no_codes, interpolate, spread
 from untaught.series._labels import Labels, split_labels
 from untaught.series._timeline import Timeline
 
-Regressors = tuple[np.ndarray, list[str] | None]  # the rows, and any names of the columns
+Named = tuple[np.ndarray, list[str] | None]
+
+
+class Regressors(NamedTuple):
+    rows: np.ndarray
+    names: list[str] | None  # of the columns, if they are text
+    labels: Labels
 
 
 def as_regressors(X: Any) -> Regressors:
+    if isinstance(X, Regressors):
+        return X
+    X, labels = split_labels(X)
     rows = as_floats(X, "X", FLOAT64)
     rows = rows.reshape(-1, 1) if rows.ndim < 2 else rows
     names = column_names(X) or [getattr(X, "name", None) or None]
     named = len(names) == rows.shape[1] and any(isinstance(name, str) for name in names)
-    return rows, list(map(str, names)) if named else None
+    return Regressors(rows, list(map(str, names)) if named else None, labels)
 
 
 def _check_shape(rows: np.ndarray, n_rows: int, purpose: str) -> None:
@@ -29,28 +38,24 @@ def _check_shape(rows: np.ndarray, n_rows: int, purpose: str) -> None:
         )
 
 
-def _read(X: Any, n_rows: int, purpose: str) -> tuple[Regressors, Labels]:
-    if n_rows == 1 and is_from(X, "pandas", "Series") and len(X) > 1:
-        X = X.to_frame().T.reset_index(drop=True)  # one row, labelled by the regressors' names
-    X, labels = split_labels(X)
-    rows, names = as_regressors(
-        np.atleast_2d(X) if n_rows == 1 < np.size(X) and np.ndim(X) == 1 else X
-    )
-    _check_shape(rows, n_rows, purpose)
-    return (rows, names), labels
+def _read(X: Any, n_rows: int, purpose: str) -> Regressors:
+    if n_rows == 1 and np.ndim(X) == 1 and len(X) > 1:  # one row, perhaps labelled by the names
+        X = X.to_frame().T.reset_index(drop=True) if is_from(X, "pandas", "Series") else [X]
+    regressors = as_regressors(X)
+    _check_shape(regressors.rows, n_rows, purpose)
+    return regressors
 
 
 def _check_cells(rows: np.ndarray, names: list[str] | None, unused: np.ndarray) -> None:
     """Regressors may be missing only in the `unused` rows."""
-    check_finite(
-        np.where(unused[:, None] & np.isnan(rows), 0, rows) if unused.any() else rows, "X", names
-    )
+    used = np.where(unused[:, None] & np.isnan(rows), 0, rows) if unused.any() else rows
+    check_finite(used, "X", names)
     check_no_codes(rows, "X", names)
 
 
-def read_past(X: Any, y: Any, values: np.ndarray, labels: Labels) -> Regressors:
+def read_past(X: Any, y: Any, values: np.ndarray, labels: Labels) -> Named:
     """A row for each of the `values` of y."""
-    (rows, names), own = _read(X, len(values), "value of y")
+    rows, names, own = _read(X, len(values), "value of y")
     if not (own.kind and labels.kind):
         check_row_order(X, "X", y, "y")
     elif not own.has_times_of(labels):
@@ -60,9 +65,9 @@ def read_past(X: Any, y: Any, values: np.ndarray, labels: Labels) -> Regressors:
     return rows, names
 
 
-def read_future(X: Any, steps: int, timeline: Timeline) -> Regressors:
+def read_future(X: Any, steps: int, timeline: Timeline) -> Named:
     """A row for each point up to the last that is forecast."""
-    (rows, names), labels = _read(X, steps, "step to forecast")
+    rows, names, labels = _read(X, steps, "step to forecast")
     check_finite(rows, "X", names)
     check_no_codes(rows, "X", names)
     numbers = column_names(X) or []
@@ -81,14 +86,14 @@ def read_future(X: Any, steps: int, timeline: Timeline) -> Regressors:
 
 
 def read_throughout(
-    regressors: Regressors, labels: Labels, values: np.ndarray, timeline: Timeline, steps: int
+    regressors: Regressors, values: np.ndarray, timeline: Timeline, steps: int
 ) -> np.ndarray:
     """A row for each point of a series and of its forecast: by time if both have times."""
-    (rows, names), grid = regressors, timeline.grid
+    (rows, names, labels), grid = regressors, timeline.grid
     needed = np.r_[np.flatnonzero(values == values), len(values) + timeline.ahead(steps)]
     unused = np.ones(needed[-1] + 1, bool)
     unused[needed] = False
-    if labels.numbered and timeline.kind == "count" and labels.keys[0] != 0:  # type: ignore[index]
+    if labels.numbered and timeline.kind == "count" and not labels.are_positions:
         labels = labels.as_count()
     comparable = (labels.kind == "count") == (timeline.kind == "count")
     if grid and comparable and (times := labels.settled().times("X")):

@@ -13,8 +13,7 @@ from untaught._core.progress import Progress, Verbose
 from untaught.backend._arrays import is_from
 from untaught.backend._checks import check_memory
 from untaught.series._forecaster import Forecaster, check_forecaster, check_horizon
-from untaught.series._labels import split_labels
-from untaught.series._panel import read_panel, read_panel_regressors
+from untaught.series._panel import Panel, read_panel, read_panel_regressors
 from untaught.series._reading import Observations, read_labelled, read_series
 from untaught.series._regressors import as_regressors, read_throughout
 from untaught.series.forecast import Forecast
@@ -30,12 +29,12 @@ def _read_one(item: Any, labelled: bool, period: Any) -> Observations | Exceptio
         return error
 
 
-def _regressors_by_series(X: Any, names: list[Any]) -> list[Any]:
+def _regressors_by_series(X: Any, names: list[Any], panel: Panel | None) -> list[Any]:
     """From a dict, a list or a 3-D array, each series' own; or else one table for them all."""
     if isinstance(X, Mapping):
         return [X.get(name) for name in names]
     if not isinstance(X, list | tuple) and np.ndim(X) < 3:
-        return [X] * len(names)
+        return read_panel_regressors(X, panel) if panel else [as_regressors(X)] * len(names)
     if len(X) != len(names):
         raise ValueError(
             f"As a list, X must hold regressors for each of the {len(names)} series, not {len(X)}. "
@@ -44,18 +43,15 @@ def _regressors_by_series(X: Any, names: list[Any]) -> list[Any]:
     return list(X)
 
 
-def _add_regressors(history: Observations, X: Any, split: bool, steps: int, span: int) -> None:
+def _add_regressors(history: Observations, X: Any, steps: int, span: int) -> None:
     """Give a series regressors that run on for `span` points past its end."""
     if X is None:
         raise ValueError("X has no regressors for it.")
-    given, labels = X if split else split_labels(X)
-    regressors = given if split else as_regressors(given)
-    rows = read_throughout(regressors, labels, history.values, history.timeline, steps)
+    regressors = as_regressors(X)
+    rows = read_throughout(regressors, history.values, history.timeline, steps)
     spare = len(history.values) + span - len(rows)
-    history.X, history.columns = (
-        np.pad(rows, [(0, spare), (0, 0)]) if spare else rows,
-        regressors[1],
-    )
+    history.X = np.pad(rows, [(0, spare), (0, 0)]) if spare else rows
+    history.columns = regressors.names
 
 
 def _report(failures: dict[int, Exception], names: list[Any]) -> None:
@@ -171,13 +167,10 @@ def forecast_many(
     histories = {i: one for i, one in enumerate(read) if isinstance(one, Observations)}
     span = max((one.timeline.reach(steps)[0] for one in histories.values()), default=steps)
     if X is not None:
-        split = panel is not None and not isinstance(X, Mapping | list | tuple)
-        each_X = (
-            read_panel_regressors(X, panel) if panel and split else _regressors_by_series(X, names)
-        )
+        each_X = _regressors_by_series(X, names, panel)
         for i in list(histories):
             try:
-                _add_regressors(histories[i], each_X[i], split, steps, span)
+                _add_regressors(histories[i], each_X[i], steps, span)
             except (TypeError, ValueError) as error:
                 failures[i] = error
                 del histories[i]
