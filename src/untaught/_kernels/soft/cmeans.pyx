@@ -31,17 +31,19 @@ def scratch_size(Py_ssize_t n_clusters, Py_ssize_t n_features):
 
 
 cdef inline void measure(
-    int scalars, const floating* strip, const floating* centers, Py_ssize_t n_features,
-    floating* distances,
+    int scalars, const floating* strip, const floating* centers, Py_ssize_t c,
+    Py_ssize_t n_features, floating* distances,
 ) noexcept nogil:
+    """Squared distances to `scalars` centres from `c` on."""
     cdef batch[floating] sums[SCALARS * VECTORS]
     cdef int s, v
     for s in range(scalars * VECTORS):
         sums[s] = batch[floating](0)
-    add_squared_differences(scalars, VECTORS, n_features, centers, n_features, 1, strip, TILE, sums)
+    add_squared_differences(scalars, VECTORS, n_features, centers + c * n_features, n_features, 1,
+                            strip, TILE, sums)
     for s in range(scalars):
         for v in range(VECTORS):
-            sums[s * VECTORS + v].store(distances + s * TILE + v * lanes_of(strip))
+            sums[s * VECTORS + v].store(distances + (c + s) * TILE + v * lanes_of(strip))
 
 
 cdef void measure_tile(
@@ -53,20 +55,21 @@ cdef void measure_tile(
         measure_wide(False, X, count, n_features, centers, centers, n_clusters, distances)
         return
     cdef floating* tile = distances + 2 * n_clusters * TILE
-    cdef Py_ssize_t width = VECTORS * lanes_of(X), whole = n_clusters // SCALARS, strip, group, c, i
+    cdef Py_ssize_t width = VECTORS * lanes_of(X), strip, c, i
     cdef floating origin[WIDE]
     for i in range(n_features):
         origin[i] = 0
     pack_rows(X, count, n_features, &origin[0], 1, tile, TILE)
     for strip in range((count + width - 1) // width):
-        i = strip * width
+        i, c = strip * width, 0
         fetch_ahead(X, n_features, strip, TILE // width)
-        for group in range(whole):
-            c = group * SCALARS
-            measure(SCALARS, tile + i, centers + c * n_features, n_features,
-                    distances + c * TILE + i)
-        for c in range(whole * SCALARS, n_clusters):
-            measure(1, tile + i, centers + c * n_features, n_features, distances + c * TILE + i)
+        while c + SCALARS <= n_clusters:
+            measure(SCALARS, tile + i, centers, c, n_features, distances + i)
+            c += SCALARS
+        if c + 2 <= n_clusters:
+            measure(2, tile + i, centers, c, n_features, distances + i)
+        if n_clusters % 2:
+            measure(1, tile + i, centers, n_clusters - 1, n_features, distances + i)
 
 
 cdef inline batch[floating] log_power(

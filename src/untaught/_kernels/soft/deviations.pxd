@@ -47,7 +47,8 @@ cdef inline void add_columns(
     cdef batch[floating] center[2 * GROUP + 2]
     cdef batch[floating] linear[2 * GROUP + 2]
     cdef batch[floating] square[2 * GROUP + 2]
-    cdef batch[floating] x, share, deviation
+    cdef batch[floating] x[2]
+    cdef batch[floating] share, deviation
     cdef Py_ssize_t lanes = lanes_of(X), last = n_clusters - 1, i, c, v, s
     for c in range(size):
         for v in range(vectors):
@@ -57,11 +58,12 @@ cdef inline void add_columns(
             linear[s] = square[s] = batch[floating](0)
     for i in range(count):
         for v in range(vectors):
-            x = load_part(X + i * n_features + v * lanes, n_columns - v * lanes)
-            for c in range(size):
+            x[v] = load_part(X + i * n_features + v * lanes, n_columns - v * lanes)
+        for c in range(size):  # one share at a time leaves 16 registers enough for the sums
+            share = batch[floating](shares[min(c, last) * TILE + i])
+            for v in range(vectors):
                 s = 2 * c + v
-                share = batch[floating](shares[min(c, last) * TILE + i])
-                deviation = x - center[s]
+                deviation = x[v] - center[s]
                 linear[s] = fma(share, deviation, linear[s])
                 if squares:
                     square[s] = fma(share * deviation, deviation, square[s])
