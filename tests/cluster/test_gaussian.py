@@ -348,3 +348,6 @@ def test_a_mixture_that_is_badly_built_is_explained():
         model.covariances_ = value
         with pytest.raises(ValueError, match=f"covariances_ must .*{message}"):
             model.predict([[0, 0]])
+    model.covariances_, model.n_features_in_ = [np.eye(2)] * 2, 1
+    with pytest.raises(ValueError, match="n_features_in_ must be"):
+        model.predict([[0]])

@@ -251,6 +251,8 @@ class GaussianMixture(Mixture):
     def _scorer(self, X: Any) -> Scorer:
         values = self._read(X)
         weights, means, factors = self._parameters()
+        if means.shape[1] != values.shape[1]:
+            raise ValueError("n_features_in_ must be the number of columns of means_.")
         dtype = np.promote_types(values.dtype, means.dtype)
         passes = GaussianPasses(len(values), len(means), factors.shape, dtype)
         passes.load(weights, means, factors)
