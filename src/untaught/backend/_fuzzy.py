@@ -13,7 +13,7 @@ from untaught.backend._threads import row_blocks, shards_for, threads_for
 
 SHARE_COST, POWER_COST = 12, 60  # multiply-adds that one membership, and one power, are worth
 COPY_COST = 1024  # for each value, which makes blocks of four million
-SPARED_SCALES = {FLOAT32: 2.0**20, FLOAT64: 2.0**200}  # these leave squares room to be small
+ORDINARY = {FLOAT32: 2.0**20, FLOAT64: 2.0**200}  # magnitudes whose squares have room to spare
 WIDEST_VECTOR = 16
 
 
@@ -66,8 +66,8 @@ def memberships(X: np.ndarray, centers: np.ndarray, m: float) -> np.ndarray:
 
 def working_units(points: np.ndarray) -> tuple[np.dtype, float]:
     """`safe_units`, but with a scale of 1 where that will do, since any other costs a copy."""
-    dtype, scale = safe_units(points)
-    return dtype, 1.0 if 1 <= scale <= SPARED_SCALES[dtype] else scale
+    limit = ORDINARY[points.dtype]
+    return (points.dtype, 1.0) if 1 / limit < abs(points).max() < limit else safe_units(points)
 
 
 def in_units(values: np.ndarray, dtype: np.dtype, scale: float) -> np.ndarray:

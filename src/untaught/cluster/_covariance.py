@@ -102,7 +102,7 @@ def above_floor(
         spreads = spreads._replace(covariances=raw.copy())
     if len(doubtful) and depth >= PROJECTED_FROM:
         doubtful = _raise_null_spaces(spreads, doubtful, raw[doubtful], floors[doubtful])
-    for c in doubtful:
+    for c in doubtful.tolist():
         heights = _raise_directions(spreads, c, floors[c], np.flatnonzero(~flat[c]))
         real = heights > depth * (blur[c] / floors[c]).sum(where=~flat[c])
         thinnest[c] = heights[real].min(initial=thinnest[c])
@@ -118,7 +118,7 @@ def _raise_directions(spreads: Spreads, c: int, floor: np.ndarray, rest: np.ndar
     covariance[block] += deficit @ deficit.T
     # From the directions themselves, as that sum rounds away much of what was added.
     whitening = (directions / np.sqrt(np.maximum(heights, 1))).T
-    lower = np.linalg.qr(whitening[:, ::-1], mode="r")[::-1, ::-1]
+    lower = np.flip(np.linalg.qr(whitening[:, ::-1], mode="r"))
     factor[:] = np.diag(floor**-0.5)
     factor[block] = lower * np.sign(lower.diagonal())[:, None] / roots
     spreads.precisions[c] = (factor * factor).sum(axis=0)
@@ -148,7 +148,7 @@ def _raise_null_spaces(
     if done.any():
         added *= units
         added += raw
-        raised = factorized(added[done], spreads.floor)[0]
+        raised = factorized(added if done.all() else added[done], spreads.floor)[0]
         for whole, part in zip(spreads[:3], raised[:3], strict=True):
             whole[which[done]] = part
         spreads.n_raised[which[done]] = nullity[done].round()

@@ -204,7 +204,7 @@ class GaussianMixture(Mixture):
         """Set the attributes from weights, means, covariances and the precisions' roots."""
         weights, means, covariances, roots = (array.astype(dtype, copy=False) for array in arrays)
         factors = parameters.for_kernels(kind, arrays[3], means.shape[1])
-        vars(self).update(
+        self.__dict__.update(
             weights_=weights,
             means_=means,
             covariances_=covariances,
