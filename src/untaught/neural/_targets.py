@@ -51,12 +51,12 @@ def read_weights(sample_weight: Any, data: Sequences, every_step: bool) -> np.nd
 def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and the number of each label's."""
     codes, found = levels.read_labels(labels, "y")
+    distinct = np.empty(len(found), labels.dtype)
+    distinct[codes] = labels
     try:
-        sorted(found)
+        classes, ranks = np.unique(distinct, return_inverse=True)
     except TypeError as error:
         raise TypeError(f"The labels in y must be of one type: {error}") from None
-    classes = np.empty(len(found), labels.dtype)
-    classes[codes] = labels
     if len(classes) < 2:
         raise ValueError(f"y must have at least two classes, but every label is {labels[0]}.")
     if (
@@ -65,7 +65,7 @@ def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         and len(classes) > max(20, len(labels) / 2)
     ):
         raise ValueError("y is continuous, not a set of classes: use RNNRegressor.")
-    return classes, codes
+    return classes, ranks[codes]
 
 
 def _as_labels(y: Any) -> np.ndarray:
