@@ -16,7 +16,8 @@ def check_alignment(X: Any, weights: Any, parameters: Mapping[str, Any]) -> None
 
 def check_row_order(rows: Any, name: str, leader: Any, leader_name: str) -> None:
     """The same labels in another order could be paired by label or by position."""
-    if not all(is_from(data, "pandas", "Series", "DataFrame") for data in (rows, leader)):
+    kinds = "pandas", "Series", "DataFrame"
+    if not (is_from(rows, *kinds) and is_from(leader, *kinds)):
         return
     if not rows.index.equals(leader.index) and set(rows.index) == set(leader.index):
         raise ValueError(

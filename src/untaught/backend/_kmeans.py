@@ -36,6 +36,8 @@ def choose_route(n_samples: int, n_features: int, n_clusters: int, repeated: boo
         return "exact"  # a screen would take longer to prepare
     if n_features >= 64 and not repeated and (n_clusters <= 2 or n_samples * n_clusters <= 128):
         return "exact"  # or would take longer to pack each row
+    if n_samples < 128 and n_features > MAX_BYTE_FEATURES:
+        return "exact"  # or would pad the rows to several times their size
     if n_features <= 3 and n_samples >= 16_384 and n_clusters >= (24 if repeated else 400):
         return "boxes"
     # Bytes save on each column of each pair, and cost more for each pair and for each row.

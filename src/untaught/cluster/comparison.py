@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
+from untaught._core.alignment import check_row_order
 from untaught._core.levels import level_array, read_labels
 from untaught._core.report import MAX_COLUMNS, Report, table
 
@@ -98,6 +99,7 @@ def compare_with_classes(labels: Any, classes: Any) -> Comparison:
     Adjusted Rand index             0.1667
     Normalised mutual information   0.4325
     """
+    check_row_order(classes, "classes", labels, "labels")
     cluster_codes, cluster_names = read_labels(labels, "labels")
     class_codes, class_names = read_labels(classes, "classes")
     if len(cluster_codes) != len(class_codes):

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from untaught._core.alignment import check_row_order
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import as_generator
 from untaught._core.report import Report, table
-from untaught.backend._arrays import as_matrix, as_weights
+from untaught._core.rows import Rows
+from untaught._core.suppliers import is_streamed, open_stream, read_rows
+from untaught.backend._arrays import as_weights
 from untaught.backend._checks import check_integer
-from untaught.backend._kmeans import directions, nearest_centers
 from untaught.cluster._mixture import Mixture
+from untaught.cluster._streamed_lloyd import farthest_rows
 from untaught.cluster.categorical import CategoricalMixture
 from untaught.cluster.fuzzy import FuzzyCMeans
 from untaught.cluster.kmeans import KMeans
@@ -110,10 +113,12 @@ def scan_clusters(
         raise ValueError("The model's init is an array, which suits only one number of clusters.")
     if isinstance(model, VectorQuantizer) and model.n_subspaces != 1:
         raise ValueError("With n_subspaces above 1, a quantizer's codes are not clusters.")
-    values = None if isinstance(model, CategoricalMixture) else as_matrix(X)
-    sizes = _checked_ks(ks, len(X if values is None else values))
-    sample_weight = _as_counts(sample_weight, len(X if values is None else values), model)
-    judge = None if values is None else _Silhouettes(model, values, sample_weight)
+    check_row_order(sample_weight, "sample_weight", X, "X")
+    rows = None if isinstance(model, CategoricalMixture) else read_rows(X, any_order=True)
+    n_samples = rows.n_samples if rows else open_stream(X).n_samples if is_streamed(X) else len(X)
+    sizes = _checked_ks(ks, n_samples)
+    sample_weight = _as_counts(sample_weight, n_samples, model)
+    judge = rows and _Silhouettes(model, rows, sample_weight)
 
     models: dict[int, Any] = {}
     lines, sound = [], []
@@ -167,21 +172,20 @@ def _no_worse(fitted: KMeans, smaller: KMeans, X: Any, sample_weight: Any) -> KM
     """If a fit lost to one with fewer clusters, go on from that one, with its worst rows added."""
     if fitted.inertia_ <= smaller.inertia_:
         return fitted
-    values = directions(as_matrix(X)) if fitted.metric == "cosine" else as_matrix(X)
-    squares = np.empty(len(values))
-    nearest_centers(values, smaller.cluster_centers_, squares)
-    if sample_weight is not None:
-        squares *= sample_weight
-    worst = np.argsort(-squares)[: fitted.n_clusters - smaller.n_clusters]
+    rows = fitted._directed(read_rows(X, sample_weight))
+    count = fitted.n_clusters - smaller.n_clusters
+    worst = farthest_rows(rows, smaller.cluster_centers_, count).values
     init = fitted.init
-    fitted.set_params(init=np.vstack([smaller.cluster_centers_, values[worst]]))
+    fitted.set_params(
+        init=np.resize(np.vstack([smaller.cluster_centers_, worst]), fitted.cluster_centers_.shape)
+    )
     return fitted.fit(X, sample_weight=sample_weight).set_params(init=init)
 
 
 def _labels(model: Any, X: Any) -> np.ndarray:
     if isinstance(model, VectorQuantizer):
         return np.asarray(model.transform(X))[:, 0]
-    return model.predict(X) if isinstance(model, Mixture) else model.labels_
+    return np.asarray(model.predict(X) if isinstance(model, Mixture) else model.labels_)
 
 
 def _own_scores(model: Any, X: Any, weights: Any) -> dict[str, float]:
@@ -205,12 +209,12 @@ def _own_scores(model: Any, X: Any, weights: Any) -> dict[str, float]:
 class _Silhouettes:
     """Judges the labels of every k on the same rows."""
 
-    def __init__(self, model: Any, values: np.ndarray, weights: np.ndarray | None) -> None:
-        self.picks = np.arange(len(values)) if weights is None else np.flatnonzero(weights)
+    def __init__(self, model: Any, rows: Rows, weights: np.ndarray | None) -> None:
+        self.picks = np.arange(rows.n_samples) if weights is None else np.flatnonzero(weights)
         if len(self.picks) > SILHOUETTE_ROWS:
             rng = as_generator(clone(model).random_state)
             self.picks = rng.choice(self.picks, SILHOUETTE_ROWS, replace=False)
-        self.values = values[self.picks]
+        self.values = rows.take(self.picks).values
         self.weights = np.ones(len(self.picks)) if weights is None else weights[self.picks]
         self.metric = getattr(model, "metric", "euclidean")
         self.is_mixture = isinstance(model, Mixture)

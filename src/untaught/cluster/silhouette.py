@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from untaught._core.alignment import check_row_order
 from untaught._core.levels import read_labels
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
@@ -103,6 +104,8 @@ def silhouette_score(
 
 
 def _read(X: Any, labels: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    check_row_order(labels, "labels", X, "X")
+    check_row_order(sample_weight, "sample_weight", X, "X")
     values = as_matrix(X)
     codes, _ = read_labels(labels, "labels")
     if len(codes) != len(values):
