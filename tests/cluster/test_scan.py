@@ -118,3 +118,13 @@ def test_many_rows_are_judged_on_a_sample():
 def test_bad_requests_name_their_cause(iris, model, ks, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         scan_clusters(model, iris, ks)
+
+
+def test_a_dask_array_of_unknown_length_is_scanned_as_in_memory():
+    X = blobs(600)
+    lazy = pytest.importorskip("dask.array").from_array(X, (250, -1))
+    found, expected = (
+        scan_clusters(KMeans(random_state=0), table, [1, 3])
+        for table in (lazy[lazy[:, 0] < 1e9], X)
+    )
+    assert_allclose(found.to_frame(), expected.to_frame())

@@ -22,7 +22,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Like `np.empty`, on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % CACHE_LINE)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % CACHE_LINE)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -139,7 +139,7 @@ def _unwrap_pandas(data: Any, name: str) -> np.ndarray:
 
 def _unwrap_polars(data: Any, name: str) -> np.ndarray:
     table = data if len(data.shape) == 2 else data.to_frame()
-    kinds = set(map(type, table.dtypes))
+    kinds: set[Any] = set(map(type, table.dtypes))
     if any(kind.is_temporal() for kind in kinds):
         raise _time_column(name, next(each.name for each in table if each.dtype.is_temporal()))
     if huge := {kind: float for kind in kinds if kind.__name__.endswith("Int128")}:

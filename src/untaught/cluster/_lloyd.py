@@ -1,5 +1,6 @@
 """k-means on checked rows: how hard to search, and the restarts around the compiled solver."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -60,9 +61,8 @@ class Search:
 
     def run(self, rows: Rows, rng: np.random.Generator, progress: Progress) -> Clustering:
         """Cluster finite rows whose weights are all positive."""
-        draw = seeder(self.init, rows, self.n_clusters)
         n_starts, n_swaps = self._effort(rows)
-        starts = (self.prepared(draw(rng)) for _ in range(n_starts))
+        starts = self._starts(rows, n_starts, rng)
 
         with np.errstate(over="ignore", invalid="ignore"):  # which the inertia will show
             best = start = next(starts)
@@ -80,6 +80,14 @@ class Search:
             if not squares.sum() < np.inf:
                 refuse_non_finite(rows.take(slice(1)).values)
         return Clustering(centers.astype(rows.dtype), labels, weights.copy(), squares, best_n_iter)
+
+    def _starts(self, rows: Rows, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        draw = seeder(self.init, rows, self.n_clusters)
+        for _ in range(count - 1):
+            yield self.prepared(draw(rng))
+        last = draw(rng)
+        del draw  # its packed copy of the rows is freed for the solver
+        yield self.prepared(last)
 
     def _effort(self, rows: Rows) -> tuple[int, int]:
         """The numbers of starts and of swaps."""

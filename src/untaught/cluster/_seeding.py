@@ -9,7 +9,7 @@ import numpy as np
 
 from untaught._core.randomness import kernel_seed
 from untaught._core.rows import Rows
-from untaught._core.streams import Stream
+from untaught._core.streams import Slices, Stream
 from untaught._kernels.kmeans import distances
 from untaught.backend._arrays import aligned_empty, as_matrix
 from untaught.backend._checks import check_choice
@@ -19,6 +19,7 @@ from untaught.backend._threads import READ_COST, WORK_PER_BLOCK, threads_for
 # Greedy k-means++ costs as much as 2 + ln k iterations, so on many rows it runs on a sample.
 SAMPLE_ROWS = 8192
 SAMPLE_ROWS_PER_CLUSTER = 12
+MOST_RATED_ROWS = 2**23  # whose chances are worked out at once, at 32 bytes each
 
 Seeder = Callable[[np.random.Generator], np.ndarray]
 
@@ -72,6 +73,8 @@ def representative(
         size = _sample_size(len(centers))
         if rows.n_samples <= 2 * size:
             return rows.gathered()
+    if rows.n_samples > MOST_RATED_ROWS and not isinstance(rows, Stream):
+        rows = Slices.of(rows.values, rows.weights)
     misfits = rows.apply(partial(_misfits, centers)).kept()
     total, misfit = rows.total_weight, misfits.total_weight
     chances = misfits.apply(partial(_chances, total, misfit))

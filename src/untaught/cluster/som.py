@@ -260,6 +260,7 @@ def _epoch(
     hits, offsets, squares = sums_about(rows, centers)
     if not (loss := squares.sum() / hits.sum()) < np.inf:
         refuse_non_finite(centers.astype(rows.dtype))
+    del squares  # on a large map, tens of megabytes
     movement = lattice.move_units(centers, hits, offsets, sigma) / len(centers)
     return (centers, epoch + 1), loss, movement / loss if settled and loss else np.inf
 

@@ -88,16 +88,16 @@ cdef class Sums:
         """Weights, counts, and the sums of offsets and of squares in the data's own units."""
         cdef Py_ssize_t n_clusters = self.table.n_clusters, n_features = self.table.n_features, c, j
         cdef double unit = 1 / self.table.scale
-        tallies, sums = np.empty((2, n_clusters)), np.empty((2, n_clusters, n_features))
-        cdef double[:, ::1] tallies_view = tallies
-        cdef double[:, :, ::1] sums_view = sums
+        tallies = np.empty((2, n_clusters))
+        offsets, squares = np.empty((n_clusters, n_features)), np.empty((n_clusters, n_features))
+        cdef double[:, ::1] tallies_view = tallies, offsets_view = offsets, squares_view = squares
         for c in range(n_clusters):
             tallies_view[0, c] = self.tallies_of(c)[WEIGHT]
             tallies_view[1, c] = self.tallies_of(c)[COUNT]
             for j in range(n_features):
-                sums_view[0, c, j] = self.offsets_of(c)[j] * unit
-                sums_view[1, c, j] = self.squares_of(c)[j] * unit * unit
-        return tallies[0], tallies[1], sums[0], sums[1]
+                offsets_view[c, j] = self.offsets_of(c)[j] * unit
+                squares_view[c, j] = self.squares_of(c)[j] * unit * unit
+        return tallies[0], tallies[1], offsets, squares
 
     cdef void clear(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         memset(self.offsets_of(first), 0, 8 * self.width * count)
