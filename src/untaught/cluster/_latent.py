@@ -21,9 +21,9 @@ from untaught.cluster._mixture import gain
 
 MAX_LEVELS = 2**16 - 1  # of one item: joint codes have 16 bits, and one of them means "missing"
 JOINT_LEVELS = 256  # of a group of items, whose table should stay in the cache
-ROWS_PER_JOINT_LEVEL = 32  # with fewer, building the tables costs more than they save
+ROWS_PER_JOINT_LEVEL = 64  # with fewer, building the tables costs more than they save
 MAX_PATTERNS = 2**21  # that are worth tallying, and the rows that are tallied at once
-LOOKUP_COST, BAYES_COST = 6, 80  # multiply-adds for each class
+LOOKUP_COST, BAYES_COST = 16, 60  # multiply-adds for each class
 CLASS_PADDING = 8
 STILL, CRAWL = 1e-12, 1e-4  # gains in the mean log-likelihood between which EM gets momentum
 
