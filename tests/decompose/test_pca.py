@@ -189,6 +189,7 @@ def test_ctrl_c_does_not_wait_for_a_long_factorisation(iris, monkeypatch):
         finished.append(released.wait(30))
 
     monkeypatch.setattr(_solvers, "LONG_CALL", 0)
+    monkeypatch.setattr(_solvers, "LARGE", 0)
     monkeypatch.setattr(np.linalg, "eigh", slow)
     with pytest.raises(KeyboardInterrupt):
         PCA().fit(iris)

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from untaught._kernels.decompose import affine, contrast, scatter
 from untaught.backend._arrays import aligned_empty, aligned_zeros
 from untaught.backend._checks import check_memory
-from untaught.backend._scratch import thread_scratch
+from untaught.backend._scratch import shard_sums, thread_scratch
 from untaught.backend._threads import READ_COST, shards_for, threads_for
 
 WIDEST_VECTOR = 16  # lanes: sums are padded to whole vectors
@@ -119,12 +119,12 @@ def contrast_sums(Z: np.ndarray, unmixing: np.ndarray, fun: str) -> tuple[np.nda
     """g(Y).T @ Z and the sums of the columns of g'(Y), where Y = Z @ unmixing.T. Z is row-major."""
     (n_samples, size), width = Z.shape, padded(Z.shape[1])
     row_work = 2 * size * (width + 4 * READ_COST)
-    out = np.zeros((shards_for(n_samples, row_work, 8 * width**2), width + 1, width))
+    out = shard_sums(shards_for(n_samples, row_work, 8 * width**2), width + 1, width)
     scratch = thread_scratch(threads_for(n_samples * row_work), width * contrast.SCRATCH, Z.dtype)
     terms, kind = Units(size).terms(Z.dtype), contrast.CONTRASTS[fun]
     contrast.contrast_sums(Z, Z.T, terms, unmixing.astype(Z.dtype), kind, scratch, out)
     total = np.add.reduce(out)
-    return total[:size, :size], total[-1, :size]
+    return total[:size, :size], total[width, :size]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ FEW = 6  # for fewer than one pair in so many, LAPACK's solver for a subset is t
 GRADED = 10  # columns whose norms differ by more than this may need Jacobi's method
 KRYLOV_BLOCKS, RESTART_BLOCKS = 8, 3  # the basis grows to the first, then shrinks to the second
 LEAST_BUDGET = 8  # Lanczos needs about so many steps on easy data
-LARGE = 1000  # rows: in a smaller matrix, even a quick Lanczos gains little
+LARGE = 1000  # rows: LAPACK solves a smaller matrix within a tenth of a second
 LONG_CALL = 1500**3  # rows × columns²: LAPACK takes a good part of a second
 LONG_SUBSET = 2500  # rows: so does its solver for a subset, which keeps the GIL
 STRIP_VALUES = 2**21
@@ -42,7 +42,12 @@ def eigenpairs(matrix: np.ndarray, count: int) -> Pairs:
         )
         if found == count and not failed:
             return values[count - 1 :: -1], vectors.T[::-1]
-    values, vectors = _interruptible(np.linalg.eigh, matrix.T)
+    if size < LARGE:  # SciPy's call is the quicker, and NumPy's releases the GIL
+        values, vectors, failed = lapack.dsyevd(matrix.T, lower=True)
+        if failed:
+            raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    else:
+        values, vectors = _interruptible(np.linalg.eigh, matrix.T)
     return values[::-1], vectors.T[::-1]
 
 

@@ -29,7 +29,7 @@ FEW_ROWS = 150
 MOST_LAYERS = 100
 # Factors in bfloat16 pay for their conversion from these sizes on. They add noise of under this
 # share of the variance, so they are for tables on which the error will be a hundred times that.
-PAIRED_WEIGHTS, PAIRED_BATCH, PAIRED_NOISE = 2**15, 32, 1e-4
+PAIRED_WEIGHTS, PAIRED_BATCH, PAIRED_NOISE = 2**14, 16, 1e-4
 
 
 def _is_worth_pairing(start: Start, layers: Layers, batch_size: int) -> bool:

@@ -9,9 +9,7 @@ The plain input may have noise added. A variational code is [μ, log σ²], each
 latent is μ + σ ε. Its v = floor + exp(s) is learned, with s in the place of the input's bias.
 Every node and its delta are kept for the whole batch, so a link's gradient is one product.
 """
-from libc.math cimport M_PI, exp as scalar_exp, log as scalar_log
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
+from libc.stdint cimport int64_t, uint64_t
 
 from untaught._kernels.autoencoder.layers cimport (
     Layers, Link, Node, activation_of, add_dots, fill_rows, forward, offset_of, read_layers,
@@ -19,18 +17,9 @@ from untaught._kernels.autoencoder.layers cimport (
 )
 from untaught._kernels.autoencoder.pairs cimport HAS_PAIRS, pair_across, pair_down, paired_product
 from untaught._kernels.neural.activations cimport scale_by_slope
-from untaught._kernels.neural.dense cimport product, transpose_into
+from untaught._kernels.neural.dense cimport product
 from untaught._kernels.neural.objective cimport Objective, Shard, as_capsule
-from untaught._kernels.random cimport random_bits
-from untaught._kernels.simd cimport (
-    FLOAT_LANES, absolute, batch, exp, fma, load, load_first, log, minimum, prefetch, reduce_add,
-    select, sqrt, to_float,
-)
-
-cdef extern from "xsimd/xsimd.hpp" namespace "xsimd" nogil:
-    batch[float] sin(batch[float])
-
-cdef float MOST_LOG_VARIANCE = 20  # of a code: beyond it, the gradient would soon overflow
+from untaught._kernels.simd cimport FLOAT_LANES, fma, load, load_first, prefetch, reduce_add
 
 
 cdef struct Learning:
@@ -84,20 +73,8 @@ cdef void run(
     forward(&at.net, first, last, row, count, at.paired_weights, scratch_of(at, row))
 
 
-cdef void draw_normals(uint64_t* state, float* out, Py_ssize_t size) noexcept nogil:
-    """Box and Muller's method, in whole vectors. The lanes past `size` are 0."""
-    cdef int32_t bits[2][FLOAT_LANES]
-    cdef vector radius, angle
-    cdef uint64_t draw
-    cdef Py_ssize_t j, i
-    for j in range(size):
-        draw, i = random_bits(state), j % FLOAT_LANES
-        bits[0][i], bits[1][i] = (draw >> 40) + 1, <int32_t>draw
-        if i + 1 == FLOAT_LANES or j + 1 == size:
-            radius = sqrt(vector(-2) * log(to_float(load(&bits[0][0])) * vector(2.0 ** -24)))
-            angle = to_float(load(&bits[1][0])) * vector(M_PI * 2.0 ** -32)
-            (radius * sin(angle)).store(out + j - i)
-            load_first(out + j - i, i + 1).store(out + j - i)
+include "codes.pxi"
+include "parts.pxi"
 
 
 cdef void read_batch(
@@ -141,59 +118,6 @@ cdef double compare(Learning* at, Py_ssize_t row, Py_ssize_t count) noexcept nog
             total = fma(error, weighted, total)
             (weighted + weighted).store(deltas + j)
     return reduce_add(total)
-
-
-cdef double shrink_back(Learning* at, Py_ssize_t row, Py_ssize_t count) noexcept nogil:
-    """Take deltas from the latent to a plain code, and return the penalty."""
-    cdef const float* latent = values_of(&at.net, at.net.latent, row)
-    cdef const float* deltas = deltas_of(at, at.net.latent, row)
-    cdef float* out = deltas_of(at, at.net.code, row)
-    cdef vector z, delta, push = vector(at.penalty), zero = vector(0), total = zero
-    cdef bint sparse = at.penalty > 0
-    cdef Py_ssize_t v
-    for v in range(count * at.net.nodes[at.net.latent].stride // FLOAT_LANES):
-        z, delta = load(latent + v * FLOAT_LANES), load(deltas + v * FLOAT_LANES)
-        if sparse:
-            delta = select(z > zero, delta + push, select(z < zero, delta - push, zero))
-            total = total + absolute(z)
-        delta.store(out + v * FLOAT_LANES)
-    return at.penalty * reduce_add(total)
-
-
-cdef double sample(Learning* at, Py_ssize_t row, Py_ssize_t count, uint64_t* state) noexcept nogil:
-    """Draw the latent, and return the divergence from the prior. The code becomes [μ, σ²]."""
-    cdef Py_ssize_t size = at.net.nodes[at.net.latent].size, i, v
-    cdef Py_ssize_t half = at.net.nodes[at.net.code].size - size
-    cdef vector mean, logs, deviation, total = vector(0)
-    cdef float* code
-    cdef float* latent
-    for i in range(row, row + count):
-        draw_normals(state, values_of(&at.net, at.net.latent, i), size)
-        for v in range(width_of(&at.net, at.net.latent) // FLOAT_LANES):
-            code = values_of(&at.net, at.net.code, i) + v * FLOAT_LANES
-            latent = values_of(&at.net, at.net.latent, i) + v * FLOAT_LANES
-            mean, logs = load(code), minimum(load(code + half), vector(MOST_LOG_VARIANCE))
-            deviation = exp(logs * vector(0.5))
-            fma(deviation, load(latent), mean).store(latent)
-            (deviation * deviation).store(code + half)
-            total = total + fma(mean, mean, load(code + half) - vector(1) - logs)
-    return reduce_add(total) / 2
-
-
-cdef void sample_back(Learning* at, Py_ssize_t row, Py_ssize_t count) noexcept nogil:
-    """Take deltas from the latent to a variational code, with those of the divergence."""
-    cdef Py_ssize_t half = at.net.nodes[at.net.code].size - at.net.nodes[at.net.latent].size
-    cdef Py_ssize_t i, v, code, latent
-    cdef vector mean, delta, excess
-    for i in range(row, row + count):
-        for v in range(width_of(&at.net, at.net.latent) // FLOAT_LANES):
-            code = offset_of(&at.net, at.net.code, i) + v * FLOAT_LANES
-            latent = offset_of(&at.net, at.net.latent, i) + v * FLOAT_LANES
-            mean, delta = load(at.net.values + code), load(at.deltas + latent)
-            excess = load(at.net.values + code + half) - vector(1)
-            (delta + mean).store(at.deltas + code)
-            delta = fma(delta, load(at.net.values + latent) - mean, excess)
-            (delta * vector(0.5)).store(at.deltas + code + half)
 
 
 cdef void run_back(
@@ -272,127 +196,6 @@ cdef double propagate(void* learning, const Shard* shard) noexcept nogil:
         if at.paired_weights:
             pair_nodes(at, row, count)
     return loss
-
-
-cdef inline Py_ssize_t rows_before(const Layers* net, Link link, Py_ssize_t bound) noexcept nogil:
-    """How many rows of a link's weights lie before a part's bound."""
-    cdef Py_ssize_t stride = net.nodes[link.source if link.flipped else link.target].stride
-    cdef Py_ssize_t n_rows = net.nodes[link.target if link.flipped else link.source].size
-    return max(0, min((bound - link.weights) // stride, n_rows))
-
-
-cdef void gather_link(
-    Learning* at, Link link, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t count, float* out,
-) noexcept nogil:
-    """Some rows of a link's gradient, values.T @ deltas, with zeros in their padding."""
-    cdef Layers* net = &at.net
-    cdef Py_ssize_t rows = link.target if link.flipped else link.source, n_rows = stop - first
-    cdef Py_ssize_t columns = link.source if link.flipped else link.target, i, v
-    cdef Py_ssize_t size = net.nodes[columns].size, stride = net.nodes[columns].stride
-    cdef Py_ssize_t values = offset_of(net, link.source, 0), deltas = offset_of(net, link.target, 0)
-    cdef const float* a = at.deltas + deltas if link.flipped else net.values + values
-    cdef const float* b = net.values + values if link.flipped else at.deltas + deltas
-    cdef float* last = out + size // FLOAT_LANES * FLOAT_LANES
-    if is_paired(at, link):
-        multiply_pairs(n_rows, width_of(net, columns), count,
-                       at.paired_values + values // 2 + first, 1, net.nodes[rows].stride,
-                       at.paired_deltas + deltas // 2, NULL, out, stride)
-    else:
-        multiply(n_rows, width_of(net, columns), count, a + first, 1, net.nodes[rows].stride, b,
-                 NULL, out, stride)
-    for i in range(n_rows if size % FLOAT_LANES else 0):
-        load_first(last + i * stride, size % FLOAT_LANES).store(last + i * stride)
-    for v in range(width_of(net, columns) // FLOAT_LANES, stride // FLOAT_LANES):
-        fill_rows(vector(0), n_rows, out + v * FLOAT_LANES, stride)
-
-
-cdef void gather_bias(Learning* at, Py_ssize_t node, Py_ssize_t count, float* out) noexcept nogil:
-    cdef Py_ssize_t stride = at.net.nodes[node].stride, v, i
-    cdef const float* deltas = deltas_of(at, node, 0)
-    cdef vector even, odd
-    for v in range(stride // FLOAT_LANES):
-        even = odd = vector(0)
-        for i in range(count):
-            even, odd = odd, even + load(deltas + i * stride + v * FLOAT_LANES)
-        (even + odd).store(out + v * FLOAT_LANES)
-
-
-cdef void gather_log_variances(Learning* at, Py_ssize_t count, float* out) noexcept nogil:
-    """With p = 1 / v, the output's delta is p e, and the gradient is ½ (1 - p e²) (1 - p floor)."""
-    cdef Py_ssize_t size = at.net.nodes[0].size, i, j
-    cdef const float* deltas
-    cdef float precision
-    memset(out, 0, 4 * at.net.nodes[0].stride)
-    for i in range(count):
-        deltas = deltas_of(at, at.net.output, i)
-        for j in range(size):
-            out[j] += deltas[j] * deltas[j]
-    for j in range(size):
-        precision = 2 * at.importance[j]
-        out[j] = (count - out[j] / precision) * (1 - precision * at.floor) / 2
-
-
-cdef void gather(void* learning, Py_ssize_t part, Py_ssize_t count, float* out) noexcept nogil:
-    cdef Learning* at = <Learning*>learning
-    cdef Layers* net = &at.net
-    cdef Py_ssize_t low = at.parts[part], high = at.parts[part + 1], first, stop, i
-    cdef Link link
-    for i in range(net.n_links):
-        link = net.links[i]
-        first, stop = rows_before(net, link, low), rows_before(net, link, high)
-        if first < stop:
-            gather_link(at, link, first, stop, count, out + max(link.weights - low, 0))
-    for i in range(1, net.n_nodes):
-        if low <= net.nodes[i].bias < high:
-            gather_bias(at, i, count, out + net.nodes[i].bias - low)
-    if low <= net.nodes[0].bias < high:
-        gather_log_variances(at, count, out + net.nodes[0].bias - low)
-
-
-cdef void pair_link(Learning* at, Link link, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-    """Pair some rows of a link's weights down, and across into their transpose."""
-    cdef Node source = at.net.nodes[link.source], target = at.net.nodes[link.target]
-    cdef const float* weights = at.net.weights + link.weights
-    cdef float square[FLOAT_LANES * FLOAT_LANES]
-    cdef Py_ssize_t band, block, top, left, n_rows, width, i
-    pair_down(weights + first * target.stride, stop - first, target.stride,
-              at.paired_weights + link.weights + first // 2 * target.stride)
-    for band in range((stop - first + FLOAT_LANES - 1) // FLOAT_LANES * (link.transposed >= 0)):
-        top = first + band * FLOAT_LANES
-        n_rows = min(<Py_ssize_t>FLOAT_LANES, stop - top)
-        for block in range((target.size - 1) // (2 * FLOAT_LANES) + 1):
-            left = block * 2 * FLOAT_LANES
-            width = min(<Py_ssize_t>(2 * FLOAT_LANES), width_of(&at.net, link.target) - left)
-            for i in range(n_rows):
-                pair_across(weights + (top + i) * target.stride + left, width,
-                            square + i * FLOAT_LANES)
-            transpose_into(n_rows, (min(width, target.size - left) + 1) // 2, &square[0],
-                           FLOAT_LANES,
-                           at.transposed + link.transposed + left // 2 * source.stride + top,
-                           source.stride)
-
-
-cdef void refresh(void* learning, Py_ssize_t part) noexcept nogil:
-    cdef Learning* at = <Learning*>learning
-    cdef Layers* net = &at.net
-    cdef Py_ssize_t low = at.parts[part], high = at.parts[part + 1], first, stop, stride, i
-    cdef double variance
-    cdef Link link
-    for i in range(net.n_links):
-        link, stride = net.links[i], net.nodes[net.links[i].target].stride
-        first, stop = rows_before(net, link, low), rows_before(net, link, high)
-        if first < stop and is_paired(at, link):
-            pair_link(at, link, first, stop)
-        elif first < stop and link.transposed >= 0:
-            transpose_into(stop - first, net.nodes[link.target].size,
-                           net.weights + link.weights + first * stride, stride,
-                           at.transposed + link.transposed + first, net.nodes[link.source].stride)
-    if low <= net.nodes[0].bias < high:
-        at.log_variances = 0
-        for i in range(net.nodes[0].size):
-            variance = at.floor + scalar_exp(net.weights[net.nodes[0].bias + i])
-            at.importance[i] = 0.5 / variance
-            at.log_variances += scalar_log(variance)
 
 
 def multiplies_pairs():
