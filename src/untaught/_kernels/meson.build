@@ -39,6 +39,7 @@ translate = cython + [
 # The register tile stays in registers only if it is inlined. No -ffast-math: linking with it
 # flushes subnormal numbers for the whole process.
 flags = ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-fno-math-errno']
+flags += '-Wno-unused-function'  # Cython's own helpers
 flags += '-Wno-uninitialized'  # GCC 12 warns falsely about its own AVX-512 intrinsics
 flags += cpp.get_supported_arguments('-Wno-maybe-uninitialized')
 module = {'dependencies': [xsimd, dependency('openmp')], 'limited_api': '3.11', 'install': true}

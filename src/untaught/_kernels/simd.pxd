@@ -62,7 +62,8 @@ cdef extern from "xsimd/xsimd.hpp" namespace "xsimd" nogil:
     batch[float] to_float "xsimd::to_float" (batch[int32_t])
 
 
-# What xsimd lacks: loads and stores of the first n lanes, and an interleave in one instruction.
+# What xsimd lacks: loads and stores of the first n lanes, an interleave in one instruction, and a
+# widening that is right on SSE.
 cdef extern from "xsimd/xsimd.hpp" nogil:
     """
     #include <utility>
@@ -107,6 +108,13 @@ cdef extern from "xsimd/xsimd.hpp" nogil:
     static CYTHON_INLINE xsimd::batch<T> zip(xsimd::batch<T> a, xsimd::batch<T> b) {
       return zip<half>(a, b, std::make_index_sequence<xsimd::batch<T>::size>());
     }
+    template <int half> static CYTHON_INLINE xsimd::batch<double> widen(xsimd::batch<float> x) {
+      typedef double Wide __attribute__((vector_size(2 * sizeof x)));
+      Wide wide = __builtin_convertvector(x.data, Wide);
+      xsimd::batch<double> result;
+      __builtin_memcpy(&result.data, (char*)&wide + half * sizeof x, sizeof x);
+      return result;
+    }
     enum { FLOAT_LANES = xsimd::batch<float>::size, DOUBLE_LANES = xsimd::batch<double>::size };
     """
     enum: FLOAT_LANES
@@ -120,16 +128,24 @@ cdef extern from "xsimd/xsimd.hpp" nogil:
     batch[double] zip_low "zip<0>" (batch[double], batch[double])
     batch[float] zip_high "zip<1>" (batch[float], batch[float])
     batch[double] zip_high "zip<1>" (batch[double], batch[double])
+    batch[double] low_doubles "widen<0>" (batch[float])
+    batch[double] high_doubles "widen<1>" (batch[float])
 
     void prefetch "__builtin_prefetch" (const void*)
     int lowest_bit "__builtin_ctzll" (uint64_t)
     int count_bits "__builtin_popcountll" (uint64_t)
 
 
-# Each 32-bit lane of `sums` gains the dot product of four unsigned and four signed bytes. Unless
-# `vnni` is set, which needs HAS_VNNI, the unsigned ones must be below 128.
+# Each 32-bit lane of `sums` gains the dot product of four bytes of u and four signed bytes of s.
+# With `vnni`, which needs HAS_VNNI, that is one instruction, and u's lie within 127 of VNNI_ZERO.
+# Without, they are 0 to 127.
 cdef extern from "xsimd/xsimd.hpp" nogil:
     """
+    #ifdef __ARM_FEATURE_DOTPROD
+    #define ALLOW_SDOT
+    #else
+    #define ALLOW_SDOT ".arch armv8.2-a+dotprod\\n"
+    #endif
     typedef xsimd::batch<int32_t> Ints;
     static CYTHON_INLINE Ints dot_bytes(bool vnni, Ints u, Ints s, Ints sums) {
     #if defined(__AVX512BW__)
@@ -143,6 +159,8 @@ cdef extern from "xsimd/xsimd.hpp" nogil:
     #elif defined(__SSSE3__)
       return sums + Ints(_mm_madd_epi16(_mm_maddubs_epi16(u, s), _mm_set1_epi16(1)));
     #else
+      if (vnni) { asm(ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b"
+                      : "+w"(sums.data) : "w"(u.data), "w"(s.data)); return sums; }
       int8x16_t a = vreinterpretq_s8_s32(u), b = vreinterpretq_s8_s32(s);
       return vpadalq_s16(sums, vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)),
                                           vmull_high_s8(a, b)));
@@ -152,17 +170,34 @@ cdef extern from "xsimd/xsimd.hpp" nogil:
     #define HAS_VNNI xsimd::available_architectures().avx512vnni_bw
     #elif defined(__AVX2__)
     #define HAS_VNNI xsimd::available_architectures().avxvnni
+    #elif defined(__ARM_FEATURE_DOTPROD)
+    #define HAS_VNNI 1
+    #elif defined(__aarch64__) && defined(__linux__)
+    #include <sys/auxv.h>
+    #define HAS_VNNI ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
     #else
     #define HAS_VNNI 0
     #endif
+    #define VNNI_ZERO (XSIMD_WITH_NEON ? 0 : 128)
     """
     bint HAS_VNNI
+    int VNNI_ZERO
     batch[int32_t] dot_bytes(bint vnni, batch[int32_t] u, batch[int32_t] s, batch[int32_t] sums)
 
 
 cdef inline Py_ssize_t lanes_of(const floating* like) noexcept nogil:
     """The number of lanes in a vector of the type that `like` points to."""
     return sizeof(batch[floating]) // sizeof(floating)
+
+
+cdef inline void add_to_doubles(
+    batch[floating] x, const floating* like, double* out,
+) noexcept nogil:
+    if floating is double:
+        (load(out) + x).store(out)
+    else:
+        (load(out) + low_doubles(x)).store(out)
+        (load(out + DOUBLE_LANES) + high_doubles(x)).store(out + DOUBLE_LANES)
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil:

@@ -15,9 +15,9 @@ from untaught._kernels.decompose.blocks cimport (
     BLOCK, STRIDE, Lookahead, Window, look_at, pack_block, pieces,
 )
 from untaught._kernels.decompose.narrow cimport NARROW, copy_narrow, pack_narrow
-from untaught._kernels.decompose.products cimport add_to_doubles, apply_matrix
+from untaught._kernels.decompose.products cimport apply_matrix
 from untaught._kernels.rows cimport shard_start, unpack_rows
-from untaught._kernels.simd cimport any_lane, batch, fma, lanes_of, load
+from untaught._kernels.simd cimport add_to_doubles, any_lane, batch, fma, lanes_of, load
 
 cdef enum:
     OUTPUTS = 2 * BLOCK  # computed from one packing of the input

@@ -8,33 +8,8 @@
 from cython cimport floating
 
 from untaught._kernels.decompose.blocks cimport STRIDE, Lookahead, Window, fetch, pieces
-from untaught._kernels.simd cimport batch, lanes_of, load
+from untaught._kernels.simd cimport add_to_doubles, batch, lanes_of, load
 from untaught._kernels.tile cimport SCALARS, VECTORS, multiply_add
-
-
-# xsimd 14's own `widen` repeats a lane on SSE.
-cdef extern from "xsimd/xsimd.hpp" nogil:
-    """
-    template <int half> static CYTHON_INLINE xsimd::batch<double> widen(xsimd::batch<float> x) {
-      typedef double Wide __attribute__((vector_size(2 * sizeof x)));
-      Wide wide = __builtin_convertvector(x.data, Wide);
-      xsimd::batch<double> result;
-      __builtin_memcpy(&result.data, (char*)&wide + half * sizeof x, sizeof x);
-      return result;
-    }
-    """
-    batch[double] low_doubles "widen<0>" (batch[float])
-    batch[double] high_doubles "widen<1>" (batch[float])
-
-
-cdef inline void add_to_doubles(
-    batch[floating] x, const floating* like, double* out,
-) noexcept nogil:
-    if floating is double:
-        (load(out) + x).store(out)
-    else:
-        (load(out) + low_doubles(x)).store(out)
-        (load(out + lanes_of(out)) + high_doubles(x)).store(out + lanes_of(out))
 
 
 cdef inline void outer_tile(

@@ -13,9 +13,9 @@ from untaught._kernels.decompose.blocks cimport (
     BLOCK, LINE, STRIDE, Lookahead, Window, fetch, look_at, pack_block, pieces,
 )
 from untaught._kernels.decompose.narrow cimport NARROW, dot_lanes, pack_narrow
-from untaught._kernels.decompose.products cimport add_outer_products, add_to_doubles
+from untaught._kernels.decompose.products cimport add_outer_products
 from untaught._kernels.rows cimport shard_start
-from untaught._kernels.simd cimport batch, fma, lanes_of, load
+from untaught._kernels.simd cimport add_to_doubles, batch, fma, lanes_of, load
 
 cdef enum:
     STRIP = 256  # columns: two packed strips and their sums fit the second-level cache

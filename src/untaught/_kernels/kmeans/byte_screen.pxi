@@ -11,8 +11,8 @@ from libc.stdint cimport int8_t, int32_t, uint64_t
 from libc.string cimport memcpy
 
 from untaught._kernels.simd cimport (
-    FLOAT_LANES, absolute, batch, count_bits, fma, fnma, load, lowest_bit, minimum, reduce_min,
-    round_up, sqrt, to_float,
+    FLOAT_LANES, VNNI_ZERO, absolute, batch, count_bits, fma, fnma, load, lowest_bit, minimum,
+    reduce_min, round_up, sqrt, to_float,
 )
 from untaught._kernels.tile cimport PRODUCT, SCALARS, VECTORS, VNNI_PRODUCT, accumulate
 
@@ -56,7 +56,7 @@ cdef inline Py_ssize_t list_sparse_bits(uint64_t mask, int32_t first, int32_t* o
 cdef class ByteScreen(Screen):
     cdef Py_ssize_t depth, padded  # bytes in a row, and centres, both with padding
     cdef bint vnni
-    cdef int zero_level  # the products want one side unsigned, so centres are stored plus this
+    cdef int zero_level  # x86's products want one side unsigned, so centres are stored plus this
     cdef float* axis
     cdef int8_t* center_levels
     cdef int32_t* panels  # the same, for the tile: [panel][four columns][centre]
@@ -71,7 +71,7 @@ cdef class ByteScreen(Screen):
         cdef Py_ssize_t padded = round_up(self.table.n_clusters, WORD), i
         cdef Py_ssize_t n_pairs = BLOCK_ROWS * padded + FLOAT_LANES
         self.depth, self.padded = depth, padded
-        self.zero_level = 128 if self.vnni else 64
+        self.zero_level = VNNI_ZERO if self.vnni else 64
         self.axis = find_axis(self.table, memory)
         self.center_levels = <int8_t*>memory.take(padded * depth)
         self.panels = <int32_t*>memory.take(padded * depth)
@@ -103,7 +103,8 @@ cdef class ByteScreen(Screen):
         cdef Py_ssize_t n_features = self.table.n_features, j
         cdef int zero_level = self.zero_level
         cdef Code code = round_to_bytes(self.table, False, <const char*>center_at(self.table, c),
-                                        self.axis, zero_level - 1, self.blocks.values, levels)
+                                        self.axis, 127 if self.vnni else 63, self.blocks.values,
+                                        levels)
         self.alongs[c], self.steps[c] = code.along, code.step
         self.norms[c], self.errors[c] = code.norm, code.error
         for j in range(n_features):

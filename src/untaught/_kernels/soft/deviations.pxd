@@ -8,9 +8,7 @@
 # rows' type, and added to float64 sums whose rows are padded to whole vectors.
 from cython cimport floating
 
-from untaught._kernels.simd cimport (
-    DOUBLE_LANES, FLOAT_LANES, batch, fma, lanes_of, load, load_first, prefetch,
-)
+from untaught._kernels.simd cimport add_to_doubles, batch, fma, lanes_of, load, load_first, prefetch
 
 cdef enum:
     TILE = 64  # rows; shares[c, i] is at shares + c * TILE + i
@@ -22,20 +20,6 @@ cdef inline batch[floating] load_part(const floating* values, Py_ssize_t count) 
     if count >= lanes_of(values):
         return load(values)
     return load_first(values, count)
-
-
-cdef inline void add_lanes(
-    double* sums, batch[floating] terms, const floating* like,
-) noexcept nogil:
-    cdef floating lanes[FLOAT_LANES]
-    cdef double wide[FLOAT_LANES]
-    cdef int i
-    terms.store(lanes)
-    for i in range(lanes_of(like)):
-        wide[i] = lanes[i]
-    for i in range(lanes_of(like) // DOUBLE_LANES):
-        (load(sums + i * DOUBLE_LANES) + load(&wide[i * DOUBLE_LANES])).store(
-            sums + i * DOUBLE_LANES)
 
 
 cdef inline void add_columns(
@@ -70,9 +54,9 @@ cdef inline void add_columns(
     for c in range(size):
         for v in range(vectors):
             if c <= last:
-                add_lanes(first + c * sums_row + v * lanes, linear[2 * c + v], X)
+                add_to_doubles(linear[2 * c + v], X, first + c * sums_row + v * lanes)
                 if squares:
-                    add_lanes(second + c * sums_row + v * lanes, square[2 * c + v], X)
+                    add_to_doubles(square[2 * c + v], X, second + c * sums_row + v * lanes)
 
 
 cdef inline void add_group(

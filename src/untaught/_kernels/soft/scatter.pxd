@@ -8,8 +8,8 @@
 from cython cimport floating
 from libc.stdint cimport uint64_t
 
-from untaught._kernels.simd cimport batch, lanes_of, load, lowest_bit
-from untaught._kernels.soft.deviations cimport TILE, add_lanes, load_part
+from untaught._kernels.simd cimport add_to_doubles, batch, lanes_of, load, lowest_bit
+from untaught._kernels.soft.deviations cimport TILE, load_part
 from untaught._kernels.tile cimport multiply_add
 
 cdef enum:
@@ -57,7 +57,7 @@ cdef inline void add_scatter(
             deviation = deviation * batch[floating](<floating>queue.shares[i])
             deviation.store(weighted + band_start(j, lanes) + i * max(lanes, <Py_ssize_t>BAND))
             total = total + deviation
-        add_lanes(first + j, total, X)
+        add_to_doubles(total, X, first + j)
         top = j // BAND * BAND
         while top < n_features:
             for s in range(BAND):
@@ -65,7 +65,7 @@ cdef inline void add_scatter(
             multiply_add(BAND, 1, length, weighted + band_start(top, lanes), 1,
                          max(lanes, <Py_ssize_t>BAND), scratch, lanes, sums)
             for s in range(BAND):
-                add_lanes(second + (top + s) * padded + j, sums[s], X)
+                add_to_doubles(sums[s], X, second + (top + s) * padded + j)
             top += BAND
     queue.length = 0
 
