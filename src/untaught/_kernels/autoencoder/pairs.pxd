@@ -28,9 +28,9 @@ cdef extern from "xsimd/xsimd.hpp" nogil:
       _mm512_storeu_si512(out, (__m512i)both); }
     #else
     #define HAS_PAIRS 0
-    #define dot_pairs(a, b, sums) sums
-    #define store_across(x, out)
-    #define store_down(x, y, out)
+    static CYTHON_INLINE Floats dot_pairs(Floats, Floats, Floats) { __builtin_trap(); }
+    static CYTHON_INLINE void store_across(Floats, float*) { __builtin_trap(); }
+    static CYTHON_INLINE void store_down(Floats, Floats, float*) { __builtin_trap(); }
     #endif
     """
     bint HAS_PAIRS
