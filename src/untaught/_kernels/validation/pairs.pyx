@@ -66,28 +66,38 @@ cdef inline void add_up(
         totals[i] += spilled[i]
 
 
+cdef void measure_stretch(
+    floating* tile, const floating* rows, Py_ssize_t count, Py_ssize_t n_features, bint squared,
+) noexcept nogil:
+    cdef Py_ssize_t width = VECTORS * lanes_of(tile), group, j
+    cdef floating* distances = tile + n_features * WIDEST
+    for group in range(count // SCALARS):
+        j = group * SCALARS
+        measure(SCALARS, tile, rows + j * n_features, n_features, squared, distances + j * width)
+    for j in range(count - count % SCALARS, count):
+        measure(1, tile, rows + j * n_features, n_features, squared, distances + j * width)
+
+
 cdef void add_span(
-    floating* tile, const floating* tile_weights, const floating* X, Py_ssize_t n_features,
+    floating* tile, const floating* tile_weights, const floating[:, ::1] X,
     const floating* weights, Py_ssize_t start, Py_ssize_t stop, bint squared,
-    double* totals, double* mirror,
+    Py_ssize_t* stretch, double* totals, double* mirror,
 ) noexcept nogil:
     """totals[i] += the weighted distances from the tile's row i to rows start, ..., stop - 1.
 
-    Measuring and adding are apart, since together they need more registers than AVX2 has.
+    Measuring and adding are apart, since together they need more registers than AVX2 has. The
+    measured rows begin at stretch[0] and run on into later spans, which may be short.
     """
-    cdef Py_ssize_t width = VECTORS * lanes_of(X), count, group, j
+    cdef Py_ssize_t n_features = X.shape[1], width = VECTORS * lanes_of(tile), count
     cdef floating* distances = tile + n_features * WIDEST
     while start < stop:
-        count = min(<Py_ssize_t>STRETCH, stop - start)
-        for group in range(count // SCALARS):
-            j = group * SCALARS
-            measure(SCALARS, tile, X + (start + j) * n_features, n_features, squared,
-                    distances + j * width)
-        for j in range(count - count % SCALARS, count):
-            measure(1, tile, X + (start + j) * n_features, n_features, squared,
-                    distances + j * width)
-        add_up(distances, count, tile_weights, weights + start, totals,
-               mirror + start if mirror != NULL else mirror)
+        if start >= stretch[0] + STRETCH:
+            stretch[0] = start
+            measure_stretch(tile, &X[start, 0], min(<Py_ssize_t>STRETCH, X.shape[0] - start),
+                            n_features, squared)
+        count = min(stretch[0] + STRETCH, stop) - start
+        add_up(distances + (start - stretch[0]) * width, count, tile_weights, weights + start,
+               totals, mirror + start if mirror != NULL else mirror)
         start += count
 
 
@@ -97,6 +107,7 @@ cdef void sweep_tile(
     floating* tile, double* own, double* nearest, double* mirror,
 ) noexcept nogil:
     cdef Py_ssize_t n_features = X.shape[1], width = VECTORS * lanes_of(tile), c, i, j
+    cdef Py_ssize_t stretch = -STRETCH
     cdef floating tile_weights[WIDEST]
     cdef double totals[WIDEST]
     cdef double inverse
@@ -110,10 +121,9 @@ cdef void sweep_tile(
             totals[i] = 0
         if mirror != NULL and c == 0:
             j = start + count
-            add_span(tile, &tile_weights[0], &X[0, 0], n_features, weights, start, j, squared,
-                     totals, NULL)
-        add_span(tile, &tile_weights[0], &X[0, 0], n_features, weights, j, bounds[c + 1], squared,
-                 totals, mirror)
+            add_span(tile, &tile_weights[0], X, weights, start, j, squared, &stretch, totals, NULL)
+        add_span(tile, &tile_weights[0], X, weights, j, bounds[c + 1], squared, &stretch, totals,
+                 mirror)
         inverse = 1 / cluster_weights[c]
         for i in range(count):
             if bounds[c] <= start + i < bounds[c + 1]:
