@@ -5,7 +5,6 @@ from sklearn.datasets import load_diabetes, load_digits, load_iris, load_wine
 
 from tests.contract import TableContract, blobs, threads
 from untaught import PCA, Autoencoder
-from untaught._kernels.autoencoder import backpropagation
 
 
 class TestAutoencoder(TableContract):
@@ -158,13 +157,6 @@ def test_a_network_large_enough_for_threads_has_the_same_bits_on_any_number():
             codes.append(model.set_params(random_state=0).fit_transform(X))
     assert_array_equal(codes[0], codes[1])
     assert_array_equal(codes[0], codes[2])
-
-
-def test_training_in_bfloat16_ends_as_well_as_in_float32(digits, monkeypatch):
-    model = Autoencoder(8, hidden_sizes=256, max_epochs=30, random_state=0)
-    score = model.fit(digits[0]).score(digits[1])
-    monkeypatch.setattr(backpropagation, "multiplies_pairs", lambda: False)
-    assert score == pytest.approx(model.fit(digits[0]).score(digits[1]), rel=0.02)
 
 
 @pytest.mark.parametrize("options", [{"hidden_sizes": (10**9,) * 2}, {"n_components": 10**9}])

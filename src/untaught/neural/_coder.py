@@ -12,7 +12,7 @@ from untaught._core.blas import one_blas_thread
 from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState
 from untaught._core.streams import Stream
-from untaught._kernels.autoencoder import backpropagation, coding
+from untaught._kernels.autoencoder import coding
 from untaught.backend._checks import check_choice, check_flag, check_integer, check_real
 from untaught.decompose._passes import Affine, Units
 from untaught.decompose._reducer import Reducer
@@ -27,14 +27,6 @@ RATE, RATE_WIDTH = 0.005, 256  # wider layers get a rate that falls with the roo
 NOISE_DECAY, MOST_NOISE_DECAY = 0.3, 0.1
 FEW_ROWS = 150
 MOST_LAYERS = 100
-# Factors in bfloat16 pay for their conversion from these sizes on. They add noise of under this
-# share of the variance, so they are for tables on which the error will be a hundred times that.
-PAIRED_WEIGHTS, PAIRED_BATCH, PAIRED_NOISE = 2**14, 16, 1e-4
-
-
-def _is_worth_pairing(start: Start, layers: Layers, batch_size: int) -> bool:
-    large = layers.weights.size >= PAIRED_WEIGHTS and batch_size >= PAIRED_BATCH
-    return large and start.unexplained > 100 * PAIRED_NOISE and backpropagation.multiplies_pairs()
 
 
 class Coder(Reducer):
@@ -101,7 +93,7 @@ class Coder(Reducer):
     def _train(
         self, start: Start, layers: Layers, loss: Loss, rng: np.random.Generator
     ) -> Callable[[], float]:
-        """Train, and return a function that bounds the loss on all the rows."""
+        """Train, and return a function that measures the loss on all the rows."""
         share = check_real("validation_fraction", self.validation_fraction, above=0, below=1)
         pages = Pages(start.rows) if isinstance(start.rows, Stream) else None
         count = pages.count if pages else start.rows.n_samples
@@ -109,9 +101,9 @@ class Coder(Reducer):
         if check_flag("early_stopping", self.early_stopping):
             examples, held_out = split(len(examples), share, rng)
         recipe = self._recipe(start, pages.n_rows(examples) if pages else len(examples))
-        source = pages.window if pages else start.rows.values
-        paired = _is_worth_pairing(start, layers, recipe.batch_size)
-        network = layers.learner(source, loss, recipe.batch_size, paired)
+        network = layers.learner(
+            pages.window if pages else start.rows.values, loss, recipe.batch_size
+        )
         trainer = (
             PagedTrainer(network, recipe, rng, pages) if pages else Trainer(network, recipe, rng)
         )
@@ -128,7 +120,7 @@ class Coder(Reducer):
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
         self.loss_curve_, self.validation_curve_ = history.losses, history.held_out_losses
         self.n_epochs_, self.best_epoch_ = len(history.losses), history.best_epoch
-        return lambda: trainer.loss(np.arange(count)) + paired * PAIRED_NOISE
+        return lambda: trainer.loss(np.arange(count))
 
     def _adopt(self, start: Start, layers: Layers) -> None:
         """The output layer is applied in the data's own type and units."""

@@ -15,7 +15,7 @@ from untaught.decompose._passes import NotFiniteError, padded
 from untaught.neural._training import Network
 
 SIZE, STRIDE, PLACE, BIAS = range(4)  # the columns of `Layers.nodes`
-SOURCE, TARGET, WEIGHTS, TRANSPOSED, FLIPPED, SHORT = range(6)  # and of `Layers.links`
+SOURCE, TARGET, WEIGHTS, TRANSPOSED, FLIPPED = range(5)  # and of `Layers.links`
 PART_ROWS, PART_WEIGHTS = 48, 2**13  # a part is whole tiles, and fits the cache with Adam's state
 BIAS_SPREAD = 0.5  # tanh is odd: without biases, a layer could not begin to fit an even curve
 SHORT_CODE = 4  # units, at most one vector of any width
@@ -76,10 +76,8 @@ class Layers:
         links, n_weights, n_transposed = [], 0, 0
         for source, target in pairs:
             flipped = target == code and n_code <= SHORT_CODE
-            short = flipped or (source == code + 1 and n_components <= SHORT_CODE)
-            direct = source == 0 or short
-            transposed = -1 if direct else n_transposed
-            links.append([source, target, n_weights, transposed, flipped, short])
+            direct = source == 0 or flipped or (source == code + 1 and n_components <= SHORT_CODE)
+            links.append([source, target, n_weights, -1 if direct else n_transposed, flipped])
             rows, columns = (target, source) if flipped else (source, target)
             n_weights += sizes[rows] * strides[columns]
             n_transposed += 0 if direct else sizes[target] * strides[source]
@@ -144,26 +142,21 @@ class Layers:
         links = [-3, -1] if len(self.links) > 2 else [-1]
         return np.vstack([self.matrix(link) for link in links])
 
-    def learner(self, X: np.ndarray, loss: Loss, batch_size: int, paired: bool) -> Network:
-        """The network as the trainer wants it. It reads rows from X as it needs them.
-
-        If `paired`, it rounds the factors of its products to bfloat16.
-        """
+    def learner(self, X: np.ndarray, loss: Loss, batch_size: int) -> Network:
+        """The network as the trainer wants it. It reads rows from X as it needs them."""
         sources, targets = self.links[self.links[:, TRANSPOSED] >= 0].T[[SOURCE, TARGET]]
         transposed = _zeros(int(self.nodes[targets, SIZE] @ self.nodes[sources, STRIDE]) or 1)
         parts, work = self._parts(), 3 * self.weights.size
         n_shares = batch_size * work // STEP_WORK
         n_threads = min(n_shares, len(parts) - 1, available_threads()) if n_shares > 1 else 1
         shard_size = min(SHARD_ROWS, padded(-(-batch_size // 2) if n_shares > 1 else batch_size))
-        values = self._values(batch_size)
-        pairs = _zeros(self.weights.size + 2 * values.size) if paired else None
-        buffers = values, self._values(batch_size), transposed, pairs
+        buffers = self._values(batch_size), self._values(batch_size), transposed
         kernel = backpropagation.Learner(self, loss, X.view(np.uint8), parts, shard_size, *buffers)
         n_undecayed = int(np.count_nonzero(parts > self.links[-2, WEIGHTS]))
         return Network(kernel, self.weights, parts, shard_size, work, n_threads, n_undecayed, True)
 
     def _stored_shape(self, link: int) -> tuple[int, int, int]:
-        source, target, flipped = self.links[link, [SOURCE, TARGET, FLIPPED]]
+        source, target, _, _, flipped = self.links[link]
         rows, columns = self.nodes[[target, source] if flipped else [source, target]].tolist()
         return rows[SIZE], columns[SIZE], columns[STRIDE]
 

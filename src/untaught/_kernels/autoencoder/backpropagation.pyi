@@ -2,8 +2,6 @@ from typing import Any
 
 from numpy import ndarray
 
-def multiplies_pairs() -> bool: ...
-
 class Learner:
     def __init__(
         self,
@@ -15,6 +13,5 @@ class Learner:
         values: ndarray,
         deltas: ndarray,
         transposed: ndarray,
-        pairs: ndarray | None,
     ) -> None: ...
     def objective(self) -> object: ...

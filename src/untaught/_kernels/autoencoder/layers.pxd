@@ -11,11 +11,9 @@
 #
 # A short code would leave most lanes idle. So links into it are stored `flipped`, with a row for
 # each of its units, and both it and the latent's delta are computed as dot products.
-# While a large network learns, its other links may multiply in bfloat16 (see pairs.pxd).
 from cython cimport floating
 from libc.stdint cimport int64_t
 
-from untaught._kernels.autoencoder.pairs cimport pair_across, paired_product
 from untaught._kernels.neural.activations cimport IDENTITY, Activation, activate
 from untaught._kernels.neural.dense cimport product
 from untaught._kernels.simd cimport (
@@ -32,7 +30,7 @@ cdef struct Node:
 cdef struct Link:
     int64_t source, target
     int64_t weights, transposed  # where they are; the second is -1 if no such copy is needed
-    int64_t flipped, short  # the second: whether it leads into or out of a short code
+    int64_t flipped
 
 cdef struct Layers:
     const Node* nodes
@@ -126,12 +124,8 @@ cdef inline void fill_rows(
 
 cdef inline void forward(
     const Layers* net, Py_ssize_t first, Py_ssize_t last, Py_ssize_t row, Py_ssize_t count,
-    const float* paired_weights, float* scratch,
 ) noexcept nogil:
-    """Compute the nodes from `first` to `last`, both included, for `count` rows from `row` on.
-
-    `paired_weights` are the links' paired down, or NULL. They need scratch for half of a node.
-    """
+    """Compute the nodes from `first` to `last`, both included, for `count` rows from `row` on."""
     cdef Py_ssize_t node, size, stride, start_row, i
     cdef const float* source
     cdef const float* start
@@ -150,11 +144,6 @@ cdef inline void forward(
                     fill_rows(load(start), count, out, stride)
                 add_dots(count, size, width_of(net, link.source), source,
                          net.weights + link.weights, net.nodes[link.source].stride, out, stride)
-            elif paired_weights and not link.short:
-                pair_across(source, count * net.nodes[link.source].stride, scratch)
-                paired_product(count, width_of(net, node), (net.nodes[link.source].size + 1) // 2,
-                               scratch, net.nodes[link.source].stride // 2, 1,
-                               paired_weights + link.weights, start, start_row, out, stride)
             else:
                 product(count, width_of(net, node), net.nodes[link.source].size, source,
                         net.nodes[link.source].stride, 1, net.weights + link.weights, stride,

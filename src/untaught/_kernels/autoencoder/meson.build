@@ -1,2 +1,2 @@
 kernels = ['backpropagation', 'coding']
-headers = ['layers', 'pairs', 'codes', 'parts']
+headers = ['layers']
