@@ -237,6 +237,35 @@ def test_a_wild_value_is_passed_over_once_the_next_has_come(cuts):
     assert_allclose(model.forecast(12).std, expected.std, rtol=0.3)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_updates_agree_however_wild_values_and_gaps_are_divided(seed):
+    rng = np.random.default_rng(seed)
+    y = wave(130) + 0.2 * np.arange(130) * (seed % 2)
+    y[rng.integers(100, 130, 4)] += rng.choice([-500, 80, 3000], 4)
+    y[rng.integers(100, 130, 3)] = np.nan
+    at_once, one_by_one = quick().fit(y[:100]).update(y[100:]), quick().fit(y[:100])
+    for value in y[100:]:
+        one_by_one.update(value)
+    assert_allclose(at_once.forecast(5).to_frame(), one_by_one.forecast(5).to_frame(), rtol=1e-5)
+
+
+def test_a_peak_that_two_years_show_is_not_wild(rng):
+    peaks = 100.0 * (np.arange(42) % 12 == 11)
+    model = quick().fit(dated(peaks[:30] + rng.standard_normal(30)))
+    assert not model.outliers_.size
+    assert_allclose(model.forecast(12).mean, peaks[30:], atol=10)
+
+
+def test_rare_sales_are_not_wild():
+    y = np.zeros(60)
+    y[[9, 41]] = 2, 7
+    for model in (quick().fit(y), quick().fit(y[:9]).update(y[9:])):
+        assert not model.outliers_.size
+        assert model.forecast(1).std > 0.1
+    y[20] = 1e6
+    assert quick().fit(y).outliers_.tolist() == [20]
+
+
 def test_spikes_of_a_season_or_a_regressor_are_not_wild(rng):
     spikes, noise = 50.0 * (np.arange(700) % 100 == 40), rng.standard_normal(600)
     assert_allclose(quick().fit(spikes[:600] + noise).forecast(100).mean, spikes[600:], atol=4)

@@ -7,7 +7,7 @@ import numpy as np
 
 from untaught.neural._linear_path import LinearPath
 from untaught.neural._logarithm import Logarithm
-from untaught.neural._outliers import bridged, find_spikes
+from untaught.neural._outliers import are_seasonal, bridged, find_spikes
 from untaught.neural._scaling import Scaler
 from untaught.neural._windows import automatic_window, find_period, known_run, whole_windows
 
@@ -79,7 +79,7 @@ def choose_baseline(
     plain, wild = Baseline.fit(values, x, window, calendar), np.arange(0)
     for _ in range(OUTLIER_ROUNDS):
         spikes, heights = find_spikes(values)
-        if not len(spikes) or plain.explains(spikes, heights):
+        if not len(spikes) or are_seasonal(spikes, calendar) or plain.explains(spikes, heights):
             break
         values, wild = bridged(values, spikes), np.union1d(wild, spikes)
         plain = Baseline.fit(values, x, window, calendar)

@@ -38,7 +38,7 @@ class Uncertainty:
     usual: float  # the mean square of all one-step errors
     recent: float
     n_errors: int
-    largest: float  # of the sizes of the errors in the fit
+    largest: float  # of the sizes of the errors that the levels count
     latest: float = math.nan  # an error that the levels do not count yet: it may prove wild
 
     @classmethod
@@ -66,15 +66,17 @@ class Uncertainty:
         recent = _smoothed(usual, optimism * past**2)
         return cls(growth, path, summed, usual, recent, len(past), float(np.abs(past).max()))
 
-    def are_wild(self, errors: np.ndarray) -> np.ndarray:
-        """For the latest error, and for all new ones but the last."""
-        return np.abs(np.append(self.latest, errors)[:-1]) > APART * self.largest
+    def are_suspect(self, errors: np.ndarray | float) -> np.ndarray:
+        """Whether their values may be wild. A series that never varied gives no measure of that."""
+        return np.greater(np.abs(errors), APART * self.largest or math.inf)
 
     def after(self, errors: np.ndarray, revoke: bool) -> Self:
         """Take in further one-step errors, with NaN for none. `revoke` forgets the one before."""
         errors = np.append(math.nan if revoke else self.latest, errors)
         usual, recent, n = self._levels(errors[:-1])
-        return replace(self, usual=usual, recent=recent, n_errors=n, latest=float(errors[-1]))
+        largest = float(np.fmax.reduce(np.abs(errors[:-1]), initial=self.largest))
+        latest = float(errors[-1])
+        return replace(self, usual=usual, recent=recent, n_errors=n, largest=largest, latest=latest)
 
     def _levels(self, errors: np.ndarray) -> tuple[float, float, int]:
         squares = np.minimum(np.abs(errors[~np.isnan(errors)]), LARGEST_ERROR) ** 2

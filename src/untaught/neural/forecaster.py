@@ -10,7 +10,7 @@ from untaught.backend._checks import check_flag, check_integer
 from untaught.neural._baseline import Baseline, choose_baseline
 from untaught.neural._linear_path import LinearPath
 from untaught.neural._next_step import Corrections, NextStep, clearly_smaller
-from untaught.neural._outliers import bridged, returns_at_once
+from untaught.neural._outliers import returns_at_once
 from untaught.neural._recurrent_model import RecurrentModel
 from untaught.neural._scaling import Scaler
 from untaught.neural._training import History, is_auto
@@ -20,6 +20,7 @@ from untaught.series._forecaster import Forecaster
 
 LONGEST_WINDOW = 2000  # the linear path's cost grows with its cube
 MOST_POINTS = 2**21  # the latest so many are learned from: more would only cost time and memory
+UPDATE_BLOCK = 4096  # new points read at a time: those after a suspect one are read again
 TRIAL_ORIGINS, TRIAL_STEPS = 256, 48  # the most validation forecasts, and their length
 NONLINEAR = 0.5  # a network that leaves less of the linear path's squared error may not need it
 
@@ -185,26 +186,35 @@ class RNNForecaster(RecurrentModel, Forecaster):
         return np.array([middle, np.abs(above - below) / 2, *np.sort(bounds, axis=0)])
 
     def _update(self, values: np.ndarray, X: np.ndarray | None) -> None:
-        """Move the window on, and note the errors. A gap is filled by its own forecast."""
-        window, unseen = self.window_, self._n_unseen_
+        x = self._standard_regressors(X, len(values))
+        while len(values):
+            n = 1 if self._uncertainty_.are_suspect(self._uncertainty_.latest) else UPDATE_BLOCK
+            n = self._take_in(values[:n], x[:n])
+            values, x = values[n:], x[n:]
+
+    def _take_in(self, values: np.ndarray, x: np.ndarray) -> int:
+        """Move the window on, as far as the first suspect value, and return the points taken.
+
+        A gap is filled by its own forecast. A suspect value is wild if the next is back in line.
+        """
+        window, unseen, uncertainty = self.window_, self._n_unseen_, self._uncertainty_
         y = self._logarithm_.apply(values) if self._logarithm_ else values
-        y = np.concatenate([self._recent_[0], y])
-        x = np.vstack([self._recent_[1], self._standard_regressors(X, len(values))])
+        y, x = np.concatenate([self._recent_[0], y]), np.vstack([self._recent_[1], x])
         runs = known_run(np.append(np.nan if unseen else 0, values))
         edges = np.flatnonzero(np.diff(np.concatenate([[0], np.isnan(values), [0]])))
         for start, stop in edges.reshape(-1, 2):
             span = y[start : stop + window + 1]
             span[window + 1 :] = self._continued(span[: window + 1], x[start : stop + window])
+        wild = bool(uncertainty.are_suspect(uncertainty.latest)) and returns_at_once(*y[-3:])
+        if wild:
+            y[-2], runs[0] = (y[-3] + y[-1]) / 2, 0
         errors = self._errors(y, x, runs)
-        # A value is known to be wild only once the next one has come.
-        wild = self._uncertainty_.are_wild(errors) & returns_at_once(y[window - 1 :])
-        if wild.any():
-            y, runs[:-1] = bridged(y, window + np.flatnonzero(wild)), runs[:-1] * ~wild
-            errors = self._errors(y, x, runs)
-        self._uncertainty_ = self._uncertainty_.after(errors, revoke=wild[:1].any())
-        seen = np.flatnonzero(runs)
-        self._n_unseen_ = len(values) - (int(seen[-1]) if len(seen) else -unseen)
-        self._keep_latest(y, x)
+        n = int(np.append(uncertainty.are_suspect(errors[:-1]), True).argmax()) + 1
+        self._uncertainty_ = uncertainty.after(errors[:n], revoke=wild)
+        seen = np.flatnonzero(runs[: n + 1])
+        self._n_unseen_ = n - (int(seen[-1]) if len(seen) else -unseen)
+        self._keep_latest(y[: window + 1 + n], x[: window + n])
+        return n
 
     def _keep_latest(self, y: np.ndarray, x: np.ndarray) -> None:
         """A window, and for its first difference the point before it."""
