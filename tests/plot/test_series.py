@@ -50,6 +50,13 @@ def test_ticks_show_local_time(name):
     assert tick_texts(ax.xaxis) == ["01:00", "02:00", "03:00"]
 
 
+def test_a_code_for_a_missing_value_can_be_looked_at(rng):
+    y = rng.standard_normal(50)
+    forecast = u.ARIMA().fit(y).forecast(3)
+    y[7] = -999
+    assert plot.forecast(forecast, y).dataLim.y0 == -999
+
+
 def test_a_million_points_keep_their_spikes_and_gaps(rng):
     y = rng.normal(size=1_000_001)
     y[[1234, 765_432]], y[500_000:510_000] = [50, -60], np.nan

@@ -13,6 +13,7 @@ from untaught.series._reading import read_series
 
 HOURS = pd.date_range("2020-03-28", periods=40, freq="h", tz="Europe/Paris")
 DAYS = pd.date_range("2020-03-10", periods=40)
+MONTHS = pd.date_range("2020-03", periods=40, freq="MS")
 YEARS = pd.Index(range(1980, 2020), name="Year")
 INDEXES = {
     "UTC in text": (HOURS.tz_convert("UTC").strftime("%Y-%m-%dT%H:%M:%SZ"), 24),
@@ -25,6 +26,8 @@ INDEXES = {
     "outer level": (pd.MultiIndex.from_product([DAYS, ["shop"]]), 7),
     "days as numbers": (DAYS.strftime("%Y%m%d").astype(int).rename("date"), 7),
     "days as digits": (DAYS.strftime("%Y%m%d"), 7),
+    "months as numbers": (MONTHS.strftime("%Y%m").astype(int).rename("Month"), 12),
+    "months as digits": (MONTHS.strftime("%Y%m").rename("date"), 12),
     "years": (YEARS, 1),
     "years as floats": (YEARS.astype(float), 1),
     "years in text": (YEARS.astype(str), 1),
@@ -59,7 +62,7 @@ def test_years_are_continued_and_not_taken_twice():
         model.update(y.iloc[-5:])
 
 
-@pytest.mark.parametrize(("base", "n_parts"), [(100, 52), (100, 12), (10, 4)])
+@pytest.mark.parametrize(("base", "n_parts"), [(100, 52), (10, 4)])
 def test_the_jumps_in_coded_dates_are_not_gaps(base, n_parts):
     codes = [year * base + part + 1 for year in (2021, 2022) for part in range(n_parts)]
     with pytest.warns(UserWarning, match="irregular"):
@@ -79,6 +82,8 @@ def test_dates_that_cannot_be_read_are_pointed_out():
     [
         *[(form, "D") for form in ("%m/%d/%Y", "%d.%m.%Y %H:%M", "%d-%b-%y", "%Y/%m/%d")],
         *[(form, "MS") for form in ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%b %Y", "%b-%y", "%m/%Y")],
+        *[(form, "MS") for form in ("%YM%m", "%b%Y", "%b '%y")],
+        ("%d%b%Y", "D"),
         ("%B %d, %Y", "W"),
         ("%m/%d/%Y %I:%M %p", "12h"),
     ],
@@ -89,6 +94,30 @@ def test_dates_in_text_are_read_where_the_series_settles_their_form(form, freq):
     assert read_series(y).timeline.labels(0, 40).equals(index)
     with pytest.raises(ValueError, match="not sorted"):
         read_series(y.iloc[::-1])
+
+
+def test_years_of_two_digits_reach_back_to_1945():
+    index = pd.date_range("1949", periods=700, freq="MS")
+    assert (
+        read_series(pd.Series(1.0, index.strftime("%b-%y"))).timeline.labels(0, 700).equals(index)
+    )
+
+
+def test_an_index_of_dates_in_an_unknown_form_does_not_lose_its_period_silently():
+    y = pd.Series(np.arange(40.0), DAYS.strftime("%A %d %B %Y").rename("Date"))
+    with pytest.raises(ValueError, match="'Date', cannot be read as dates"):
+        ARIMA().fit(y)
+    assert_array_equal(acf(y), acf(y.to_numpy()))
+
+
+@pytest.mark.parametrize("read_csv", [pd.read_csv, pl.read_csv])
+@pytest.mark.parametrize("form", ["%Y-%m", "%Y%m", "%b-%y", "%m/%d/%Y"])
+def test_a_file_of_months_is_read_as_it_comes(tmp_path, read_csv, form):
+    path = tmp_path / "sales.csv"
+    pd.DataFrame({"Month": MONTHS.strftime(form), "Sales": range(40)}).to_csv(path, index=False)
+    table = read_csv(path)
+    model = ARIMA((0, 1, 0)).fit(table[:37]).update(table[37:39])
+    assert model.forecast(1).index[0] == MONTHS[39]
 
 
 @pytest.mark.parametrize("labels", [["2020Q3", "2020Q4"], ["Q3 2020", "Q4 2020"]])

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.series.contract import dated, wave
-from untaught import ARIMA, acf, forecast_many
+from untaught import ARIMA, acf, backtest, forecast_many
 from untaught.series._reading import read_series
 from untaught.series._regressors import read_future
 
@@ -68,6 +68,26 @@ def test_declared_holidays_keep_the_weekdays_aligned_and_are_not_forecast(rng):
     assert_allclose(model.forecast(4, x[66:]).mean, y[66:])
 
 
+@pytest.mark.parametrize("form", [None, "%d/%m/%Y"])
+def test_working_days_that_future_regressors_skip_are_holidays(rng, form):
+    days = pd.bdate_range("2024-10-01", periods=73).drop(["2024-11-28", "2024-12-25", "2025-01-01"])
+    x = pd.Series(rng.standard_normal(70), days if form is None else days.strftime(form))
+    y, model = 2 * x + days.day_of_week, ARIMA((0, 0, 0), (0, 1, 0))
+    model.fit(y[:60], x[:60])
+    for forecast in (model.forecast(10, x[60:]), forecast_many(model, [y[:60]], 10, x)[0]):
+        assert forecast.index.equals(days[60:])
+        assert_allclose(forecast.mean, y[60:], atol=1e-6)
+    assert_allclose(model.simulate(10, x[60:])[0], y[60:], atol=1e-6)
+    assert forecast_many(model, y[:60].to_frame("a"), 10, x).index.equals(days[60:])
+    assert model.update(y[60:], x[60:]).n_features_in_ == 1
+
+
+@pytest.mark.parametrize("freq", ["BME", "BQE", "BYE"])
+def test_a_declared_working_day_is_kept_before_any_weekend_shows_it(freq):
+    index = pd.date_range("2019-09", periods=12, freq=freq)
+    assert read_series(pd.Series(1.0, index[:2])).timeline.labels(0, 12).equals(index)
+
+
 def test_the_last_working_day_of_a_month_allows_for_declared_holidays():
     freq = pd.offsets.CustomBusinessMonthEnd(holidays=["2021-05-31", "2024-03-29"])
     index = pd.date_range("2021", periods=44, freq=freq)
@@ -86,11 +106,41 @@ def test_an_offset_that_its_name_does_not_describe_is_not_continued_wrongly(freq
 def test_a_code_for_a_missing_value_is_refused(code):
     y = wave(60).astype(np.result_type(code, 0.5))
     model, coded = ARIMA().fit(y), np.where(np.arange(60) % 25 == 7, code, y)
-    for call in (ARIMA().fit, acf, lambda X: ARIMA().fit(y, X), model.update):
+    for call in (
+        ARIMA().fit,
+        lambda y: backtest(model, y),
+        lambda X: ARIMA().fit(y, X),
+        model.update,
+    ):
         with pytest.raises(ValueError, match=r"at row 7.*missing value"):
             call(coded)
     with pytest.raises(ValueError, match="missing value"):
         model.update(code)
+    with pytest.warns(UserWarning, match="Could not forecast 1 of 2"):
+        assert forecast_many(model, [y, coded], 1)[0] is not None
+    with pytest.warns(UserWarning, match="missing value") as caught:
+        assert_allclose(acf(coded), acf(3 * coded), atol=1e-6)
+    (warning,) = caught
+    real = float(str(warning.message).split()[-1].rstrip("."))
+    assert ARIMA().fit(np.where(coded == code, real, y)).n_observations_ == 60
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [12_999, 9_999, 13_499],
+        [999.99, 199.99, 179.99],
+        [999.9, 899.9, 879.9],
+        [2_000, 2_100, 9_999],
+        [0, 0, 9_999],
+        [3, 5, 999],
+        [-60, -70, -99],
+    ],
+)
+def test_prices_and_counts_made_of_nines_are_values(values):
+    y = np.repeat(values, 10).astype(float)
+    assert_allclose(ARIMA((0, 0, 0)).fit(y).forecast(1).mean, y.mean())
+    assert ARIMA((0, 0, 0)).fit(wave(30), y).n_features_in_ == 1
 
 
 def test_such_a_number_among_its_like_is_a_value():

@@ -16,7 +16,7 @@ from untaught.series._forecaster import half_width
 from untaught.series._gaps import interpolate, spread
 from untaught.series._labels import split_labels
 from untaught.series._linear import LinearForecaster
-from untaught.series._reading import read_series
+from untaught.series._reading import read_to_inspect
 from untaught.series._timeline import Timeline
 from untaught.series.forecast import Forecast
 
@@ -53,7 +53,7 @@ def forecast(
         raise TypeError(f"This picture needs a Forecast, model.forecast(12), not {result!r:.60}.")
     timeline, (mean, _, lower, upper) = result._timeline, result._values
     given = {"history": history, "actual": actual}
-    observed = {name: read_series(y) for name, y in given.items() if y is not None}
+    observed = {name: read_to_inspect(y) for name, y in given.items() if y is not None}
     ax = canvas.axes(ax, WIDE)
     axis, entries = TimeAxis(ax, timeline), []
     styles: dict[str, Any] = {
@@ -132,7 +132,7 @@ def pacf(y: Any, n_lags: int | None = None, *, ax: Axes | None = None) -> Axes:
 def _correlogram(
     measure: Any, y: Any, n_lags: int | None, label: str, ax: Axes | None, period: int = 1
 ) -> Axes:
-    series = read_series(y)
+    series = read_to_inspect(y)
     values = measure(series.values, n_lags)
     seasons = min(2 * max(period, series.timeline.period), len(series.values) // 2)
     if n_lags is None and len(values) <= seasons:
@@ -181,7 +181,7 @@ def residuals(model: Any, n_lags: int | None = None, *, ax: Axes | None = None) 
         values, timeline = model._residuals(), model._timeline_
         title, period = model._residual_check(), getattr(model, "period_", timeline.period)
     else:
-        series = read_series(model)
+        series = read_to_inspect(model)
         values, timeline, title, period = series.values, series.timeline, "", series.timeline.period
     if np.nanmin(values) == np.nanmax(values):
         raise ValueError("The residuals are all equal, so there is nothing to diagnose.")

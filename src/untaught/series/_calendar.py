@@ -12,6 +12,7 @@ import numpy as np
 DAY = np.timedelta64(1, "D")
 WORKING_WEEK, WHOLE_WEEK = "1111100", "1111111"
 HALF_MONTHS = ("SMS", "SME")
+LONGEST_CLOSURE = 10  # working days in a row that can be holidays
 REGULAR_SHARE = 2 / 3  # of the intervals must be one step long: with fewer, the grid is a guess
 LONGEST_REMEMBERED = 4096  # series tend to share their times, and take longer to date than to fit
 HEAD = 64  # evenly spaced times that are enough to show their grid
@@ -63,6 +64,18 @@ class Grid:
             return None
         days = self.times(start + np.arange(count + len(self.holidays))).astype("M8[D]")
         return np.flatnonzero(~np.isin(days.view(np.int64), self.holidays))[:count]
+
+    def open_on(self, times: np.ndarray, start: int, count: int) -> "Grid":
+        """With the working days that `times` skip as holidays, for `count` points from `start`."""
+        if self.unit != "day" or self.weekdays == WHOLE_WEEK:
+            return self
+        days = self.times(start + np.arange(2 * count + LONGEST_CLOSURE)).astype("M8[D]")
+        present = np.isin(days, times.astype("M8[D]"))
+        points = np.flatnonzero(present)[:count]
+        if len(points) < count or np.diff(points, prepend=-1).max() > LONGEST_CLOSURE + 1:
+            return self
+        closed = days[np.flatnonzero(~present[: points[-1]])].view(np.int64).tolist()
+        return replace(self, holidays=tuple(sorted({*self.holidays, *closed})))
 
     @property
     def period(self) -> int:
@@ -141,7 +154,7 @@ def _candidates(clock: np.ndarray, instants: np.ndarray, offset: Any) -> Iterato
     shortest = np.diff(days).min() // DAY
     week, holidays = _declared_calendar(offset, days[0])
     if shortest >= 25:
-        for day, weekdays, roll in _monthly_rules(days, week or WORKING_WEEK):
+        for day, weekdays, roll in _monthly_rules(days, week):
             yield Grid("month", origin, tick, 1, day, weekdays, roll, holidays)
     if shortest >= 1:
         weekdays = week or (_week_mask(days) if shortest == 1 else WHOLE_WEEK)
@@ -157,7 +170,7 @@ def _candidates(clock: np.ndarray, instants: np.ndarray, offset: Any) -> Iterato
 
 def _declared_calendar(offset: Any, first_day: np.datetime64) -> tuple[str, tuple[int, ...]]:
     """The working days and the holidays of a pandas offset in business days or months."""
-    if "Business" not in type(offset).__name__:
+    if not type(offset).__name__.startswith(("Business", "CustomBusiness", "BQuarter", "BYear")):
         return "", ()
     if (calendar := getattr(offset, "calendar", None)) is None:
         return WORKING_WEEK, ()
@@ -173,11 +186,13 @@ def _offset_name(offset: Any) -> str:
     return ""
 
 
-def _monthly_rules(days: np.ndarray, working_week: str) -> Iterator[tuple[int, str, str]]:
+def _monthly_rules(days: np.ndarray, declared_week: str) -> Iterator[tuple[int, str, str]]:
     """A fixed day of the month; the working day next to one; or one such as the third Friday."""
     numbers = (days - days.astype("M8[M]")) // DAY + 1
     earliest, latest = int(numbers.min()), int(numbers.max())
-    yield from [(31, WHOLE_WEEK, "forward"), (latest, WHOLE_WEEK, "forward")]
+    working_week = declared_week or WORKING_WEEK
+    if not declared_week:
+        yield from [(31, WHOLE_WEEK, "forward"), (latest, WHOLE_WEEK, "forward")]
     yield from [(1, working_week, "forward"), (31, working_week, "backward")]
     if (seen := _weekdays_seen(days)).sum() > 1:
         yield from [(earliest, working_week, "forward"), (latest, working_week, "backward")]

@@ -96,9 +96,10 @@ class Forecaster(Estimator):
         """
         self._check_fitted()
         steps, level = check_horizon(steps, level)
-        span, points = self._timeline_.reach(steps)
-        values = self._predict_interval(span, self._read_future(steps, X), level)[:, points]
-        return Forecast(values.astype(self._dtype_, copy=False), level, self._timeline_)
+        future, timeline = self._read_future(steps, X)
+        span, points = timeline.reach(steps)
+        values = self._predict_interval(span, future, level)[:, points]
+        return Forecast(values.astype(self._dtype_, copy=False), level, timeline)
 
     @continued_fit
     def update(self, y: Any, X: Any = None) -> Self:
@@ -175,10 +176,11 @@ class Forecaster(Estimator):
             return self.feature_names_in_.tolist()
         return [f"x{j}" for j in range(self.n_features_in_)]
 
-    def _read_future(self, steps: int, X: Any) -> np.ndarray | None:
+    def _read_future(self, steps: int, X: Any) -> tuple[np.ndarray | None, Timeline]:
         if X is None:
-            return self._match_regressors(None, None)
-        return self._match_regressors(*read_future(X, steps, self._timeline_))
+            return self._match_regressors(None, None), self._timeline_
+        named, timeline = read_future(X, steps, self._timeline_)
+        return self._match_regressors(*named), timeline
 
     def _match_regressors(self, X: np.ndarray | None, names: list[str] | None) -> np.ndarray | None:
         """Return the columns in the order of the fit, once they are known to be the same ones."""

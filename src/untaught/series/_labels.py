@@ -14,6 +14,7 @@ from untaught.series._calendar import find_grid
 from untaught.series._text import forms_of, read_dates
 
 TIME_NAMES = ("ds", "date", "time", "timestamp", "year")  # numbers under these names are times
+DATE_NAMES = (*TIME_NAMES, "quarter", "month", "week")  # and text under these is meant as dates
 
 
 @dataclass(slots=True)
@@ -33,6 +34,10 @@ class Labels:
     def numbered(self) -> bool:
         """Whether they are whole numbers that are not known to be times."""
         return not self.kind and self.keys is not None and _are_whole(self.keys)
+
+    @property
+    def are_unread_dates(self) -> bool:
+        return self.keys is None and self.name is not None and self.name.lower() in DATE_NAMES
 
     @property
     def are_positions(self) -> bool:
@@ -90,13 +95,19 @@ class Labels:
             )
         if self.clock is not None or not _are_whole(self.keys):
             return self.settled()
-        numbers = self.keys.astype(np.int64, copy=False)
-        if len(numbers) and forms_of(str(numbers[0])):  # such as 20240131
+        return self.as_dates() or self.as_count()
+
+    def as_dates(self) -> "Labels | None":
+        """If they are whole numbers such as 20240131, or 202401 for a month."""
+        days = np.asarray(self.keys, np.int64)
+        if len(days) and days[0] < 10**6 and str(self.name).lower() in ("date", "ds", "month"):
+            days = 100 * days + 1
+        if len(days) and forms_of(str(days[0])):
             with suppress(ValueError):
-                (days,) = read_dates(list(map(str, numbers.tolist())), ["%Y%m%d"])
-                times = np.array(days, "M8[us]")
+                (found,) = read_dates(list(map(str, days.tolist())), ["%Y%m%d"])
+                times = np.array(found, "M8[us]")
                 return Labels(self.library, self.name, times, times, "datetime")
-        return self.as_count()
+        return None
 
     def as_count(self) -> "Labels":
         ticks = np.asarray(self.keys, np.int64).view("M8[ns]")
@@ -177,10 +188,14 @@ def split_series(y: Any) -> tuple[Any, Labels]:
     """As `split_labels`. Of two columns, one with a name such as "year" holds the times."""
     y, labels = split_labels(y)
     names = [] if labels is NO_LABELS or len(y.shape) == 1 else column_names(y) or []
-    if len(names) == 2 and names_time(names[0]) != names_time(names[1]):
-        time, values = names if names_time(names[0]) else names[::-1]
-        return y[values], read_labels(y[time]).as_times()
-    return y, labels
+    if len(names) != 2:
+        return y, labels
+    known = TIME_NAMES if labels.kind or any(map(names_time, names)) else DATE_NAMES
+    first, second = (str(name).lower() in known for name in names)
+    if first == second:
+        return y, labels
+    time, values = names if first else names[::-1]
+    return y[values], read_labels(y[time]).as_times()
 
 
 def read_index(index: Any) -> Labels:
@@ -194,7 +209,11 @@ def read_index(index: Any) -> Labels:
                 return labels
         return Labels("pandas")
     labels = read_labels(index)
-    return labels.as_times() if labels.numbered and names_time(labels.name) else labels
+    if labels.name is None or not labels.numbered:
+        return labels
+    if labels.name.lower() == "month":  # 1 to 12 may repeat, so they are no count
+        return labels.as_dates() or labels
+    return labels.as_times() if names_time(labels.name) else labels
 
 
 def read_labels(source: Any) -> Labels:
@@ -210,7 +229,7 @@ def read_labels(source: Any) -> Labels:
 def _from_text(source: Any, library: str, name: str | None) -> Labels:
     if not len(source) or not isinstance(first := source[0], str):
         return Labels(library, name)
-    if names_time(name) and first.isdecimal():
+    if str(name).lower() in DATE_NAMES and first.isdecimal():
         with suppress(TypeError, ValueError, OverflowError):
             return Labels(library, name, np.array(source.to_list(), np.int64))
     if not (forms := forms_of(first)):

@@ -154,7 +154,8 @@ class LinearForecaster(Forecaster):
         """
         self._check_fitted()
         steps, n_paths = check_integer("steps", steps), check_integer("n_paths", n_paths)
-        future, (span, points) = self._read_future(steps, X), self._timeline_.reach(steps)
+        future, timeline = self._read_future(steps, X)
+        span, points = timeline.reach(steps)
         paths = self._process_.simulate(self._errors_, span, n_paths, as_generator(random_state))
         if future is not None:
             paths += future @ self._betas_

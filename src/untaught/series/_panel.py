@@ -7,7 +7,7 @@ import numpy as np
 
 from untaught.backend._arrays import as_floats, column_names, is_from
 from untaught.series._labels import (
-    TIME_NAMES,
+    DATE_NAMES,
     Labels,
     names_time,
     read_index,
@@ -19,7 +19,7 @@ from untaught.series.forecast import COLUMNS, Forecast
 
 # Names by which a column of numbers is known not to hold a series.
 ID_NAMES = ("unique_id", "series_id", "item_id", "id")
-TIME_COLUMNS = (*TIME_NAMES, "quarter", "month", "week", "day", "period")
+TIME_COLUMNS = (*DATE_NAMES, "day", "period")
 
 Part = tuple[Any, Labels]  # the values of one series, and their labels
 

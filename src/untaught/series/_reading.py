@@ -1,6 +1,7 @@
 """A series as users bring it, turned into an evenly spaced float64 array."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -9,7 +10,14 @@ import numpy as np
 
 from untaught._kernels.series import arima
 from untaught.backend._arrays import FLOAT64, as_floats, is_from
-from untaught.series._gaps import CODES, check_no_codes, interpolate, spread
+from untaught.series._gaps import (
+    CODES,
+    check_no_codes,
+    describe_code,
+    has_codes,
+    interpolate,
+    spread,
+)
 from untaught.series._labels import NO_LABELS, Labels, split_series
 from untaught.series._regressors import read_past
 from untaught.series._timeline import Timeline, read_timeline
@@ -49,10 +57,18 @@ def read_series(
     return read_labelled(y, labels, X, after)
 
 
+def read_to_inspect(y: Any) -> Observations:
+    """Read a series that is to be shown, with whatever would mislead a model."""
+    return read_labelled(*split_series(y), strict=False)
+
+
 def read_values(y: Any) -> np.ndarray:
     """Only the values of a series, with NaN at its gaps."""
     y, labels = split_series(y)
-    return read_labelled(y, NO_LABELS if labels.are_gapless else labels).values
+    values = read_labelled(y, NO_LABELS if labels.are_gapless else labels, strict=False).values
+    if has_codes(values) and (complaint := describe_code(values, "y")):
+        warnings.warn(complaint, stacklevel=4)
+    return values
 
 
 def _check_no_dropped_rows(numbers: Any) -> None:
@@ -76,7 +92,7 @@ def _locate_update(labels: Labels, n_rows: int, after: Timeline) -> np.ndarray |
 
 
 def read_labelled(
-    y: Any, labels: Labels, X: Any = None, after: Timeline | None = None
+    y: Any, labels: Labels, X: Any = None, after: Timeline | None = None, strict: bool = True
 ) -> Observations:
     given = _as_values(y)
     dtype = "float64" if given.dtype == FLOAT64 else "float32"
@@ -91,8 +107,13 @@ def read_labelled(
     elif n_known == 0:
         raise ValueError("y has no observations: every value is NaN (missing).")
     else:
-        if low in CODES or high in CODES:
+        if strict and (low in CODES or high in CODES):
             check_no_codes(values, "y")
+        if strict and labels.are_unread_dates:
+            raise ValueError(
+                f"The index of y, {labels.name!r}, cannot be read as dates, so its period and gaps "
+                "are unknown. Convert it with pandas.to_datetime, or pass y.to_numpy()."
+            )
         timeline, positions = read_timeline(labels, len(values))
     if X is None:
         return Observations(spread(values, positions), None, timeline, None, dtype)

@@ -65,8 +65,8 @@ def read_past(X: Any, y: Any, values: np.ndarray, labels: Labels) -> Named:
     return rows, names
 
 
-def read_future(X: Any, steps: int, timeline: Timeline) -> Named:
-    """A row for each point up to the last that is forecast."""
+def read_future(X: Any, steps: int, timeline: Timeline) -> tuple[Named, Timeline]:
+    """A row for each point up to the last that is forecast; and the timeline, with X's holidays."""
     rows, names, labels = _read(X, steps, "step to forecast")
     check_finite(rows, "X", names)
     check_no_codes(rows, "X", names)
@@ -76,13 +76,16 @@ def read_future(X: Any, steps: int, timeline: Timeline) -> Named:
             f"X has the columns {numbers}, and regressors without names are taken by position. "
             "Put them in the order of the fit, and pass X.to_numpy()."
         )
+    labels = timeline.settled(labels)
+    timeline = timeline.open_on(labels, steps)
     positions, ahead = timeline.locate_next(labels, "X"), timeline.ahead(steps)
     if positions is not None and (positions != ahead).any():
         raise ValueError(
             f"The time index of X must be the {steps} points that follow the series, from "
             f"{timeline.next_labels(1)[0]}, but it skips some."
         )
-    return interpolate(spread(rows, ahead)) if timeline.has_holidays else rows, names
+    rows = interpolate(spread(rows, ahead)) if timeline.has_holidays else rows
+    return (rows, names), timeline
 
 
 def read_throughout(

@@ -13,9 +13,10 @@ import numpy as np
 ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T][\d:.]+)?)?")
 ISO_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.]+(Z|[+-]\d\d(:?\d\d)?)")
 NUMBER = re.compile(r"[-+.]?\d+\.?\d*")
-SEPARATOR = re.compile(r"[-./, ]+|(?<=\d)T(?=\d)")
+SEPARATOR = re.compile(r"[-./,' ]+|(?<=\d)[TM](?=\d)|(?<=\d)(?=[^\W\d])|(?<=[a-z])(?=\d)")
 QUARTER = re.compile(r"/?Q([1-4])/?")
 YEARS = range(1600, 2400)  # other numbers are codes, not years
+CENTURY_ENDS = 2044  # for years of two digits
 # The letters of strptime, in the orders that people write them.
 DAYS = ["dmY", "mdY", "Ymd", "dbY", "bdY", "dBY", "BdY", "dmy", "mdy", "ymd", "dby"]
 MONTHS = ["mY", "Ym", "bY", "BY", "Yb", "YB", "by"]
@@ -32,6 +33,8 @@ def _parse(text: Any, form: str) -> datetime | None:
             return np.datetime64(text, "us").item() if ISO_DATE.fullmatch(text) else None
         text = QUARTER.sub(lambda found: f"/{3 * int(found[1]) - 2}/", SEPARATOR.sub("/", text))
         time = datetime.strptime(text.strip("/"), form)
+        if "%y" in form and time.year > CENTURY_ENDS:
+            return time.replace(year=time.year - 100)
         return time if time.year in YEARS else None
     return None
 

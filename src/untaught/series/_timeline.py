@@ -1,7 +1,7 @@
 """When a series was observed: its gaps, its period, and the labels of its past and future."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -38,6 +38,13 @@ class Timeline:
             return steps, slice(steps)
         points = self.ahead(steps)
         return int(points[-1]) + 1, points
+
+    def open_on(self, labels: Labels, steps: int) -> "Timeline":
+        """With holidays on those of the next working days that future regressors skip."""
+        if self.grid is None or labels.kind == "count" or labels.clock is None:
+            return self
+        grid = self.grid.open_on(labels.clock, self.length, steps)
+        return self if grid is self.grid else replace(self, grid=grid)
 
     @property
     def has_holidays(self) -> bool:
@@ -118,18 +125,22 @@ class Timeline:
         index = self.next_labels(len(values)) if future else self.labels(0, len(values))
         return pd.Series(values, index, name=name)
 
-    def locate_next(self, labels: Labels, name: str) -> np.ndarray | None:
-        """How far past the end each of some later times lies; None where times are not in use."""
-        if (grid := self.grid) is None or (self.kind == "count" and labels.kind != "count"):
-            return None
+    def settled(self, labels: Labels) -> Labels:
+        """With the reading of dates in text that continues the series."""
+        if (grid := self.grid) is None or self.kind == "count" or not labels.readings:
+            return labels
 
         def distance(times: np.ndarray) -> int:
             positions = grid.positions(times, times)
             return -1 if positions is None else positions[0] - self.length
 
-        labels = labels.settled(
-            lambda t: distance(t) == self.ahead(1)[0], lambda t: distance(t) > 0
-        )
+        return labels.settled(lambda t: distance(t) == self.ahead(1)[0], lambda t: distance(t) > 0)
+
+    def locate_next(self, labels: Labels, name: str) -> np.ndarray | None:
+        """How far past the end each of some later times lies; None where times are not in use."""
+        if (grid := self.grid) is None or (self.kind == "count" and labels.kind != "count"):
+            return None
+        labels = self.settled(labels)
         if (times := labels.times(name)) is None:
             return None
         if grid.unit == "tick" and (self.zone is None) != (labels.zone is None):

@@ -13,7 +13,7 @@ from untaught._core.progress import Progress, Verbose
 from untaught.backend._arrays import is_from
 from untaught.backend._checks import check_memory
 from untaught.series._forecaster import Forecaster, check_forecaster, check_horizon
-from untaught.series._panel import Panel, read_panel, read_panel_regressors
+from untaught.series._panel import Panel, WidePanel, read_panel, read_panel_regressors
 from untaught.series._reading import Observations, read_labelled, read_series
 from untaught.series._regressors import as_regressors, read_throughout
 from untaught.series.forecast import Forecast
@@ -43,15 +43,24 @@ def _regressors_by_series(X: Any, names: list[Any], panel: Panel | None) -> list
     return list(X)
 
 
-def _add_regressors(history: Observations, X: Any, steps: int, span: int) -> None:
-    """Give a series regressors that run on for `span` points past its end."""
+def _add_regressors(history: Observations, X: Any, steps: int, own_holidays: bool) -> None:
+    """Give a series regressors that run on to the end of its forecast."""
     if X is None:
         raise ValueError("X has no regressors for it.")
     regressors = as_regressors(X)
-    rows = read_throughout(regressors, history.values, history.timeline, steps)
-    spare = len(history.values) + span - len(rows)
-    history.X = np.pad(rows, [(0, spare), (0, 0)]) if spare else rows
+    if own_holidays and history.timeline.grid:
+        history.timeline = history.timeline.open_on(regressors.labels.settled(), steps)
+    history.X = read_throughout(regressors, history.values, history.timeline, steps)
     history.columns = regressors.names
+
+
+def _common_span(histories: list[Observations], steps: int) -> int:
+    """The points that forecasts must cover, holidays included. Regressors are padded to it."""
+    span = max((one.timeline.reach(steps)[0] for one in histories), default=steps)
+    for one in histories:
+        if one.X is not None and (spare := len(one.values) + span - len(one.X)):
+            one.X = np.pad(one.X, [(0, spare), (0, 0)])
+    return span
 
 
 def _report(failures: dict[int, Exception], names: list[Any]) -> None:
@@ -165,15 +174,17 @@ def forecast_many(
     read = [_read_one(item, panel is not None, getattr(model, "period", 1)) for item in items]
     failures = {i: one for i, one in enumerate(read) if isinstance(one, Exception)}
     histories = {i: one for i, one in enumerate(read) if isinstance(one, Observations)}
-    span = max((one.timeline.reach(steps)[0] for one in histories.values()), default=steps)
     if X is not None:
         each_X = _regressors_by_series(X, names, panel)
+        # The series of a wide table share the dates of their forecasts.
+        own_holidays = not isinstance(panel, WidePanel) or all(x is each_X[0] for x in each_X)
         for i in list(histories):
             try:
-                _add_regressors(histories[i], each_X[i], steps, span)
+                _add_regressors(histories[i], each_X[i], steps, own_holidays)
             except (TypeError, ValueError) as error:
                 failures[i] = error
                 del histories[i]
+    span = _common_span(list(histories.values()), steps)
     with Progress(verbose, "forecast_many", len(histories), "series") as progress:
         each = model._forecast_each if client is None else partial(_on_cluster, client, model)
         outcomes = each(list(histories.values()), span, level, progress)
