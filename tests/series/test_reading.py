@@ -29,8 +29,8 @@ def indexes():
     yield pytest.param(shifts, 4, id="6h on the local clock")
     mid_month = pd.date_range("2019", periods=70, freq="MS") + pd.Timedelta(days=14, hours=9)
     yield pytest.param(mid_month, 12, id="the 15th")
-    for freq in ("WOM-3FRI", "LWOM-THU"):
-        yield pytest.param(pd.date_range("2019", periods=70, freq=freq), 12, id=freq)
+    for freq in ("WOM-3FRI", pd.offsets.LastWeekOfMonth(weekday=3)):
+        yield pytest.param(pd.date_range("2019", periods=70, freq=freq), 12, id=str(freq))
     yield pytest.param(mid_month + 0 * pd.offsets.BDay(), 12, id="the 15th or the Monday after")
     six_days = pd.bdate_range("2019", periods=70, freq="C", weekmask="1111110")
     yield pytest.param(six_days, 6, id="closed on Sundays")
