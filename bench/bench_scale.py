@@ -1,10 +1,14 @@
-"""Dask and memory-mapped input, beside dask-ml on the same cluster of worker processes.
+"""Dask beside dask-ml on one cluster of worker processes, memory-mapped input, and streams.
 
 The quality shown is the mean squared distance to the nearest centre, or the variance explained.
 """
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.decomposition import IncrementalPCA
 
 from bench import data
 from bench.conftest import by
@@ -14,6 +18,13 @@ from untaught.cluster._streamed_lloyd import sums_about
 
 BLOCK_ROWS, N_BLOCKS, K, N_ITER = 781_250, 4, 20, 10  # blocks of 100 MB
 WORDS = "3.1M × 16, float64"
+STREAMS = [  # the data, the rows in a batch, k, and the number of components
+    ("table", 32, 8, 4),
+    ("table", 100_000, 20, 4),
+    ("pixels", 1024, 64, 2),
+    ("patches", 1024, 256, 16),
+    ("embeddings", 2048, 1024, 64),
+]
 
 
 def table():
@@ -32,9 +43,9 @@ def blocks(tmp_path_factory):
         yield da.from_npy_stack(folder, mmap_mode=None).persist()
 
 
-def distortion(model):
-    squares = sums_about(Rows(table()), np.asarray(model.cluster_centers_)).squares
-    return squares.sum() / len(table())
+def distortion(model, X=None):
+    X = table() if X is None else X
+    return sums_about(Rows(X), np.asarray(model.cluster_centers_)).squares.sum() / len(X)
 
 
 def lloyd(kind=KMeans):
@@ -75,3 +86,32 @@ def test_the_same_passes_in_memory(measure, library):
     rows, centers = Rows(table()), table()[:K]
     job = f"{N_ITER + 1} whole k-means passes in memory: {WORDS}"
     measure(job, lambda: [sums_about(rows, centers) for _ in range(N_ITER + 1)])
+
+
+def measure_stream(measure, words, model, name, size, quality):
+    """Time up to 20 shuffled batches that follow the first."""
+    X = np.random.default_rng(0).permutation(getattr(data, name)())[: 21 * size]
+    first, *batches = np.split(X, len(X) // size)
+    model.partial_fit(first)
+
+    def stream():
+        streamed = deepcopy(model)
+        for batch in batches:
+            streamed.partial_fit(batch)
+        return streamed
+
+    job = f"{words}: {name}, {len(batches)} batches of {size:,} × {X.shape[1]}"
+    measure(job, stream, lambda streamed: quality(streamed, X))
+
+
+@by("untaught", "scikit-learn")
+@pytest.mark.parametrize(("name", "size", "k", "n_components"), STREAMS)
+class TestPartialFit:
+    def test_kmeans(self, measure, library, name, size, k, n_components):
+        model = (KMeans if library == "untaught" else MiniBatchKMeans)(k, random_state=0)
+        measure_stream(measure, f"k-means partial_fit, k {k}", model, name, size, distortion)
+
+    def test_pca(self, measure, library, name, size, k, n_components):
+        model = (PCA if library == "untaught" else IncrementalPCA)(n_components)
+        words = f"PCA partial_fit, {n_components} components"
+        measure_stream(measure, words, model, name, size, lambda m, X: m.explained_variance_.sum())

@@ -40,6 +40,13 @@ def lloyd(X, centers, max_iter, weights=None):
     return centers, labels, squared.sum(dtype=np.float64) if weights is None else squared @ weights
 
 
+def mini_batch_step(X, centers, totals, weights=None):
+    """Move each centre to the running mean of the rows that it won. Returns those and `totals`."""
+    means, more = update_centers(X, assign(X, centers)[0], len(centers), weights)
+    shares = more / np.where(more > 0, totals + more, 1)
+    return centers + shares[:, None] * (means - centers), totals + more
+
+
 def greedy_seeds(X, n_clusters, rng):
     """Greedy k-means++: of a few rows drawn by squared distance, keep the one that helps most."""
     chosen = [rng.integers(len(X))]

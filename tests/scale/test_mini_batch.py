@@ -3,8 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
+from bench.baseline import kmeans as twin
 from tests.contract import blobs
 from untaught import KMeans, load, save
+from untaught.cluster import _mini_batch
 
 X = blobs(3000)
 
@@ -22,6 +24,44 @@ def test_centres_are_running_means(n_batches):
     assert_allclose(model.cluster_centers_, groups.mean(axis=0), atol=1e-12)
     assert_allclose(model.cluster_inertia_, 1000 * groups.var(axis=0).sum(axis=1))
     assert model.cluster_sizes_.tolist() == [1000] * 3
+
+
+@pytest.mark.parametrize(
+    ("route", "n_features"), [("exact", 1), ("boxes", 3), ("floats", 13), ("bytes", 67)]
+)
+def test_steps_equal_the_twins(isa, dtype, route, n_features, rng, monkeypatch):
+    monkeypatch.setattr(_mini_batch, "choose_route", lambda *shape: route)
+    table, weights = rng.standard_normal((800, n_features)).astype(dtype), rng.random(800)
+    centers, totals, joined = table[:30].astype(float), np.zeros(30), []
+    model = KMeans(30, init=centers, refine=False)
+    for batch in np.split(np.arange(800), [7, 300, 301]):
+        rows = table[batch].astype(float)
+        joined.extend(twin.assign(rows, centers)[0])
+        centers, totals = twin.mini_batch_step(rows, centers, totals, weights[batch])
+        model.partial_fit(table[batch], sample_weight=weights[batch])
+        assert_allclose(model.cluster_centers_, centers, atol=16 * np.finfo(dtype).eps)
+        assert_array_equal(model.labels_, model.predict(table[batch]))
+    squares = weights[:, None] * (table - model.cluster_centers_[joined].astype(float)) ** 2
+    assert_allclose(model.cluster_sizes_, totals)
+    assert_allclose(model.cluster_inertia_, np.bincount(joined, squares.sum(axis=1)), atol=1e-12)
+    assert_allclose(model._column_inertia_, squares.sum(axis=0))
+
+
+def test_a_steady_stream_keeps_its_clusters(rng):
+    table = rng.standard_normal((4000, 8))
+    models = KMeans(200, random_state=0), KMeans(200, random_state=0)
+    for model, refine in zip(models, ("auto", False), strict=True):
+        stream(model.fit(table[:400]).set_params(refine=refine), table[400:], 9)
+    assert_array_equal(*(model.cluster_centers_ for model in models))
+
+
+def test_a_step_changes_no_array_of_the_last():
+    model = stream(KMeans(3, random_state=0), X, 2)
+    for array in model.cluster_centers_, *model._parts_:
+        array.flags.writeable = False
+    assert model.partial_fit(X + 50).cluster_sizes_.sum() == 2 * len(X)
+    with pytest.raises(ValueError, match="overflow"):
+        model.partial_fit(X * 1e200)
 
 
 def test_cosine_centres_are_the_directions_of_running_means():

@@ -14,129 +14,131 @@ import numpy as np
 from untaught._core.progress import Progress
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.rows import Rows
-from untaught.backend._arrays import FLOAT64
-from untaught.backend._kmeans import nearest_centers, refuse_non_finite, update_centers
+from untaught._core.streams import Stream
+from untaught._kernels.kmeans import lloyd
+from untaught.backend._arrays import FLOAT32, FLOAT64
+from untaught.backend._kmeans import choose_route, nearest_centers, pass_work, refuse_non_finite
+from untaught.backend._threads import threads_for
 from untaught.cluster._lloyd import Search
 from untaught.cluster._seeding import representative
 from untaught.cluster._streamed_lloyd import sums_about
 
 SURPRISE = 3  # a batch's mean squared distance, over that of the earlier rows
 ENOUGH_ROWS = 30  # chance alone can make fewer surprising, or set two parts as far apart
+FEW_ROWS = 8  # centres with so few rows each serve new rows much worse than their own
 APART = 0.15  # parts have drifted if their gap adds this share to their own inertia
-GROWTH = 1.5  # and are clustered again whenever such gaps have grown by this factor
+LEAST_DRIFT = 0.01  # they are clustered again once such gaps add this share to the whole inertia,
+GROWTH = 1.5  # and whenever the gaps have grown by this factor
 LEAST_SWAPS = 40  # with many clusters, later batches do the rest
+BOUND_BYTES = 2**26  # for the bounds that spare most of a batch's second assignment
 
 
 class Groups(NamedTuple):
-    """Groups of rows: their weights and means, and their squared distances from those means."""
+    """Groups of rows: their weights and middles, and their squared distances from those."""
 
     weights: np.ndarray
-    means: np.ndarray
+    middles: np.ndarray  # the means of parts, or the centres of clusters
     inertias: np.ndarray  # by group
     column_inertias: np.ndarray  # the same total, by column
 
-    def about(self, points: np.ndarray, sign: int = 1) -> "Groups":
-        """Measured from other points. A `sign` of -1 goes back from such points to the means."""
-        gaps = self.means - points
-        gaps *= gaps
-        inertias = self.inertias + sign * self.weights * gaps.sum(axis=1)
-        columns = self.column_inertias + sign * np.einsum("i,ij->j", self.weights, gaps)
-        return Groups(self.weights, points, inertias.clip(min=0), columns.clip(min=0))
 
-    def joined(self, more: "Groups") -> "Groups":
-        weights, means, inertias = map(np.concatenate, zip(self[:3], more[:3], strict=True))
-        return Groups(weights, means, inertias, self.column_inertias + more.column_inertias)
+class Outcome(NamedTuple):
+    parts: Groups  # cluster c has parts c and k + c
+    clusters: Groups
+    gaps: np.ndarray  # what the gap between a cluster's parts adds to their inertia
 
 
 def parts_of(clusters: Groups, spherical: bool) -> Groups:
     """The two parts of clusters that have been fitted at once: all their rows, and none."""
+    weights, means, inertias, columns = clusters
     if spherical:  # the mean of unit rows is shorter than their centre
-        lengths = 1 - _share(clusters.inertias, 2 * clusters.weights)
-        clusters = clusters.about(clusters.means * lengths[:, None], -1)
-    return clusters.joined(Groups(*map(np.zeros_like, clusters)))
+        shortfalls = inertias / np.where(weights > 0, 2 * weights, np.inf)
+        excess = weights * shortfalls**2
+        inertias, columns = inertias - excess, columns - np.einsum("i,ij->j", excess, means**2)
+        means = means * (1 - shortfalls[:, None])
+    halves = (np.concatenate([x, np.zeros(x.shape)]) for x in (weights, means, inertias.clip(0)))
+    return Groups._make([*halves, columns.clip(0)])
 
 
 def absorb(
-    parts: Groups, centers: np.ndarray, rows: Rows, search: Search, random_state: RandomState
-) -> tuple[Groups, Groups]:
-    """Take in finite rows of positive weight. Returns the new parts, and their clusters.
+    parts: Groups, clusters: Groups, rows: Rows, search: Search, random_state: RandomState
+) -> tuple[Groups, Groups, np.ndarray | None]:
+    """Take in finite rows of positive weight.
 
-    Cluster c has parts c and k + c. The clusters are measured from their centres.
+    Returns the new parts, their clusters, and the rows' labels if the rows are in memory.
     """
-    k, (batch, misfit) = len(centers), _assigned(rows, centers)
-    new_parts, clusters = _divided(parts.joined(batch), np.arange(3 * k) % k, k)
-    if search.refine is not False and _is_upset(parts, new_parts, misfit, rows.n_samples):
+    centers = clusters.middles
+    new, misfit, batch = _step(Groups._make(map(np.array, parts)), centers, rows, search)
+    may_regroup = search.refine is not False and clusters.weights.any()
+    if may_regroup and (_surprises(clusters, rows, misfit) or _drifts(parts, centers, new)):
         search = replace(search, init=centers, least_swaps=LEAST_SWAPS)
         centers = _regrouped(parts, rows, search, as_generator(random_state))
-        labels = np.concatenate([nearest_centers(parts.means, centers), np.arange(k)])
-        new_parts, clusters = _divided(parts.joined(_assigned(rows, centers)[0]), labels, k)
-    # A centre stays if it has no rows, or if their directions cancel.
-    lengths = np.linalg.norm(clusters.means, axis=1) if search.spherical else np.ones(k)
-    moves = (clusters.weights > 0) & (lengths > 0)
-    centers = np.divide(clusters.means, lengths[:, None], out=centers.copy(), where=moves[:, None])
-    return new_parts, clusters.about(centers.astype(rows.dtype))
+        new, _, batch = _step(_dealt(parts, centers), centers, rows, search)
+    return new.parts, new.clusters, batch.labels(new.clusters.middles) if batch else None
 
 
-def _share(amounts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
-    return amounts / np.where(wholes > 0, wholes, np.inf)
+def _step(
+    parts: Groups, centers: np.ndarray, rows: Rows, search: Search
+) -> tuple[Outcome, float, lloyd.Batch | None]:
+    """Add the rows to the parts, in place. Also gives their mean squared distance before."""
+    sums: tuple[np.ndarray, ...]
+    if isinstance(rows, Stream):
+        batch, sums = None, (np.arange(len(centers), dtype=np.int32), *sums_about(rows, centers))
+    else:
+        shape = rows.n_samples, rows.n_features, len(centers)
+        options = choose_route(*shape), BOUND_BYTES, threads_for(pass_work(*shape))
+        batch = lloyd.Batch(rows.values, rows.weights, centers, *options)
+        sums = batch.first_sums()
+    with np.errstate(over="ignore"):
+        if not (misfit := sums[3].sum() / sums[1].sum()) < np.inf:
+            refuse_non_finite(centers.astype(rows.dtype))
+    lloyd.Parts(*parts).add_sums(centers, *sums)
+    return _outcome(parts, centers, search.spherical, rows.dtype == FLOAT32), misfit, batch
 
 
-def _assigned(rows: Rows, centers: np.ndarray) -> tuple[Groups, float]:
-    """The rows that each centre wins, and their mean squared distance."""
-    weights, offsets, squares = sums_about(rows, centers)
-    if not (misfit := squares.sum() / weights.sum()) < np.inf:
-        refuse_non_finite(centers.astype(rows.dtype))
-    steps = _share(offsets, weights[:, None])
-    squares = (squares - offsets * steps).clip(min=0)
-    return Groups(weights, centers + steps, squares.sum(axis=1), squares.sum(axis=0)), misfit
+def _outcome(parts: Groups, centers: np.ndarray, spherical: bool, rounds: bool) -> Outcome:
+    k, centers = len(centers), centers.copy()
+    inertias, columns, gaps = lloyd.Parts(*parts).place_centers(centers, spherical, rounds)
+    weights = parts.weights[:k] + parts.weights[k:]
+    return Outcome(parts, Groups(weights, centers, inertias, columns), gaps)
 
 
-def _pooled(groups: Groups, labels: np.ndarray, count: int) -> tuple[Groups, np.ndarray]:
-    """The groups of each label as one, and what that adds to each group's inertia."""
-    means, weights = update_centers(groups.means, labels, count, groups.weights)
-    moved = groups.about(means[labels])
-    inertias = np.bincount(labels, moved.inertias, count)
-    return Groups(weights, means, inertias, moved.column_inertias), moved.inertias - groups.inertias
+def _surprises(clusters: Groups, rows: Rows, misfit: float) -> bool:
+    total = clusters.weights.sum()
+    rows_each = total / len(clusters.weights) / (rows.total_weight / rows.n_samples)
+    expected = clusters.inertias.sum() / total * (1 + FEW_ROWS / rows_each)
+    return min(rows.n_samples / ENOUGH_ROWS, 1) * misfit > SURPRISE * expected
 
 
-def _divided(groups: Groups, labels: np.ndarray, k: int) -> tuple[Groups, Groups]:
-    """Parts and clusters. A cluster's second part is the group that it would gain most to lose."""
-    clusters, added = _pooled(groups, labels, k)
-    wholes = clusters.weights[labels]
-    order = np.lexsort((added * _share(wholes, wholes - groups.weights), labels))
-    second = order[np.diff(labels[order], append=k) > 0]
-    labels = labels.copy()
-    labels[second] += k
-    return _pooled(groups, labels, 2 * k)[0], clusters
+def _drifts(old: Groups, centers: np.ndarray, new: Outcome) -> bool:
+    """Whether the drift has passed one more of its marks."""
+    mark = _drift_mark(new)
+    return mark > -np.inf and mark > _drift_mark(_outcome(old, centers, False, False))
 
 
-def _is_upset(old: Groups, new: Groups, misfit: float, n_samples: int) -> bool:
-    """Whether the batch is a surprise, or the drift has passed one more of its marks."""
-    if not (total := old.weights.sum()):
-        return False
-    (inertia, drift), new_drift = _spread(old), _spread(new)[1]
-    if min(n_samples / ENOUGH_ROWS, 1) * misfit > SURPRISE * inertia / total:
-        return True
-    return new_drift > drift and (not drift or _mark(new_drift) > _mark(drift))
+def _drift_mark(outcome: Outcome) -> float:
+    """The rounded logarithm of the gaps between drifted parts, in rows' worth of inertia."""
+    (weights, _, inertias, _), _, gaps = outcome
+    within, total = inertias[: len(gaps)] + inertias[len(gaps) :], inertias.sum()
+    per_row = total / weights.sum()
+    drift = gaps[gaps > np.maximum(APART * within, ENOUGH_ROWS * per_row)].sum()
+    if drift <= LEAST_DRIFT * total or not per_row:
+        return -np.inf
+    return np.log(drift / per_row) // np.log(GROWTH)
 
 
-def _spread(parts: Groups) -> tuple[float, float]:
-    """The clusters' inertia, and the gaps between parts that have drifted, in rows' worth of it."""
-    (first, second), (here, there) = parts.weights.reshape(2, -1), np.split(parts.means, 2)
-    apart = here - there
-    gaps = first * _share(second, first + second) * np.einsum("ij,ij->i", apart, apart)
-    within = parts.inertias.reshape(2, -1).sum(axis=0)
-    per_row = within.sum() / parts.weights.sum()
-    drifted = gaps > np.maximum(APART * within, ENOUGH_ROWS * per_row)
-    return within.sum() + gaps.sum(), gaps[drifted].sum() / per_row if per_row else 0
-
-
-def _mark(drift: float) -> float:
-    return np.log(drift) // np.log(GROWTH)
+def _dealt(parts: Groups, centers: np.ndarray) -> Groups:
+    """The same rows, once each part has joined its nearest centre."""
+    new = Groups._make([*map(np.zeros_like, parts[:3]), parts.column_inertias.copy()])
+    squares = np.empty(len(parts.weights))
+    labels = nearest_centers(parts.middles, centers, squares)
+    order = np.argsort(squares)  # so that outlying parts are the last to be merged
+    lloyd.Parts(*new).add_groups(*(x[order] for x in (labels, *parts[:3])))
+    return new
 
 
 def _regrouped(parts: Groups, rows: Rows, search: Search, rng: np.random.Generator) -> np.ndarray:
-    earlier = Rows(parts.means, parts.weights).present()
+    earlier = Rows(parts.middles, parts.weights).present()
     sample = representative(rows, search.init, rng)
     weights = [part.row_weights() for part in (earlier, sample)]
     both = Rows(np.vstack([earlier.values, sample.values], dtype=FLOAT64), np.concatenate(weights))

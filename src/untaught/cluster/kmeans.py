@@ -114,14 +114,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         with Progress(self.verbose, "KMeans") as progress:
             found = search.run(rows, as_generator(self.random_state), progress)
         inertias = found.squares.sum(axis=1), found.squares.sum(axis=0)
-        self._keep(Groups(found.weights, found.centers, *inertias), rows.weighted)
+        self._keep(Groups(found.weights, found.centers, *inertias), rows.dtype, rows.weighted)
         self.n_iter_, self._parts_ = found.n_iter, None
         if (n_used := np.count_nonzero(found.weights)) < search.n_clusters:
             cause = "raise max_iter" if self.inertia_ else "X has no more distinct rows"
             message = f"Only {n_used} of the {search.n_clusters} clusters have rows: {cause}."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        complete = found.labels is not None and rows.n_samples == everyone.n_samples
-        self.labels_ = found.labels if complete else self._labels(X, everyone)
+        self.labels_ = self._labels(X, everyone, found.labels)
         return self
 
     @continued_fit
@@ -146,14 +145,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             self.cluster_centers_ = search.prepared(given_centers(search.init, everyone, k))
             self.cluster_sizes_, self.cluster_inertia_ = np.zeros(k, np.int64), np.zeros(k)
             self._column_inertia_, self._parts_ = np.zeros(everyone.n_features), None
-        centers, sizes = self.cluster_centers_.astype(FLOAT64), self.cluster_sizes_
+        centers, sizes = np.ascontiguousarray(self.cluster_centers_, FLOAT64), self.cluster_sizes_
         inertias = self._square_unit * self.cluster_inertia_, self._column_inertia_
-        parts = self._parts_ or parts_of(Groups(sizes, centers, *inertias), cosine)
-        rows = self._directed(everyone)
-        self._parts_, new = absorb(Groups(*parts), centers, rows, search, self.random_state)
-        self._keep(new, rows.weighted or sizes.dtype == FLOAT64)
+        old, rows = Groups(sizes, centers, *inertias), self._directed(everyone)
+        parts = Groups(*self._parts_) if self._parts_ else parts_of(old, cosine)
+        self._parts_, new, labels = absorb(parts, old, rows, search, self.random_state)
+        self._keep(new, rows.dtype, rows.weighted or sizes.dtype == FLOAT64)
         self.n_iter_ = self.n_iter_ + 1 if fitted else 1
-        self.labels_ = self._labels(X, everyone)
+        self.labels_ = self._labels(X, everyone, labels)
         return self
 
     def _directed(self, rows: Rows) -> Rows:
@@ -162,7 +161,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             rows = rows.apply(lambda b: Rows(_directions(b.values, b.weights), b.weights)).kept()
         return rows.present()
 
-    def _labels(self, X: Any, rows: Rows) -> Any:
+    def _labels(self, X: Any, rows: Rows, known: np.ndarray | None) -> Any:
+        if known is not None and len(known) == rows.n_samples:
+            return known
         centers, cosine = self.cluster_centers_, self._cosine_
 
         def label(table: Any) -> np.ndarray:
@@ -189,8 +190,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         """Between unit rows, a squared distance is twice 1 - cos."""
         return 2 if self._cosine_ else 1
 
-    def _keep(self, clusters: Groups, weighted: bool) -> None:
-        weights, self.cluster_centers_, inertias, self._column_inertia_ = clusters
+    def _keep(self, clusters: Groups, dtype: np.dtype, weighted: bool) -> None:
+        weights, centers, inertias, self._column_inertia_ = clusters
+        self.cluster_centers_ = centers.astype(dtype, copy=False)
         self.cluster_sizes_ = weights.astype(FLOAT64 if weighted else np.int64)
         self.cluster_inertia_ = inertias / self._square_unit
         self.inertia_ = float(self.cluster_inertia_.sum())

@@ -71,3 +71,35 @@ class LloydOfBlocks(Lloyd):
         tol: float,
         progress: Any,
     ) -> None: ...
+
+class Batch:
+    def __init__(
+        self,
+        X: ndarray,
+        weights: ndarray | None,
+        centers: ndarray,
+        route: str,
+        spare_bytes: int,
+        n_threads: int,
+    ) -> None: ...
+    def first_sums(self) -> tuple[ndarray, ...]: ...
+    def labels(self, centers: ndarray) -> ndarray: ...
+
+class Parts:
+    def __init__(
+        self, weights: ndarray, means: ndarray, inertias: ndarray, column_inertias: ndarray
+    ) -> None: ...
+    def add_groups(
+        self, labels: ndarray, weights: ndarray, means: ndarray, inertias: ndarray
+    ) -> None: ...
+    def add_sums(
+        self,
+        centers: ndarray,
+        labels: ndarray,
+        weights: ndarray,
+        offsets: ndarray,
+        squares: ndarray,
+    ) -> None: ...
+    def place_centers(
+        self, centers: ndarray, spherical: bool, rounds: bool
+    ) -> tuple[ndarray, ndarray, ndarray]: ...

@@ -3,7 +3,7 @@
 E step: give each row its nearest centre. M step: move each centre to the mean of its rows.
 The included files build up to it: the exact distance, screens that spare most of the exact
 work, the sums of each cluster, the passes that run them on threads, and the M step.
-The last one has the same solver work on rows that come in blocks.
+The last two put the same passes to work on rows that come in blocks, and on a stream's batches.
 """
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
@@ -235,3 +235,4 @@ cdef class Lloyd(Means):
 
 
 include "blocks.pxi"
+include "batch.pxi"

@@ -1,0 +1,211 @@
+# A step of mini-batch k-means. A group of rows is a weight, a mean and an inertia about that mean,
+# and cluster c of k keeps its rows in two groups, its parts c and k + c. Merging two groups adds
+#
+#     w_a w_b / (w_a + w_b) |mean_a - mean_b|²
+#
+# to their inertia. When a third group joins a cluster, the cheapest pair of the three is merged.
+cimport cython
+from libc.math cimport sqrt as root
+from libc.stdint cimport int32_t
+from libc.string cimport memcmp, memcpy
+
+from untaught._kernels.simd cimport DOUBLE_LANES, batch, fma, load, load_first, reduce_add
+
+import numpy as np
+
+
+@cython.final
+cdef class Batch(Means):
+    """Rows that are assigned twice, before and after the centres move. Bounds save most of that."""
+
+    def __init__(self, X, const double[::1] weights, centers, str route, Py_ssize_t spare_bytes,
+                 int n_threads):
+        Nearest.__init__(self, X, centers, n_threads)
+        self.open_means(weights)
+        self.use_screen(route, spare_bytes >= 0)
+        if spare_bytes >= 0:
+            self.screen.use_spare(self.memory, spare_bytes)
+
+    def first_sums(self):
+        """The clusters that win rows, their weights, and their sums of offsets and of squares."""
+        with nogil:
+            self.assign_rows()
+            self.do_each(ADD_ALL, 0, self.sums.n_shards * self.sums.n_parts)
+            self.sums.merge()
+        cdef Py_ssize_t n_features = self.table.n_features, count = 0, c, i, j
+        cdef double unit = 1 / self.table.scale
+        cdef int32_t[::1] which = np.empty(self.table.n_clusters, np.int32)
+        for c in range(self.table.n_clusters):
+            which[count] = c
+            count += self.sums.tallies_of(c)[COUNT] > 0
+        weights, sums = np.empty(count), np.empty((2, count, n_features))
+        cdef double[::1] totals = weights
+        cdef double[:, :, ::1] view = sums
+        for i in range(count):
+            totals[i] = self.sums.tallies_of(which[i])[WEIGHT]
+            for j in range(n_features):
+                view[0, i, j] = self.sums.offsets_of(which[i])[j] * unit
+                view[1, i, j] = self.sums.squares_of(which[i])[j] * unit * unit
+        return which.base[:count], weights, sums[0], sums[1]
+
+    def labels(self, const double[:, ::1] centers):
+        cdef Py_ssize_t n_bytes = 8 * self.table.n_features, c
+        cdef int32_t[::1] labels = np.empty(self.table.n_samples, np.int32)
+        with nogil:
+            for c in range(self.table.n_clusters):
+                if memcmp(&centers[c, 0], center_at(&self.table, c), n_bytes):
+                    memcpy(self.point, &centers[c, 0], n_bytes)
+                    self.place_center(c)
+            self.assign_rows()
+            memcpy(&labels[0], self.table.labels, 4 * self.table.n_samples)
+        return labels.base
+
+
+cdef struct Group:
+    double* weight
+    double* mean
+    double* inertia
+
+
+cdef inline double sum_of(const double* values, Py_ssize_t size) noexcept nogil:
+    cdef batch[double] total = batch[double](0)
+    cdef Py_ssize_t j = 0
+    while j + DOUBLE_LANES <= size:
+        total = total + load(values + j)
+        j += DOUBLE_LANES
+    return reduce_add(total + load_first(values + j, size - j))
+
+
+cdef inline double squared_gap(const double* a, const double* b, Py_ssize_t size) noexcept nogil:
+    cdef batch[double] total = batch[double](0), gap
+    cdef Py_ssize_t j = 0
+    while j + DOUBLE_LANES <= size:
+        gap = load(a + j) - load(b + j)
+        total = fma(gap, gap, total)
+        j += DOUBLE_LANES
+    gap = load_first(a + j, size - j) - load_first(b + j, size - j)
+    return reduce_add(fma(gap, gap, total))
+
+
+cdef inline void add_gaps(double weight, const double* a, const double* b, Py_ssize_t size,
+                          double* columns) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(size):
+        columns[j] += weight * (a[j] - b[j]) * (a[j] - b[j])
+
+
+cdef inline double merging_cost(Group a, Group b, Py_ssize_t size) noexcept nogil:
+    if a.weight[0] == 0 or b.weight[0] == 0:
+        return 0
+    return a.weight[0] * share_of(b, a) * squared_gap(a.mean, b.mean, size)
+
+
+cdef inline double share_of(Group a, Group other) noexcept nogil:
+    return a.weight[0] / (a.weight[0] + other.weight[0])
+
+
+cdef inline void pool_means(Group a, Group b, Py_ssize_t size, double* out) noexcept nogil:
+    """It starts from the heavier mean, so that rounding follows the lighter's small step."""
+    if a.weight[0] < b.weight[0]:
+        a, b = b, a
+    cdef double share = share_of(b, a)
+    cdef Py_ssize_t j
+    for j in range(size):
+        out[j] = a.mean[j] + share * (b.mean[j] - a.mean[j])
+
+
+@cython.final
+cdef class Parts:
+    """The two parts of each cluster, in arrays that it changes in place."""
+    cdef double[::1] weights, inertias, columns
+    cdef double[:, ::1] means
+    cdef Py_ssize_t n_clusters, size
+
+    def __init__(self, weights, means, inertias, column_inertias):
+        self.weights, self.means = weights, means
+        self.inertias, self.columns = inertias, column_inertias
+        self.n_clusters, self.size = self.means.shape[0] // 2, self.means.shape[1]
+
+    cdef inline Group part(self, Py_ssize_t index) noexcept nogil:
+        return Group(&self.weights[index], &self.means[index, 0], &self.inertias[index])
+
+    cdef void merge(self, Group into, Group more, double cost) noexcept nogil:
+        if more.weight[0] > 0:
+            add_gaps(into.weight[0] * share_of(more, into), into.mean, more.mean, self.size,
+                     &self.columns[0])
+            pool_means(into, more, self.size, into.mean)
+            into.weight[0] += more.weight[0]
+            into.inertia[0] += more.inertia[0] + cost
+
+    cdef void add(self, Py_ssize_t c, Group new) noexcept nogil:
+        cdef Group first = self.part(c), second = self.part(self.n_clusters + c)
+        cdef double both = merging_cost(first, second, self.size)
+        cdef double to_first = merging_cost(first, new, self.size)
+        cdef double to_second = merging_cost(second, new, self.size)
+        if to_first < min(both, to_second):
+            self.merge(first, new, to_first)
+        elif to_second < both:
+            self.merge(second, new, to_second)
+        else:
+            self.merge(first, second, both)
+            second.weight[0], second.inertia[0] = new.weight[0], new.inertia[0]
+            memcpy(second.mean, new.mean, 8 * self.size)
+
+    def add_groups(self, const int32_t[::1] labels, const double[::1] weights,
+                   const double[:, ::1] means, const double[::1] inertias):
+        """Add groups whose inertia the columns already count."""
+        cdef Py_ssize_t i
+        for i in range(labels.shape[0]):
+            if weights[i] > 0:
+                self.add(labels[i], Group(<double*>&weights[i], <double*>&means[i, 0],
+                                          <double*>&inertias[i]))
+
+    def add_sums(self, const double[:, ::1] centers, const int32_t[::1] labels, double[::1] weights,
+                 double[:, ::1] offsets, double[:, ::1] squares):
+        """Add rows by their sums about their centres, which are overwritten."""
+        cdef double* columns = &self.columns[0]
+        cdef double inertia, step, square
+        cdef Py_ssize_t size = self.size, i, j
+        for i in range(labels.shape[0]):
+            if weights[i] > 0:
+                for j in range(size):
+                    step = offsets[i, j] / weights[i]
+                    square = squares[i, j] - offsets[i, j] * step
+                    squares[i, j] = square if square > 0 else 0
+                    columns[j] += squares[i, j]
+                    offsets[i, j] = centers[labels[i], j] + step
+                inertia = sum_of(&squares[i, 0], size)
+                self.add(labels[i], Group(&weights[i], &offsets[i, 0], &inertia))
+
+    def place_centers(self, double[:, ::1] centers, bint spherical, bint rounds):
+        """Move the centres to their means. One stays if it has no rows, or their directions cancel.
+
+        Returns the inertia about them by cluster and by column, and the cost of merging each pair.
+        """
+        cdef Py_ssize_t k = self.n_clusters, size = self.size, half, c, j
+        cdef double[::1] inertias = np.zeros(k), gaps = np.zeros(k)
+        cdef double[::1] columns = np.array(self.columns)
+        cdef double[:, ::1] points = np.zeros((2, size))  # the origin, and a mean
+        cdef double* mean = &points[1, 0]
+        cdef double* center
+        cdef double length
+        cdef Group part, first, second
+        for c in range(k):
+            first, second, center = self.part(c), self.part(k + c), &centers[c, 0]
+            if first.weight[0] + second.weight[0] == 0:
+                continue
+            pool_means(first, second, size, mean)
+            length = root(squared_gap(mean, &points[0, 0], size)) if spherical else 1
+            if length > 0:
+                for j in range(size if spherical else 0):
+                    mean[j] /= length
+                for j in range(size):
+                    center[j] = <float>mean[j] if rounds else mean[j]
+            gaps[c] = merging_cost(first, second, size)
+            for half in range(2):
+                part = second if half else first
+                if part.weight[0] > 0:
+                    add_gaps(part.weight[0], part.mean, center, size, &columns[0])
+                    inertias[c] += part.weight[0] * squared_gap(part.mean, center, size)
+                    inertias[c] += part.inertia[0]
+        return inertias.base, columns.base, gaps.base
