@@ -57,8 +57,8 @@ def test_a_sample_does_nearly_as_well_as_all_the_rows_and_keeps_heavy_ones():
 @pytest.mark.parametrize(
     ("codes", "cause"),
     [
-        ([[0, 4]], "row 0, column 1 has 4"),
-        ([[-1, 0]], "has -1"),
+        ([[0, 4]], "is 4 at row 0, column 1"),
+        ([[-1, 0]], "is -1 at"),
         ([[0.5, 0]], "0.5"),
         ([[0]], "2 codes"),
     ],

@@ -1,7 +1,11 @@
 """Dask arrays and DataFrames, on a cluster of worker processes on loopback."""
 
+import gc
 import os
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -10,7 +14,7 @@ from sklearn.base import clone
 
 from tests.contract import blobs, named
 from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, every_model
-from untaught import PCA, AutoARIMA, KMeans, backend, forecast_many
+from untaught import PCA, AutoARIMA, KMeans, VectorQuantizer, backend, forecast_many
 from untaught._core import placement, progress, suppliers
 
 dask = pytest.importorskip("dask")
@@ -74,7 +78,7 @@ def test_large_messages_bring_no_warning():
 
 def test_without_a_cluster_and_with_many_blocks(monkeypatch, rng):
     monkeypatch.setattr(placement, "FAN_IN", 3)
-    with dask.config.set(scheduler="threads"):
+    with dask.config.set(scheduler=dask.threaded.get):
         assert_same_fit(MODELS["Gaussian"], da.from_array(X, 50), X, rng.random(len(X)))
 
 
@@ -134,6 +138,46 @@ def test_blocks_that_are_not_as_declared_are_refused():
 def test_an_error_in_the_tables_own_graph_reaches_the_user():
     with pytest.raises(ZeroDivisionError):
         KMeans(2).fit(da.from_array(X, 300).map_blocks(lambda block: 1 // 0, meta=X[:0]))
+
+
+@pytest.mark.parametrize("ending", [None, ValueError, KeyboardInterrupt])
+def test_a_fit_leaves_nothing_on_the_workers(client, ending, monkeypatch):
+    def held():
+        return {key for keys in client.has_what().values() for key in keys}
+
+    def interrupt(self, steps=1):
+        raise KeyboardInterrupt
+
+    if ending is KeyboardInterrupt:
+        monkeypatch.setattr(progress.Progress, "advance", interrupt)
+    table, before = X.copy(), held()
+    table[433, 2] = np.nan if ending is ValueError else 0
+    with pytest.raises(ending) if ending else nullcontext():
+        clone(MODELS["k-means"]).fit(da.from_array(table, 200, name=False))
+    gc.collect()
+    deadline = time.monotonic() + 30
+    while held() - before and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert held() <= before
+
+
+def test_two_fits_share_a_client():
+    table, expected = da.from_array(X, 200), clone(MODELS["k-means"]).fit(X)
+    with ThreadPoolExecutor(2) as pool:
+        for found in pool.map(lambda model: model.fit(table), clone([expected, expected])):
+            assert_allclose(found.cluster_centers_, expected.cluster_centers_)
+
+
+def test_lazy_codes_are_decoded_lazily():
+    model = clone(MODELS["quantizer"]).fit(X)
+    decoded = model.inverse_transform(model.transform(da.from_array(X, UNEVEN)))
+    assert isinstance(decoded, da.Array)
+    assert_array_equal(decoded.compute(), model.inverse_transform(model.transform(X)))
+    single = VectorQuantizer(1).fit(X)
+    for codes in da.zeros(9, dtype="u1", chunks=4), frame(np.zeros((9, 1))):
+        assert_array_equal(single.inverse_transform(codes).compute(), single.codebook_[[0] * 9])
+    with pytest.raises(ValueError, match="row 7"):
+        single.inverse_transform(da.arange(8, chunks=4) // 7).compute()
 
 
 def test_each_task_has_one_thread():

@@ -132,6 +132,21 @@ def test_a_bad_cell_is_located_in_the_whole_file(model, mapped):
             call(file)
 
 
+def test_a_row_of_zeros_is_located_among_rows_of_weight_zero(mapped):
+    bad = X.copy()
+    bad[433] = 0
+    with pytest.raises(ValueError, match="Row 433 "):
+        KMeans(3, metric="cosine").fit(mapped(bad), sample_weight=np.arange(len(X)) % 2)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_file_can_be_a_batch(metric, mapped):
+    model = KMeans(3, metric=metric, random_state=0)
+    expected, found = (clone(model).fit(X).partial_fit(t) for t in (X[:, ::-1], mapped(X)[:, ::-1]))
+    assert_allclose(found.cluster_centers_, expected.cluster_centers_)
+    assert_array_equal(found.labels_, expected.labels_)
+
+
 @pytest.mark.parametrize("kind", [Autoencoder, VariationalAutoencoder])
 @pytest.mark.parametrize("early_stopping", [False, True])
 def test_networks_learn_a_sorted_curve_from_a_file(kind, early_stopping, mapped, monkeypatch):

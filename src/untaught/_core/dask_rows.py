@@ -146,13 +146,14 @@ class DaskRows(Stream):
         return replace(self, steps=(), blocks=blocks, stored=self.example.values, sparse=False)
 
 
-def lazily(function: Callable[[Any], np.ndarray], X: Any) -> Any:
-    """A Dask array of what `function` makes of each block. A trial row gives its shape and type."""
+def lazily(function: Callable[[Any], np.ndarray], X: Any, trial_cell: int) -> Any:
+    """A Dask array of what `function` makes of each block."""
     X = _in_row_blocks(X)
     if isinstance(X, da.Array):
-        trial, starts = np.ones((1, X.shape[1]), X.dtype), np.cumsum([0, *X.chunks[0]]).tolist()
+        trial = np.full((1, X.shape[1]), trial_cell, X.dtype)
+        starts = np.cumsum([0, *X.chunks[0]]).tolist()
     else:
-        trial, starts = _trial_frame(X._meta), [math.nan] * X.npartitions
+        trial, starts = _trial_frame(X._meta, trial_cell), [math.nan] * X.npartitions
     empty = function(trial)[:0]
 
     def on_block(table: Any, number: int) -> np.ndarray:
@@ -167,9 +168,10 @@ def lazily(function: Callable[[Any], np.ndarray], X: Any) -> Any:
     return X.map_blocks(_on_chunk, task, chunks=chunks, drop_axis=dropped, meta=empty)
 
 
-def _trial_frame(empty: Any) -> Any:
+def _trial_frame(empty: Any, cell: int) -> Any:
     types = {j: t if t.kind == "f" else FLOAT64 for j, t in enumerate(empty.dtypes)}
-    return type(empty)(np.ones((1, len(types)))).astype(types).set_axis(empty.columns, axis=1)
+    row = type(empty)(np.full((1, len(types)), cell))
+    return row.astype(types).set_axis(empty.columns, axis=1)
 
 
 def _on_partition(table: Any, task: Task, partition_info: Any = None) -> np.ndarray:

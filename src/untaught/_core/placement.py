@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from functools import partial
 from operator import getitem
 from typing import Any
@@ -137,7 +138,9 @@ class ClusterBlocks(Blocks):
         own = {} if memos is None else self._memos_at_home(memos)
         tasks = {i: (function, own.get(i)) for i, function in functions.items()}
         futures = self._submit(*_graph(self._on_blocks(tasks), summed))
-        self._last_futures = []  # releasing them any sooner would have held up that message
+        # Any sooner, this would have held up that message. In __del__, it would swallow Ctrl-C.
+        while self._last_futures:
+            self._last_futures.pop().release()
         if (results := self._gather(futures)) is not None:
             self._last_futures = futures
             return results
@@ -156,9 +159,12 @@ class ClusterBlocks(Blocks):
                     self._workers = set()
                 if not workers >= set(self._homes.values()):
                     return None
+            if error := gathering.exception():
+                # The client holds the original, whose traceback would keep all the blocks alive.
+                raise copy(error).with_traceback(error.__traceback__)
             return gathering.result()
         finally:
-            if not gathering.done():
+            if not gathering.done() or gathering.exception():
                 self._client.cancel(futures)
 
     def _submit(self, graph: Graph, keys: list[Any]) -> list[Any]:

@@ -183,10 +183,8 @@ class Stream(Rows):
     def present(self) -> Rows:
         if not self.weighted:
             return self
-        sizes = self.sizes.copy()
-        sizes[sizes > 0] = list(
-            self.run(lambda block: np.count_nonzero(block.row_weights()), self._jobs)
-        )
+        sizes = self.sizes.copy()  # The steps run too, while an error can still name its row.
+        sizes[sizes > 0] = list(self.each(lambda block: np.count_nonzero(block.row_weights())))
         return self if np.array_equal(sizes, self.sizes) else self._without_absent(sizes)
 
     def apply(self, step: Step) -> Self:

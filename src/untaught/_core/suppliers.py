@@ -115,12 +115,15 @@ def check_rows(rows: Rows, columns: Sequence[Any] | None = None) -> None:
     list(rows.each(lambda block: check_finite(block.values, "X", columns)))
 
 
-def for_each_row(function: Callable[[Any], np.ndarray], X: Any) -> Any:
-    """``function(X)``, block by block, for a table that `is_streamed`. Dask's result is lazy."""
+def for_each_row(function: Callable[[Any], np.ndarray], X: Any, trial_cell: int = 1) -> Any:
+    """``function(X)``, block by block, for a table that `is_streamed`.
+
+    Dask's result is lazy. A row of trial cells, which must be valid, gives its shape and type.
+    """
     if is_dask(X):
         from untaught._core.dask_rows import lazily
 
-        return lazily(function, X)
+        return lazily(function, X, trial_cell)
     return joined(open_stream(X).each(lambda block: function(block.values)), len(X))
 
 

@@ -12,7 +12,7 @@ from untaught._core.progress import Progress, Verbose
 from untaught._core.randomness import RandomState, as_generator
 from untaught._core.report import Report
 from untaught._core.rows import Rows
-from untaught._core.suppliers import weighted_total
+from untaught._core.suppliers import for_each_row, is_dask, weighted_total
 from untaught.backend._arrays import FLOAT64, as_matrix, describe_cell
 from untaught.backend._checks import check_integer, check_memory, check_real
 from untaught.backend._kmeans import MAX_CLUSTERS, nearest_centers
@@ -152,9 +152,16 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             encode, self._block_work(values), (len(subspaces),), self._code_type
         )
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: Any) -> Any:
         """Return the rows that the codes `X` stand for."""
         self._check_fitted()
+        if not is_dask(X):
+            return self._decoded(X)
+        if X.ndim == 1:
+            X = X.to_frame() if hasattr(X, "to_frame") else X[:, None]
+        return for_each_row(self._decoded, X, trial_cell=0)
+
+    def _decoded(self, X: Any) -> np.ndarray:
         codes, subspaces = self._read_codes(X), self._subspaces()
         check_memory(len(codes) * self.codebook_[0].nbytes, f"Decoding {len(codes)} rows")
         decoded = np.empty((len(codes), self.n_features_in_), self.codebook_.dtype)
@@ -178,8 +185,8 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         if invalid.any():
             cell = np.argwhere(invalid)[0]
             raise ValueError(
-                f"Codes must be integers from 0 to {n_codes - 1}, but {describe_cell(cell)} has "
-                f"{codes[tuple(cell)]}."
+                f"Codes must be integers from 0 to {n_codes - 1}, but there is "
+                f"{codes[tuple(cell)]} at {describe_cell(cell)}."
             )
         return codes.astype(self._code_type, copy=False)
 
