@@ -80,34 +80,30 @@ def absorb(
 def _step(
     parts: Groups, centers: np.ndarray, rows: Rows, search: Search
 ) -> tuple[Outcome, float, lloyd.Batch | None]:
-    """Add the rows to the parts, in place. Also gives their mean squared distance before."""
-    sums: tuple[np.ndarray, ...]
+    """Add the rows to the parts, in place. Also gives their inertia about the old centres."""
     if isinstance(rows, Stream):
-        batch, sums = None, (np.arange(len(centers), dtype=np.int32), *sums_about(rows, centers))
+        batch, misfit = None, lloyd.Parts(*parts).add_sums(centers, *sums_about(rows, centers))
     else:
         shape = rows.n_samples, rows.n_features, len(centers)
         options = choose_route(*shape), BOUND_BYTES, threads_for(pass_work(*shape))
         batch = lloyd.Batch(rows.values, rows.weights, centers, *options)
-        sums = batch.first_sums()
-    with np.errstate(over="ignore"):
-        if not (misfit := sums[3].sum() / sums[1].sum()) < np.inf:
-            refuse_non_finite(centers.astype(rows.dtype))
-    lloyd.Parts(*parts).add_sums(centers, *sums)
+        misfit = batch.add_to(lloyd.Parts(*parts))
+    if not misfit < np.inf:
+        refuse_non_finite(centers.astype(rows.dtype))
     return _outcome(parts, centers, search.spherical, rows.dtype == FLOAT32), misfit, batch
 
 
-def _outcome(parts: Groups, centers: np.ndarray, spherical: bool, rounds: bool) -> Outcome:
-    k, centers = len(centers), centers.copy()
-    inertias, columns, gaps = lloyd.Parts(*parts).place_centers(centers, spherical, rounds)
-    weights = parts.weights[:k] + parts.weights[k:]
+def _outcome(parts: Groups, old: np.ndarray, spherical: bool, rounds: bool) -> Outcome:
+    centers, inertias, columns, gaps = lloyd.Parts(*parts).find_centers(old, spherical, rounds)
+    weights = parts.weights[: len(old)] + parts.weights[len(old) :]
     return Outcome(parts, Groups(weights, centers, inertias, columns), gaps)
 
 
 def _surprises(clusters: Groups, rows: Rows, misfit: float) -> bool:
-    total = clusters.weights.sum()
-    rows_each = total / len(clusters.weights) / (rows.total_weight / rows.n_samples)
+    total, weight = clusters.weights.sum(), rows.total_weight
+    rows_each = total / len(clusters.weights) / (weight / rows.n_samples)
     expected = clusters.inertias.sum() / total * (1 + FEW_ROWS / rows_each)
-    return min(rows.n_samples / ENOUGH_ROWS, 1) * misfit > SURPRISE * expected
+    return min(rows.n_samples / ENOUGH_ROWS, 1) * misfit / weight > SURPRISE * expected
 
 
 def _drifts(old: Groups, centers: np.ndarray, new: Outcome) -> bool:

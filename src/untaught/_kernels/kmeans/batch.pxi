@@ -22,31 +22,22 @@ cdef class Batch(Means):
                  int n_threads):
         Nearest.__init__(self, X, centers, n_threads)
         self.open_means(weights)
-        self.use_screen(route, spare_bytes >= 0)
-        if spare_bytes >= 0:
-            self.screen.use_spare(self.memory, spare_bytes)
+        self.use_screen(route, True)
+        self.screen.use_spare(self.memory, spare_bytes)
 
-    def first_sums(self):
-        """The clusters that win rows, their weights, and their sums of offsets and of squares."""
+    def add_to(self, Parts parts):
+        """Add the rows to their nearest centres' parts, once. Returns their inertia about those."""
+        cdef double inertia = 0
+        cdef Py_ssize_t c
         with nogil:
             self.assign_rows()
             self.do_each(ADD_ALL, 0, self.sums.n_shards * self.sums.n_parts)
             self.sums.merge()
-        cdef Py_ssize_t n_features = self.table.n_features, count = 0, c, i, j
-        cdef double unit = 1 / self.table.scale
-        cdef int32_t[::1] which = np.empty(self.table.n_clusters, np.int32)
-        for c in range(self.table.n_clusters):
-            which[count] = c
-            count += self.sums.tallies_of(c)[COUNT] > 0
-        weights, sums = np.empty(count), np.empty((2, count, n_features))
-        cdef double[::1] totals = weights
-        cdef double[:, :, ::1] view = sums
-        for i in range(count):
-            totals[i] = self.sums.tallies_of(which[i])[WEIGHT]
-            for j in range(n_features):
-                view[0, i, j] = self.sums.offsets_of(which[i])[j] * unit
-                view[1, i, j] = self.sums.squares_of(which[i])[j] * unit * unit
-        return which.base[:count], weights, sums[0], sums[1]
+            for c in range(self.table.n_clusters):
+                inertia += parts.add_rows(c, center_at(&self.table, c), 1 / self.table.scale,
+                                          self.sums.tallies_of(c)[WEIGHT], self.sums.offsets_of(c),
+                                          self.sums.squares_of(c))
+        return inertia
 
     def labels(self, const double[:, ::1] centers):
         cdef Py_ssize_t n_bytes = 8 * self.table.n_features, c
@@ -160,47 +151,61 @@ cdef class Parts:
                 self.add(labels[i], Group(<double*>&weights[i], <double*>&means[i, 0],
                                           <double*>&inertias[i]))
 
-    def add_sums(self, const double[:, ::1] centers, const int32_t[::1] labels, double[::1] weights,
-                 double[:, ::1] offsets, double[:, ::1] squares):
-        """Add rows by their sums about their centres, which are overwritten."""
+    cdef double add_rows(self, Py_ssize_t c, const double* center, double unit, double weight,
+                         double* offsets, double* squares) noexcept nogil:
+        """Add rows by their sums about a centre, which it overwrites. Returns their inertia."""
+        if weight == 0:
+            return 0
         cdef double* columns = &self.columns[0]
-        cdef double inertia, step, square
-        cdef Py_ssize_t size = self.size, i, j
-        for i in range(labels.shape[0]):
-            if weights[i] > 0:
-                for j in range(size):
-                    step = offsets[i, j] / weights[i]
-                    square = squares[i, j] - offsets[i, j] * step
-                    squares[i, j] = square if square > 0 else 0
-                    columns[j] += squares[i, j]
-                    offsets[i, j] = centers[labels[i], j] + step
-                inertia = sum_of(&squares[i, 0], size)
-                self.add(labels[i], Group(&weights[i], &offsets[i, 0], &inertia))
+        cdef double about_center = sum_of(squares, self.size) * unit * unit, inertia, step, square
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            step = offsets[j] / weight
+            square = squares[j] - offsets[j] * step
+            squares[j] = (square if square > 0 else 0) * unit * unit
+            columns[j] += squares[j]
+            offsets[j] = center[j] + step * unit
+        inertia = sum_of(squares, self.size)
+        self.add(c, Group(&weight, offsets, &inertia))
+        return about_center
 
-    def place_centers(self, double[:, ::1] centers, bint spherical, bint rounds):
-        """Move the centres to their means. One stays if it has no rows, or their directions cancel.
+    def add_sums(self, const double[:, ::1] centers, const double[::1] weights,
+                 double[:, ::1] offsets, double[:, ::1] squares):
+        """`add_rows` for every cluster."""
+        cdef double inertia = 0
+        cdef Py_ssize_t c
+        for c in range(self.n_clusters):
+            inertia += self.add_rows(c, &centers[c, 0], 1, weights[c], &offsets[c, 0],
+                                     &squares[c, 0])
+        return inertia
 
-        Returns the inertia about them by cluster and by column, and the cost of merging each pair.
+    def find_centers(self, const double[:, ::1] old, bint spherical, bint rounds):
+        """A centre stays at its old place if it has no rows, or if their directions cancel.
+
+        Returns the centres, the inertia about them by cluster and by column, and the cost of
+        merging each cluster's parts.
         """
         cdef Py_ssize_t k = self.n_clusters, size = self.size, half, c, j
-        cdef double[::1] inertias = np.zeros(k), gaps = np.zeros(k)
+        cdef double[::1] inertias = np.zeros(k), gaps = np.zeros(k), origin = np.zeros(size)
         cdef double[::1] columns = np.array(self.columns)
-        cdef double[:, ::1] points = np.zeros((2, size))  # the origin, and a mean
-        cdef double* mean = &points[1, 0]
+        cdef double[:, ::1] centers = np.empty((k, size))
         cdef double* center
         cdef double length
         cdef Group part, first, second
         for c in range(k):
             first, second, center = self.part(c), self.part(k + c), &centers[c, 0]
-            if first.weight[0] + second.weight[0] == 0:
-                continue
-            pool_means(first, second, size, mean)
-            length = root(squared_gap(mean, &points[0, 0], size)) if spherical else 1
-            if length > 0:
-                for j in range(size if spherical else 0):
-                    mean[j] /= length
+            length = 0
+            if first.weight[0] + second.weight[0] > 0:
+                pool_means(first, second, size, center)
+                length = root(squared_gap(center, &origin[0], size)) if spherical else 1
+            if length == 0:
+                memcpy(center, &old[c, 0], 8 * size)
+            elif spherical:
                 for j in range(size):
-                    center[j] = <float>mean[j] if rounds else mean[j]
+                    center[j] /= length
+            if rounds:
+                for j in range(size):
+                    center[j] = <float>center[j]
             gaps[c] = merging_cost(first, second, size)
             for half in range(2):
                 part = second if half else first
@@ -208,4 +213,4 @@ cdef class Parts:
                     add_gaps(part.weight[0], part.mean, center, size, &columns[0])
                     inertias[c] += part.weight[0] * squared_gap(part.mean, center, size)
                     inertias[c] += part.inertia[0]
-        return inertias.base, columns.base, gaps.base
+        return centers.base, inertias.base, columns.base, gaps.base
