@@ -48,6 +48,19 @@ def test_every_kind_of_gap_becomes_nan(table):
     assert_array_equal(as_floats(table, "X"), [[1, 2.5], [np.nan, 4]])
 
 
+@pytest.mark.parametrize("n_rows", [4, 400])
+@pytest.mark.parametrize("other", ["int64", "category", "Sparse[int64]", "float32"])
+def test_a_gap_in_whole_categories_becomes_nan(n_rows, other):
+    table = pd.DataFrame({"a": pd.Categorical([1, None] * (n_rows // 2)), "b": 2})
+    assert_array_equal(as_floats(table.astype({"b": other}), "X")[:2], [[1, 2], [np.nan, 2]])
+
+
+@pytest.mark.parametrize("n_rows", [4, 400])
+def test_the_float_type_of_a_table_does_not_depend_on_its_length(n_rows):
+    ones = np.ones(n_rows, np.float32)
+    assert as_floats(pd.DataFrame({"a": ones, "b": pd.Categorical(ones)}), "X").dtype == np.float32
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_a_column_of_dates_is_refused_by_name(frame):
     with pytest.raises(TypeError, match="'when'"):

@@ -120,21 +120,32 @@ def _unwrap(data: Any, name: str) -> np.ndarray:
 
 
 def _unwrap_pandas(data: Any, name: str) -> np.ndarray:
-    if len(data) <= FEW_ROWS and (values := data.to_numpy()).dtype.kind in "biuf":
-        return values
+    if len(data) <= FEW_ROWS:
+        with np.errstate(invalid="ignore"):  # pandas casts a gap in whole categories to an integer
+            values = data.to_numpy()
+        if values.dtype.kind == "f":
+            return values
     dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
     kinds = set(dtypes)
-    if any(dtype.name.startswith("Sparse") for dtype in kinds):
-        return np.asarray(data)
-    if all(dtype.kind in "biuf" for dtype in kinds):
-        common = np.result_type(*(getattr(dtype, "numpy_dtype", dtype) for dtype in kinds), bool)
+    cell_types = [_cell_type(dtype) for dtype in kinds]
+    if all(dtype.kind in "biuf" for dtype in cell_types):
+        common = _float_type(np.result_type(*cell_types, bool))
         if all(isinstance(dtype, np.dtype) for dtype in kinds):
-            return data.to_numpy(_float_type(common))
-        return data.to_numpy(_float_type(common), na_value=np.nan)
+            return data.to_numpy(common)
+        return data.to_numpy(common, na_value=np.nan)
     for column, dtype in zip(column_names(data) or [data.name], dtypes, strict=True):
         if dtype.kind in "mM":
             raise _time_column(name, column)
     return np.where(np.asarray(data.isna()), np.nan, data.to_numpy(object))
+
+
+def _cell_type(dtype: Any) -> Any:
+    """The type of the values in a pandas column, which may be categorical, sparse or nullable."""
+    if is_from(dtype, "pandas", "CategoricalDtype"):
+        dtype = dtype.categories.dtype
+    if is_from(dtype, "pandas", "SparseDtype"):
+        return dtype.subtype
+    return getattr(dtype, "numpy_dtype", dtype)
 
 
 def _unwrap_polars(data: Any, name: str) -> np.ndarray:
