@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -324,6 +325,20 @@ def test_a_mixture_can_be_built_by_hand(iris, kind, spreads, fitted, tmp_path):
     assert_allclose(model.sample(9000, 0)[0].mean(axis=0), iris.mean(axis=0), atol=0.1)
     assert "3 Gaussians" in model.summary()
     assert model.set_params(warm_start=True).fit(iris).score(iris) > theirs.score(iris) - 1e-6
+
+
+def test_assigned_covariances_are_of_the_current_covariance_type(iris):
+    X, model = iris[:, :2], fit(iris[:, :2], 2, "tied").set_params(covariance_type="diag")
+    fresh = GaussianMixture(2, covariance_type="diag")
+    fresh.weights_, fresh.means_ = model.weights_, model.means_
+    model.covariances_ = fresh.covariances_ = [[2, 1], [1, 2]]  # a tied matrix has this shape too
+    assert_array_equal(model.score_samples(X), fresh.score_samples(X))
+
+
+def test_means_of_fewer_columns_drop_the_names(iris):
+    model = fit(pd.DataFrame(iris, columns=list("abcd")), 2)
+    model.means_, model.covariances_ = model.means_[:, :2], model.covariances_[:, :2, :2]
+    assert "x1" in model.summary() and model.predict(iris[:, :2]).shape == (150,)
 
 
 def test_a_lower_cholesky_factor_is_understood(iris):

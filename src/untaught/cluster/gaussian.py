@@ -123,11 +123,13 @@ class GaussianMixture(Mixture):
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         if name in parameters.SPREADS:
-            self._assigned_, self._floor_ = name, None
+            self._assigned_, self._floor_, self._kind_ = name, None, ""
         elif name in ("weights_", "means_"):
             self._assigned_ = self._assigned_ or "precisions_cholesky_"
         if name == "means_":
             self.n_features_in_ = as_matrix(value, name).shape[1]
+            if len(vars(self).get("feature_names_in_", ())) not in (0, self.n_features_in_):
+                del self.feature_names_in_
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the components. A row of weight w counts as w copies; `y` is ignored."""
