@@ -139,6 +139,44 @@ def test_other_far_values_keep_their_reconstruction_errors(rng, table, kind):
     assert_array_equal(found.errors, pca.reconstruction_error(X)[found.rows])
 
 
+@pytest.mark.parametrize("n_samples", [300, 5000])
+def test_the_end_of_a_long_tail_does_not_hide_an_anomaly(rng, n_samples):
+    for _ in range(20):
+        X = rng.lognormal(0, 1, (n_samples, 1)) * [1, 2, 0.5, 3, 1]
+        X += 0.1 * rng.standard_normal(X.shape)
+        X[7, 2] += 2
+        assert PCA(1).fit(X).anomalies(X, top=1).rows == [7]
+
+
+def test_sentinels_stand_out_from_a_long_tail(rng):
+    X = rng.lognormal(3, 1, (600, 1)) * rng.uniform(0.9, 1.1, (600, 4))
+    X[[7, 70], 2] = -999, -9999
+    found = PCA(2).fit(X).anomalies(X, top=2)
+    assert (found.labels, found.columns) == ([70, 7], [["x2"], ["x2"]])
+
+
+@pytest.mark.parametrize(
+    "unfitted",
+    [
+        PCA(2, scale=True, whiten=True),
+        ICA(2, random_state=0),
+        FeatureSelector(2, scale=True),
+        *MODELS[1:],
+    ],
+)
+def test_subnormal_float32_gives_the_results_of_ordinary_numbers(unfitted, table):
+    X = (1000 * table.to_numpy()).round().astype(np.float32)
+    tiny = np.ldexp(X, -145)
+    usual, model = clone(unfitted).fit(X), clone(unfitted).fit(tiny)
+    expected, found = usual.anomalies(X, top=3), model.anomalies(tiny, top=3)
+    assert (found.labels, found.columns) == (expected.labels, expected.columns)
+    rebuilt = model.inverse_transform(model.transform(tiny))
+    assert rebuilt.dtype == np.float32
+    assert_allclose(np.ldexp(rebuilt, 145), usual.inverse_transform(usual.transform(X)), atol=1)
+    cells = model.reconstruction_error(tiny, by="cell", scaled=True)
+    assert_allclose(cells.mean(axis=1), model.reconstruction_error(tiny, scaled=True), rtol=1e-3)
+
+
 def test_top_is_a_count_or_a_share(table):
     pca = PCA(2).fit(table)
     assert [len(pca.anomalies(table, top)) for top in (1, 0.07, 1.0, 10**9)] == [1, 42, 600, 600]

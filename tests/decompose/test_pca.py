@@ -202,6 +202,11 @@ def test_transform_follows_components_that_were_flipped(iris):
     codes = pca.transform(iris)
     pca.components_ = -pca.components_
     assert_array_equal(pca.transform(iris), -codes)
+    for form in (list, pd.DataFrame):
+        pca.components_ = form(pca.components_.tolist())
+        assert_array_equal(pca.transform(iris), -codes)
+    with pytest.raises(ValueError, match="components_ contains NaN"):
+        pca.components_ = np.full((2, 4), np.nan)
     pca.components_ = pca.components_[:1]
     with pytest.raises(ValueError, match="shape"):
         pca.transform(iris)

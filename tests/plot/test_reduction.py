@@ -79,6 +79,18 @@ def test_the_worst_of_a_million_rows_is_named(rng):
     assert [text.get_text() for text in ax.texts] == ["777"] and len(points(ax)) < 30_000
 
 
+@pytest.mark.parametrize("scale", [False, True])
+def test_the_rows_named_are_the_anomalies(flowers, scale):
+    X = flowers * [1, 1, 100, 1]
+    X.iloc[40, 1] = -999
+    model = u.PCA(2, scale=scale).fit(X)
+    found, ax = model.anomalies(X, top=3), plot.reconstruction_errors(model, X)
+    assert_array_equal(ax.collections[1].get_offsets(), np.column_stack([found.rows, found.errors]))
+    assert found.rows[0] == 40 and ("scaled" in ax.get_ylabel()) == scale
+    plain = plot.reconstruction_errors(model, X, scaled=False).collections[1].get_offsets()
+    assert plain[0, 1] == model.reconstruction_error(X).max()
+
+
 def test_loss_curves(flowers):
     model = u.Autoencoder(max_epochs=8, early_stopping=True, random_state=0).fit(flowers)
     ax = plot.loss_curve(model)

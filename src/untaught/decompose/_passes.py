@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from untaught._kernels.decompose import affine, contrast, scatter
-from untaught.backend._arrays import aligned_empty, aligned_zeros
+from untaught.backend._arrays import FLOAT32, FLOAT64, aligned_empty, aligned_zeros
 from untaught.backend._checks import check_memory
 from untaught.backend._scratch import shard_sums, thread_scratch
 from untaught.backend._threads import READ_COST, shards_for, threads_for
@@ -139,14 +139,19 @@ class Affine:
     def row_work(self) -> int:
         return self.matrix.size + 2 * READ_COST * sum(self.matrix.shape)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def apply(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The image of each row, in the type of X."""
         if out is None:
             out = np.empty((len(X), len(self.matrix)), X.dtype)
         n_shards, terms = shards_for(len(X), self.row_work), self.target.terms(X.dtype)
         finite = affine.project(*self._operands(X), terms, n_shards, self._scratch(X), out)
+        if not finite and self._exceeds(X.dtype):
+            out[:] = self.apply(X.astype(FLOAT64))
+            finite = bool(np.isfinite(out).all())
         return NotFiniteError.unless(finite, out)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def misfit(
         self, X: np.ndarray, truth: np.ndarray, weights: np.ndarray, out: np.ndarray
     ) -> np.ndarray:
@@ -154,7 +159,16 @@ class Affine:
         terms = self.target.terms(X.dtype)
         terms[3] = weights
         finite = affine.misfit(*self._operands(X), truth.T, terms, self._scratch(X), out)
+        if not finite and self._exceeds(X.dtype):
+            wide = X.astype(FLOAT64), truth.astype(FLOAT64)
+            out[:] = self.misfit(*wide, weights, np.empty(len(X)))
+            finite = bool(np.isfinite(out).all())
         return NotFiniteError.unless(finite, out)
+
+    def _exceeds(self, dtype: np.dtype) -> bool:
+        """Whether float32 cannot hold the map's own numbers, such as a subnormal's inverse."""
+        parts = self.source.terms(dtype), self.matrix.astype(dtype), self.target.terms(dtype)
+        return dtype == FLOAT32 and not all(np.isfinite(part).all() for part in parts)
 
     def _operands(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         matrix = self.matrix.astype(X.dtype, copy=False)

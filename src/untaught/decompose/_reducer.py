@@ -10,8 +10,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from untaught._core.estimator import TableEstimator, by_rows
 from untaught._core.rows import Rows
+from untaught._core.streams import Stream
 from untaught._core.suppliers import check_rows, weighted_total
-from untaught.backend._arrays import FLOAT64, as_matrix, column_names
+from untaught.backend._arrays import FLOAT32, FLOAT64, as_matrix, column_names
 from untaught.backend._checks import check_choice, check_flag
 from untaught.decompose._axes import Axes, check_wanted, principal_axes
 from untaught.decompose._moments import SMALLEST_SQUARE, chunk_work
@@ -20,6 +21,7 @@ from untaught.decompose._wild import WildCells
 from untaught.decompose.anomalies import Anomalies, worst_rows
 
 LEARNED = 0.1  # a model has learned a wild cell if it misses by less than this share of its square
+LEAST_SINGLE = 1e-32  # below this deviation, float32's subnormal numbers are more than rounding
 
 
 def locating_gaps(X: Any, rows: Rows, work: Callable[[Rows], Any]) -> Any:
@@ -32,6 +34,17 @@ def locating_gaps(X: Any, rows: Rows, work: Callable[[Rows], Any]) -> Any:
     raise problem
 
 
+def _for_training(rows: Rows, axes: Axes) -> Rows:
+    """Training reads subnormal numbers as 0, so a table in which they count becomes float64."""
+    scales = axes.units.scale
+    least = axes.total_variance**0.5 if scales is None else scales.min()
+    if rows.dtype != FLOAT32 or not 0 < least < LEAST_SINGLE:
+        return rows
+    if isinstance(rows, Stream):
+        raise ValueError(f"X has a standard deviation of {least:.1g} in float32: rescale it.")
+    return Rows(rows.values.astype(FLOAT64))
+
+
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
     """A model that turns rows into codes and back.
 
@@ -41,6 +54,11 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
     _encoder_: Affine
     _decoder_: Affine  # from what `_expand` gives
     _constant_: np.ndarray  # the columns that scaling found to be so; none without scaling
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("components_", "mixing_"):  # users assign these too
+            value = as_matrix(value, name, any_order=True)
+        super().__setattr__(name, value)
 
     def _principal_axes(
         self, X: Any, name: str, wanted: Any, scale: Any, capped: bool = False
@@ -58,7 +76,11 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         wanted = check_wanted(name, wanted, min(shape), f"{n_samples=} and {n_features=}")
         axes = locating_gaps(X, rows, lambda rows: principal_axes(rows, wanted, scale))
         self.n_samples_, self._constant_ = n_samples, axes.constant
-        return rows, axes
+        return rows if self._is_linear else _for_training(rows, axes), axes
+
+    @property
+    def _is_linear(self) -> bool:
+        return type(self)._expand is Reducer._expand
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         return self._encoder_.apply(X, out)
@@ -143,17 +165,12 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             `to_frame()`.
         """
         self._check_fitted()
-        if type(self)._expand is Reducer._expand and self._n_features_out >= self.n_features_in_:
+        if self._is_linear and self._n_features_out >= self.n_features_in_:
             raise ValueError(
                 "This model keeps every component, so it reconstructs any row exactly. To find "
                 "anomalies, fit it with fewer."
             )
-        table = self._read_rows(X, finite=False, any_order=True)
-        errors = self._errors_to_rank(table, column_names(X))
-        wild = WildCells.of(table, ignored=self._constant_)
-        misses = wild.misses(self._decoder_.target)
-        learned = errors[wild.rows] < LEARNED * misses / table.n_features
-        np.add.at(errors, wild.rows[learned], misses[learned] / table.n_features)
+        table, errors, wild = self._judge_rows(X)
 
         # A wild cell drags the code away, and so would put the blame on the other columns.
         rows = worst_rows(errors, top)
@@ -161,8 +178,19 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         shown, places = wild.among(rows)
         worst[places] = wild.medians[places[1]]
         cells = self._errors(worst, worst, "cell", scaled=True)
-        cells[places] += misses[shown]
+        cells[places] += wild.misses(self._decoder_.target)[shown]
         return Anomalies.of(X, rows, errors[rows], cells, self._column_labels())
+
+    def _judge_rows(self, X: Any) -> tuple[Rows, np.ndarray, WildCells]:
+        """The table, the errors by which `anomalies` ranks its rows, and its wild cells."""
+        self._check_fitted()
+        table = self._read_rows(X, finite=False, any_order=True)
+        errors = self._errors_to_rank(table, column_names(X))
+        wild = WildCells.of(table, ignored=self._constant_)
+        misses = wild.misses(self._decoder_.target) / table.n_features
+        learned = errors[wild.rows] < LEARNED * misses
+        np.add.at(errors, wild.rows[learned], misses[learned])
+        return table, errors, wild
 
     def _errors_to_rank(self, table: Rows, columns: list[Any] | None) -> np.ndarray:
         """Each row's scaled error, in float64, and computed so where float32 cannot hold it."""
@@ -191,10 +219,13 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
         def by_cell(block: np.ndarray, out: np.ndarray) -> None:
             # The centre is taken from the data, not added to the result, which it would round.
-            center, inverse, remainder, _ = units.terms(block.dtype)
             standard = Affine(decoder.source, decoder.matrix, Units(units.size))
             standard.apply(self._expand(self._encode(block)), out)
             with np.errstate(all="ignore"):
+                terms = units.terms(block.dtype)
+                if not np.isfinite(terms).all():  # the inverse of a subnormal scale
+                    terms = units.terms(FLOAT64)
+                center, inverse, remainder, _ = terms
                 out -= (block - center) * inverse + remainder
                 out *= weights.astype(out.dtype)
                 np.square(out, out=out)

@@ -114,7 +114,9 @@ class ICA(Reducer):
         mixing = run.state.rotation * deviations @ vectors
         order = np.argsort(-np.linalg.norm(mixing, axis=1), kind="stable")
         flips = signs(mixing[order])[:, None]
-        self.components_ = (flips * run.state.rotation[order] / deviations @ vectors).astype(dtype)
+        unmixing = flips * run.state.rotation[order] / deviations @ vectors
+        in_range = np.abs(unmixing).max() <= np.finfo(dtype).max  # not for subnormal data
+        self.components_ = unmixing.astype(dtype) if in_range else unmixing
         self.mixing_ = (flips * mixing[order]).T.astype(dtype)
         self.mean_ = axes.moments.mean.astype(dtype)
         self.n_components_, self.n_iter_, self.converged_ = size, run.n_iter, run.converged

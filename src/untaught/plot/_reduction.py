@@ -165,7 +165,7 @@ def biplot(
 
 
 def reconstruction_errors(
-    model: Any, X: Any, *, top: int = 3, scaled: bool = False, ax: Axes | None = None
+    model: Any, X: Any, *, top: int = 3, scaled: bool = True, ax: Axes | None = None
 ) -> Axes:
     """Draw each row's reconstruction error against its position, and name the worst rows.
 
@@ -175,8 +175,9 @@ def reconstruction_errors(
     X : array-like of shape (n_samples, n_features)
     top : int, default=3
         How many rows to name, up to 100: by their labels in a pandas index, or their positions.
-    scaled : bool, default=False
-        As for the model's `reconstruction_error`. True ranks rows as its `anomalies` does.
+    scaled : bool, default=True
+        Draw the errors by which the model's `anomalies` ranks the rows. If false, draw its plain
+        `reconstruction_error`, in the data's units.
     ax : Axes, optional
 
     Examples
@@ -189,7 +190,8 @@ def reconstruction_errors(
     """
     canvas.check_model(model, Reducer, A_REDUCER)
     top = check_integer("top", top, 0, MOST_MARKS)
-    errors = np.asarray(model.reconstruction_error(X, scaled=check_flag("scaled", scaled)))
+    scaled = check_flag("scaled", scaled)
+    errors = model._judge_rows(X)[1] if scaled else np.asarray(model.reconstruction_error(X))
     points = np.column_stack([np.arange(len(errors)), errors])
     worst, rows = worst_rows(errors, top) if top else np.arange(0), visible_points(points)
     index = X.index[worst].to_flat_index() if is_from(X, "pandas", "DataFrame") else worst
@@ -201,6 +203,7 @@ def reconstruction_errors(
     mean = errors.mean(dtype=np.float64)
     line = ax.axhline(mean, color=GREY, linestyle="--")
     canvas.count_along(ax.xaxis)
+    scaled = scaled and model._decoder_.target.scale is not None
     canvas.label_axes(ax, "row", f"mean squared error{', scaled' if scaled else ''}")
     canvas.legend(ax, [(line, f"mean {mean:.3g}")])
     return ax
