@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from bench.baseline import kmeans as twin
-from tests.contract import blobs
+from tests.contract import blobs, named
 from untaught import KMeans, load, save
 from untaught.cluster import _mini_batch
 
@@ -45,6 +45,14 @@ def test_steps_equal_the_twins(isa, dtype, route, n_features, rng, monkeypatch):
     assert_allclose(model.cluster_sizes_, totals)
     assert_allclose(model.cluster_inertia_, np.bincount(joined, squares.sum(axis=1)), atol=1e-12)
     assert_allclose(model._column_inertia_, squares.sum(axis=0))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("form", [np.asfortranarray, lambda a: a.repeat(2, axis=1)[:, ::2], named])
+def test_a_batchs_layout_changes_nothing(metric, form):
+    model = KMeans(3, init=X[:3], metric=metric)
+    found = clone(model).partial_fit(form(X)).cluster_centers_
+    assert_array_equal(found, model.partial_fit(X).cluster_centers_)
 
 
 def test_a_steady_stream_keeps_its_clusters(rng):

@@ -8,6 +8,11 @@ from libc.string cimport memcpy
 cdef double RESIDUE = 1e-24  # a mean's squared error, over its cluster's variance, worth mending
 
 
+cdef inline void add_drift(Table* table, Py_ssize_t c, double squared_movement) noexcept nogil:
+    if squared_movement != 0:
+        table.drift[c] = (table.drift[c] + root(squared_movement)) * (1 + 4 * ROUNDING) + 1e-30
+
+
 cdef class Means(Nearest):
     cdef bint spherical  # centres keep unit length
     cdef bint rounds  # centres are kept to float32
@@ -102,7 +107,6 @@ cdef class Means(Nearest):
         """Put a centre at `point`, rounded if need be. Returns its squared movement."""
         cdef double* center = center_at(&self.table, c)
         cdef double* offsets = self.sums.offsets_of(c)
-        cdef float* drift = self.table.drift + c
         cdef double* point = self.point
         cdef double weight = self.sums.tallies_of(c)[WEIGHT], scale = self.table.scale, movement
         cdef Py_ssize_t j
@@ -113,8 +117,7 @@ cdef class Means(Nearest):
         for j in range(self.table.stride):
             offsets[j] -= weight * ((point[j] - center[j]) * scale)
             center[j] = point[j]
-        if movement != 0:
-            drift[0] = (drift[0] + root(movement)) * (1 + 4 * ROUNDING) + 1e-30
+        add_drift(&self.table, c, movement)
         return movement
 
     cdef void place_centers(self, const double* centers, Py_ssize_t step) noexcept nogil:
