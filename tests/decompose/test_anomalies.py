@@ -177,6 +177,12 @@ def test_subnormal_float32_gives_the_results_of_ordinary_numbers(unfitted, table
     assert_allclose(cells.mean(axis=1), model.reconstruction_error(tiny, scaled=True), rtol=1e-3)
 
 
+def test_a_network_refuses_a_subnormal_stream(table):
+    da = pytest.importorskip("dask.array")
+    with pytest.raises(ValueError, match="in float32: rescale it"):
+        Autoencoder(2).fit(da.from_array((table.to_numpy() * 1e-40).astype(np.float32)))
+
+
 def test_top_is_a_count_or_a_share(table):
     pca = PCA(2).fit(table)
     assert [len(pca.anomalies(table, top)) for top in (1, 0.07, 1.0, 10**9)] == [1, 42, 600, 600]
