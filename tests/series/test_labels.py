@@ -91,7 +91,7 @@ def test_dates_that_cannot_be_read_are_pointed_out():
 def test_dates_in_text_are_read_where_the_series_settles_their_form(form, freq):
     index = pd.date_range("2020-01-01", periods=40, freq=freq)
     y = pd.Series(1.0, index[:39].strftime(form))
-    assert read_series(y).timeline.labels(0, 40).equals(index)
+    assert read_series(y).timeline.labels(0, 40).tolist() == index.tolist()
     with pytest.raises(ValueError, match="not sorted"):
         read_series(y.iloc[::-1])
 
@@ -99,7 +99,8 @@ def test_dates_in_text_are_read_where_the_series_settles_their_form(form, freq):
 def test_years_of_two_digits_reach_back_to_1945():
     index = pd.date_range("1949", periods=700, freq="MS")
     assert (
-        read_series(pd.Series(1.0, index.strftime("%b-%y"))).timeline.labels(0, 700).equals(index)
+        read_series(pd.Series(1.0, index.strftime("%b-%y"))).timeline.labels(0, 700).tolist()
+        == index.tolist()
     )
 
 
@@ -133,7 +134,7 @@ def test_dates_with_two_readings_are_refused_unless_they_continue_a_series():
     assert_array_equal(acf(text[:12]), acf(y[:12]))
     model = ARIMA((0, 1, 0)).fit(text[:37], np.sin(y[:37]))
     model.update(text[37:38], np.sin(text[37:38]))
-    assert model.forecast(2, np.sin(text[38:])).index.equals(y.index[38:])
+    assert model.forecast(2, np.sin(text[38:])).index.tolist() == y.index[38:].tolist()
 
 
 @pytest.mark.parametrize("labels", [["1001-1", "1001-2"], ["2020.5", "2021.5"], ["a12", "a13"]])

@@ -75,10 +75,10 @@ def test_working_days_that_future_regressors_skip_are_holidays(rng, form):
     y, model = 2 * x + days.day_of_week, ARIMA((0, 0, 0), (0, 1, 0))
     model.fit(y[:60], x[:60])
     for forecast in (model.forecast(10, x[60:]), forecast_many(model, [y[:60]], 10, x)[0]):
-        assert forecast.index.equals(days[60:])
+        assert forecast.index.tolist() == days[60:].tolist()
         assert_allclose(forecast.mean, y[60:], atol=1e-6)
     assert_allclose(model.simulate(10, x[60:])[0], y[60:], atol=1e-6)
-    assert forecast_many(model, y[:60].to_frame("a"), 10, x).index.equals(days[60:])
+    assert forecast_many(model, y[:60].to_frame("a"), 10, x).index.tolist() == days[60:].tolist()
     assert model.update(y[60:], x[60:]).n_features_in_ == 1
 
 
@@ -207,7 +207,10 @@ def test_dated_regressors_must_be_at_the_right_times():
 
 def test_an_index_of_iso_dates_as_text_is_a_time_index():
     y = dated(np.arange(9.0))
-    assert read_series(y.set_axis(y.index.astype(str))).timeline.labels(0, 9).equals(y.index)
+    assert (
+        read_series(y.set_axis(y.index.astype(str))).timeline.labels(0, 9).tolist()
+        == y.index.tolist()
+    )
     assert read_series(y.set_axis(y.index.strftime("%Y-99"))).timeline.grid is None
 
 

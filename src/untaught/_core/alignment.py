@@ -19,7 +19,10 @@ def check_row_order(rows: Any, name: str, leader: Any, leader_name: str) -> None
     kinds = "pandas", "Series", "DataFrame"
     if not (is_from(rows, *kinds) and is_from(leader, *kinds)):
         return
-    if not rows.index.equals(leader.index) and set(rows.index) == set(leader.index):
+    if rows.index.equals(leader.index):  # in pandas 2, false for equal times in other units
+        return
+    ours, theirs = rows.index.tolist(), leader.index.tolist()
+    if ours != theirs and set(ours) == set(theirs):
         raise ValueError(
             f"The indexes of {leader_name} and {name} have the same labels in a different order. "
             f"Pass {name}.loc[{leader_name}.index] to pair the rows by label, or {name}.to_numpy() "

@@ -67,12 +67,13 @@ def _filled_pandas(series: Any, rows: np.ndarray, values: np.ndarray) -> Any:
         known = set(series.cat.categories)
         if new := [level for level in dict.fromkeys(values.tolist()) if level not in known]:
             series = series.cat.add_categories(new)
+    # A column of gaps alone was read as floats, but may have to hold text or flags.
+    is_floats = isinstance(series.dtype, np.dtype) and series.dtype.kind == "f"
+    if is_floats and (values.dtype == bool or not _can_hold(series.dtype, values)):
+        series = series.astype(object)
     try:
         series.iloc[rows] = values
-    except (
-        TypeError,
-        ValueError,
-    ):  # a column of gaps alone was read as floats, but is to hold text
+    except (TypeError, ValueError):  # likewise in one of pandas' own types
         series = series.astype(object)
         series.iloc[rows] = values
     return series
