@@ -118,13 +118,15 @@ def principal_axes(rows: Rows, wanted: Wanted, scale: bool) -> Axes:
             if dtype == FLOAT64 and not tall:
                 return search.finish(*search.by_strips(rows))
             if dtype == FLOAT64:
-                return axes_of_root(measure_root(rows, moments), wanted, scale, data_type)
+                search = _Search(measure_root(rows, moments), wanted, scale, data_type)
+                return search.finish(*search.by_root())
         dtype = FLOAT64
 
 
 def axes_of_root(moments: Moments, wanted: Wanted, scale: bool, data_type: np.dtype) -> Axes:
+    """The axes of rows that are no longer at hand."""
     search = _Search(moments, wanted, scale, data_type)
-    return search.finish(*search.by_root())
+    return search.finish(*(search.by_products_of_root() or search.by_root()))
 
 
 def _lanczos_budget(n_samples: int, n_features: int, wanted: Wanted) -> int:
@@ -196,6 +198,15 @@ class _Search:
             return None
         route = self._confirm if tall else self._from_scores
         return route(rows, dtype, pairs[0] * norm, pairs[1])
+
+    def by_products_of_root(self) -> Pairs | None:
+        """Several times quicker than singular values, unless the root has few rows."""
+        root = self._narrow(self.moments.root)
+        if not self.total or 3 * len(root) < root.shape[1]:
+            return None
+        values, vectors = self._keep(*self._pairs_of(root.T @ root, FLOAT64))
+        trusted = values[-1] > PRECISION[FLOAT64].trusted * values[0]
+        return self._without_rounding(values, self._widen(vectors)) if trusted else None
 
     def by_root(self) -> Pairs:
         if not self.total:

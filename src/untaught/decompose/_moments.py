@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import bandwidth, lapack, qr
 
 from untaught._core.rows import Rows, Statistics
 from untaught.backend._arrays import FLOAT32, FLOAT64
@@ -166,7 +166,16 @@ def merge(old: Moments, new: Moments) -> Moments:
     if not np.abs(between).max() < np.sqrt(LARGEST_SUM):
         raise NotFiniteError("These rows are too far from the earlier ones: rescale the data.")
     roots = [m.root if m.scatter is None else _root_of(m.scatter) for m in (old, new)]
-    root = np.vstack([*roots, between])  # type: ignore[list-item]
-    if len(root) > len(gap):
-        root = qr(root, mode="r", overwrite_a=True, check_finite=False)[0][: len(gap)].copy()
+    root = _stacked(roots[0], np.vstack([roots[1], between]))  # type: ignore[arg-type, list-item]
     return Moments(n_samples, old.origin, offset, old.squares + new.squares + between**2, root=root)
+
+
+def _stacked(root: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A root of the products of both, with no more rows than columns."""
+    size = root.shape[1]
+    if len(root) == size and bandwidth(root)[0] == 0:  # a triangle is updated at far less cost
+        return np.ascontiguousarray(lapack.dtpqrt(0, min(size, 32), root, rows)[0])
+    both = np.vstack([root, rows])
+    if len(both) <= size:
+        return both
+    return qr(both, mode="r", overwrite_a=True, check_finite=False)[0][:size].copy()
