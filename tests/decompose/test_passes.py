@@ -41,8 +41,8 @@ def test_sums_of_columns(tables, dtype, name):
     for X, center, scale in tables:
         results = getattr(passes, name)(X, Units(X.shape[1], center, scale))
         for result, expected in zip(results, getattr(twin, name)(X, center, scale), strict=True):
-            # A lone column's sum may cancel by chance, far below its usual size.
-            assert_close(result, expected, dtype, len(X) ** 0.5 if X.shape[1] == 1 else 1)
+            # The sums of a few columns may all cancel by chance, far below their usual size.
+            assert_close(result, expected, dtype, len(X) ** 0.5 if X.shape in NARROW else 1)
 
 
 def test_column_ranges(tables):

@@ -162,7 +162,7 @@ def _between(old: Moments, new: Moments) -> tuple[int, np.ndarray, np.ndarray, n
 
 def merge(old: Moments, new: Moments) -> Moments:
     """The moments of two tables together: scatter within each, and scatter between their means."""
-    n_samples, gap, offset, between = _between(old, new)
+    n_samples, _, offset, between = _between(old, new)
     if not np.abs(between).max() < np.sqrt(LARGEST_SUM):
         raise NotFiniteError("These rows are too far from the earlier ones: rescale the data.")
     roots = [m.root if m.scatter is None else _root_of(m.scatter) for m in (old, new)]
