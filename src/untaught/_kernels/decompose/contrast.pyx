@@ -14,14 +14,18 @@ from untaught._kernels.decompose.blocks cimport (
 )
 from untaught._kernels.decompose.narrow cimport NARROW, dot_lanes, pack_narrow
 from untaught._kernels.decompose.products cimport add_outer_products, apply_matrix
-from untaught._kernels.neural.activations cimport logistic_of
+from untaught._kernels.neural.activations cimport tanh_of
+from untaught._kernels.powers cimport exp_or_zero
 from untaught._kernels.rows cimport shard_start
 from untaught._kernels.simd cimport (
-    FLOAT_LANES, batch, exp, fnma, lanes_of, load, load_first, reduce_add,
+    FLOAT_LANES, absolute, batch, fnma, lanes_of, load, load_first, reduce_add,
 )
 
 cdef enum Contrast:
     LOGCOSH, EXP, CUBE
+
+cdef enum:
+    FAINT = 60  # the exponential of minus this counts as 0
 
 CONTRASTS = {"logcosh": LOGCOSH, "exp": EXP, "cube": CUBE}
 SCRATCH = 3 * STRIDE  # values for each thread and each row of a layer of `out`
@@ -31,12 +35,15 @@ cdef inline batch[floating] bend(Contrast contrast, floating* values) noexcept n
     """Replace one vector y by g(y), and return g'(y)."""
     cdef batch[floating] y = load(values), one = batch[floating](1), g, bell
     if contrast == LOGCOSH:
-        g = logistic_of(y + y, values)
-        g = g + g - one  # tanh y
+        if floating is float:
+            g = tanh_of(y, values)
+        else:  # xsimd's is three times as slow without AVX-512
+            bell = exp_or_zero(absolute(y) * batch[floating](-2), FAINT, values)
+            g = (one - bell) / (one + bell) | (y & batch[floating](-0.0))
         g.store(values)
         return fnma(g, g, one)
     if contrast == EXP:
-        bell = exp(y * y * batch[floating](-0.5))
+        bell = exp_or_zero(y * y * batch[floating](-0.5), FAINT, values)
         (y * bell).store(values)
         return fnma(y, y, one) * bell
     (y * y * y).store(values)

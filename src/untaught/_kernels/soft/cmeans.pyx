@@ -16,12 +16,12 @@ from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, isfinite, sqrt
 
+from untaught._kernels.powers cimport exp_or_zero, quick_exp, quick_log
 from untaught._kernels.rows cimport pack_rows, shard_start, unpack_rows
 from untaught._kernels.simd cimport (
     batch, fma, lanes_of, load, maximum, minimum, reduce_add, round_up, select,
 )
 from untaught._kernels.soft.deviations cimport TILE, add_deviations, fetch_ahead, read_weights
-from untaught._kernels.soft.powers cimport exp_or_zero, quick_exp, quick_log
 from untaught._kernels.soft.wide cimport WIDE, measure_wide
 from untaught._kernels.tile cimport SCALARS, VECTORS, add_squared_differences
 

@@ -6,9 +6,9 @@ group, whose rows of the table begin at OFFSET. Digits from N_LEVELS up to RADIX
 """
 from libc.stdint cimport int32_t, uint8_t, uint16_t
 
+from untaught._kernels.powers cimport quick_log
 from untaught._kernels.simd cimport DOUBLE_LANES, batch, load, maximum, store_first
 from untaught._kernels.soft.deviations cimport load_part
-from untaught._kernels.soft.powers cimport quick_log
 
 cdef enum:
     GROUP, OFFSET, STRIDE, RADIX, N_LEVELS

@@ -1,2 +1,2 @@
 kernels = ['cmeans', 'gaussians', 'covariances', 'latent', 'items', 'distinct']
-headers = ['deviations', 'moments', 'posterior', 'powers', 'scatter', 'wide']
+headers = ['deviations', 'moments', 'posterior', 'scatter', 'wide']

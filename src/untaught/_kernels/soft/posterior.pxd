@@ -4,10 +4,10 @@
 #     posterior[c, i] = exp(joint[c, i] - evidence[i])
 from cython cimport floating
 
+from untaught._kernels.powers cimport exp_or_zero, quick_log
 from untaught._kernels.rows cimport unpack_rows
 from untaught._kernels.simd cimport batch, lanes_of, load, maximum, reduce_add, select
 from untaught._kernels.soft.deviations cimport TILE
-from untaught._kernels.soft.powers cimport exp_or_zero, quick_log
 
 
 cdef inline void apply_bayes(
