@@ -1,8 +1,8 @@
-"""Every public call on tables of random shape, type and layout: `python -m bench -k sweep`.
+"""Every public call on tables of random shape, type and layout: `python -m bench -k bench_sweep`.
 
 SWEEP_SEED draws other cases, and SWEEP_CASES sets their number for each call. Set OMP_NUM_THREADS
 or UNTAUGHT_ISA to sweep one thread or another build. The networks and ARIMA, whose inputs are not
-tables, have their untuned shapes in their own benchmarks.
+tables, have sweeps of their own: `-k rnn_sweep` and `-k series_sweep`.
 """
 
 import os
