@@ -124,11 +124,17 @@ cdef void update_inverse(double* inverse, const Point* old, const Point* new, do
             inverse[i * k + j] += (stretch * s[i] - Hy[i]) * s[j] - s[i] * Hy[j]
 
 
+cdef inline void copy_numbers(double* out, const double* values, int count) noexcept nogil:
+    """Unlike memmove, this may be given the null pointer of a model without coefficients."""
+    cdef int j
+    for j in range(count):
+        out[j] = values[j]
+
+
 cdef void set_identity(double* matrix, int k) noexcept nogil:
     cdef int j
-    memset(matrix, 0, k * k * sizeof(double))
-    for j in range(k):
-        matrix[j * k + j] = 1
+    for j in range(k * k):
+        matrix[j] = j % (k + 1) == 0
 
 
 cdef bint are_close(const double* angles, const Descent* other) noexcept nogil:
@@ -158,7 +164,7 @@ cdef void minimise(Filter* f, Descent* descent, Effort effort,
     cdef Point found = Point(direction + 3 * k, direction + 4 * k, 0)
     cdef Point trial = Point(direction + 5 * k, direction + 6 * k, 0)
     cdef double tolerance, gained = INFINITY, promised
-    memmove(here.angles, descent.angles.data(), k * sizeof(double))
+    copy_numbers(here.angles, descent.angles.data(), k)
     evaluate(f, &here, effort.central, losses)
     descent.n_iter, tolerance = 0, effort.tolerance / min(f.series.n_observed, f.n_steps)
     for _ in range(effort.max_iter if isfinite(here.loss) else 0):
@@ -180,5 +186,5 @@ cdef void minimise(Filter* f, Descent* descent, Effort effort,
             since_reset = 0
         else:
             break
-    memmove(descent.angles.data(), here.angles, k * sizeof(double))
+    copy_numbers(descent.angles.data(), here.angles, k)
     descent.loss = here.loss

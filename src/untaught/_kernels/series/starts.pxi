@@ -30,8 +30,8 @@ cdef void list_starts(const Order* o, vector[Descent]* starts) noexcept nogil:
     for i in range(N_STARTS):
         start = STARTS[i]
         if o.p >= (start[0] != 0) + (start[1] != 0) and o.q >= (start[2] != 0) + (start[3] != 0):
-            memmove(descent.angles.data(), start, min(o.p, 2) * sizeof(double))
-            memmove(descent.angles.data() + o.p, start + 2, min(o.q, 2) * sizeof(double))
+            copy_numbers(descent.angles.data(), start, min(o.p, 2))
+            copy_numbers(descent.angles.data() + o.p, start + 2, min(o.q, 2))
             starts.push_back(descent)
 
 
