@@ -24,6 +24,8 @@ LOAD, LOAD_SECONDS, SPIN_SECONDS = Path("/proc/loadavg"), 0.05, 2e-4
 MAX_SHARDS = 64  # enough to balance dozens of threads, few enough to merge cheaply
 SHARD_BYTES = 2**27  # for the partial sums of all shards together
 
+_pool_is_lost = False
+
 
 @cache
 def _usable_cores() -> int:
@@ -46,6 +48,8 @@ def _idle_cores(moment: int) -> int:
 
 def available_threads() -> int:
     """The most threads that we may use now. OMP_NUM_THREADS, where it is set, has the last word."""
+    if _pool_is_lost:
+        return 1
     allowed = machine.openmp_threads()
     return allowed if os.environ.get("OMP_NUM_THREADS") else min(allowed, _usable_cores())
 
@@ -108,5 +112,11 @@ def _release_threads() -> None:
         pause(1)  # omp_pause_soft
 
 
+def _note_fork() -> None:
+    """LLVM's OpenMP can wait in a child for threads that are not there, so the child uses none."""
+    global _pool_is_lost
+    _pool_is_lost = machine.openmp_runtime() == "libomp"
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_release_threads)
+    os.register_at_fork(before=_release_threads, after_in_child=_note_fork)
