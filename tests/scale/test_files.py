@@ -189,7 +189,7 @@ models = KMeans(2, max_iter=2, random_state=0), PCA(1)
 for model in models:  # so that libraries and threads have taken what they need
     model.fit(np.random.default_rng(0).random((50_000, 64)))
 used = 1024 * int(re.search(r"VmData:\\s+(\\d+)", open("/proc/self/status").read())[1])
-limit = used + 64_000_000
+limit = used + 128_000_000  # seeding alone may hold 64 MB
 with open(sys.argv[1], "wb") as file:  # zeros take no room on the disk
     file.write(np.ones((1000, 64)).tobytes())
     file.truncate(-(-2 * limit // 512) * 512)
