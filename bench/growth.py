@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import untaught as u
 from bench import data
-from untaught._core.rows import MEMORY_FLOOR
+from untaught._tables.rows import MEMORY_FLOOR
 
 PATIENCE = 10  # seconds, after which a fit is not repeated
 FIXED = {"max_iter": 20, "tol": 0, "random_state": 0}

@@ -1,12 +1,10 @@
 from untaught import backend as backend
 from untaught import plot as plot
-from untaught._core.storage import load as load
-from untaught._core.storage import save as save
-from untaught.cluster.categorical import CategoricalMixture as CategoricalMixture
 from untaught.cluster.comparison import compare_with_classes as compare_with_classes
 from untaught.cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
-from untaught.cluster.gaussian import GaussianMixture as GaussianMixture
-from untaught.cluster.kmeans import KMeans as KMeans
+from untaught.cluster.kmeans.model import KMeans as KMeans
+from untaught.cluster.mixture.categorical import CategoricalMixture as CategoricalMixture
+from untaught.cluster.mixture.gaussian import GaussianMixture as GaussianMixture
 from untaught.cluster.quantizer import VectorQuantizer as VectorQuantizer
 from untaught.cluster.scan import scan_clusters as scan_clusters
 from untaught.cluster.silhouette import silhouette_samples as silhouette_samples
@@ -15,14 +13,13 @@ from untaught.cluster.som import SelfOrganizingMap as SelfOrganizingMap
 from untaught.decompose.ica import ICA as ICA
 from untaught.decompose.pca import PCA as PCA
 from untaught.decompose.selection import FeatureSelector as FeatureSelector
-from untaught.neural.autoencoder import Autoencoder as Autoencoder
-from untaught.neural.forecaster import RNNForecaster as RNNForecaster
-from untaught.neural.recurrent import RNNClassifier as RNNClassifier
-from untaught.neural.recurrent import RNNRegressor as RNNRegressor
-from untaught.neural.variational import VariationalAutoencoder as VariationalAutoencoder
-from untaught.series.ar import AR as AR
-from untaught.series.arima import ARIMA as ARIMA
-from untaught.series.auto import AutoARIMA as AutoARIMA
+from untaught.neural.autoencoder.plain import Autoencoder as Autoencoder
+from untaught.neural.autoencoder.variational import VariationalAutoencoder as VariationalAutoencoder
+from untaught.neural.recurrent.models import RNNClassifier as RNNClassifier
+from untaught.neural.recurrent.models import RNNRegressor as RNNRegressor
+from untaught.series.arima.ar import AR as AR
+from untaught.series.arima.auto import AutoARIMA as AutoARIMA
+from untaught.series.arima.model import ARIMA as ARIMA
 from untaught.series.backtesting import backtest as backtest
 from untaught.series.diagnostics import acf as acf
 from untaught.series.diagnostics import adf as adf
@@ -30,6 +27,9 @@ from untaught.series.diagnostics import kpss as kpss
 from untaught.series.diagnostics import ljung_box as ljung_box
 from untaught.series.diagnostics import pacf as pacf
 from untaught.series.forecast import Forecast as Forecast
-from untaught.series.many import forecast_many as forecast_many
+from untaught.series.panel.many import forecast_many as forecast_many
+from untaught.series.rnn.model import RNNForecaster as RNNForecaster
+from untaught.storage import load as load
+from untaught.storage import save as save
 
 __version__: str

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bench.baseline import kmeans as twin
 from tests.contract import TableContract, blobs, threads
 from untaught import KMeans
-from untaught._core.rows import Rows
-from untaught.cluster import _lloyd
-from untaught.cluster._seeding import seeder
+from untaught._tables.rows import Rows
+from untaught.cluster.kmeans import _lloyd
+from untaught.cluster.kmeans._seeding import seeder
 
 INITS = ["k-means++", "random", "random-partition"]
 

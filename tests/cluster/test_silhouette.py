@@ -10,7 +10,7 @@ from sklearn import metrics
 from bench.baseline import silhouette as twin
 from tests.contract import FORMS, blobs, threads
 from untaught import silhouette_samples, silhouette_score
-from untaught.backend import _threads
+from untaught._runtime import threads as _threads
 
 TOLERANCE = {np.float32: 2e-6, np.float64: 1e-11}
 

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from tests.contract import blobs
 from untaught import CategoricalMixture, FuzzyCMeans, GaussianMixture
-from untaught.backend import _threads
+from untaught._runtime import threads as _threads
 
 X = np.round(blobs(700, 6) / 3)
 

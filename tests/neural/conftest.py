@@ -1,6 +1,6 @@
 import pytest
 
-from untaught._core.blas import one_blas_thread
+from untaught._runtime.blas import one_blas_thread
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -7,12 +7,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bench.baseline import rnn as twin
 from tests.contract import threads
-from untaught._core.progress import Progress
+from untaught._base.progress import Progress
 from untaught._kernels.neural import epoch
 from untaught.backend._rnn_layout import Layout
-from untaught.neural._sequences import Sequences
-from untaught.neural._stack import Stack
 from untaught.neural._training import Recipe, Trainer, split
+from untaught.neural.recurrent._sequences import Sequences
+from untaught.neural.recurrent._stack import Stack
 
 SILENT = Progress(False, "")
 

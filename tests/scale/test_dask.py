@@ -15,7 +15,8 @@ from sklearn.base import clone
 from tests.contract import blobs, named
 from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, every_model
 from untaught import PCA, AutoARIMA, KMeans, VectorQuantizer, backend, forecast_many
-from untaught._core import placement, progress, suppliers
+from untaught._base import progress
+from untaught._tables import placement, suppliers
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")

@@ -16,8 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from tests.contract import blobs, named
 from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, every_model
 from untaught import PCA, Autoencoder, KMeans, VariationalAutoencoder, VectorQuantizer
-from untaught._core import streams, suppliers
-from untaught.cluster import _lloyd, _streamed_lloyd
+from untaught._tables import streams, suppliers
+from untaught.cluster.kmeans import _lloyd, _streamed_lloyd
 from untaught.neural import _paging
 
 

@@ -6,7 +6,7 @@ from sklearn.base import clone
 from bench.baseline import kmeans as twin
 from tests.contract import blobs, named
 from untaught import KMeans, load, save
-from untaught.cluster import _mini_batch
+from untaught.cluster.kmeans import _mini_batch
 
 X = blobs(3000)
 

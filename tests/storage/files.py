@@ -3,10 +3,10 @@
 import io
 
 import untaught as u
-from untaught._core.storage import read_tree
-from untaught._core.storage.archive import write_archive
-from untaught._core.storage.migrations import latest
-from untaught._core.storage.values import encode
+from untaught.storage import read_tree
+from untaught.storage.archive import write_archive
+from untaught.storage.migrations import latest
+from untaught.storage.values import encode
 
 
 def saved(model):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import untaught as u
 from tests.storage.models import CASES, answers, fitted
-from untaught._core.storage import migrations
+from untaught.storage import migrations
 
 SAMPLES = Path(__file__).parent / "samples"
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import untaught as u
 from tests.storage.files import forged, loaded, saved, tree_of
 from tests.storage.models import CASES, TABLE, fitted
-from untaught._core.storage.archive import write_archive
-from untaught.backend import _checks
+from untaught._checks import parameters as _checks
+from untaught.storage.archive import write_archive
 
 
 def members_of(data):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from untaught._core.storage.values import TAGS, decode, encode
+from untaught.storage.values import TAGS, decode, encode
 
 PARIS = ZoneInfo("Europe/Paris")
 BITS = {"bit_generator": "PCG64", "state": {"state": 5, "inc": 7}, "has_uint32": 0, "uinteger": 0}

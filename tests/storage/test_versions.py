@@ -8,7 +8,7 @@ import pytest
 from tests.storage.files import forged, loaded, saved, tree_of
 from tests.storage.make_samples import SAMPLES
 from tests.storage.models import CASES, answers, fitted
-from untaught._core.storage import migrations
+from untaught.storage import migrations
 
 ADVICE = "The format has changed: add a migration and new samples, as docs/storage.md describes."
 FILES = sorted(SAMPLES.glob("v*/*.npz"))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from untaught._checks.parameters import check_memory
 from untaught._kernels.series import arima
-from untaught.backend._arrays import FLOAT64, as_floats, check_finite
-from untaught.backend._checks import check_memory
+from untaught._tables.arrays import FLOAT64, as_floats, check_finite
 
 LONGEST_LAG = 20_000  # starting the filter takes time in proportion to its square
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from untaught._checks.parameters import check_memory, check_real
 from untaught._kernels.soft import cmeans
-from untaught.backend._arrays import FLOAT32, FLOAT64, as_matrix, check_column_order
-from untaught.backend._checks import check_memory, check_real
+from untaught._runtime.scratch import HasScratch, shard_sums, thread_scratch
+from untaught._runtime.threads import row_blocks, shards_for, threads_for
+from untaught._tables.arrays import FLOAT32, FLOAT64, as_matrix, check_column_order
 from untaught.backend._kmeans import safe_units
-from untaught.backend._scratch import HasScratch, shard_sums, thread_scratch
-from untaught.backend._threads import row_blocks, shards_for, threads_for
 
 SHARE_COST, POWER_COST = 12, 60  # multiply-adds that one membership, and one power, are worth
 COPY_COST = 1024  # for each value, which makes blocks of four million

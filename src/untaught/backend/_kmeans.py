@@ -5,9 +5,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from untaught._checks.parameters import check_integer, check_memory
 from untaught._kernels.common import layout
 from untaught._kernels.kmeans import distances, lloyd
-from untaught.backend._arrays import (
+from untaught._runtime.threads import READ_COST, row_blocks, threads_for
+from untaught._tables.arrays import (
     FLOAT32,
     FLOAT64,
     aligned_empty,
@@ -17,8 +19,6 @@ from untaught.backend._arrays import (
     check_finite,
     column_names,
 )
-from untaught.backend._checks import check_integer, check_memory
-from untaught.backend._threads import READ_COST, row_blocks, threads_for
 
 MAX_CLUSTERS = 2**24  # labels pass through float32 lanes
 MAX_BYTE_FEATURES = 2**16  # products of bytes must add up within 32 bits

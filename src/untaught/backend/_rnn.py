@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from untaught._checks.parameters import check_choice, check_memory
 from untaught._kernels.neural import recurrence
-from untaught.backend._arrays import aligned_empty, as_floats, check_finite
-from untaught.backend._checks import check_choice, check_memory
+from untaught._runtime.threads import MAX_SHARDS, SHARD_BYTES
+from untaught._tables.arrays import aligned_empty, as_floats, check_finite
 from untaught.backend._rnn_layout import GATES, LINE, Layout, even_table
-from untaught.backend._threads import MAX_SHARDS, SHARD_BYTES
 
 
 @dataclass(frozen=True, eq=False, repr=False)

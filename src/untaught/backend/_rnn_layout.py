@@ -10,10 +10,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import DTypeLike
 
+from untaught._checks.parameters import check_memory
 from untaught._kernels.neural import rearrange
-from untaught.backend._arrays import aligned_empty, check_finite
-from untaught.backend._checks import check_memory
-from untaught.backend._threads import BRIEF_WORK, READ_COST, threads_for
+from untaught._runtime.threads import BRIEF_WORK, READ_COST, threads_for
+from untaught._tables.arrays import aligned_empty, check_finite
 
 GATES = {"elman": 1, "gru": 3, "lstm": 4}  # in the order of the kernels' `Cell`
 LINE = 16  # every row is a multiple of this many values: whole vectors, whole cache lines

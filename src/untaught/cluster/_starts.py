@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from untaught._core.progress import Progress
-from untaught._core.rows import Rows
-from untaught.backend._checks import check_integer
-from untaught.cluster._lloyd import Search
+from untaught._base.progress import Progress
+from untaught._checks.parameters import check_integer
+from untaught._tables.rows import Rows
+from untaught.cluster.kmeans._lloyd import Search
 
 LLOYD_ITERATIONS = 10  # enough to rank seedings and to bring centres into the thick of their groups
 MANY_CLUSTERS = 12  # with so many, even the best of several seedings often misses a group

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
-from untaught._core.alignment import check_row_order
-from untaught._core.levels import level_array, read_labels
-from untaught._core.report import MAX_COLUMNS, Report, table
+from untaught._base.report import MAX_COLUMNS, Report, table
+from untaught._tables.alignment import check_row_order
+from untaught._tables.levels import level_array, read_labels
 
 MAX_CELLS = 25_000_000  # matching takes time cubic in the side, and cannot be interrupted
 

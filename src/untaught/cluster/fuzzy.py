@@ -10,22 +10,22 @@ from scipy.spatial.distance import cdist
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from untaught._core.estimator import TableEstimator, by_rows, fresh_fit
-from untaught._core.iteration import best_run, converge
-from untaught._core.progress import Progress, Verbose
-from untaught._core.randomness import RandomState, as_generator
-from untaught._core.report import Report, table
-from untaught._core.rows import Rows
+from untaught._base.estimator import TableEstimator, by_rows, fresh_fit
+from untaught._base.iteration import best_run, converge
+from untaught._base.progress import Progress, Verbose
+from untaught._base.randomness import RandomState, as_generator
+from untaught._base.report import Report, table
+from untaught._checks.parameters import check_integer, check_real
 from untaught._kernels.soft import cmeans
-from untaught.backend._arrays import FLOAT64
-from untaught.backend._checks import check_integer, check_real
+from untaught._runtime.threads import row_blocks
+from untaught._tables.arrays import FLOAT64
+from untaught._tables.rows import Rows
 from untaught.backend._fuzzy import FuzzyPasses, in_units, memberships, working_units
 from untaught.backend._kmeans import nearest_centers
-from untaught.backend._threads import row_blocks
-from untaught.cluster._lloyd import labels_and_sizes
-from untaught.cluster._seeding import seeder
 from untaught.cluster._starts import kmeans_centers, read_n_init, weighted_rows
-from untaught.cluster._streamed_lloyd import farthest_rows
+from untaught.cluster.kmeans._lloyd import labels_and_sizes
+from untaught.cluster.kmeans._seeding import seeder
+from untaught.cluster.kmeans._streamed_lloyd import farthest_rows
 
 MERGED = 0.05  # centres that are closer than this share of their clusters' radii count as one
 COARSE = 1e-5  # of a cluster's radius: float32 centres that lose more to rounding could stall

@@ -7,18 +7,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from untaught._core.estimator import TableEstimator, by_rows, fresh_fit
-from untaught._core.progress import Progress, Verbose
-from untaught._core.randomness import RandomState, as_generator
-from untaught._core.report import Report
-from untaught._core.rows import Rows
-from untaught._core.suppliers import for_each_row, is_dask, weighted_total
-from untaught.backend._arrays import FLOAT64, as_matrix, describe_cell
-from untaught.backend._checks import check_integer, check_memory, check_real
+from untaught._base.estimator import TableEstimator, by_rows, fresh_fit
+from untaught._base.progress import Progress, Verbose
+from untaught._base.randomness import RandomState, as_generator
+from untaught._base.report import Report
+from untaught._checks.parameters import check_integer, check_memory, check_real
+from untaught._runtime.threads import WORK_PER_BLOCK
+from untaught._tables.arrays import FLOAT64, as_matrix, describe_cell
+from untaught._tables.rows import Rows
+from untaught._tables.suppliers import for_each_row, is_dask, weighted_total
 from untaught.backend._kmeans import MAX_CLUSTERS, nearest_centers
-from untaught.backend._threads import WORK_PER_BLOCK
-from untaught.cluster._lloyd import Search
-from untaught.cluster._seeding import representative, rough_centers, squares_to
+from untaught.cluster.kmeans._lloyd import Search
+from untaught.cluster.kmeans._seeding import representative, rough_centers, squares_to
 
 ROWS_PER_CODE, LEAST_ROWS = 256, 16_384  # more rows lower the distortion by under one percent
 ROUGH_CODES = 16  # enough to tell which rows lie far from the rest

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from untaught._core.alignment import check_row_order
-from untaught._core.progress import Progress, Verbose
-from untaught._core.randomness import as_generator
-from untaught._core.report import Report, table
-from untaught._core.rows import Rows
-from untaught._core.suppliers import is_streamed, open_stream, read_rows
-from untaught.backend._arrays import as_weights
-from untaught.backend._checks import check_integer
-from untaught.cluster._mixture import Mixture
-from untaught.cluster._streamed_lloyd import farthest_rows
-from untaught.cluster.categorical import CategoricalMixture
+from untaught._base.progress import Progress, Verbose
+from untaught._base.randomness import as_generator
+from untaught._base.report import Report, table
+from untaught._checks.parameters import check_integer
+from untaught._tables.alignment import check_row_order
+from untaught._tables.arrays import as_weights
+from untaught._tables.rows import Rows
+from untaught._tables.suppliers import is_streamed, open_stream, read_rows
 from untaught.cluster.fuzzy import FuzzyCMeans
-from untaught.cluster.kmeans import KMeans
+from untaught.cluster.kmeans._streamed_lloyd import farthest_rows
+from untaught.cluster.kmeans.model import KMeans
+from untaught.cluster.mixture._mixture import Mixture
+from untaught.cluster.mixture.categorical import CategoricalMixture
 from untaught.cluster.quantizer import VectorQuantizer
 from untaught.cluster.silhouette import silhouette_samples
 from untaught.cluster.som import SelfOrganizingMap

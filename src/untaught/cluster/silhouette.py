@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from untaught._core.alignment import check_row_order
-from untaught._core.levels import read_labels
-from untaught._core.progress import Progress, Verbose
-from untaught._core.randomness import RandomState, as_generator
+from untaught._base.progress import Progress, Verbose
+from untaught._base.randomness import RandomState, as_generator
+from untaught._checks.parameters import check_choice, check_integer
 from untaught._kernels.validation import pairs
-from untaught.backend._arrays import as_matrix, as_weights
-from untaught.backend._checks import check_choice, check_integer
+from untaught._runtime.scratch import thread_scratch
+from untaught._runtime.threads import row_blocks, shards_for, threads_for
+from untaught._tables.alignment import check_row_order
+from untaught._tables.arrays import as_matrix, as_weights
+from untaught._tables.levels import read_labels
 from untaught.backend._kmeans import directions, safe_units
-from untaught.backend._scratch import thread_scratch
-from untaught.backend._threads import row_blocks, shards_for, threads_for
 
 METRICS = ("euclidean", "sqeuclidean", "cosine")
 ROOT_COST = 16  # multiply-adds that a square root and the sums of one distance are worth

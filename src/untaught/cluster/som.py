@@ -6,26 +6,26 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from untaught._core.estimator import TableEstimator, by_rows, fresh_fit
-from untaught._core.iteration import converge
-from untaught._core.progress import Progress, Verbose
-from untaught._core.randomness import RandomState, as_generator
-from untaught._core.report import Report, table
-from untaught._core.rows import Rows
-from untaught._core.suppliers import weighted_total
-from untaught.backend._arrays import FLOAT64, as_matrix, check_finite
-from untaught.backend._checks import check_choice, check_integer, check_memory, check_real
+from untaught._base.estimator import TableEstimator, by_rows, fresh_fit
+from untaught._base.iteration import converge
+from untaught._base.progress import Progress, Verbose
+from untaught._base.randomness import RandomState, as_generator
+from untaught._base.report import Report, table
+from untaught._checks.parameters import check_choice, check_integer, check_memory, check_real
+from untaught._runtime.threads import WORK_PER_BLOCK
+from untaught._tables.arrays import FLOAT64, as_matrix, check_finite
+from untaught._tables.rows import Rows
+from untaught._tables.suppliers import weighted_total
 from untaught.backend._kmeans import (
     MAX_CLUSTERS,
     distances_to,
     nearest_centers,
     refuse_non_finite,
 )
-from untaught.backend._threads import WORK_PER_BLOCK
 from untaught.cluster._lattice import Lattice
-from untaught.cluster._lloyd import labels_and_sizes
-from untaught.cluster._seeding import squares_to
-from untaught.cluster._streamed_lloyd import sums_about
+from untaught.cluster.kmeans._lloyd import labels_and_sizes
+from untaught.cluster.kmeans._seeding import squares_to
+from untaught.cluster.kmeans._streamed_lloyd import sums_about
 from untaught.decompose._axes import principal_axes
 
 SHRINKING_SHARE = 0.9  # of the epochs; the rest settle at the final width

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from untaught._core.blas import blas_threads_for, one_blas_thread
-from untaught._core.rows import Rows
-from untaught._core.streams import Stream
-from untaught.backend._arrays import FLOAT32, FLOAT64
-from untaught.backend._checks import check_integer, check_real
-from untaught.backend._threads import READ_COST, row_blocks
+from untaught._checks.parameters import check_integer, check_real
+from untaught._runtime.blas import blas_threads_for, one_blas_thread
+from untaught._runtime.threads import READ_COST, row_blocks
+from untaught._tables.arrays import FLOAT32, FLOAT64
+from untaught._tables.rows import Rows
+from untaught._tables.streams import Stream
 from untaught.decompose._moments import Moments, chunk_work, measure, measure_root
 from untaught.decompose._passes import Affine, Units, gram_matrix, square_sums, weighted_sums
 from untaught.decompose._solvers import (

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import bandwidth, lapack, qr
 
-from untaught._core.rows import Rows, Statistics
-from untaught.backend._arrays import FLOAT32, FLOAT64
-from untaught.backend._checks import check_memory
-from untaught.backend._threads import READ_COST, WORK_PER_BLOCK
+from untaught._checks.parameters import check_memory
+from untaught._runtime.threads import READ_COST, WORK_PER_BLOCK
+from untaught._tables.arrays import FLOAT32, FLOAT64
+from untaught._tables.rows import Rows, Statistics
 from untaught.decompose._passes import Affine, NotFiniteError, Units, scatter_sums, square_sums
 from untaught.decompose._solvers import eigenpairs
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
+from untaught._checks.parameters import check_memory
 from untaught._kernels.decompose import affine, contrast, scatter
-from untaught.backend._arrays import FLOAT32, FLOAT64, aligned_empty, aligned_zeros
-from untaught.backend._checks import check_memory
-from untaught.backend._scratch import shard_sums, thread_scratch
-from untaught.backend._threads import READ_COST, shards_for, threads_for
+from untaught._runtime.scratch import shard_sums, thread_scratch
+from untaught._runtime.threads import READ_COST, shards_for, threads_for
+from untaught._tables.arrays import FLOAT32, FLOAT64, aligned_empty, aligned_zeros
 
 WIDEST_VECTOR = 16  # lanes: sums are padded to whole vectors
 SHARD_ROWS = 2048  # with fewer rows, clearing and merging a shard's sums would show

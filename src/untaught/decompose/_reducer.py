@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from untaught._core.estimator import TableEstimator, by_rows
-from untaught._core.rows import Rows
-from untaught._core.streams import Stream
-from untaught._core.suppliers import check_rows, weighted_total
-from untaught.backend._arrays import FLOAT32, FLOAT64, as_matrix, column_names
-from untaught.backend._checks import check_choice, check_flag
+from untaught._base.estimator import TableEstimator, by_rows
+from untaught._checks.parameters import check_choice, check_flag
+from untaught._tables.arrays import FLOAT32, FLOAT64, as_matrix, column_names
+from untaught._tables.rows import Rows
+from untaught._tables.streams import Stream
+from untaught._tables.suppliers import check_rows, weighted_total
 from untaught.decompose._axes import Axes, check_wanted, principal_axes
 from untaught.decompose._moments import SMALLEST_SQUARE, chunk_work
 from untaught.decompose._passes import Affine, NotFiniteError, Units

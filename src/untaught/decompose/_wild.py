@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from untaught._core.rows import Rows
+from untaught._tables.rows import Rows
 from untaught.decompose._passes import Units, column_ranges
 
 SAMPLE_ROWS = 256

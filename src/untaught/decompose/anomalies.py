@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from untaught._core.report import table
-from untaught.backend._arrays import is_from
-from untaught.backend._checks import check_integer, check_real
+from untaught._base.report import table
+from untaught._checks.parameters import check_integer, check_real
+from untaught._tables.arrays import is_from
 
 BLAME = 0.8  # the columns responsible are the fewest that hold this share of a row's error
 SHOWN_COLUMNS = 3

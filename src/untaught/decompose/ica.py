@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from untaught._core.blas import blas_threads_for
-from untaught._core.estimator import fresh_fit
-from untaught._core.iteration import converge
-from untaught._core.progress import Progress, Verbose
-from untaught._core.randomness import RandomState, as_generator
-from untaught._core.rows import Rows
-from untaught.backend._checks import check_choice, check_integer, check_real
+from untaught._base.estimator import fresh_fit
+from untaught._base.iteration import converge
+from untaught._base.progress import Progress, Verbose
+from untaught._base.randomness import RandomState, as_generator
+from untaught._checks.parameters import check_choice, check_integer, check_real
+from untaught._runtime.blas import blas_threads_for
+from untaught._tables.rows import Rows
 from untaught.decompose._axes import Axes
 from untaught.decompose._passes import Affine, Units, contrast_sums
 from untaught.decompose._reducer import Reducer

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from untaught._core.blas import blas_threads_for
-from untaught._core.estimator import continued_fit, fresh_fit
-from untaught._core.report import MAX_COLUMNS, MAX_ROWS, Report, scale_note, table
-from untaught.backend._checks import check_flag
+from untaught._base.estimator import continued_fit, fresh_fit
+from untaught._base.report import MAX_COLUMNS, MAX_ROWS, Report, scale_note, table
+from untaught._checks.parameters import check_flag
+from untaught._runtime.blas import blas_threads_for
 from untaught.decompose._axes import Axes, axes_of_root, check_wanted
 from untaught.decompose._moments import Moments, measure_root, merge
 from untaught.decompose._passes import Affine, Units

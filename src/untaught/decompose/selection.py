@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 from sklearn.feature_selection import SelectorMixin
 
-from untaught._core.blas import blas_threads_for
-from untaught._core.estimator import by_rows, fresh_fit
-from untaught._core.report import Report, scale_note, table
+from untaught._base.estimator import by_rows, fresh_fit
+from untaught._base.report import Report, scale_note, table
+from untaught._runtime.blas import blas_threads_for
 from untaught.decompose._axes import check_wanted
 from untaught.decompose._passes import Affine
 from untaught.decompose._reducer import Reducer

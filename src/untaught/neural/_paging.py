@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from untaught._core.rows import Rows
-from untaught.backend._arrays import aligned_empty
+from untaught._tables.arrays import aligned_empty
+from untaught._tables.rows import Rows
 from untaught.neural._training import Network, Recipe, Trainer
 
 # A page is a run of rows, long enough to read well from a disk. A window holds so many that its

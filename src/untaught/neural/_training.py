@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from untaught._core.progress import Progress
-from untaught._core.randomness import kernel_seed
+from untaught._base.progress import Progress
+from untaught._base.randomness import kernel_seed
+from untaught._checks.parameters import check_integer, check_memory, check_real
 from untaught._kernels.neural import epoch
-from untaught.backend._arrays import aligned_zeros
-from untaught.backend._checks import check_integer, check_memory, check_real
-from untaught.backend._threads import WORK_PER_BLOCK
+from untaught._runtime.threads import WORK_PER_BLOCK
+from untaught._tables.arrays import aligned_zeros
 
 COOLING_SHARE = 0.3  # of the epochs, at the end, in which the rate falls to zero
 PATIENT_STEPS, PATIENT_EPOCHS = 1000, (5, 100)  # long enough to cross an early plateau

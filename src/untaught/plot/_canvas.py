@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
-from untaught._core.report import cell_text
+from untaught._base.report import cell_text
 
 # Colours chosen for colour-blind readers: Okabe and Ito's eight, then two of Paul Tol's.
 BLUE, ORANGE, GREEN, PURPLE = "#0072B2", "#E69F00", "#009E73", "#CC79A7"

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from untaught._core.estimator import TableEstimator
-from untaught.backend._arrays import as_matrix, column_names, is_from
-from untaught.backend._checks import check_integer
+from untaught._base.estimator import TableEstimator
+from untaught._checks.parameters import check_integer
+from untaught._tables.arrays import as_matrix, column_names, is_from
 from untaught.cluster.fuzzy import FuzzyCMeans
-from untaught.cluster.gaussian import GaussianMixture
-from untaught.cluster.kmeans import KMeans
+from untaught.cluster.kmeans.model import KMeans
+from untaught.cluster.mixture.gaussian import GaussianMixture
 from untaught.cluster.quantizer import VectorQuantizer
 from untaught.cluster.som import SelfOrganizingMap
 from untaught.decompose._reducer import Reducer

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from untaught._core.levels import read_labels
-from untaught.backend._checks import check_integer
+from untaught._checks.parameters import check_integer
+from untaught._tables.levels import read_labels
 from untaught.decompose.pca import PCA
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import MARKERS, MOST_ENTRIES, PALETTE

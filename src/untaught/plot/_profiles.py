@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from untaught.cluster.categorical import CategoricalMixture
+from untaught.cluster.mixture.categorical import CategoricalMixture
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import MARKERS, MOST_TICKS
 from untaught.plot._clusters import HAS_CENTERS, centers_of

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from untaught.backend._arrays import is_from
-from untaught.backend._checks import check_flag, check_integer
+from untaught._checks.parameters import check_flag, check_integer
+from untaught._tables.arrays import is_from
 from untaught.decompose._reducer import Reducer
 from untaught.decompose.anomalies import worst_rows
 from untaught.decompose.pca import PCA

@@ -6,19 +6,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.gridspec import GridSpec
 
-from untaught.backend._arrays import column_names
+from untaught._tables.arrays import column_names
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import BLUE, GREY, ORANGE
 from untaught.plot._thinning import outline
 from untaught.plot._time import TimeAxis
 from untaught.series import diagnostics
-from untaught.series._forecaster import half_width
 from untaught.series._gaps import interpolate, spread
-from untaught.series._labels import split_labels
-from untaught.series._linear import LinearForecaster
 from untaught.series._reading import read_to_inspect
-from untaught.series._timeline import Timeline
+from untaught.series.arima._linear import LinearForecaster
 from untaught.series.forecast import Forecast
+from untaught.series.forecaster import half_width
+from untaught.series.time._labels import split_labels
+from untaught.series.time._timeline import Timeline
 
 WIDE = (8, 4)  # inches
 DOTTED_LAGS = 60

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from untaught.cluster._mixture import Mixture
-from untaught.neural._coder import Coder
-from untaught.neural._recurrent_model import RecurrentModel
+from untaught.cluster.mixture._mixture import Mixture
+from untaught.neural.autoencoder._coder import Coder
+from untaught.neural.recurrent._recurrent_model import RecurrentModel
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import BLUE, GREY, ORANGE
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from untaught.backend._arrays import as_matrix
-from untaught.backend._checks import check_choice
+from untaught._checks.parameters import check_choice
+from untaught._tables.arrays import as_matrix
 from untaught.cluster.comparison import Comparison
 from untaught.cluster.scan import Scan
 from untaught.cluster.silhouette import silhouette_samples

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
-from untaught.backend._checks import check_real
+from untaught._checks.parameters import check_real
 
 # A negative power bounds the transformed scale, so that forecasts can be infinite.
 AUTO_POWERS = np.arange(0, 101, 2) / 100

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from untaught._kernels.series import arima
-from untaught.backend._arrays import describe_cell
+from untaught._tables.arrays import describe_cell
 
 # What files write for a missing value. 99, 999 and 999.99 are left out, as they are common prices.
 NINES = (999.9, 9_999, 9_999.9, 99_999, 999_999, 9_999_999)

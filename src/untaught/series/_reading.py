@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from untaught._kernels.series import arima
-from untaught.backend._arrays import FLOAT64, as_floats, is_from
+from untaught._tables.arrays import FLOAT64, as_floats, is_from
 from untaught.series._gaps import (
     CODES,
     check_no_codes,
@@ -18,9 +18,9 @@ from untaught.series._gaps import (
     interpolate,
     spread,
 )
-from untaught.series._labels import NO_LABELS, Labels, split_series
 from untaught.series._regressors import read_past
-from untaught.series._timeline import Timeline, read_timeline
+from untaught.series.time._labels import NO_LABELS, Labels, split_series
+from untaught.series.time._timeline import Timeline, read_timeline
 
 
 @dataclass(slots=True)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from untaught._core.progress import Progress, Verbose
-from untaught._core.report import Report, table
+from untaught._base.progress import Progress, Verbose
+from untaught._base.report import Report, table
+from untaught._checks.parameters import check_flag, check_integer, check_memory
 from untaught.backend._arma import Process
-from untaught.backend._checks import check_flag, check_integer, check_memory
-from untaught.series._forecaster import Forecaster, check_forecaster, check_horizon, half_width
 from untaught.series._reading import Observations, read_series
-from untaught.series._timeline import Timeline
 from untaught.series.forecast import COLUMNS
+from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon, half_width
+from untaught.series.time._timeline import Timeline
 
 USUAL_ORIGINS = 10
 

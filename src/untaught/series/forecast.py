@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from untaught._core.report import table
-from untaught.series._timeline import Timeline
+from untaught._base.report import table
+from untaught.series.time._timeline import Timeline
 
 COLUMNS = ("mean", "std", "lower", "upper")
 

@@ -1,0 +1,1 @@
+"""What all models share: the estimator base, iteration, progress and reports."""

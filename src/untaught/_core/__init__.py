@@ -1,1 +1,0 @@
-"""What the models share: input, row blocks, iteration, progress and reports."""

@@ -1,0 +1,1 @@
+"""How work runs: threads, working memory and BLAS."""

@@ -1,0 +1,1 @@
+"""Tables as users bring them, and the rows that models read."""

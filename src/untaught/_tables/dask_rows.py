@@ -1,0 +1,182 @@
+"""The supplier for Dask arrays and DataFrames: a pass is one task for each block."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+
+from untaught._kernels.common import layout
+from untaught._runtime.tasks import Task
+from untaught._tables.arrays import FLOAT32, FLOAT64, as_weights, check_table_shape
+from untaught._tables.placement import Blocks, ClusterBlocks, Functions, sending_much
+from untaught._tables.rows import Result, Rows, Statistics, add_up
+from untaught._tables.streams import (
+    Jobs,
+    Memo,
+    Slices,
+    Step,
+    Stream,
+    after,
+    by_position,
+    counting_from,
+    without_absent,
+)
+
+MEMO_SHARE = 1 / 2  # of the blocks' size as they are stored
+
+
+def _on_block(
+    work: Callable[..., Any],
+    sparse: bool,
+    place: tuple[int, tuple[int, int]],
+    arguments: tuple[Any, ...],
+    memo: Memo | None,
+    values: Any,
+    weights: Any = None,
+) -> Any:
+    start, shape = place
+    block = without_absent(Rows(values, weights)) if sparse else Rows(values, weights)
+    if block.values.shape != shape:
+        raise ValueError(
+            f"A block of X has shape {block.values.shape}, but was declared or first seen as "
+            f"{shape}. If its chunks are wrong, call X.compute_chunk_sizes()."
+        )
+    with counting_from(start):
+        return work(block, *arguments) if memo is None else work(block, memo)
+
+
+def _in_slices(
+    steps: tuple[Step, ...], work: Callable[..., Statistics], block: Rows, memo: Memo | None = None
+) -> Statistics:
+    """Narrow numbers are converted a slice at a time, which then stays in the cache."""
+    return replace(Slices.of(block.values, block.weights), steps=steps).add_up(work, memo)
+
+
+def _survey(memo: None, table: Any) -> tuple[int, Any, bool]:
+    plain = type(table) is np.ndarray and table.flags.c_contiguous and table.flags.aligned
+    if plain and table.dtype.kind not in "biu":
+        plain = table.dtype in (FLOAT32, FLOAT64) and layout.all_finite(table.ravel(), 1)
+    return len(table), by_position(table)[:1].copy(), plain
+
+
+def _in_row_blocks(X: Any) -> Any:
+    """A DataFrame as it is; an array with whole rows in each block."""
+    if X.ndim != 2:
+        check_table_shape(X.shape if isinstance(X, da.Array) else (math.nan,) * X.ndim, "X")
+    if not isinstance(X, da.Array):
+        return X
+    return (X.copy().compute_chunk_sizes() if math.isnan(X.shape[1]) else X).rechunk({1: -1})
+
+
+def _add_weights(blocks: Blocks, weights: Any, sizes: tuple[int, ...]) -> None:
+    """Check the weights, and cut them as the rows are."""
+    n_samples = sum(sizes)
+    if not dask.is_dask_collection(weights):
+        with sending_much():
+            return blocks.add(da.from_array(as_weights(weights, n_samples), (sizes,), name=False))
+    if not isinstance(weights, da.Array):
+        weights = weights.astype(FLOAT64).to_dask_array(lengths=True)
+    elif np.isnan(weights.size):
+        weights = weights.copy().compute_chunk_sizes()
+    if weights.shape != (n_samples,):
+        raise ValueError(f"sample_weight must have shape ({n_samples},), not {weights.shape}.")
+    blocks.add(weights.rechunk((sizes,)).map_blocks(np.ascontiguousarray, FLOAT64, dtype=FLOAT64))
+    if not 0 < sum(blocks.each(_total_if_valid)) < np.inf:
+        as_weights(weights.compute(), n_samples)  # for its error
+
+
+def _total_if_valid(memo: None, table: Any, weights: np.ndarray) -> float:
+    with np.errstate(over="ignore"):
+        return float(weights.sum()) if (weights >= 0).all() else math.nan
+
+
+@dataclass(eq=False, repr=False)
+class DaskRows(Stream):
+    """Blocks that stay where they are. Functions travel to them, and statistics come back."""
+
+    blocks: Blocks  # of values, and of weights if there are any
+    stored: Any  # a row of values, before the steps
+    plain: bool  # whether the blocks are finite and row-major, as far as a survey has told
+    sparse: bool = False  # whether rows of weight 0 are left out
+
+    @classmethod
+    def of(cls, X: Any, sample_weight: Any, survey: bool) -> Self:
+        X = _in_row_blocks(X)
+        blocks = Blocks.of(X)
+        if survey or not isinstance(X, da.Array) or np.isnan(X.size) or X.dtype.kind not in "biuf":
+            sizes, heads, plains = zip(*blocks.each(_survey), strict=True)
+            head, plain = max(heads, key=len), all(plains)
+        else:
+            sizes, head, plain = X.chunks[0], np.ones((1, X.shape[1]), X.dtype), True
+        check_table_shape((sum(sizes), head.shape[1]), "X")
+        if sample_weight is not None:
+            _add_weights(blocks, sample_weight, sizes)
+        example = Rows(head, None if sample_weight is None else np.ones(1))
+        memo_bytes = MEMO_SHARE * max(np.asarray(head).nbytes, 32)
+        return cls(np.array(sizes), example, (), memo_bytes, blocks, head, plain)
+
+    def _functions(self, work: Callable[..., Any], jobs: Jobs) -> Functions:
+        task, width = Task(partial(_on_block, work, self.sparse)), self.stored.shape[1]
+        return {
+            i: partial(task, (self.edges[i], (int(self.sizes[i]), width)), arguments)
+            for i, arguments in jobs.items()
+        }
+
+    def run(self, work: Callable[..., Result], jobs: Jobs) -> Sequence[Result]:
+        return self.blocks.compute(self._functions(work, jobs))
+
+    def add_up(self, work: Callable[..., Statistics], memos: Memo | None = None) -> Statistics:
+        narrow = self.plain and self.stored.dtype != self.dtype
+        work = partial(_in_slices if narrow else after, self.steps, work)
+        return add_up(self.blocks.compute(self._functions(work, self._jobs), True, memos))
+
+    def _without_absent(self, sizes: np.ndarray) -> Rows:
+        return replace(self, sizes=sizes, sparse=True).kept()
+
+    def kept(self) -> Rows:
+        if not isinstance(self.blocks, ClusterBlocks):
+            return self
+        work = partial(after, self.steps, lambda block: (block.values, block.weights))
+        blocks = self.blocks.stored(self._functions(work, self._jobs), 1 + self.weighted)
+        return replace(self, steps=(), blocks=blocks, stored=self.example.values, sparse=False)
+
+
+def lazily(function: Callable[[Any], np.ndarray], X: Any, trial_cell: int) -> Any:
+    """A Dask array of what `function` makes of each block."""
+    X = _in_row_blocks(X)
+    if isinstance(X, da.Array):
+        trial = np.full((1, X.shape[1]), trial_cell, X.dtype)
+        starts = np.cumsum([0, *X.chunks[0]]).tolist()
+    else:
+        trial, starts = _trial_frame(X._meta, trial_cell), [math.nan] * X.npartitions
+    empty = function(trial)[:0]
+
+    def on_block(table: Any, number: int) -> np.ndarray:
+        start = starts[number]
+        with counting_from(f"block {number}" if math.isnan(start) else int(start)):
+            return function(table) if len(table) else empty
+
+    task = Task(on_block)
+    if not isinstance(X, da.Array):
+        return X.map_partitions(_on_partition, task, meta=empty, enforce_metadata=False)
+    chunks, dropped = (X.chunks[0], *empty.shape[1:]), [1] * (empty.ndim == 1)
+    return X.map_blocks(_on_chunk, task, chunks=chunks, drop_axis=dropped, meta=empty)
+
+
+def _trial_frame(empty: Any, cell: int) -> Any:
+    types = {j: t if t.kind == "f" else FLOAT64 for j, t in enumerate(empty.dtypes)}
+    row = type(empty)(np.full((1, len(types)), cell))
+    return row.astype(types).set_axis(empty.columns, axis=1)
+
+
+def _on_partition(table: Any, task: Task, partition_info: Any = None) -> np.ndarray:
+    return task(table, partition_info["number"])
+
+
+def _on_chunk(table: Any, task: Task, block_id: Any = None) -> np.ndarray:
+    return task(table, block_id[0])

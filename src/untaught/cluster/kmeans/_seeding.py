@@ -1,0 +1,181 @@
+"""Where the centres start."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from untaught._base.randomness import kernel_seed
+from untaught._checks.parameters import check_choice
+from untaught._kernels.kmeans import distances
+from untaught._runtime.threads import READ_COST, WORK_PER_BLOCK, threads_for
+from untaught._tables.arrays import aligned_empty, as_matrix
+from untaught._tables.rows import Rows
+from untaught._tables.streams import Slices, Stream
+from untaught.backend._kmeans import nearest_centers, safe_units, update_centers
+
+# Greedy k-means++ costs as much as 2 + ln k iterations, so on many rows it runs on a sample.
+SAMPLE_ROWS = 8192
+SAMPLE_ROWS_PER_CLUSTER = 12
+MOST_RATED_ROWS = 2**23  # whose chances are worked out at once, at 32 bytes each
+
+Seeder = Callable[[np.random.Generator], np.ndarray]
+
+
+def seeder(init: Any, rows: Rows, n_clusters: int) -> Seeder:
+    """Return a function that draws one start, in the rows' type, from finite, present rows."""
+    if rows.n_samples < n_clusters:
+        rule = " (not counting rows of weight 0)" if rows.weighted else ""
+        raise ValueError(f"n_samples={rows.n_samples}{rule} should be >= n_clusters={n_clusters}.")
+    if isinstance(init, str):
+        return _METHODS[check_choice("init", init, _METHODS)](rows, n_clusters)
+    centers = given_centers(init, rows, n_clusters)
+    return lambda rng: centers.copy()
+
+
+def given_centers(init: Any, rows: Rows, n_clusters: int) -> np.ndarray:
+    centers = as_matrix(init, "init", rows.dtype)
+    if centers.shape != (n_clusters, rows.n_features):
+        raise ValueError(
+            f"init must have a row for each cluster and the columns of X, that is shape "
+            f"{(n_clusters, rows.n_features)}, not {centers.shape}."
+        )
+    return centers
+
+
+def squares_to(values: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Each row's squared distance to the nearest centre."""
+    squares = np.empty(len(values))
+    nearest_centers(values, centers, squares)
+    return squares
+
+
+def _sample_size(n_clusters: int) -> int:
+    return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
+
+
+def _stratified(size: int, rng: np.random.Generator) -> np.ndarray:
+    """Even steps seldom draw a row twice. Short runs of them keep in step with no period."""
+    return (np.arange(size) + rng.random(size // 8 + 1).repeat(8)[:size]) / size
+
+
+def representative(
+    rows: Rows, centers: np.ndarray, rng: np.random.Generator, size: int | None = None
+) -> Rows:
+    """A weighted sample, in which half of a row's chance is for how badly the centres serve it.
+
+    A uniform sample would miss small, distant groups. Unless its `size` is given, few rows are
+    their own sample.
+    """
+    if size is None:
+        size = _sample_size(len(centers))
+        if rows.n_samples <= 2 * size:
+            return rows.gathered()
+    if rows.n_samples > MOST_RATED_ROWS and not isinstance(rows, Stream):
+        rows = Slices.of(rows.values, rows.weights)
+    misfits = rows.apply(partial(_misfits, centers)).kept()
+    total, misfit = rows.total_weight, misfits.total_weight
+    chances = misfits.apply(partial(_chances, total, misfit))
+    picks = chances.quantiles(_stratified(size, rng))
+    drawn = chances.take(picks)
+    return Rows(rows.take(picks).values, drawn.values[:, 0] / (drawn.row_weights() * size))
+
+
+def _misfits(centers: np.ndarray, block: Rows) -> Rows:
+    """Rows whose one column is the weight w, and whose weight is w d²."""
+    weights = np.broadcast_to(1.0, block.n_samples) if block.weights is None else block.weights
+    return Rows(weights[:, None], block.weigh(squares_to(block.values, centers)))
+
+
+def _chances(total: float, misfit: float, block: Rows) -> Rows:
+    if not 0 < misfit < np.inf:
+        return Rows(block.values, block.values[:, 0] / total)
+    chances = block.row_weights() * (0.5 / misfit)
+    chances += block.values[:, 0] * (0.5 / total)
+    return Rows(block.values, chances)
+
+
+def _in_memory(rows: Rows, n_clusters: int, rng: np.random.Generator) -> Rows:
+    """The rows, or if they are many and streamed, a random sample of them."""
+    size = 2 * _sample_size(n_clusters)
+    if isinstance(rows, Stream) and rows.n_samples > size:
+        return rows.take(np.sort(rng.choice(rows.n_samples, size, replace=False)))
+    return rows.gathered()
+
+
+def _random_rows(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    if not rows.weighted:
+        return rows.take(rng.choice(rows.n_samples, n_clusters, replace=False)).values
+    rows = _in_memory(rows, n_clusters, rng)
+    chances = rows.row_weights() / rows.total_weight
+    return rows.values[rng.choice(rows.n_samples, n_clusters, replace=False, p=chances)]
+
+
+def _random_partition(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """The means of groups of equal size, so that none is empty."""
+    rows = _in_memory(rows, n_clusters, rng)
+    labels = rng.permutation(rows.n_samples) % n_clusters
+    return update_centers(rows.values, labels, n_clusters, rows.weights)[0]
+
+
+class _GreedySeeder:
+    """Greedy k-means++ on all the given rows, which are packed once for any number of starts."""
+
+    def __init__(self, rows: Rows, n_clusters: int) -> None:
+        self.values = rows.values
+        dtype, scale = safe_units(rows.values)
+        X = rows.values.astype(dtype, copy=False)
+        self.n_clusters = n_clusters
+        self.n_trials = 2 + int(math.log(n_clusters))
+        width = distances.tile_rows(X.itemsize)
+        n_tiles = -(-rows.n_samples // width)
+        n_points = -(-self.n_trials // distances.GROUP) * distances.GROUP
+
+        weights = np.zeros(n_tiles * width, X.dtype)
+        weights[: len(X)] = 1 if rows.weights is None else rows.weights / rows.weights.max()
+        tiles = aligned_empty((n_tiles, rows.n_features, width), X.dtype)
+        squares = aligned_empty((n_tiles, n_points, width), X.dtype)
+        points = np.zeros((n_points, rows.n_features), X.dtype)
+        distances.pack(X, points[0], scale, tiles)
+        totals = np.empty((n_tiles, n_points))
+        self.state = tiles, weights.reshape(n_tiles, width), squares, totals, points
+        self.step_work = tiles.size * (n_points + READ_COST)
+
+    def __call__(self, rng: np.random.Generator) -> np.ndarray:
+        chosen = np.empty(self.n_clusters, np.intp)
+        n_steps, n_threads = max(WORK_PER_BLOCK // self.step_work, 1), threads_for(self.step_work)
+        winner = -1
+        for done in range(0, self.n_clusters, n_steps):
+            part, seed = chosen[done : done + n_steps], kernel_seed(rng)
+            winner = distances.greedy_steps(
+                *self.state, winner, self.n_trials, seed, part, n_threads
+            )
+        return self.values.take(chosen, axis=0)
+
+
+def _greedy(rows: Rows, n_clusters: int) -> Seeder:
+    if n_clusters == 1:  # any row will do
+        return lambda rng: rows.take(slice(1)).values.copy()
+    if rows.n_samples <= 2 * _sample_size(n_clusters):
+        return _GreedySeeder(rows.gathered(), n_clusters)
+    return partial(_greedy_on_sample, rows, n_clusters)
+
+
+def rough_centers(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """A start from a small uniform sample, which shows the rows that a real one must not miss."""
+    scouts = rows.take(rng.integers(rows.n_samples, size=_sample_size(n_clusters) // 4))
+    return _GreedySeeder(scouts, n_clusters)(rng)
+
+
+def _greedy_on_sample(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    sample = representative(rows, rough_centers(rows, n_clusters, rng), rng)
+    return _GreedySeeder(sample, n_clusters)(rng)
+
+
+_METHODS: dict[str, Callable[[Rows, int], Seeder]] = {
+    "k-means++": _greedy,
+    "random": lambda rows, n_clusters: partial(_random_rows, rows, n_clusters),
+    "random-partition": lambda rows, n_clusters: partial(_random_partition, rows, n_clusters),
+}

@@ -1,0 +1,155 @@
+"""Covariances that stay invertible, and their precision factors.
+
+A covariance is a matrix, or a matrix of one row that holds variances. It may not fall below a
+*floor*: a diagonal matrix that all components share. Raising only the directions that are below the
+floor gives the most likely covariance above it, so healthy components are not biased. The floor
+never rises, so EM never loses likelihood.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from untaught._kernels.soft import covariances as kernel
+from untaught._runtime.threads import threads_for
+
+FLOOR_SHARE = 1e-6  # of a column's variance within the tightest component that has any
+CLEARANCE = 1e-3  # a floor that is found to cover real spread drops to this share of it
+RESOLUTION = 64 * np.finfo(np.float64).eps  # of a second moment, relative to its size
+PROJECTED_FROM = 16  # columns: with fewer, eigenvectors are about as quick as a projection
+PROJECTION_ERROR = 1e-6  # of the floor
+
+
+class Spreads(NamedTuple):
+    """Covariances above a floor, and lower triangles W with ``W @ covariance @ W.T`` the identity.
+
+    For rows of variances, the factors are rows too. `precisions` holds the inverses' diagonals,
+    and `n_raised` counts the directions in which each covariance rests on the floor.
+    """
+
+    covariances: np.ndarray
+    factors: np.ndarray
+    precisions: np.ndarray
+    floor: np.ndarray
+    n_raised: np.ndarray
+
+
+def diagonals(matrices: np.ndarray) -> np.ndarray:
+    """A view of the diagonals, which can be written to."""
+    return matrices[:, 0] if matrices.shape[1] == 1 else np.einsum("cjj->cj", matrices)
+
+
+def initial_floor(
+    within: np.ndarray, noise: np.ndarray, shares: np.ndarray, overall: np.ndarray
+) -> np.ndarray:
+    """A floor from the variances within the groups of a partition, where they are above `noise`.
+
+    A column that is constant within every group falls back on its `overall` variance, and one that
+    is constant throughout on the other columns.
+    """
+    real = (within > noise) & is_substantial(shares)[:, None]
+    spread, found = within.min(axis=0, where=real, initial=np.inf), real.any(axis=0)
+    if not found.all():
+        spread, varying = np.where(found, spread, overall), found | (overall > noise.max(axis=0))
+        spread[~varying] = spread[varying].min() if varying.any() else 1
+    return FLOOR_SHARE * spread
+
+
+def is_substantial(shares: np.ndarray) -> np.ndarray:
+    """A handful of rows that happen to lie close must not set the floor."""
+    return shares > 0.05 / len(shares)
+
+
+def factorized(covariances: np.ndarray, floor: np.ndarray) -> tuple[Spreads, bool]:
+    """The covariances as they are, and whether all are sure to be above the floor.
+
+    A matrix that is not positive definite gets a factor of NaN.
+    """
+    count, depth, n_features = covariances.shape
+    factors, precisions = np.empty(covariances.shape), np.empty((count, n_features))
+    n_threads = min(threads_for(count * depth**3), count)
+    scratch = np.empty((n_threads, kernel.work_size(depth)))
+    clear = kernel.factorize(covariances, floor, RESOLUTION * depth, scratch, factors, precisions)
+    return Spreads(covariances, factors, precisions, floor, np.zeros(count, np.intp)), clear
+
+
+def above_floor(
+    raw: np.ndarray, noise: Callable[[], np.ndarray], floor: np.ndarray
+) -> tuple[Spreads, np.ndarray | None]:
+    """Raise covariances to the floor.
+
+    Unless none is near it, also return for each the thinnest spread that the floor covers, as a
+    share of the floor, or 1. What is within the variances' `noise()` is not spread, but collapse.
+    """
+    spreads, clear = factorized(raw, floor)
+    if clear:
+        return spreads, None
+    depth, variances, blur = raw.shape[1], diagonals(raw), noise()
+    floors = np.maximum(floor, RESOLUTION * depth * variances)  # below that is rounding
+    # A column that is constant within a component is a direction by itself, and quick to raise.
+    flat = variances < (floors if depth == 1 else RESOLUTION * floors)
+    thinnest = (variances / floors).min(axis=1, where=flat & (variances > blur), initial=1)
+    if flat.any():
+        covariances = raw.copy()
+        np.copyto(diagonals(covariances), floors, where=flat)
+        spreads = factorized(covariances, floor)[0]._replace(n_raised=flat.sum(axis=1))
+    if depth == 1:
+        return spreads, thinnest
+
+    doubtful = np.flatnonzero(~((floors * spreads.precisions).sum(axis=1, where=~flat) <= 1))
+    if len(doubtful) and spreads.covariances is raw:
+        spreads = spreads._replace(covariances=raw.copy())
+    if len(doubtful) and depth >= PROJECTED_FROM:
+        doubtful = _raise_null_spaces(spreads, doubtful, raw[doubtful], floors[doubtful])
+    for c in doubtful.tolist():
+        heights = _raise_directions(spreads, c, floors[c], np.flatnonzero(~flat[c]))
+        real = heights > depth * (blur[c] / floors[c]).sum(where=~flat[c])
+        thinnest[c] = heights[real].min(initial=thinnest[c])
+    return spreads, thinnest
+
+
+def _raise_directions(spreads: Spreads, c: int, floor: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Raise one matrix within the columns `rest`. Return its eigenvalues, in units of the floor."""
+    covariance, factor = spreads.covariances[c], spreads.factors[c]
+    block, roots = (rest[:, None], rest), np.sqrt(floor[rest])
+    heights, directions = np.linalg.eigh(covariance[block] / roots / roots[:, None])
+    deficit = directions * np.sqrt(1 - np.minimum(heights, 1)) * roots[:, None]
+    covariance[block] += deficit @ deficit.T
+    # From the directions themselves, as that sum rounds away much of what was added.
+    whitening = (directions / np.sqrt(np.maximum(heights, 1))).T
+    lower = np.flip(np.linalg.qr(whitening[:, ::-1], mode="r"))
+    factor[:] = np.diag(floor**-0.5)
+    factor[block] = lower * np.sign(lower.diagonal())[:, None] / roots
+    spreads.precisions[c] = (factor * factor).sum(axis=0)
+    spreads.n_raised[c] += np.count_nonzero(heights < 1)
+    return heights
+
+
+def _raise_null_spaces(
+    spreads: Spreads, which: np.ndarray, raw: np.ndarray, floors: np.ndarray
+) -> np.ndarray:
+    """Raise, without eigenvectors, the matrices that only lack rank. Return which are left.
+
+    In units of the floor, let each eigenvalue of S be 0 or far above 1. Then (S + I)⁻² is its
+    own square, and projects on the null space, which is what the floor adds.
+    """
+    roots = np.sqrt(floors)
+    units = roots[:, :, None] * roots[:, None, :]
+    shifted = raw / units
+    diagonals(shifted)[:] += 1
+    rounding = RESOLUTION / 64 * diagonals(shifted).sum(axis=1)
+    factors = factorized(shifted, spreads.floor)[0].factors
+    inverses = factors.mT @ factors
+    added = np.matmul(inverses.mT, inverses, out=shifted)
+    nullity = diagonals(added).sum(axis=1)
+    error = np.maximum(np.abs(nullity - np.einsum("cij,cij->c", added, added)), rounding)
+    done = error < PROJECTION_ERROR
+    if done.any():
+        added *= units
+        added += raw
+        raised = factorized(added if done.all() else added[done], spreads.floor)[0]
+        for whole, part in zip(spreads[:3], raised[:3], strict=True):
+            whole[which[done]] = part
+        spreads.n_raised[which[done]] = nullity[done].round()
+    return which[~done]

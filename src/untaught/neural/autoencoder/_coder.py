@@ -1,0 +1,145 @@
+"""What the plain and the variational autoencoder share: their layers, and their training."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from untaught._base.progress import Progress, Verbose
+from untaught._base.randomness import RandomState
+from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real
+from untaught._kernels.autoencoder import coding
+from untaught._runtime.blas import one_blas_thread
+from untaught._tables.streams import Stream
+from untaught.decompose._passes import Affine, Units
+from untaught.decompose._reducer import Reducer
+from untaught.neural._paging import PagedTrainer, Pages
+from untaught.neural._training import Recipe, Trainer, is_auto, split
+from untaught.neural.autoencoder._layers import Layers, Loss
+from untaught.neural.autoencoder._start import SAMPLE_ROWS, SMALL_CODE, Start, axes_to_consider
+
+AUTO_EPOCHS = (10, 2000)
+RATE, RATE_WIDTH = 0.005, 256  # wider layers get a rate that falls with the root of their width
+# Weight decay keeps a network from learning noise: it grows with the noise, and as rows get few.
+NOISE_DECAY, MOST_NOISE_DECAY = 0.3, 0.1
+FEW_ROWS = 150
+MOST_LAYERS = 100
+
+
+class Coder(Reducer):
+    """A network with a narrow middle, beside a linear path that starts as PCA."""
+
+    n_components: int
+    hidden_sizes: Any
+    activation: str
+    max_epochs: int | str
+    batch_size: int
+    learning_rate: float | str
+    weight_decay: float | str
+    early_stopping: bool
+    validation_fraction: float
+    random_state: RandomState
+    verbose: Verbose
+    _most_decay: ClassVar[float]
+    _layers_: Layers | None  # None if `_encoder_` and `_decoder_` are all there is
+
+    def _start(self, X: Any, scale: Any) -> Start:
+        count = check_integer("n_components", self.n_components)
+        n_axes = axes_to_consider(count)
+        rows, axes = self._principal_axes(X, "n_components", n_axes, scale, capped=True)
+        self.n_components_, self.hidden_sizes_ = count, self._hidden_sizes(count, rows.n_features)
+        with one_blas_thread:
+            return Start.of(rows, axes, count, may_bend=bool(self.hidden_sizes_))
+
+    def _hidden_sizes(self, n_components: int, n_features: int) -> tuple[int, ...]:
+        sizes = self.hidden_sizes
+        if is_auto(sizes):
+            width = max(64, 2 * n_components, min(n_features // 48 * 16, 256))
+            return (width, width // 2) if n_components <= SMALL_CODE else (width,)
+        sizes = [sizes] if isinstance(sizes, str) or not np.iterable(sizes) else list(sizes)
+        check_integer("The length of hidden_sizes", len(sizes), 0, MOST_LAYERS)
+        return tuple(check_integer("Each of hidden_sizes", size) for size in sizes)
+
+    def _new_layers(self, start: Start, rng: np.random.Generator, **kind: Any) -> Layers:
+        activation = check_choice("activation", self.activation, coding.ACTIVATIONS)
+        layers = Layers.of_zeros(
+            self.hidden_sizes_, self.n_components_, start.input_units, activation, **kind
+        )
+        layers.randomize_hidden(rng)
+        with one_blas_thread:
+            start.lay_path(layers)
+        return layers
+
+    def _recipe(self, start: Start, n_examples: int) -> Recipe:
+        width = max(self.n_features_in_, self.n_components_, *self.hidden_sizes_)
+        rate = RATE * min(1, math.sqrt(RATE_WIDTH / width))
+        decay = max(
+            min(start.unexplained * NOISE_DECAY, MOST_NOISE_DECAY),
+            min(start.roughness * FEW_ROWS / n_examples, self._most_decay),
+        )
+        return Recipe.for_examples(
+            n_examples,
+            self.max_epochs,
+            self.batch_size,
+            rate if is_auto(self.learning_rate) else self.learning_rate,
+            decay if is_auto(self.weight_decay) else self.weight_decay,
+            auto_epochs=AUTO_EPOCHS,
+            max_norm=math.inf,
+        )
+
+    def _train(
+        self, start: Start, layers: Layers, loss: Loss, rng: np.random.Generator
+    ) -> Callable[[], float]:
+        """Train, and return a function that measures the loss on all the rows."""
+        share = check_real("validation_fraction", self.validation_fraction, above=0, below=1)
+        pages = Pages(start.rows) if isinstance(start.rows, Stream) else None
+        count = pages.count if pages else start.rows.n_samples
+        examples, held_out = np.arange(count), None
+        if check_flag("early_stopping", self.early_stopping):
+            examples, held_out = split(len(examples), share, rng)
+        recipe = self._recipe(start, pages.n_rows(examples) if pages else len(examples))
+        network = layers.learner(
+            pages.window if pages else start.rows.values, loss, recipe.batch_size
+        )
+        trainer = (
+            PagedTrainer(network, recipe, rng, pages) if pages else Trainer(network, recipe, rng)
+        )
+        # Early stopping falls back on the start, and a plain autoencoder on PCA.
+        unguarded = held_out is None and (
+            layers.variational or loss.penalty or loss.noise is not None
+        )
+        probes = examples[:: len(examples) // SAMPLE_ROWS + 1].copy()
+        initial = trainer.loss(probes) if unguarded else 0
+        with Progress(self.verbose, type(self).__name__, recipe.max_epochs, "epoch") as progress:
+            history = trainer.fit(examples, held_out, progress)
+        if unguarded and not trainer.loss(probes) < initial + max(abs(initial), 1):
+            message = "Training made the network far worse than its start: lower learning_rate."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        self.loss_curve_, self.validation_curve_ = history.losses, history.held_out_losses
+        self.n_epochs_, self.best_epoch_ = len(history.losses), history.best_epoch
+        return lambda: trainer.loss(np.arange(count))
+
+    def _adopt(self, start: Start, layers: Layers) -> None:
+        """The output layer is applied in the data's own type and units."""
+        units, matrix = start.axes.units, (layers.output_matrix() * start.ratios).T
+        center = start.axes.moments.mean + layers.bias(-1) * start.scales
+        source, target = Units(matrix.shape[1]), Units(units.size, center, units.scale)
+        self._decoder_ = Affine(source, matrix.astype(start.rows.dtype, order="C"), target)
+        self._layers_ = layers
+
+    def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        return super()._encode(X, out) if self._layers_ is None else self._layers_.encode(X, out)
+
+    def _expand(self, codes: np.ndarray) -> np.ndarray:
+        return codes if self._layers_ is None else self._layers_.expand(codes)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    @property
+    def _row_work(self) -> float:
+        return super()._row_work + (0 if self._layers_ is None else self._layers_.weights.size)

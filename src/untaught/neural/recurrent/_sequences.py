@@ -1,0 +1,178 @@
+"""Sequences as users bring them, turned into one table of steps and the place of each in it."""
+
+from collections.abc import Iterator, ValuesView
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from untaught._tables.arrays import as_floats, check_finite, column_names, is_from
+from untaught.backend._rnn_layout import even_table
+
+
+@dataclass(slots=True)
+class Sequences:
+    """Sequence e is `lengths[e]` rows from `starts[e]` on. They may overlap."""
+
+    rows: np.ndarray  # (steps of all sequences, features)
+    table: np.ndarray  # int64 rows: the sequences' numbers, longest first; starts; lengths
+    longest: int
+    listed: bool = False  # they came one by one, and per-step results go back that way
+    named: Any = None  # the first of them that is a table with named columns
+
+    @classmethod
+    def at(cls, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray | int) -> Self:
+        table = np.empty((3, len(starts)), np.int64)
+        table[1], table[2] = starts, lengths
+        table[0] = np.argsort(-table[2], kind="stable")
+        return cls(rows, table, int(table[2, table[0, 0]]))
+
+    def __len__(self) -> int:
+        return self.table.shape[1]
+
+    @property
+    def starts(self) -> np.ndarray:
+        return self.table[1]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.table[2]
+
+    def check_finite(self, name: str) -> None:
+        try:
+            check_finite(self.rows, name)
+        except ValueError:
+            row = np.isfinite(self.rows).all(axis=1).argmin()
+            e = np.searchsorted(self.starts, row, "right") - 1
+            steps = self.rows[self.starts[e] :][: self.lengths[e]]
+            check_finite(steps, f"Sequence {e} of {name}", column_names(self.named))
+
+    def arrange(self, per_step: np.ndarray) -> np.ndarray | list[np.ndarray]:
+        """Cut a result for each row into sequences, in the form in which these came."""
+        if self.listed:
+            return [per_step[a:b] for a, b in pairwise([*self.starts.tolist(), None])]
+        return per_step.reshape(len(self), self.longest, *per_step.shape[1:])
+
+    def windows(self, size: int) -> "Sequences":
+        """Cover each longer sequence by windows of `size` steps, with up to `size` before each."""
+        if self.longest <= size:
+            return self
+        counts = -(-self.lengths // size)
+        owner = np.repeat(np.arange(len(self)), counts)
+        rank = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+        whole = self.lengths[owner]
+        ends = np.minimum(whole, size) + rank * (whole - size) // np.maximum(counts[owner] - 1, 1)
+        lengths = np.minimum(ends, 2 * size)
+        return Sequences.at(self.rows, self.starts[owner] + ends - lengths, lengths)
+
+
+_small_table = lru_cache(maxsize=8)(even_table)  # making one is a fifth of a small prediction
+
+
+def _is_array_like(item: Any) -> bool:
+    return isinstance(item, list | tuple | range) or len(getattr(item, "shape", ())) > 0
+
+
+def _are_plain(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether all are NumPy's own arrays, with one or with two axes."""
+    return set(map(type, items)) == {np.ndarray} and {item.ndim for item in items} in ({1}, {2})
+
+
+def gathered(data: Any) -> Any:
+    """A generator or the values of a dictionary as a list; anything else as it is."""
+    return list(data) if isinstance(data, Iterator | ValuesView) else data
+
+
+def as_items(data: Any) -> list[Any] | None:
+    """The sequences of a container that holds them one by one; None for a block of numbers."""
+    if isinstance(data, list | tuple):
+        if _are_plain(data):
+            return list(data)
+        if not all(map(_is_array_like, data)):
+            return None
+        nested = all(type(item) in (list, tuple) and len(item) == len(data[0]) for item in data)
+        return None if nested else list(data)
+    if is_from(data, "polars", "Series"):
+        return [item.to_numpy() for item in data] if data.dtype.is_nested() else None
+    if getattr(data, "ndim", 0) == 1 and data.dtype == object:
+        return as_items([np.asarray(item) if type(item) is list else item for item in data])
+    return None
+
+
+def read_sequences(data: Any, name: str) -> Sequences:
+    """Their values are yet to be checked."""
+    is_block = type(data) is np.ndarray and data.ndim > 1
+    items = None if is_block else as_items(data := gathered(data))
+    if not items:
+        return _read_block(data, name)
+    rows, named = _joined_at_once(items), None
+    if rows is None:
+        named = next(filter(_has_names, items), None)
+        rows = np.concatenate(_read_items(items, name, column_names(named)))
+    if len(items) == 1:
+        return Sequences(rows, _small_table(1, len(rows)), len(rows), True, named)
+    lengths = np.fromiter(map(len, items), np.int64, len(items))
+    sequences = Sequences.at(rows, np.cumsum(lengths) - lengths, lengths)
+    sequences.listed, sequences.named = True, named
+    return sequences
+
+
+def _joined_at_once(items: list[Any]) -> np.ndarray | None:
+    """The rows of plain arrays of numbers that fit together. Others need a look at each."""
+    if not _are_plain(items) or not all(map(len, items)):
+        return None
+    with suppress(TypeError, ValueError):
+        rows = np.concatenate(items) if len(items) > 1 else items[0]
+        if rows.dtype.kind in "biuf" and rows.size:
+            return as_floats(rows, "X").reshape(len(rows), -1)
+    return None
+
+
+def _has_names(item: Any) -> bool:
+    return type(item) is not np.ndarray and bool(column_names(item))
+
+
+def _read_block(data: Any, name: str) -> Sequences:
+    values = as_floats(data, name)
+    if values.ndim not in (2, 3) or values.size == 0:
+        raise ValueError(
+            f"{name} must be sequences: an array (sequences, steps, features) or (sequences, "
+            f"steps), or a list of arrays, and not empty. Its shape is {values.shape}. For one "
+            f"sequence pass [{name}]; to continue a series use RNNForecaster."
+        )
+    n_sequences, n_steps = values.shape[:2]
+    table = (_small_table if n_sequences <= 64 else even_table)(n_sequences, n_steps)
+    return Sequences(values.reshape(n_sequences * n_steps, -1), table, n_steps)
+
+
+def _bare(item: Any) -> Any:
+    """A pandas table of plain numbers as an array: asking for its types costs ten times more."""
+    if type(item) is not np.ndarray and is_from(item, "pandas", "DataFrame"):
+        values = item.to_numpy()
+        return values if values.dtype.kind in "biuf" else item
+    return item
+
+
+def _read_items(items: list[Any], name: str, columns: list[Any] | None) -> list[np.ndarray]:
+    parts = []
+    for e, item in enumerate(items):
+        values = as_floats(_bare(item), f"Sequence {e} of {name}")
+        if values.ndim not in (1, 2) or values.size == 0:
+            raise ValueError(
+                f"Sequence {e} of {name} must have the shape (steps,) or (steps, features), and "
+                f"not be empty, but its shape is {values.shape}."
+            )
+        parts.append(values.reshape(len(values), -1))
+        if parts[-1].shape[1] != parts[0].shape[1]:
+            raise ValueError(
+                f"Sequence {e} of {name} has {parts[-1].shape[1]} features, but sequence 0 has "
+                f"{parts[0].shape[1]}. Steps go along the first axis."
+            )
+        if columns and (own := column_names(item)) not in (None, columns):
+            raise ValueError(
+                f"Sequence {e} of {name} has the columns {own}, but an earlier one has {columns}."
+            )
+    return parts

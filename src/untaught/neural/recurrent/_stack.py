@@ -1,0 +1,167 @@
+"""Recurrent layers under a linear read-out, on standardised data: what the three tasks share."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from untaught._checks.parameters import check_memory
+from untaught._kernels.neural import recurrence
+from untaught._runtime.threads import MAX_SHARDS, SHARD_BYTES, WORK_PER_BLOCK
+from untaught._tables.arrays import aligned_empty, aligned_zeros
+from untaught.backend._rnn_layout import GATES, LINE, PACK, Layout
+from untaught.neural._scaling import Scaler
+from untaught.neural._training import Network
+from untaught.neural.recurrent._sequences import Sequences
+
+PREDICTION_ROWS = 128  # steps of all sequences in one stretch of a prediction
+PART_SIZE = 2**14  # weights that one thread updates at a time
+TAPE_BYTES = 2**28  # for all threads together
+TASK_ADVANTAGE = 4  # threads that are already awake pay off on this much less work
+
+# What each initial matrix multiplies the size of its input by. States are smaller than inputs.
+INPUT_GAIN, STACKED_GAIN, RECURRENT_GAIN, READ_OUT_GAIN = 0.55, 1.5, 0.8, 0.7
+
+
+@dataclass
+class Stack:
+    """A network. Its weights are flat float32, as `Layout` arranges them."""
+
+    layout: Layout
+    weights: np.ndarray
+
+    def __post_init__(self) -> None:
+        given, self.weights = self.weights, self.layout.empty(1, np.float32)[0]
+        self.weights[:] = given
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.layout, self.weights)  # so that a copy is aligned too
+
+    @classmethod
+    def random(cls, layout: Layout, n_steps: int, rng: np.random.Generator, silent: bool) -> Self:
+        """Initial weights for sequences of about `n_steps`. A `silent` network's output is zero.
+
+        The gates that keep the state start with memories of up to four times that (after Tallec
+        and Ollivier 2018), so that gradients reach the start of a sequence from the first epoch.
+        Only a few units get long ones, since those are slow to learn anything else.
+        """
+        check_memory(32 * layout.n_weights, "A network of that hidden_size and n_layers")
+        n_hidden, n_rows = layout.n_hidden, GATES[layout.cell] * layout.n_hidden
+
+        def uniform(n_outputs: int, n_inputs: int, gain: float) -> np.ndarray:
+            values = rng.random((n_outputs, n_inputs), np.float32) - 0.5
+            return values * (gain * (12 / n_inputs) ** 0.5)
+
+        bias = np.zeros((GATES[layout.cell], n_hidden))
+        if layout.cell != "elman":
+            bias[1] = np.log(4 * n_steps) * np.linspace(1, 0, n_hidden) ** 6
+        if layout.cell == "lstm":
+            bias[0] = -bias[1]
+        named = {"weight_out": uniform(layout.n_outputs, n_hidden, 0 if silent else READ_OUT_GAIN)}
+        for k in range(layout.n_layers):
+            n_inputs, gain = (n_hidden, STACKED_GAIN) if k else (layout.n_inputs, INPUT_GAIN)
+            named[f"weight_ih_l{k}"] = uniform(n_rows, n_inputs, gain)
+            named[f"weight_hh_l{k}"] = uniform(n_rows, n_hidden, RECURRENT_GAIN)
+            named[f"bias_hh_l{k}"] = bias.ravel()
+        return cls(layout, layout.pack(named, np.float32))
+
+    def predict(
+        self, data: Sequences, every_step: bool, scaler: Scaler | None = None
+    ) -> np.ndarray:
+        """The read-out for each row of the data, or for the last step of each sequence.
+
+        Without a `scaler`, the data are standardised already.
+        """
+        layout, n_sequences = self.layout, len(data)
+        scaler = scaler or Scaler.neutral(layout.n_inputs)
+        out = np.empty((len(data.rows) if every_step else n_sequences, layout.n_outputs), "f4")
+        plan, size = layout.plan(PREDICTION_ROWS, learning=False), layout.pack_size(n_sequences)
+        work = data.longest * layout.step_work
+        n_threads, crew_size = layout.crews(-(-n_sequences // size), size, n_sequences * work)
+        memory = np.empty((n_threads, plan["tape_size"] + plan["scratch_size"] + LINE), "f4")
+        block = PACK * max(n_threads, WORK_PER_BLOCK // (PACK * work))
+        for first in range(0, n_sequences, block):
+            stop = min(first + block, n_sequences)
+            finite = recurrence.predict(
+                plan,
+                self.weights,
+                data.rows,
+                scaler.mean,
+                scaler.scale,
+                data.table,
+                first,
+                stop,
+                size,
+                every_step,
+                out,
+                memory,
+                crew_size,
+            )
+            if not finite:
+                data.check_finite("X")
+        return out
+
+    def learner(
+        self,
+        data: Sequences,
+        targets: np.ndarray,
+        *,
+        every_step: bool,
+        classes: bool,
+        batch_size: int,
+        truncation: int,
+    ) -> Network:
+        """The trainer's view of this network. Only a sequence's last `truncation` steps count."""
+        layout, taped = self.layout, min(data.longest, truncation)
+        size = layout.pack_size(batch_size)
+        while size > 1 and 8 * _workspace(layout.plan(size * taped, learning=True)) > TAPE_BYTES:
+            size //= 2
+        plan = layout.plan(size * taped, learning=True)
+        n_shards = min(MAX_SHARDS // 2, max(2, SHARD_BYTES // self.weights.nbytes))
+        shard_size = size * -(-batch_size // (size * n_shards))
+        n_shards = -(-batch_size // shard_size)
+
+        work = (data.longest + 2 * taped) * layout.step_work
+        n_threads, crew_size = layout.crews(n_shards, size, TASK_ADVANTAGE * batch_size * work)
+        n_threads = max(1, min(n_threads, TAPE_BYTES // (4 * _workspace(plan))))
+        check_memory(4 * _workspace(plan), f"Backpropagation through {taped} steps (truncation)")
+        n_scored = np.minimum(data.lengths, taped).mean() if every_step else 1
+        parts, bounds = self._parts()
+        kernel = recurrence.Learner(
+            plan,
+            self.weights,
+            data.rows,
+            data.table,
+            targets,
+            every_step=every_step,
+            classes=classes,
+            scale=1 / (n_scored * targets.shape[1]),
+            taped=taped,
+            pack_size=size,
+            shard_size=shard_size,
+            parts=parts,
+            transposes=aligned_zeros((layout.n_transposed,), np.float32),
+            gradients=layout.empty(n_shards, np.float32),
+            memory=aligned_empty((n_threads, _workspace(plan)), np.float32),
+            crew_size=crew_size,
+        )
+        return Network(
+            kernel, self.weights, bounds, shard_size, work, n_threads, crew_size=crew_size
+        )
+
+    def _parts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Blocks of rows as (matrix, first row, number of rows), and their bounds as parts."""
+        parts, sizes = [], [0]
+        for m, matrix in enumerate(self.layout.matrices(self.weights)):
+            n_rows, row = matrix.shape
+            height = LINE * max(1, PART_SIZE // (LINE * row))
+            tops = [0, *range(1 + height, n_rows, height), n_rows]  # the first has the biases too
+            for top, bottom in pairwise(tops):
+                parts.append((m, top, bottom - top))
+                sizes.append((bottom - top) * row)
+        return np.array(parts, np.int64), np.cumsum(sizes, dtype=np.int64)
+
+
+def _workspace(plan: dict[str, int]) -> int:
+    return plan["tape_size"] + plan["scratch_size"]

@@ -1,0 +1,1 @@
+"""AR and ARIMA models."""

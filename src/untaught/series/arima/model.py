@@ -1,0 +1,237 @@
+"""Seasonal ARIMA with regressors, by exact maximum likelihood."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from untaught._base.progress import Progress, Verbose
+from untaught._base.report import table
+from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real
+from untaught._kernels.series import arima
+from untaught._runtime.threads import threads_for
+from untaught.backend._arma import Process, check_size
+from untaught.series._boxcox import choose_box_cox
+from untaught.series._reading import Observations
+from untaught.series.arima._estimation import Estimate, Plan, estimate
+from untaught.series.arima._linear import LinearForecaster
+from untaught.series.forecaster import Outcome, half_width
+
+MOST_TERMS = 100  # in one factor: a fit takes time in proportion to the cube
+MOST_DIFFERENCES = 4
+
+Triple = tuple[int, int, int]
+
+
+def _check_triple(name: str, triple: Any) -> Triple:
+    try:
+        ar, differences, ma = triple
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{name} must be three integers (AR terms, differences, MA terms), not {triple!r}. "
+            "The length of a season is given as `period`."
+        ) from None
+    return (
+        check_integer(name, ar, 0, MOST_TERMS),
+        check_integer(name, differences, 0, MOST_DIFFERENCES),
+        check_integer(name, ma, 0, MOST_TERMS),
+    )
+
+
+def check_constant(constant: Any) -> bool | None:
+    """True, False, or None for "auto"."""
+    if isinstance(constant, str):
+        check_choice("constant", constant, ("auto", True, False))
+        return None
+    return check_flag("constant", constant)
+
+
+class ARIMA(LinearForecaster):
+    """Regression with seasonal ARIMA errors, fitted by exact maximum likelihood.
+
+    The series may have gaps anywhere. Signs and names follow R's ``arima``.
+
+    Parameters
+    ----------
+    order : (p, d, q), default=(1, 0, 0)
+        The numbers of AR terms, differences and MA terms.
+    seasonal_order : (P, D, Q), default=(0, 0, 0)
+        The same, at multiples of the period.
+    period : int or "auto", default="auto"
+        The points in a season. "auto" reads a time index, and is otherwise 1.
+    constant : bool or "auto", default="auto"
+        True is a mean, or after one difference a drift. "auto" is the mean alone.
+    box_cox : float or "auto", optional
+        Model ``(y**box_cox - 1) / box_cox``, or ``log(y)`` for 0. "auto" chooses between 0 and 1.
+        Forecasts and fitted values are transformed back, which makes them medians; all else
+        describes the transformed series.
+    max_iter : int, default=500
+        The most iterations of the final optimisation.
+    tol : float, default=1e-7
+        It stops once no more than this is left to gain in log-likelihood.
+    verbose : bool, optional
+        Whether to show progress. By default only long work in a terminal or notebook does.
+
+    Attributes
+    ----------
+    coef_, std_errors_ : dict
+        By name: ``ar1``, ``ma1``, ``sar1``, ``sma1``, ``intercept`` (the mean) or ``drift`` (per
+        point), and the regressors'. A coefficient that the data do not determine has an infinite
+        standard error.
+    order_, seasonal_order_, period_, constant_, box_cox_
+        The model that was fitted.
+    sigma2_ : float
+        The maximum-likelihood variance of the innovations.
+    log_likelihood_, aic_, aicc_, bic_ : float
+    n_observations_ : int
+        Those that the likelihood counts: neither gaps nor the ones that differencing uses up.
+    fitted_values_, residuals_ : ndarray or pandas.Series
+        One-step forecasts, and their errors scaled to the variance `sigma2_`. Both are NaN at the
+        points that the likelihood does not count.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from untaught import ARIMA
+    >>> noise = np.random.default_rng(0).standard_normal(501)
+    >>> y = np.cumsum(noise[1:] + 0.6 * noise[:-1])
+    >>> model = ARIMA((0, 1, 1)).fit(y)
+    >>> round(model.coef_["ma1"], 1)
+    0.6
+    >>> model.forecast(3).std.round(1)
+    array([1. , 1.9, 2.5])
+    """
+
+    _estimate_: Estimate
+
+    def __init__(
+        self,
+        order: Triple = (1, 0, 0),
+        seasonal_order: Triple = (0, 0, 0),
+        *,
+        period: int | Literal["auto"] = "auto",
+        constant: bool | Literal["auto"] = "auto",
+        box_cox: float | Literal["auto"] | None = None,
+        max_iter: int = 500,
+        tol: float = 1e-7,
+        verbose: Verbose = None,
+    ) -> None:
+        self.order = order
+        self.seasonal_order = seasonal_order
+        self.period = period
+        self.constant = constant
+        self.box_cox = box_cox
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+
+    def _period(self, calendar_period: int) -> int:
+        if isinstance(self.period, str) and self.period == "auto":
+            return calendar_period
+        return check_integer("period", self.period)
+
+    def _effort(self) -> tuple[int, float]:
+        return check_integer("max_iter", self.max_iter), check_real("tol", self.tol, at_least=0)
+
+    def _plan(self, period: int) -> Plan:
+        order = _check_triple("order", self.order)
+        seasonal = _check_triple("seasonal_order", self.seasonal_order)
+        constant, differences = check_constant(self.constant), order[1] + seasonal[1]
+        if constant and differences > 1:
+            raise ValueError(
+                f"constant must not be True with {differences} differences, which remove both a "
+                "mean and a drift."
+            )
+        if period == 1 and any(seasonal):
+            raise ValueError(
+                f"seasonal_order={seasonal} needs a period above 1. Give one, such as period=12, "
+                "or a series whose time index has one."
+            )
+        constant = differences == 0 if constant is None else constant
+        return Plan((*order, *seasonal, period, constant), *self._effort())
+
+    def _fit(self, values: np.ndarray, X: np.ndarray | None) -> None:
+        period = self._period(self._timeline_.period)
+        plan = self._plan(period)
+        shift = check_constant(self.constant) is not False or plan.order[1] > 0 or plan.order[4] > 0
+        self._transform_ = choose_box_cox(self.box_cox, values, period, shift)
+        if self._transform_:
+            values = self._transform_.apply(values)
+        with Progress(self.verbose, type(self).__name__, unit="model") as progress:
+            found = self._estimate_ = estimate(plan, values, X, progress)
+        self._note_regression(values, X, found.betas[1:], found.dropped)
+        self.period_ = period
+        self._note_estimate()
+
+    def _note_estimate(self) -> None:
+        found = self._estimate_
+        coefs, mean = np.array(found.coefs), found.betas[0]
+        self._process_ = Process(
+            found.order, coefs, mean, found.interval_deviation, found.drift_error
+        )
+        self.order_, self.seasonal_order_ = found.order[:3], found.order[3:6]
+        self.constant_, self.n_iter_ = found.order[7], found.n_iter
+        self.sigma2_ = found.deviation * found.deviation
+        self.box_cox_ = self._transform_.power if self._transform_ else None
+
+    def _likelihood(self) -> tuple[float, int]:
+        return self._estimate_.log_likelihood, self._estimate_.n_counted
+
+    def _deserves_threads(self, length: int) -> bool:
+        return threads_for(self._plan(2).work(length)) > 1
+
+    def _forecast_each(
+        self, histories: Sequence[Observations], steps: int, level: float, progress: Progress
+    ) -> list[Outcome]:
+        """One kernel call does all that it can. The rest go one by one, to learn their errors."""
+        if not histories:
+            return []
+        values = [history.values for history in histories]
+        lengths = np.array(list(map(len, values)))
+        periods = np.array([self._period(history.timeline.period) for history in histories])
+        joined, starts = np.concatenate(values), np.concatenate([[0], lengths.cumsum()])
+        try:
+            self._plan(int(periods.min()))
+            plan = self._plan(int(periods.max()))
+            check_size(plan.order, joined)
+        except ValueError:
+            return super()._forecast_each(histories, steps, level, progress)
+        done, moments = np.zeros(len(values), np.uint8), np.zeros((len(values), 2, steps))
+        if self.box_cox is None and histories[0].X is None:
+            queue = np.argsort(-lengths * periods)  # so that no thread is left with a long one
+            n_threads = min(threads_for(plan.work(len(joined))), len(values))
+            arima.forecast_each(
+                plan, joined, starts, periods, queue, moments, done, n_threads, progress.advance
+            )
+        mean, margin = moments[:, :1], half_width(level) * moments[:, 1:]
+        outcomes: list[Outcome] = list(np.hstack([moments, mean - margin, mean + margin]))
+        left = np.flatnonzero(done == 0).tolist()
+        retried = super()._forecast_each([histories[i] for i in left], steps, level, progress)
+        for i, outcome in zip(left, retried, strict=True):
+            outcomes[i] = outcome
+        return outcomes
+
+    @property
+    def std_errors_(self) -> dict[str, float]:
+        self._check_fitted()
+        errors = self._estimate_.standard_errors()
+        if self.constant_:
+            errors[len(self._process_.coefs)] *= self._constant()[1]
+        return self._by_name(errors)
+
+    def _title(self) -> str:
+        title = f"ARIMA{self.order_}"
+        if any(self.seasonal_order_):
+            title += f"{self.seasonal_order_}[{self.period_}]"
+        title = title.replace(" ", "")
+        if self.n_features_in_:
+            title = f"Regression with {title} errors"
+        if self.constant_:
+            title += f" {'and' if self.n_features_in_ else 'with'} {self._constant()[0]}"
+        return title if self.box_cox_ is None else f"{title}, Box-Cox power {self.box_cox_:g}"
+
+    def _coefficient_table(self) -> str:
+        errors = self.std_errors_
+        rows = [(name, value, errors[name]) for name, value in self.coef_.items()]
+        return table(["", "estimate", "std. error"], rows)

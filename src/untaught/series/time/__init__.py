@@ -1,0 +1,1 @@
+"""When a series was observed: its labels and its calendar."""

@@ -1,0 +1,67 @@
+"""What a file keeps of one class of model."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from untaught.storage.fields import (
+    COUNT,
+    REAL,
+    SIZE,
+    TEXT,
+    Converted,
+    Field,
+    Group,
+    List,
+    Maybe,
+    require,
+)
+
+D = "n_features_in"
+FLOAT = "f4 f8"
+COLUMN_NAMES = Converted(List(TEXT, D), list, lambda names, _: np.array(names, object))
+TABLE = {"n_features_in_": SIZE, "feature_names_in_": COLUMN_NAMES}
+TRAINING = {"loss_curve_": List(REAL), "validation_curve_": List(REAL), "best_epoch_": COUNT}
+OPTIONAL = ("feature_names_in_", "labels_")  # null in a file, if the model has no such attribute
+
+State = dict[str, Any]
+
+
+def note_epochs(model: Any, state: State) -> None:
+    model.n_epochs_ = len(model.loss_curve_)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Fields in the order of their loading. In a file, names have no underscores at their ends.
+
+    A name that ends in an underscore is an attribute. Any other is a part of one, which `parts`
+    takes from a model. `rebuild` sets the attributes that follow from the rest.
+    """
+
+    fields: Mapping[str, Field]
+    parts: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    rebuild: Callable[[Any, State], None] = lambda model, state: None
+
+    @property
+    def _group(self) -> Group:
+        fields = {name: Maybe(f) if name in OPTIONAL else f for name, f in self.fields.items()}
+        return Group(**{name.strip("_"): field for name, field in fields.items()})
+
+    def dump(self, model: Any) -> State:
+        values = dict.fromkeys(OPTIONAL) | vars(model)
+        values |= {name: take(model) for name, take in self.parts.items()}
+        missing = [name for name in self.fields if name not in values]
+        require(not missing, f"it lacks the attributes {missing}.")
+        return self._group.dump({name.strip("_"): values[name] for name in self.fields})
+
+    def load(self, tree: Any, model: Any) -> None:
+        state = self._group.load(tree, ChainMap())
+        for name in self.fields:
+            value = state[name.strip("_")]
+            if name.endswith("_") and not (value is None and name in OPTIONAL):
+                vars(model)[name] = value
+        self.rebuild(model, state)
