@@ -37,8 +37,8 @@ _HOMES = {
     "ljung_box": "series.diagnostics",
     "kpss": "series.diagnostics",
     "adf": "series.diagnostics",
-    "save": "storage",
-    "load": "storage",
+    "save": "saving",
+    "load": "saving",
 }
 
 __all__ = ["backend", *_HOMES]

@@ -17,6 +17,8 @@ from untaught.neural.autoencoder.plain import Autoencoder as Autoencoder
 from untaught.neural.autoencoder.variational import VariationalAutoencoder as VariationalAutoencoder
 from untaught.neural.recurrent.models import RNNClassifier as RNNClassifier
 from untaught.neural.recurrent.models import RNNRegressor as RNNRegressor
+from untaught.saving import load as load
+from untaught.saving import save as save
 from untaught.series.arima.ar import AR as AR
 from untaught.series.arima.auto import AutoARIMA as AutoARIMA
 from untaught.series.arima.model import ARIMA as ARIMA
@@ -29,7 +31,5 @@ from untaught.series.diagnostics import pacf as pacf
 from untaught.series.forecast import Forecast as Forecast
 from untaught.series.panel.many import forecast_many as forecast_many
 from untaught.series.rnn.model import RNNForecaster as RNNForecaster
-from untaught.storage import load as load
-from untaught.storage import save as save
 
 __version__: str

@@ -10,7 +10,7 @@ from sklearn import metrics
 from bench.baseline import silhouette as twin
 from tests.contract import FORMS, blobs, threads
 from untaught import silhouette_samples, silhouette_score
-from untaught._runtime import threads as _threads
+from untaught._runtime import tuning
 
 TOLERANCE = {np.float32: 2e-6, np.float64: 1e-11}
 
@@ -88,7 +88,7 @@ def test_threads_and_blocks_do_not_matter(monkeypatch):
         with threads(count):
             answers.append(silhouette_samples(X, labels))
         assert_array_equal(answers[-1], answers[0])
-    monkeypatch.setattr(_threads, "WORK_PER_BLOCK", 1)
+    monkeypatch.setattr(tuning, "WORK_PER_BLOCK", 1)
     assert_allclose(silhouette_samples(X, labels), answers[0], atol=1e-13)
 
 

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from tests.contract import blobs
 from untaught import CategoricalMixture, FuzzyCMeans, GaussianMixture
-from untaught._runtime import threads as _threads
+from untaught._runtime import tuning
 
 X = np.round(blobs(700, 6) / 3)
 
@@ -24,5 +24,5 @@ X = np.round(blobs(700, 6) / 3)
 def test_blocks_add_up_to_the_whole(model, monkeypatch, rng):
     model, weights = clone(model).set_params(tol=0, max_iter=3), rng.uniform(0, 2, len(X))
     whole = model.fit(X, sample_weight=weights).predict_proba(X)
-    monkeypatch.setattr(_threads, "WORK_PER_BLOCK", 1)
+    monkeypatch.setattr(tuning, "WORK_PER_BLOCK", 1)
     assert_allclose(model.fit(X, sample_weight=weights).predict_proba(X), whole, atol=1e-12)

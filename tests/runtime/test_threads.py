@@ -24,19 +24,6 @@ def test_threadpoolctl_and_quotas_are_obeyed(monkeypatch):
             assert _threads.threads_for(1e5) == 1
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells the load")
-@pytest.mark.parametrize(("running", "brief"), [(1, 4), (3, 2), (9, 1)])
-def test_brief_passes_use_only_idle_cores(monkeypatch, tmp_path, running, brief):
-    (tmp_path / "loadavg").write_text(f"0.50 0.40 0.30 {running}/200 4321\n")
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(_threads, "LOAD", tmp_path / "loadavg")
-    monkeypatch.setattr(_threads, "available_threads", lambda: 4)
-    monkeypatch.setattr(os, "cpu_count", lambda: 4)
-    _threads._idle_cores.cache_clear()
-    assert _threads.threads_for(_threads.BRIEF_WORK) == brief
-    assert _threads.threads_for(1e12) == 4
-
-
 def test_the_environment_chooses_threads_and_instruction_set():
     narrowest = backend.info()["available_isas"][0]
     script = (

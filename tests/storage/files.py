@@ -3,9 +3,9 @@
 import io
 
 import untaught as u
-from untaught.storage import read_tree
+from untaught.saving import read_tree
 from untaught.storage.archive import write_archive
-from untaught.storage.migrations import latest
+from untaught.storage.models import VERSION
 from untaught.storage.values import encode
 
 
@@ -20,11 +20,13 @@ def loaded(data):
 
 
 def tree_of(data):
-    return read_tree(io.BytesIO(data))
+    tree = read_tree(io.BytesIO(data))
+    del tree["format"], tree["version"]
+    return tree
 
 
-def forged(tree, version=None):
+def forged(tree, version=VERSION):
     """A file of any tree, with valid checksums."""
     file = io.BytesIO()
-    write_archive(file, *encode({"format": "untaught", "version": version or latest(), **tree}))
+    write_archive(file, *encode({"format": "untaught", "version": version, **tree}))
     return file.getvalue()

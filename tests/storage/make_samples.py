@@ -8,12 +8,12 @@ from pathlib import Path
 
 import untaught as u
 from tests.storage.models import CASES, answers, fitted
-from untaught.storage import migrations
+from untaught.storage.models import VERSION
 
 SAMPLES = Path(__file__).parent / "samples"
 
 if __name__ == "__main__":
-    folder = SAMPLES / f"v{migrations.latest()}"
+    folder = SAMPLES / f"v{VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
     for name in CASES:
         if not (path := folder / f"{name}.npz").exists():

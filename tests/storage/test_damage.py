@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import untaught as u
 from tests.storage.files import forged, loaded, saved, tree_of
 from tests.storage.models import CASES, TABLE, fitted
-from untaught._checks import parameters as _checks
+from untaught._checks import memory as _checks
 from untaught.storage.archive import write_archive
 
 

@@ -1,6 +1,7 @@
 """A file that any release wrote opens, whole, in this one. Sample files are never rewritten."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,10 @@ import pytest
 from tests.storage.files import forged, loaded, saved, tree_of
 from tests.storage.make_samples import SAMPLES
 from tests.storage.models import CASES, answers, fitted
-from untaught.storage import migrations
+from untaught import PCA
+from untaught.storage import models
+from untaught.storage.fields import COUNT, Added
+from untaught.storage.models import VERSION
 
 ADVICE = "The format has changed: add a migration and new samples, as docs/storage.md describes."
 FILES = sorted(SAMPLES.glob("v*/*.npz"))
@@ -51,23 +55,47 @@ def layout(tree):
     return (tree.dtype.name, tree.ndim) if isinstance(tree, np.ndarray) else type(tree).__name__
 
 
+def without_additions(new, old):
+    if not (isinstance(new, dict) and isinstance(old, dict)):
+        return new
+    return {key: without_additions(new[key], old[key]) for key in new.keys() & old.keys()}
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_new_fit_is_stored_as_the_latest_sample_is(name):
-    sample = SAMPLES / f"v{migrations.latest()}" / f"{name}.npz"
-    assert layout(tree_of(saved(fitted(name)))) == layout(tree_of(sample.read_bytes())), ADVICE
+    old = layout(tree_of((SAMPLES / f"v{VERSION}" / f"{name}.npz").read_bytes()))
+    assert without_additions(layout(tree_of(saved(fitted(name)))), old) == old, ADVICE
 
 
 def test_every_version_has_its_samples():
-    assert {path.parent.name for path in FILES} == {f"v{n + 1}" for n in range(migrations.latest())}
+    assert {path.parent.name for path in FILES} == {f"v{n + 1}" for n in range(VERSION)}
+
+
+def with_schema(monkeypatch, **changes):
+    monkeypatch.setattr(PCA, "_saved", replace(models.schema_of(PCA), **changes), raising=False)
 
 
 def test_a_file_passes_through_the_later_steps_in_order(monkeypatch):
     def rename(old, new):
-        return lambda tree: {new if key == old else key: value for key, value in tree.items()}
+        def step(tree):
+            state = {new if key == old else key: value for key, value in tree["state"].items()}
+            return tree | {"state": state}
 
-    tree, version = tree_of(saved(fitted("pca"))), migrations.latest()
-    steps = [*migrations.STEPS, rename("first", "second"), rename("second", "state")]
-    monkeypatch.setattr(migrations, "STEPS", steps)
-    for step, key in enumerate(["first", "second", "state"]):
-        model = loaded(forged(rename("state", key)(tree), version + step))
+        return step
+
+    tree = tree_of(saved(fitted("pca")))
+    steps = {VERSION - 1: rename("first", "second"), VERSION: rename("second", "mean")}
+    with_schema(monkeypatch, migrations=steps)
+    monkeypatch.setattr(models, "VERSION", VERSION + 1)
+    for version, key in (VERSION - 1, "first"), (VERSION, "second"):
+        model = loaded(forged(rename("mean", key)(tree), version))
         assert answers(model, "pca") == answers(fitted("pca"), "pca")
+
+
+def test_an_added_field_or_parameter_needs_no_new_version(monkeypatch):
+    tree = tree_of(saved(fitted("pca")))
+    del tree["parameters"]["scale"], tree["parameters"]["whiten"]
+    fields = {**models.schema_of(PCA).fields, "n_later_": Added(COUNT, 7)}
+    with_schema(monkeypatch, fields=fields, earlier_parameters={"whiten": True})
+    model = loaded(forged(tree))
+    assert (model.n_later_, model.scale, model.whiten) == (7, False, True)

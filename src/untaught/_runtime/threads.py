@@ -1,28 +1,17 @@
 """How many threads a job gets, and how its rows are divided among them.
 
-Work is counted in multiply-adds; reading a value from memory counts as `READ_COST` of them.
+Work is counted in multiply-adds.
 """
 
 import ctypes
 import os
-import sys
 from collections.abc import Iterator
-from functools import cache, lru_cache
-from pathlib import Path
-from time import monotonic
+from functools import cache
 from typing import Any
 
 from untaught import _kernels
 from untaught._kernels import machine
-
-READ_COST = 8
-WORK_PER_THREAD = 2**21  # about 50 µs: with less, waking a thread costs more than it saves
-WORK_PER_BLOCK = 2**32  # about 0.1 s: Python sees Ctrl-C between blocks
-# A thread that must wait for a core delays each pass by more than this much work takes.
-BRIEF_WORK = 2**24
-LOAD, LOAD_SECONDS, SPIN_SECONDS = Path("/proc/loadavg"), 0.05, 2e-4
-MAX_SHARDS = 64  # enough to balance dozens of threads, few enough to merge cheaply
-SHARD_BYTES = 2**27  # for the partial sums of all shards together
+from untaught._runtime import tuning
 
 _pool_is_lost = False
 
@@ -32,18 +21,6 @@ def _usable_cores() -> int:
     from joblib import cpu_count  # knows affinity masks and container quotas; slow to import
 
     return int(cpu_count())
-
-
-@lru_cache(maxsize=1)
-def _idle_cores(moment: int) -> int:
-    """The cores that no other thread wants at this moment. Only Linux tells."""
-    if sys.platform != "linux" or not LOAD.exists():
-        return sys.maxsize
-    deadline = monotonic() + SPIN_SECONDS  # our own idle threads count until they fall asleep
-    while (others := int(LOAD.read_text().split()[3].split("/")[0]) - 1) > 0:
-        if monotonic() > deadline:
-            break
-    return max((os.cpu_count() or 1) - others, 1)
 
 
 def available_threads() -> int:
@@ -56,12 +33,9 @@ def available_threads() -> int:
 
 def threads_for(work: float) -> int:
     """The number of threads that `work` multiply-adds deserve."""
-    if work < 2 * WORK_PER_THREAD:
+    if work < 2 * tuning.WORK_PER_THREAD:
         return 1
-    count = min(int(work // WORK_PER_THREAD), available_threads())
-    if count > 1 and work < count * BRIEF_WORK and not os.environ.get("OMP_NUM_THREADS"):
-        return min(count, _idle_cores(int(monotonic() / LOAD_SECONDS)))
-    return count
+    return min(int(work // tuning.WORK_PER_THREAD), available_threads())
 
 
 def shards_for(n_samples: int, row_work: float, sum_bytes: int = 0) -> int:
@@ -70,14 +44,14 @@ def shards_for(n_samples: int, row_work: float, sum_bytes: int = 0) -> int:
     It depends on the shape alone. Threads take whole shards, whose sums are merged in order, so
     that the number of threads cannot change a result.
     """
-    by_work = int(n_samples * row_work // max(WORK_PER_THREAD // 2, 64 * sum_bytes))
-    most = min(by_work, n_samples // 64, MAX_SHARDS, SHARD_BYTES // max(sum_bytes, 1))
+    by_work = int(n_samples * row_work // max(tuning.WORK_PER_THREAD // 2, 64 * sum_bytes))
+    most = min(by_work, n_samples // 64, tuning.MAX_SHARDS, tuning.SHARD_BYTES // max(sum_bytes, 1))
     return 1 << (max(most, 1).bit_length() - 1)  # a power of two divides evenly among threads
 
 
 def row_blocks(n_samples: int, row_work: float) -> Iterator[slice]:
     """Cut the rows into blocks that are each short enough for one uninterrupted kernel call."""
-    size = max(int(WORK_PER_BLOCK // max(row_work, 1)) // 256, 1) * 256
+    size = max(int(tuning.WORK_PER_BLOCK // max(row_work, 1)) // 256, 1) * 256
     return (slice(start, min(start + size, n_samples)) for start in range(0, n_samples, size))
 
 

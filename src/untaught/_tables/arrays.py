@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught._kernels.common import layout
-from untaught._runtime.threads import READ_COST, threads_for
+from untaught._runtime import tuning
+from untaught._runtime.threads import threads_for
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 CACHE_LINE = 64
@@ -92,7 +93,7 @@ def as_floats(
         raise TypeError(f"{name} must hold numbers, not {values.dtype}.")
     if values.ndim == 2 and values.dtype == dtype and flags.f_contiguous and flags.aligned:
         rows = np.empty(values.shape, dtype)
-        layout.columns_to_rows(values.T, rows, threads_for(4 * READ_COST * values.size))
+        layout.columns_to_rows(values.T, rows, threads_for(4 * tuning.READ_COST * values.size))
         return rows
     if values.itemsize <= 4:
         return np.array(values, dtype, order="C")
@@ -188,7 +189,7 @@ def _parse_cells(
 def check_finite(values: np.ndarray, name: str, columns: Sequence[Any] | None = None) -> None:
     """Raise an error that locates the first NaN or infinity of a contiguous float array."""
     flat = values.ravel("K")
-    if layout.all_finite(flat, threads_for(READ_COST * flat.size)):
+    if layout.all_finite(flat, threads_for(tuning.READ_COST * flat.size)):
         return
     first = int(np.argmin(np.isfinite(values)))
     found = "NaN (a missing value)" if np.isnan(values.flat[first]) else "infinity"

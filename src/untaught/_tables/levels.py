@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from untaught._kernels.soft import distinct
-from untaught._runtime.threads import READ_COST, threads_for
+from untaught._runtime import tuning
+from untaught._runtime.threads import threads_for
 from untaught._tables.arrays import describe_cell, is_from
 
-HASH_COST = 8 * READ_COST  # of looking up one cell
+HASH_COST = 8 * tuning.READ_COST  # of looking up one cell
 
 
 class Column(NamedTuple):

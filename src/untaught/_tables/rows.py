@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from untaught._checks.parameters import check_memory
-from untaught._runtime.threads import WORK_PER_BLOCK, row_blocks
+from untaught._checks.memory import check_memory
+from untaught._runtime import tuning
+from untaught._runtime.threads import row_blocks
 
 MEMORY_FLOOR = 512e6  # a fit may use this many bytes, or twice the size of X
 
@@ -114,7 +115,7 @@ class Rows:
 
     def sum(self, statistics: Callable[["Rows"], Statistics], row_work: float) -> Statistics:
         """The same, in blocks that are each short enough for one uninterrupted kernel call."""
-        if 2 * self.n_samples * row_work <= WORK_PER_BLOCK:
+        if 2 * self.n_samples * row_work <= tuning.WORK_PER_BLOCK:
             return statistics(self)
         return add_up(statistics(self.take(part)) for part in row_blocks(self.n_samples, row_work))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught._kernels.series import arima
 from untaught._tables.arrays import FLOAT64, as_floats, check_finite
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from untaught._checks.parameters import check_memory, check_real
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_real
 from untaught._kernels.soft import cmeans
 from untaught._runtime.scratch import HasScratch, shard_sums, thread_scratch
 from untaught._runtime.threads import row_blocks, shards_for, threads_for

@@ -5,10 +5,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from untaught._checks.parameters import check_integer, check_memory
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_integer
 from untaught._kernels.common import layout
 from untaught._kernels.kmeans import distances, lloyd
-from untaught._runtime.threads import READ_COST, row_blocks, threads_for
+from untaught._runtime import tuning
+from untaught._runtime.threads import row_blocks, threads_for
 from untaught._tables.arrays import (
     FLOAT32,
     FLOAT64,
@@ -27,7 +29,9 @@ ROW_OVERHEAD = 300  # what a row costs beside its distances, in multiply-adds
 
 def pass_work(n_samples: int, n_features: int, n_clusters: int) -> int:
     """The cost of one assignment, in multiply-adds."""
-    return n_samples * (n_clusters * (n_features + 5) + READ_COST * n_features + ROW_OVERHEAD)
+    return n_samples * (
+        n_clusters * (n_features + 5) + tuning.READ_COST * n_features + ROW_OVERHEAD
+    )
 
 
 def choose_route(n_samples: int, n_features: int, n_clusters: int, repeated: bool = False) -> str:
@@ -167,7 +171,7 @@ def update_centers(
 def directions(values: np.ndarray, name: str = "X") -> np.ndarray:
     """Return finite rows at unit length, where squared distance is twice the cosine distance."""
     units = np.empty_like(values)
-    distances.unit_rows(values, units, threads_for(4 * READ_COST * values.size))
+    distances.unit_rows(values, units, threads_for(4 * tuning.READ_COST * values.size))
     if (undefined := np.isnan(units[:, 0])).any():
         raise ValueError(
             f"Row {undefined.argmax()} of {name} is all zeros, so it has no cosine distance."
@@ -212,7 +216,7 @@ def _fill_distances(X: np.ndarray, centers: np.ndarray, scale: float, out: np.nd
     n_clusters, n_features = centers.shape
     points = np.zeros((n_clusters + distances.GROUP, n_features), out.dtype)
     np.multiply(centers, out.dtype.type(scale), out=points[:n_clusters])
-    row_work = pass_work(1, n_features + READ_COST, n_clusters)
+    row_work = pass_work(1, n_features + tuning.READ_COST, n_clusters)
     shape = threads_for(len(X) * row_work), n_features + 64, distances.tile_rows(out.itemsize)
     scratch = aligned_empty(shape, out.dtype)
     return all(

@@ -1,15 +1,16 @@
 """Recurrent layers, forwards and backwards, with PyTorch's weights and equations."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from untaught._checks.parameters import check_choice, check_memory
+from untaught._checks.errors import warn
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_choice
 from untaught._kernels.neural import recurrence
-from untaught._runtime.threads import MAX_SHARDS, SHARD_BYTES
+from untaught._runtime import tuning
 from untaught._tables.arrays import aligned_empty, as_floats, check_finite
 from untaught.backend._rnn_layout import GATES, LINE, Layout, even_table
 
@@ -130,7 +131,9 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
 
     size = layout.pack_size(n_sequences)
     plan = layout.plan(size * n_steps, learning=True)
-    n_shards = min(len(tape._packs), MAX_SHARDS // 4, max(1, SHARD_BYTES // tape._weights.nbytes))
+    n_shards = min(
+        len(tape._packs), tuning.MAX_SHARDS // 4, max(1, tuning.SHARD_BYTES // tape._weights.nbytes)
+    )
     work = 2 * n_sequences * n_steps * layout.step_work
     n_threads, crew_size = layout.crews(n_shards, size, work)
     # In one piece, so that the allocator keeps it for the next call rather than mapping it anew.
@@ -154,7 +157,7 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
     )
     gradients, finite = layout.unpack_sum(shards)
     if not (finite and _all_finite(grad_inputs)):
-        warnings.warn(f"The gradient overflowed {dtype}.", RuntimeWarning, stacklevel=2)
+        warn(f"The gradient overflowed {dtype}.", RuntimeWarning)
     return {name: gradients[name] for name in tape._names} | {"input": grad_inputs}
 
 

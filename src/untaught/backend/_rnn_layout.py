@@ -10,9 +10,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import DTypeLike
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught._kernels.neural import rearrange
-from untaught._runtime.threads import BRIEF_WORK, READ_COST, threads_for
+from untaught._runtime import tuning
+from untaught._runtime.threads import threads_for
 from untaught._tables.arrays import aligned_empty, check_finite
 
 GATES = {"elman": 1, "gru": 3, "lstm": 4}  # in the order of the kernels' `Cell`
@@ -85,7 +86,7 @@ class Layout:
         """The threads for tasks of so much `work` in all, and how many of them share each task."""
         most = min(max(pack_size, 4) * self.n_hidden * self.width // SEAT_WORK, MOST_SEATS)
         if most > 1:  # helpers pay only on idle cores, which is all that brief work is given
-            size = min(threads_for(min(work * max(1, 4 / pack_size), BRIEF_WORK)) // n_tasks, most)
+            size = min(threads_for(min(work * max(1, 4 / pack_size), 2**24)) // n_tasks, most)
             if size > 1:
                 return n_tasks * size, size
         return 1 if n_tasks == 1 else min(n_tasks, threads_for(work)), 1
@@ -142,7 +143,7 @@ class Layout:
 
 
 def _threads_to_move(flat: np.ndarray) -> int:
-    return threads_for(4 * READ_COST * flat.size)
+    return threads_for(4 * tuning.READ_COST * flat.size)
 
 
 @lru_cache

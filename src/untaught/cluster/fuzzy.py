@@ -1,7 +1,6 @@
 """Fuzzy c-means (Dunn 1973, Bezdek 1981)."""
 
 import math
-import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from untaught._base.iteration import best_run, converge
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, table
+from untaught._checks.errors import warn
 from untaught._checks.parameters import check_integer, check_real
 from untaught._kernels.soft import cmeans
 from untaught._runtime.threads import row_blocks
@@ -130,7 +130,7 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         self.partition_coefficient_ = float(crispness.sum()) / rows.total_weight
         self._radii_ = np.sqrt(spreads / np.maximum(pulls, TINY)) / scale
         if note := self._merger_note():
-            warnings.warn(note, ConvergenceWarning, stacklevel=3)
+            warn(note, ConvergenceWarning)
         return self
 
     def _starts(self, rows: Rows) -> list[np.ndarray]:

@@ -11,8 +11,9 @@ from untaught._base.estimator import TableEstimator, by_rows, fresh_fit
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report
-from untaught._checks.parameters import check_integer, check_memory, check_real
-from untaught._runtime.threads import WORK_PER_BLOCK
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_integer, check_real
+from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT64, as_matrix, describe_cell
 from untaught._tables.rows import Rows
 from untaught._tables.suppliers import for_each_row, is_dask, weighted_total
@@ -136,7 +137,9 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         return np.min_scalar_type(len(self.codebook_) - 1)
 
     def _block_work(self, values: np.ndarray) -> float:
-        return WORK_PER_BLOCK / max(CACHED_BYTES / values[0].nbytes, 16 * len(self.codebook_))
+        return tuning.WORK_PER_BLOCK / max(
+            CACHED_BYTES / values[0].nbytes, 16 * len(self.codebook_)
+        )
 
     @by_rows
     def transform(self, X: Any) -> np.ndarray:

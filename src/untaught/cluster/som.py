@@ -11,8 +11,9 @@ from untaught._base.iteration import converge
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, table
-from untaught._checks.parameters import check_choice, check_integer, check_memory, check_real
-from untaught._runtime.threads import WORK_PER_BLOCK
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_choice, check_integer, check_real
+from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT64, as_matrix, check_finite
 from untaught._tables.rows import Rows
 from untaught._tables.suppliers import weighted_total
@@ -213,7 +214,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
             distances[np.arange(len(out)), out[:, 0]] = np.inf
             out[:, 1] = distances.argmin(axis=1)
 
-        row_work = WORK_PER_BLOCK * len(self.cluster_centers_) / DISTANCE_CELLS
+        row_work = tuning.WORK_PER_BLOCK * len(self.cluster_centers_) / DISTANCE_CELLS
         units = rows.map(two_nearest, row_work, (2,), np.int32)
         return ~self._lattice_.touch(*units.T)
 
@@ -298,7 +299,7 @@ def _u_matrix(centers: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
         out[:] = np.linalg.norm(centers[pairs[:, 0]].astype(FLOAT64) - centers[pairs[:, 1]], axis=1)
 
     gaps = Rows(neighbors).map(
-        measure, WORK_PER_BLOCK * centers.shape[1] / DISTANCE_CELLS, (), FLOAT64
+        measure, tuning.WORK_PER_BLOCK * centers.shape[1] / DISTANCE_CELLS, (), FLOAT64
     )
     totals = np.bincount(neighbors.ravel(), gaps.repeat(2), len(centers))
     counts = np.bincount(neighbors.ravel(), minlength=len(centers))

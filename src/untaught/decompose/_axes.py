@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from untaught._checks.parameters import check_integer, check_real
+from untaught._runtime import tuning
 from untaught._runtime.blas import blas_threads_for, one_blas_thread
-from untaught._runtime.threads import READ_COST, row_blocks
+from untaught._runtime.threads import row_blocks
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Rows
 from untaught._tables.streams import Stream
@@ -135,7 +136,7 @@ def _lanczos_budget(n_samples: int, n_features: int, wanted: Wanted) -> int:
     if isinstance(wanted, float) or size < 16 * block_size(wanted):
         return 0
     direct = size * (1 / 2 + EIGEN_WORK * size / max(n_samples, n_features))
-    budget = int(direct / (2 * (block_size(wanted) + 2 * READ_COST)))
+    budget = int(direct / (2 * (block_size(wanted) + 2 * tuning.READ_COST)))
     return budget if budget >= LEAST_BUDGET else 0
 
 
@@ -174,7 +175,7 @@ class _Search:
 
     def by_lanczos(self, rows: Rows, budget: int) -> Pairs | None:
         dtype, tall = rows.dtype, rows.n_samples > self.size
-        row_work = 2 * self.size * (block_size(self.needed) + READ_COST)
+        row_work = 2 * self.size * (block_size(self.needed) + tuning.READ_COST)
         norm = self.total  # vectors are scaled so that float32 holds all the products
 
         def project(vectors: np.ndarray) -> Affine:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import bandwidth, lapack, qr
 
-from untaught._checks.parameters import check_memory
-from untaught._runtime.threads import READ_COST, WORK_PER_BLOCK
+from untaught._checks.memory import check_memory
+from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Rows, Statistics
 from untaught.decompose._passes import Affine, NotFiniteError, Units, scatter_sums, square_sums
@@ -101,7 +101,7 @@ def _sum_blocks(
     rows: Rows, kernel: Pass, units: Units, dtype: np.dtype, products: bool
 ) -> Statistics:
     # An eighth of the true work: long blocks spread the cost of clearing and adding their sums.
-    row_work = rows.n_features * (READ_COST + (rows.n_features / 16 if products else 0))
+    row_work = rows.n_features * (tuning.READ_COST + (rows.n_features / 16 if products else 0))
     if rows.dtype != dtype:
         row_work = chunk_work(rows.n_features, products)
     return rows.sum(lambda block: kernel(block.values.astype(dtype, copy=False), units), row_work)
@@ -109,7 +109,7 @@ def _sum_blocks(
 
 def chunk_work(n_features: int, products: bool) -> float:
     """The `row_work` that makes blocks short enough to be copied."""
-    return WORK_PER_BLOCK / max(CHUNK_VALUES / n_features, 4 * n_features if products else 1)
+    return tuning.WORK_PER_BLOCK / max(CHUNK_VALUES / n_features, 4 * n_features if products else 1)
 
 
 def measure_root(rows: Rows, known: Moments | None = None) -> Moments:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught._kernels.decompose import affine, contrast, scatter
+from untaught._runtime import tuning
 from untaught._runtime.scratch import shard_sums, thread_scratch
-from untaught._runtime.threads import READ_COST, shards_for, threads_for
+from untaught._runtime.threads import shards_for, threads_for
 from untaught._tables.arrays import FLOAT32, FLOAT64, aligned_empty, aligned_zeros
 
 WIDEST_VECTOR = 16  # lanes: sums are padded to whole vectors
@@ -75,7 +76,7 @@ def _products(
     A: np.ndarray, a_terms: np.ndarray, B: np.ndarray, b_terms: np.ndarray, by_row: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     n_a, n_b = A.shape[1], B.shape[1]
-    row_work = n_b * (n_a / (2 if A is B else 1) + 2 * READ_COST)
+    row_work = n_b * (n_a / (2 if A is B else 1) + 2 * tuning.READ_COST)
     scratch, out = _buffers(B, -(-n_a // 4) * 4 + 1, row_work)
     scatter.cross_products(A, a_terms, B, b_terms, A is B, by_row, scratch, out)
     return out[0, :n_a, :n_b], out[0, -1, :n_b]
@@ -89,7 +90,7 @@ def scatter_sums(X: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray]:
 
 def square_sums(X: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray]:
     """The sums of the columns of Z * Z and of Z."""
-    scratch, out = _buffers(X, 2, 2 * READ_COST * X.shape[1])
+    scratch, out = _buffers(X, 2, 2 * tuning.READ_COST * X.shape[1])
     scatter.column_squares(X, units.terms(X.dtype), scratch, out)
     return out[0, 0, : X.shape[1]], out[0, 1, : X.shape[1]]
 
@@ -118,7 +119,7 @@ def weighted_sums(weights: np.ndarray, X: np.ndarray, units: Units) -> np.ndarra
 def contrast_sums(Z: np.ndarray, unmixing: np.ndarray, fun: str) -> tuple[np.ndarray, np.ndarray]:
     """g(Y).T @ Z and the sums of the columns of g'(Y), where Y = Z @ unmixing.T. Z is row-major."""
     (n_samples, size), width = Z.shape, padded(Z.shape[1])
-    row_work = 2 * size * (width + 4 * READ_COST)
+    row_work = 2 * size * (width + 4 * tuning.READ_COST)
     out = shard_sums(shards_for(n_samples, row_work, 8 * width**2), width + 1, width)
     scratch = thread_scratch(threads_for(n_samples * row_work), width * contrast.SCRATCH, Z.dtype)
     terms, kind = Units(size).terms(Z.dtype), contrast.CONTRASTS[fun]
@@ -137,7 +138,7 @@ class Affine:
 
     @property
     def row_work(self) -> int:
-        return self.matrix.size + 2 * READ_COST * sum(self.matrix.shape)
+        return self.matrix.size + 2 * tuning.READ_COST * sum(self.matrix.shape)
 
     @np.errstate(over="ignore", invalid="ignore")
     def apply(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Independent component analysis, by FastICA (Hyvärinen 1999)."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -12,6 +11,7 @@ from untaught._base.estimator import fresh_fit
 from untaught._base.iteration import converge
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
+from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_integer, check_real
 from untaught._runtime.blas import blas_threads_for
 from untaught._tables.rows import Rows
@@ -104,11 +104,10 @@ class ICA(Reducer):
             step = partial(_fixed_point_step, white, fun)
             run = converge(step, _Search(start, np.zeros_like(start)), max_iter, tol, progress)
         if not run.converged and tol > 0:
-            warnings.warn(
+            warn(
                 f"ICA did not converge in {max_iter} iterations. Several sources may be almost "
                 "Gaussian: ask for fewer n_components, or raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
         mixing = run.state.rotation * deviations @ vectors
@@ -136,10 +135,9 @@ class ICA(Reducer):
         if rank == 0:
             raise ValueError("Every column of X is constant, so there are no sources to find.")
         if rank < len(axes.is_real) and self.n_components is not None:
-            warnings.warn(
+            warn(
                 f"n_components is {self.n_components}, but X has only {rank} independent columns, "
-                f"so there are {rank} sources.",
-                stacklevel=4,
+                f"so there are {rank} sources."
             )
         return rank
 

@@ -1,7 +1,6 @@
 """The trainer that all networks share: Adam on shuffled mini-batches, with early stopping."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -11,9 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from untaught._base.progress import Progress
 from untaught._base.randomness import kernel_seed
-from untaught._checks.parameters import check_integer, check_memory, check_real
+from untaught._checks.errors import warn
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_integer, check_real
 from untaught._kernels.neural import epoch
-from untaught._runtime.threads import WORK_PER_BLOCK
+from untaught._runtime import tuning
 from untaught._tables.arrays import aligned_zeros
 
 COOLING_SHARE = 0.3  # of the epochs, at the end, in which the rate falls to zero
@@ -129,7 +130,7 @@ class Trainer:
             kernel_seed(rng),
         )
         batch_work = recipe.batch_size * network.example_work + 64 * size + BATCH_OVERHEAD
-        self._block = recipe.batch_size * max(1, int(WORK_PER_BLOCK // batch_work))
+        self._block = recipe.batch_size * max(1, int(tuning.WORK_PER_BLOCK // batch_work))
 
     def loss(self, examples: np.ndarray) -> float:
         """The mean loss at the present weights; infinite if it overflows."""
@@ -161,11 +162,10 @@ class Trainer:
         self._stepper.refresh()
         history.n_skipped = self._stepper.n_skipped
         if history.n_skipped:
-            warnings.warn(
+            warn(
                 f"{history.n_skipped} of {self._stepper.n_steps} steps were skipped because the "
                 "gradient overflowed. Try a lower learning_rate.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return history
 

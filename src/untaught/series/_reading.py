@@ -1,13 +1,13 @@
 """A series as users bring it, turned into an evenly spaced float64 array."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from untaught._checks.errors import warn
 from untaught._kernels.series import arima
 from untaught._tables.arrays import FLOAT64, as_floats, is_from
 from untaught.series._gaps import (
@@ -67,7 +67,7 @@ def read_values(y: Any) -> np.ndarray:
     y, labels = split_series(y)
     values = read_labelled(y, NO_LABELS if labels.are_gapless else labels, strict=False).values
     if has_codes(values) and (complaint := describe_code(values, "y")):
-        warnings.warn(complaint, stacklevel=4)
+        warn(complaint)
     return values
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from untaught._base.progress import Progress, Verbose
 from untaught._base.report import Report, table
-from untaught._checks.parameters import check_flag, check_integer, check_memory
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_flag, check_integer
 from untaught.backend._arma import Process
 from untaught.series._reading import Observations, read_series
 from untaught.series.forecast import COLUMNS

@@ -10,7 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg.lapack import dpotrf
 from scipy.special import chdtrc
 
-from untaught._checks.parameters import check_choice, check_integer, check_memory
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_choice, check_integer
 from untaught._kernels.series import arima
 from untaught.backend._arma import LONGEST_LAG
 from untaught.series._correlation import Centred, autocorrelations, centre, partial_autocorrelations

@@ -11,7 +11,8 @@ import numpy as np
 
 from untaught._base.estimator import Estimator, continued_fit, fresh_fit
 from untaught._base.progress import Progress
-from untaught._checks.parameters import check_integer, check_memory, check_real
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_integer, check_real
 from untaught._runtime.threads import available_threads
 from untaught.series._gaps import check_no_codes, has_codes
 from untaught.series._reading import Observations, read_series

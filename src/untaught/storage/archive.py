@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught.storage.fields import require
 
 KINDS = "biufSUmM"

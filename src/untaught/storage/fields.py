@@ -142,6 +142,20 @@ class Maybe(Field):
         return None if tree is None else self.field.load(tree, known)
 
 
+@dataclass
+class Added(Field):
+    """A field that earlier files lack. They read as if they held `default`, a value of a tree."""
+
+    field: Field
+    default: Any = None
+
+    def dump(self, value: Any) -> Any:
+        return self.field.dump(value)
+
+    def load(self, tree: Any, known: Known) -> Any:
+        return self.field.load(tree, known)
+
+
 class Array(Field):
     """Of one of `types`, such as "f4 f8". A size may be a function of what is known, or None."""
 
@@ -168,6 +182,12 @@ def positions(limit: str, *shape: Size | None) -> Field:
     return Array("i4 i8", *shape).where(
         lambda array, known: array.size == 0 or 0 <= array.min() <= array.max() < known[limit],
         "points outside its table.",
+    )
+
+
+def shares(*shape: Any, types: str = "f8") -> Field:
+    return Array(types, *shape).where(
+        lambda array, _: ((array >= 0) & (array < 1.001)).all(), "must hold probabilities."
     )
 
 
@@ -230,7 +250,7 @@ def require_names(tree: Any, names: Collection[str], what: str) -> None:
 
 
 class Group(Field):
-    """A dictionary with exactly these keys."""
+    """A dictionary with exactly these keys, of which a file may lack those that were `Added`."""
 
     def __init__(self, **fields: Field) -> None:
         self.fields = fields
@@ -239,6 +259,8 @@ class Group(Field):
         return {name: field.dump(value[name]) for name, field in self.fields.items()}
 
     def load(self, tree: Any, known: Known) -> Any:
+        require(type(tree) is dict, "its fields must be given by name.")
+        tree = {name: f.default for name, f in self.fields.items() if type(f) is Added} | tree
         require_names(tree, self.fields, "fields")
         known = known.new_child()
         for name, field in self.fields.items():
@@ -250,16 +272,17 @@ class Group(Field):
 
 
 class Record(Group):
-    """One of our dataclasses, with all its fields."""
+    """A dataclass, with all its fields."""
 
-    def __init__(self, class_name: str, /, **fields: Field) -> None:
+    def __init__(self, kind: Any, /, **fields: Field) -> None:
         super().__init__(**fields)
-        self.class_name = class_name
+        self.kind = kind
 
     def dump(self, value: Any) -> Any:
         values = {field.name: getattr(value, field.name) for field in fields_of(value)}
-        require_names(values, self.fields, f"fields of {self.class_name}")
+        require_names(values, self.fields, f"fields of {type(value).__name__}")
         return super().dump(values)
 
     def load(self, tree: Any, known: Known) -> Any:
-        return own_class(self.class_name)(**super().load(tree, known))
+        kind = own_class(self.kind) if isinstance(self.kind, str) else self.kind
+        return kind(**super().load(tree, known))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught.backend._arma import LONGEST_LAG, check_size
 from untaught.storage.fields import (
     COUNT,

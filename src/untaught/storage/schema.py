@@ -1,6 +1,5 @@
 """What a file keeps of one class of model."""
 
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +14,7 @@ from untaught.storage.fields import (
     Converted,
     Field,
     Group,
+    Known,
     List,
     Maybe,
     require,
@@ -27,7 +27,7 @@ TABLE = {"n_features_in_": SIZE, "feature_names_in_": COLUMN_NAMES}
 TRAINING = {"loss_curve_": List(REAL), "validation_curve_": List(REAL), "best_epoch_": COUNT}
 OPTIONAL = ("feature_names_in_", "labels_")  # null in a file, if the model has no such attribute
 
-State = dict[str, Any]
+State = Tree = dict[str, Any]
 
 
 def note_epochs(model: Any, state: State) -> None:
@@ -40,11 +40,17 @@ class Schema:
 
     A name that ends in an underscore is an attribute. Any other is a part of one, which `parts`
     takes from a model. `rebuild` sets the attributes that follow from the rest.
+
+    A parameter that a file lacks has its value in `earlier_parameters`, or else its default.
+    ``migrations[n]`` turns a tree of version n, with its "parameters" and "state", into one of
+    version n + 1. Only a change of name, type or meaning needs one.
     """
 
     fields: Mapping[str, Field]
     parts: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     rebuild: Callable[[Any, State], None] = lambda model, state: None
+    earlier_parameters: Mapping[str, Any] = field(default_factory=dict)
+    migrations: Mapping[int, Callable[[Tree], Tree]] = field(default_factory=dict)
 
     @property
     def _group(self) -> Group:
@@ -58,8 +64,8 @@ class Schema:
         require(not missing, f"it lacks the attributes {missing}.")
         return self._group.dump({name.strip("_"): values[name] for name in self.fields})
 
-    def load(self, tree: Any, model: Any) -> None:
-        state = self._group.load(tree, ChainMap())
+    def load(self, tree: Any, model: Any, known: Known) -> None:
+        state = self._group.load(tree, known)
         for name in self.fields:
             value = state[name.strip("_")]
             if name.endswith("_") and not (value is None and name in OPTIONAL):

@@ -10,7 +10,8 @@ import numpy as np
 from untaught._base.randomness import kernel_seed
 from untaught._checks.parameters import check_choice
 from untaught._kernels.kmeans import distances
-from untaught._runtime.threads import READ_COST, WORK_PER_BLOCK, threads_for
+from untaught._runtime import tuning
+from untaught._runtime.threads import threads_for
 from untaught._tables.arrays import aligned_empty, as_matrix
 from untaught._tables.rows import Rows
 from untaught._tables.streams import Slices, Stream
@@ -141,11 +142,14 @@ class _GreedySeeder:
         distances.pack(X, points[0], scale, tiles)
         totals = np.empty((n_tiles, n_points))
         self.state = tiles, weights.reshape(n_tiles, width), squares, totals, points
-        self.step_work = tiles.size * (n_points + READ_COST)
+        self.step_work = tiles.size * (n_points + tuning.READ_COST)
 
     def __call__(self, rng: np.random.Generator) -> np.ndarray:
         chosen = np.empty(self.n_clusters, np.intp)
-        n_steps, n_threads = max(WORK_PER_BLOCK // self.step_work, 1), threads_for(self.step_work)
+        n_steps, n_threads = (
+            max(tuning.WORK_PER_BLOCK // self.step_work, 1),
+            threads_for(self.step_work),
+        )
         winner = -1
         for done in range(0, self.n_clusters, n_steps):
             part, seed = chosen[done : done + n_steps], kernel_seed(rng)

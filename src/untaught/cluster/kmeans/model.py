@@ -1,6 +1,5 @@
 """k-means: Lloyd's algorithm, with restarts and a local search."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from untaught._base.estimator import TableEstimator, by_rows, continued_fit, fre
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, scale_note, table
+from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_integer, check_real
 from untaught._tables.arrays import FLOAT64, as_matrix
 from untaught._tables.rows import Rows
@@ -119,7 +119,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         if (n_used := np.count_nonzero(found.weights)) < search.n_clusters:
             cause = "raise max_iter" if self.inertia_ else "X has no more distinct rows"
             message = f"Only {n_used} of the {search.n_clusters} clusters have rows: {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         self.labels_ = self._labels(X, everyone, found.labels)
         return self
 

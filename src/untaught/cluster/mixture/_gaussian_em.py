@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught._kernels.soft import covariances as kernel
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Rows, Statistics

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught._kernels.soft import items, latent
+from untaught._runtime import tuning
 from untaught._runtime.scratch import HasScratch, thread_scratch
-from untaught._runtime.threads import WORK_PER_BLOCK, shards_for, threads_for
+from untaught._runtime.threads import shards_for, threads_for
 from untaught._tables.arrays import aligned_zeros
 from untaught._tables.levels import Column
 from untaught._tables.rows import Rows
@@ -72,7 +73,7 @@ class PackedTable:
             patterns = np.ravel_multi_index(tuple(block.values.T), self.sizes)
             return (np.bincount(patterns, block.weights, self.sizes.prod()).astype(np.float64),)
 
-        (totals,) = rows.sum(tally, WORK_PER_BLOCK / MAX_PATTERNS)
+        (totals,) = rows.sum(tally, tuning.WORK_PER_BLOCK / MAX_PATTERNS)
         found = np.flatnonzero(totals)
         return Rows(np.array(np.unravel_index(found, self.sizes), np.uint16).T, totals[found])
 

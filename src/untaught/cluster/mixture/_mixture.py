@@ -1,7 +1,6 @@
 """What the Gaussian and the categorical mixture share: all that follows from a likelihood."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from untaught._base.estimator import TableEstimator, by_rows
 from untaught._base.iteration import Run
 from untaught._base.randomness import RandomState, as_generator
-from untaught._checks.parameters import check_integer, check_memory
+from untaught._checks.errors import warn
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_integer
 from untaught._tables.alignment import check_alignment
 from untaught._tables.rows import Rows
 from untaught._tables.suppliers import weighted_total
@@ -114,10 +115,10 @@ class Mixture(DensityMixin, TableEstimator):
         name = type(self).__name__
         if not run.converged and self.tol > 0:
             message = f"{name} did not converge in {run.n_iter} iterations: raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
         if n_empty := np.count_nonzero(self.weights_ < EMPTY):
             message = f"{n_empty} of the components of {name} explain no row: lower n_components."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
 
     def _headline(self, title: str) -> str:
         ending = "converged" if self.converged_ else "stopped without converging"

@@ -1,7 +1,6 @@
 """What the plain and the variational autoencoder share: their layers, and their training."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState
+from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real
 from untaught._kernels.autoencoder import coding
 from untaught._runtime.blas import one_blas_thread
@@ -117,7 +117,7 @@ class Coder(Reducer):
             history = trainer.fit(examples, held_out, progress)
         if unguarded and not trainer.loss(probes) < initial + max(abs(initial), 1):
             message = "Training made the network far worse than its start: lower learning_rate."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
         self.loss_curve_, self.validation_curve_ = history.losses, history.held_out_losses
         self.n_epochs_, self.best_epoch_ = len(history.losses), history.best_epoch
         return lambda: trainer.loss(np.arange(count))

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught._kernels.autoencoder import backpropagation, coding
 from untaught._runtime.threads import available_threads, threads_for
 from untaught._tables.arrays import aligned_zeros, as_matrix

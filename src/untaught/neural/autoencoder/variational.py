@@ -9,7 +9,8 @@ import numpy as np
 from untaught._base.estimator import fresh_fit
 from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState, as_generator
-from untaught._checks.parameters import check_flag, check_integer, check_memory
+from untaught._checks.memory import check_memory
+from untaught._checks.parameters import check_flag, check_integer
 from untaught._tables.rows import Rows
 from untaught.cluster.mixture.gaussian import GaussianMixture
 from untaught.neural.autoencoder._coder import Coder

@@ -1,13 +1,12 @@
 """The parameters and the training that the three recurrent estimators share."""
 
-import warnings
-
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from untaught._base.estimator import Estimator
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState
+from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_integer, check_real
 from untaught.backend._rnn_layout import GATES, Layout
 from untaught.neural._training import History, Recipe, Trainer
@@ -76,11 +75,10 @@ class RecurrentModel(Estimator):
         with Progress(self.verbose, type(self).__name__, recipe.max_epochs, "epoch") as progress:
             history = Trainer(network, recipe, rng).fit(*examples, progress)
         if history.losses[-1] > DIVERGED * (np.log(n_classes) if n_classes else 1):
-            warnings.warn(
+            warn(
                 f"Training diverged: its loss of {history.losses[-1]:.3g} is far worse than a "
                 "constant guess. Try a lower learning_rate.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return stack, history
 

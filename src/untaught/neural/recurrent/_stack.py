@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught._kernels.neural import recurrence
-from untaught._runtime.threads import MAX_SHARDS, SHARD_BYTES, WORK_PER_BLOCK
+from untaught._runtime import tuning
 from untaught._tables.arrays import aligned_empty, aligned_zeros
 from untaught.backend._rnn_layout import GATES, LINE, PACK, Layout
 from untaught.neural._scaling import Scaler
@@ -80,7 +80,7 @@ class Stack:
         work = data.longest * layout.step_work
         n_threads, crew_size = layout.crews(-(-n_sequences // size), size, n_sequences * work)
         memory = np.empty((n_threads, plan["tape_size"] + plan["scratch_size"] + LINE), "f4")
-        block = PACK * max(n_threads, WORK_PER_BLOCK // (PACK * work))
+        block = PACK * max(n_threads, tuning.WORK_PER_BLOCK // (PACK * work))
         for first in range(0, n_sequences, block):
             stop = min(first + block, n_sequences)
             finite = recurrence.predict(
@@ -118,7 +118,7 @@ class Stack:
         while size > 1 and 8 * _workspace(layout.plan(size * taped, learning=True)) > TAPE_BYTES:
             size //= 2
         plan = layout.plan(size * taped, learning=True)
-        n_shards = min(MAX_SHARDS // 2, max(2, SHARD_BYTES // self.weights.nbytes))
+        n_shards = min(tuning.MAX_SHARDS // 2, max(2, tuning.SHARD_BYTES // self.weights.nbytes))
         shard_size = size * -(-batch_size // (size * n_shards))
         n_shards = -(-batch_size // shard_size)
 

@@ -1,6 +1,5 @@
 """Recurrent networks that map sequences to values, to sequences and to classes."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.utils import Tags
 from untaught._base.estimator import TableEstimator, fresh_fit
 from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState, as_generator
+from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_integer
 from untaught._tables.arrays import column_names
 from untaught.neural._scaling import Scaler
@@ -73,7 +73,7 @@ class SequenceModel(RecurrentModel, TableEstimator):
         self._note_columns(data.named, data.rows.shape[1])
         self._longest_, self._step_names_ = data.longest, _step_names(X)
         if data.longest == 1:
-            _warn_of_single_steps(stacklevel=5)
+            _warn_of_single_steps()
         return data
 
     def _learn(
@@ -128,7 +128,7 @@ class SequenceModel(RecurrentModel, TableEstimator):
                 "The columns of X are its steps, but the fit had them in another order."
             )
         if data.longest == 1 < self._longest_ and len(data) > 1:
-            _warn_of_single_steps(stacklevel=4)
+            _warn_of_single_steps()
         return self._stack_.predict(data, self._every_step_, self._scaler_), data
 
     def _arrange(self, results: np.ndarray, data: Sequences) -> Any:
@@ -140,11 +140,10 @@ def _step_names(X: Any) -> list[str]:
     return [str(name) for name in column_names(X) or []]
 
 
-def _warn_of_single_steps(stacklevel: int) -> None:
-    warnings.warn(
+def _warn_of_single_steps() -> None:
+    warn(
         "Every sequence in X has length 1, so nothing recurs. Steps go along the second axis: one "
-        "sequence has the shape (1, steps, features). To continue a series, use RNNForecaster.",
-        stacklevel=stacklevel,
+        "sequence has the shape (1, steps, features). To continue a series, use RNNForecaster."
     )
 
 

@@ -1,6 +1,5 @@
 """Maximum-likelihood fits as the kernel makes them: what it is asked, and what it answers."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from untaught._base.progress import Progress
+from untaught._checks.errors import warn
 from untaught._kernels.series import arima
 from untaught._runtime.threads import threads_for
 from untaught.backend._arma import Order, check_size
@@ -91,5 +91,5 @@ def estimate(plan: Plan, values: np.ndarray, X: np.ndarray | None, progress: Pro
     found = Estimate(*fields)
     if not found.converged:
         message = f"The likelihood was still rising after max_iter={plan.max_iter} iterations."
-        warnings.warn(message, ConvergenceWarning, stacklevel=6)
+        warn(message, ConvergenceWarning)
     return found

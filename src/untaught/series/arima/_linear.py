@@ -1,13 +1,13 @@
 """What AR and ARIMA models share once they are fitted."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, table
+from untaught._checks.errors import warn
 from untaught._checks.parameters import check_integer
 from untaught.backend._arma import Process
 from untaught.series._boxcox import BoxCox
@@ -49,10 +49,9 @@ class LinearForecaster(Forecaster):
         self._errors_ = values if X is None else values - self._explained_
         if dropped:
             names = self._regressor_names()
-            warnings.warn(
+            warn(
                 f"Dropped the regressors {[names[j] for j in dropped]}: each is constant, or "
-                "repeats a combination of the others, once the series is differenced.",
-                stacklevel=5,
+                "repeats a combination of the others, once the series is differenced."
             )
 
     def _scores(self) -> Scores:

@@ -1,6 +1,5 @@
 """One forecaster over many series."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from numbers import Real
@@ -10,7 +9,8 @@ import numpy as np
 from sklearn.base import clone
 
 from untaught._base.progress import Progress, Verbose
-from untaught._checks.parameters import check_memory
+from untaught._checks.errors import warn
+from untaught._checks.memory import check_memory
 from untaught._tables.arrays import is_from
 from untaught.series._reading import Observations, read_labelled, read_series
 from untaught.series._regressors import as_regressors, read_throughout
@@ -69,7 +69,7 @@ def _report(failures: dict[int, Exception], names: list[Any]) -> None:
     lines += [f"Series {names[i]!r}: {failures[i]}" for i in shown]
     if rest := sorted(failures)[FAILURES_SHOWN:]:
         lines.append(f"The others: {[names[i] for i in rest]!r:.1000}")
-    warnings.warn("\n".join(lines), stacklevel=3)
+    warn("\n".join(lines))
 
 
 def _on_cluster(

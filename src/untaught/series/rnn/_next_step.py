@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.special import fdtri, stdtrit
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.memory import check_memory
 from untaught.neural._scaling import Scaler
 from untaught.neural.recurrent._sequences import Sequences
 from untaught.neural.recurrent._stack import Stack

@@ -1,13 +1,13 @@
 """When a series was observed: its gaps, its period, and the labels of its past and future."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from untaught._checks.parameters import check_memory
+from untaught._checks.errors import warn
+from untaught._checks.memory import check_memory
 from untaught.series.time._calendar import Grid, are_even, find_grid
 from untaught.series.time._labels import Labels
 
@@ -174,10 +174,9 @@ def read_timeline(labels: Labels, length: int) -> tuple[Timeline, np.ndarray | N
     coded = labels.kind == "count" and _are_year_codes(times[1].view(np.int64))
     if coded or (found := find_grid(*times, labels.offset)) is None:
         if length > 1:
-            warnings.warn(
+            warn(
                 "The time index of y is irregular: it fits no calendar grid. The values are taken "
-                "as evenly spaced, and forecasts are numbered instead of dated.",
-                stacklevel=6,
+                "as evenly spaced, and forecasts are numbered instead of dated."
             )
         return _plain(length, labels.library), None
     grid, positions = found
