@@ -1,24 +1,14 @@
-"""Fuzzy memberships, and the pass that fuzzy c-means repeats."""
-
-from typing import Any
+"""Fuzzy memberships of rows in given clusters."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_real
-from untaught._kernels.soft import cmeans
-from untaught._runtime.scratch import HasScratch, shard_sums, thread_scratch
-from untaught._runtime.threads import row_blocks, shards_for, threads_for
-from untaught._tables.arrays import FLOAT32, FLOAT64, as_matrix, check_column_order
-from untaught.backend._kmeans import safe_units
-
-SHARE_COST, POWER_COST = 12, 60  # multiply-adds that one membership, and one power, are worth
-COPY_COST = 1024  # for each value, which makes blocks of four million
-ORDINARY = {FLOAT32: 2.0**20, FLOAT64: 2.0**200}  # magnitudes whose squares have room to spare
-WIDEST_VECTOR = 16
+from untaught._tables.arrays import as_matrix, check_column_order
+from untaught.cluster.memberships import memberships
 
 
-def fuzzy_memberships(X: Any, centers: Any, m: float = 2.0) -> np.ndarray:
+def fuzzy_memberships(X: ArrayLike, centers: ArrayLike, m: float = 2.0) -> np.ndarray:
     """Compute each row's degree of membership in each cluster.
 
     The membership of a row at distance ``d[c]`` from centre ``c`` is proportional to
@@ -51,68 +41,3 @@ def fuzzy_memberships(X: Any, centers: Any, m: float = 2.0) -> np.ndarray:
     if centers.shape[1] != X.shape[1]:
         raise ValueError(f"X has {X.shape[1]} columns, but centers has {centers.shape[1]}.")
     return memberships(X, centers, m)
-
-
-def memberships(X: np.ndarray, centers: np.ndarray, m: float) -> np.ndarray:
-    """`fuzzy_memberships` of checked arrays. If their types differ, it computes in the wider."""
-    check_memory(len(X) * len(centers) * X.itemsize, "The memberships")
-    dtype, scale = working_units(centers)
-    dtype = np.promote_types(X.dtype, dtype)
-    centers, out = in_units(centers, dtype, scale), np.empty((len(X), len(centers)), dtype)
-    passes = FuzzyPasses(len(X), centers.shape, m, scale)
-    for block in row_blocks(len(X), passes.block_work(X.dtype, dtype)):
-        passes.memberships(X[block], centers, out[block])
-    return out.astype(X.dtype, copy=False)
-
-
-def working_units(points: np.ndarray) -> tuple[np.dtype, float]:
-    """`safe_units`, but with a scale of 1 where that will do, since any other costs a copy."""
-    limit = ORDINARY[points.dtype]
-    return (points.dtype, 1.0) if 1 / limit < abs(points).max() < limit else safe_units(points)
-
-
-def in_units(values: np.ndarray, dtype: np.dtype, scale: float) -> np.ndarray:
-    if scale == 1:
-        return values.astype(dtype, copy=False)
-    with np.errstate(over="ignore"):  # an infinite row is equally far from all centres
-        return np.multiply(values, scale, dtype=dtype)
-
-
-class FuzzyPasses(HasScratch):
-    """The kernel's scratch, for passes over up to `n_samples` rows with centres of this shape.
-
-    Centres are given times `scale`, and rows as they are. A pass is in the type of its centres.
-    """
-
-    def __init__(self, n_samples: int, shape: tuple[int, ...], m: float, scale: float) -> None:
-        n_clusters, self._n_features = shape
-        self.m, self.scale = m, scale
-        self.row_work = n_clusters * (3 * shape[1] + SHARE_COST + POWER_COST * (m != 2))
-        n_threads = threads_for(n_samples * self.row_work)
-        self._scratch = thread_scratch(n_threads, cmeans.scratch_size(*shape), np.float64)
-
-    def block_work(self, given: np.dtype, wanted: np.dtype) -> float:
-        """The work of a row that cuts the blocks, which are small if they must be copied."""
-        copied = given != wanted or self.scale != 1
-        return max(self.row_work, copied * COPY_COST * self._n_features)
-
-    def memberships(self, X: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
-        X = in_units(X, centers.dtype, self.scale)
-        cmeans.memberships(X, centers, self.m, self._scratch.view(X.dtype), out)
-
-    def sums(self, X: np.ndarray, weights: np.ndarray | None, centers: np.ndarray) -> np.ndarray:
-        """For each cluster, the sums of pull, pull × d², weight × u² and pull × (x - centre).
-
-        A pull is weight × u^m × k^(m - 1). Padding follows.
-        """
-        n_clusters, n_features = centers.shape
-        width = 3 + n_features + WIDEST_VECTOR
-        n_shards = shards_for(len(X), self.row_work, 8 * n_clusters * width)
-        sums = shard_sums(n_shards, n_clusters, width)
-        X = in_units(X, centers.dtype, self.scale)
-        cmeans.accumulate(X, weights, centers, self.m, self._scratch.view(X.dtype), sums)
-        return sums[:, :n_clusters].sum(axis=0) if n_shards > 1 else sums[0]
-
-    def objective(self, spreads: np.ndarray) -> float:
-        """The sum of weight × u^m × d² in the data's units, from each cluster's pull × d²."""
-        return float(spreads.sum()) * len(spreads) ** (1 - self.m) / self.scale / self.scale

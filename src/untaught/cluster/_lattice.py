@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from untaught._kernels.kmeans import neighborhood
+from untaught.storage.fields import FLAG, SIZE, Record
 
 HEXAGON_HEIGHT = 0.75**0.5  # between rows, when neighbours are 1 apart
 
@@ -49,3 +50,6 @@ class Lattice:
         return neighborhood.move_units(
             centers, hits, offsets, self.n_columns, self.hexagonal, sigma, row_sigma
         )
+
+
+SAVED_LATTICE = Record(Lattice, n_rows=SIZE, n_columns=SIZE, hexagonal=FLAG)

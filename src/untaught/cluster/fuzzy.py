@@ -15,17 +15,19 @@ from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, table
 from untaught._checks.errors import warn
-from untaught._checks.parameters import check_integer, check_real
+from untaught._checks.parameters import auto_or, check_integer, check_real
 from untaught._kernels.soft import cmeans
 from untaught._runtime.threads import row_blocks
 from untaught._tables.arrays import FLOAT64
 from untaught._tables.rows import Rows
-from untaught.backend._fuzzy import FuzzyPasses, in_units, memberships, working_units
 from untaught.backend._kmeans import nearest_centers
-from untaught.cluster._starts import kmeans_centers, read_n_init, weighted_rows
+from untaught.cluster._starts import kmeans_centers, weighted_rows
 from untaught.cluster.kmeans._lloyd import labels_and_sizes
 from untaught.cluster.kmeans._seeding import seeder
 from untaught.cluster.kmeans._streamed_lloyd import farthest_rows
+from untaught.cluster.memberships import FuzzyPasses, in_units, memberships, working_units
+from untaught.storage.fields import COUNT, FINITE, FLAG, REAL, Array, positions
+from untaught.storage.schema import FLOAT, TABLE, D, Schema
 
 MERGED = 0.05  # centres that are closer than this share of their clusters' radii count as one
 COARSE = 1e-5  # of a cluster's radius: float32 centres that lose more to rounding could stall
@@ -83,6 +85,21 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
            [0.5, 0.5]])
     """
 
+    _saved = Schema(
+        {
+            **TABLE,
+            "_m_": FINITE.where(lambda m, _: m > 1, "must be above 1."),
+            "cluster_centers_": Array(FLOAT, "k", D),
+            "labels_": positions("k", None),
+            "_shares_": Array("i8 f8", "k", finite=False),
+            "_radii_": Array("f8", "k", finite=False),
+            "objective_": REAL,
+            "partition_coefficient_": REAL,
+            "n_iter_": COUNT,
+            "converged_": FLAG,
+        }
+    )
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -136,7 +153,7 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
     def _starts(self, rows: Rows) -> list[np.ndarray]:
         """A centre on a row gets all of that row's pull and is slow to leave it: k-means helps."""
         n_clusters = check_integer("n_clusters", self.n_clusters)
-        n_init = read_n_init(self.n_init)
+        n_init = auto_or(check_integer, "n_init", self.n_init)
         rng = as_generator(self.random_state)
         if not isinstance(self.init, str):
             return [seeder(self.init, rows, n_clusters)(rng)]

@@ -12,7 +12,7 @@ from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report
 from untaught._checks.memory import check_memory
-from untaught._checks.parameters import check_integer, check_real
+from untaught._checks.parameters import auto_or, check_integer, check_real
 from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT64, as_matrix, describe_cell
 from untaught._tables.rows import Rows
@@ -20,6 +20,8 @@ from untaught._tables.suppliers import for_each_row, is_dask, weighted_total
 from untaught.backend._kmeans import MAX_CLUSTERS, nearest_centers
 from untaught.cluster.kmeans._lloyd import Search
 from untaught.cluster.kmeans._seeding import representative, rough_centers, squares_to
+from untaught.storage.fields import COUNT, REAL, Array
+from untaught.storage.schema import FLOAT, TABLE, D, Schema
 
 ROWS_PER_CODE, LEAST_ROWS = 256, 16_384  # more rows lower the distortion by under one percent
 ROUGH_CODES = 16  # enough to tell which rows lie far from the rest
@@ -69,6 +71,22 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     >>> codes.dtype, quantizer.inverse_transform(codes)[0], quantizer.distortion_
     (dtype('uint8'), array([0.5, 5. ]), 0.25)
     """
+
+    _saved = Schema(
+        {
+            **TABLE,
+            "codebook_": Array(FLOAT, "k", D),
+            "subspace_edges_": Array("i8", "n_edges").where(
+                lambda edges, known: (
+                    (edges[0], edges[-1]) == (0, known[D]) and (edges[1:] > edges[:-1]).all()
+                ),
+                "must rise from 0 to the number of columns.",
+            ),
+            "distortion_": REAL,
+            "compression_ratio_": REAL,
+            "n_iter_": COUNT,
+        }
+    )
 
     def __init__(
         self,
@@ -121,10 +139,8 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     def _sample(self, rows: Rows, n_codes: int, rng: np.random.Generator) -> Rows:
         if self.max_samples is None:
             return rows
-        if str(self.max_samples) == "auto":
-            size = max(ROWS_PER_CODE * n_codes, LEAST_ROWS)
-        else:
-            size = check_integer("max_samples", self.max_samples, n_codes, 2**62)
+        size = auto_or(check_integer, "max_samples", self.max_samples, n_codes, 2**62)
+        size = size or max(ROWS_PER_CODE * n_codes, LEAST_ROWS)
         if size >= rows.n_samples:
             return rows
         return representative(rows, rough_centers(rows, min(n_codes, ROUGH_CODES), rng), rng, size)

@@ -12,7 +12,7 @@ from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, table
 from untaught._checks.memory import check_memory
-from untaught._checks.parameters import check_choice, check_integer, check_real
+from untaught._checks.parameters import auto_or, check_choice, check_integer, check_real
 from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT64, as_matrix, check_finite
 from untaught._tables.rows import Rows
@@ -23,11 +23,13 @@ from untaught.backend._kmeans import (
     nearest_centers,
     refuse_non_finite,
 )
-from untaught.cluster._lattice import Lattice
+from untaught.cluster._lattice import SAVED_LATTICE, Lattice
 from untaught.cluster.kmeans._lloyd import labels_and_sizes
 from untaught.cluster.kmeans._seeding import squares_to
 from untaught.cluster.kmeans._streamed_lloyd import sums_about
 from untaught.decompose._axes import principal_axes
+from untaught.storage.fields import COUNT, Array, positions
+from untaught.storage.schema import FLOAT, TABLE, D, Schema
 
 SHRINKING_SHARE = 0.9  # of the epochs; the rest settle at the final width
 # A wide Gaussian averages over so many rows that a sample gives the same map.
@@ -36,6 +38,7 @@ PLANE_ROWS = 4096  # a sample of this many gives the principal plane
 PLANE_REACH = 1.5  # the grid starts this many standard deviations to either side of the mean
 LONGEST_SIDE = 2**15  # smoothing takes time with its square
 DISTANCE_CELLS = 2**20  # rows × units whose distances are held at once
+GRID = (lambda known: known["lattice"].n_rows), (lambda known: known["lattice"].n_columns)
 
 
 class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
@@ -81,6 +84,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
         Each unit's (x, y) in a drawing of the grid.
     neighbors_ : ndarray of shape (n_pairs, 2)
         The pairs of neighbouring units.
+    topology_ : str
+        The `topology` that the map was fitted with.
     n_iter_ : int
 
     Examples
@@ -93,6 +98,22 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
     """
 
     cluster_centers_: np.ndarray
+
+    _saved = Schema(
+        {
+            **TABLE,
+            "_lattice_": SAVED_LATTICE,
+            "cluster_centers_": Array(FLOAT, "k", D).where(
+                lambda centers, known: len(centers) == known["lattice"].n_units,
+                "must have a row for each unit.",
+            ),
+            "labels_": positions("k", None),
+            "hits_": Array("i8 f8", *GRID, finite=False),
+            "u_matrix_": Array(FLOAT, *GRID, finite=False),
+            "n_iter_": COUNT,
+        },
+        rebuild=lambda model, state: model._lay_out(),
+    )
 
     def __init__(
         self,
@@ -135,9 +156,14 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
         self.labels_, hits = labels_and_sizes(self, X, everyone)
         shape = lattice.n_rows, lattice.n_columns
         self.hits_ = hits.reshape(shape)
-        self.unit_coordinates_, self.neighbors_ = lattice.coordinates(), lattice.neighbors()
+        self._lay_out()
         self.u_matrix_ = _u_matrix(self.cluster_centers_, self.neighbors_).reshape(shape)
         return self
+
+    def _lay_out(self) -> None:
+        lattice = self._lattice_
+        self.unit_coordinates_, self.neighbors_ = lattice.coordinates(), lattice.neighbors()
+        self.topology_ = "hexagonal" if lattice.hexagonal else "rectangular"
 
     def _checked_lattice(self) -> Lattice:
         if isinstance(self.shape, str) or np.shape(self.shape) != (2,):
@@ -153,9 +179,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
 
     def _widths(self, lattice: Lattice) -> tuple[float, float]:
         last = check_real("final_sigma", self.final_sigma, at_least=1e-3)
-        if str(self.sigma) == "auto":
-            return max(max(lattice.n_rows, lattice.n_columns) / 4, last), last
-        return check_real("sigma", self.sigma, at_least=last), last
+        first = auto_or(check_real, "sigma", self.sigma, at_least=last)
+        return first or max(lattice.n_rows / 4, lattice.n_columns / 4, last), last
 
     def _start(self, rows: Rows, lattice: Lattice) -> np.ndarray:
         rng = as_generator(self.random_state)
@@ -226,9 +251,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
         """Report the hits on each unit, laid out as the grid."""
         self._check_fitted()
         n_rows, n_columns = self.hits_.shape
-        topology = "hexagonal" if self._lattice_.hexagonal else "rectangular"
         return Report.of(
-            f"A {n_rows} × {n_columns} {topology} map after {self.n_iter_} epochs; "
+            f"A {n_rows} × {n_columns} {self.topology_} map after {self.n_iter_} epochs; "
             f"{np.count_nonzero(self.hits_)} of its {self.hits_.size} units have rows",
             table(["hits", *range(n_columns)], ([r, *hits] for r, hits in enumerate(self.hits_))),
         )

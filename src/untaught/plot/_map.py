@@ -44,7 +44,7 @@ def u_matrix(model: Any, X: Any = None, classes: Any = None, *, ax: Axes | None 
         raise ValueError(f"At most {MOST_ENTRIES} classes can be drawn, not {len(known.names)}.")
 
     ax = canvas.axes(ax, layout="compressed")  # keeps the colour bar as tall as the map
-    places, corners = model.unit_coordinates_, _corners(6 if model._lattice_.hexagonal else 4)
+    places, corners = model.unit_coordinates_, _corners(6 if model.topology_ == "hexagonal" else 4)
     n_rows, n_columns = model.u_matrix_.shape
     cells = PolyCollection(
         places[:, None] + corners, array=model.u_matrix_.ravel(), cmap="Greys", edgecolors="face"
