@@ -14,6 +14,7 @@ from untaught._checks.parameters import check_choice, check_integer
 from untaught._kernels.series import arima
 from untaught.backend._arma import Process, allow_interrupt
 from untaught.series._correlation import autocorrelations, centre, partial_autocorrelations
+from untaught.series.arima import _saved
 from untaught.series.arima._estimation import Plan, estimate
 from untaught.series.arima._linear import LinearForecaster
 
@@ -107,6 +108,8 @@ class AR(LinearForecaster):
     >>> model.order_, round(model.coef_["ar1"], 1), round(model.coef_["ar2"], 1)
     (2, 0.5, -0.3)
     """
+
+    _saved = _saved.AR
 
     def __init__(
         self,

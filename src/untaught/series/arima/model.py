@@ -13,6 +13,7 @@ from untaught._runtime.threads import threads_for
 from untaught.backend._arma import Process, check_size
 from untaught.series._boxcox import choose_box_cox
 from untaught.series._reading import Observations
+from untaught.series.arima import _saved
 from untaught.series.arima._estimation import Estimate, Plan, estimate
 from untaught.series.arima._linear import LinearForecaster
 from untaught.series.forecaster import Outcome, half_width
@@ -104,6 +105,7 @@ class ARIMA(LinearForecaster):
     """
 
     _estimate_: Estimate
+    _saved = _saved.ARIMA
 
     def __init__(
         self,
