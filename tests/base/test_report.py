@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 
 from untaught._base.report import Report, scale_note, table
@@ -20,3 +22,27 @@ def test_a_report_shows_as_itself():
 def test_only_a_drowning_column_gets_a_note():
     assert "'b' holds 99.9%" in scale_note(np.array([1, 1000]), "ab", "")
     assert scale_note(np.array([1, 20]), "ab", "") == scale_note(np.zeros(2), "ab", "") == ""
+
+
+def test_several_columns_can_drown_the_rest():
+    note = scale_note(np.array([1, 3e3, 1e4, 1, 1]) ** 2, "abcde", "")
+    assert "columns 'c', 'b' hold 100.0%" in note
+
+
+def test_constant_or_few_small_columns_are_not_drowned():
+    assert scale_note(np.array([2, 1, 0, 0]), "abcd", "") == ""
+    assert scale_note(np.array([1, 1, 1, 1e-6]), "abcd", "") == ""
+
+
+def test_a_report_gives_its_tables_whole():
+    report = Report.of("title", table(["row", "x"], [[i, i / 3] for i in range(100)]))
+    frame = pickle.loads(pickle.dumps(Report.of(report, "end"))).to_frame()
+    assert frame.index.name == "row"
+    assert frame["x"].tolist() == [i / 3 for i in range(100)]
+
+
+def test_users_text_stays_text_in_a_notebook():
+    html = Report.of("<b>a</b>", table(["<i>", "x"], [["<script>$1$", 1]]))._repr_html_()
+    assert "<td>&lt;script&gt;$1$</td>" in html
+    assert "mathjax_ignore" in html
+    assert "<b>" not in html and "<i>" not in html

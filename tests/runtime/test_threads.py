@@ -1,12 +1,17 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
+from threading import Event
 
 import pytest
 from threadpoolctl import threadpool_limits
 
+from tests.contract import threads
 from untaught import backend
+from untaught._kernels.stopping import check_stop
 from untaught._runtime import threads as _threads
+from untaught._runtime.tasks import side_by_side
 
 
 def run(script, **variables):
@@ -43,3 +48,57 @@ def test_an_unknown_instruction_set_is_refused():
 def test_blocks_cover_every_row_once(n_samples, row_work):
     blocks = _threads.row_blocks(n_samples, row_work)
     assert [row for block in blocks for row in range(n_samples)[block]] == list(range(n_samples))
+
+
+@pytest.mark.parametrize("variable", [{"OMP_PROC_BIND": "true"}, {"JOBLIB_MULTIPROCESSING": "0"}])
+def test_settings_that_limit_no_threads_leave_us_every_core(variable, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    script = "import untaught; print(untaught.backend.info()['threads'])"
+    assert int(run(script, **variable).stdout) == int(run(script).stdout)
+
+
+FORK = """
+import os, numpy as np
+import {first}, untaught
+X = np.random.default_rng(0).normal(size=(50_000, 8))
+fit = lambda: untaught.KMeans(8, init=X[:8], max_iter=3).fit(X).inertia_
+expected = fit()
+if os.fork() == 0:
+    __import__("signal").alarm(120)
+    info = untaught.backend.info()
+    print(fit() == expected, info["openmp"], info["threads"], flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it swaps a library through the loader's path")
+@pytest.mark.parametrize(("first", "n_threads"), [("untaught", "2"), ("sklearn", "1")])
+def test_a_fork_finishes_under_llvms_runtime_by_gnus_name(first, n_threads, tmp_path, monkeypatch):
+    found = sorted(Path("/usr/lib").glob("llvm-*/lib/libomp.so.5"))
+    if not found:
+        pytest.skip("LLVM's OpenMP is not installed")
+    monkeypatch.delenv("KMP_INIT_AT_FORK", raising=False)
+    (tmp_path / "libgomp.so.1").symlink_to(found[-1])
+    done = run(FORK.format(first=first), LD_LIBRARY_PATH=str(tmp_path), OMP_NUM_THREADS="2")
+    assert done.stdout.split() == ["True", "libomp", n_threads], done.stderr
+
+
+def test_an_error_stops_the_work_beside_it():
+    def endless():
+        started.set()
+        while True:
+            check_stop()
+
+    def failing():
+        started.wait()
+        raise ZeroDivisionError
+
+    started = Event()
+    with threads(2), pytest.raises(ZeroDivisionError):
+        list(side_by_side([failing, endless], 2))
+
+
+def test_work_side_by_side_divides_the_threads():
+    with threads(4):
+        assert list(side_by_side([_threads.available_threads] * 3, 2)) == [2, 2, 2]

@@ -6,6 +6,7 @@ from time import monotonic
 from typing import Any, Self
 
 from untaught._checks.parameters import check_integer
+from untaught._kernels.stopping import check_stop
 
 PATIENCE = 2.0  # seconds of work before a bar appears unasked
 
@@ -40,6 +41,7 @@ class Progress:
 
     def advance(self, steps: int = 1, **figures: float) -> None:
         """Count finished steps, and show `figures`, such as the loss, beside the bar."""
+        check_stop()
         if self._bar is None and monotonic() >= self._due:
             self._due = math.inf
             if self._asked or _someone_is_watching():

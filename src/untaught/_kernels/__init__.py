@@ -1,7 +1,7 @@
 """Compiled kernels, and the choice among their builds.
 
 Each kernel is compiled once for each instruction set. ``from untaught._kernels.kmeans import
-nearest`` gives a stand-in that loads the chosen build when it is first used.
+lloyd`` gives a stand-in that loads the chosen build when it is first used.
 """
 
 import os
@@ -11,15 +11,27 @@ from typing import Any
 
 # An idle GNU OpenMP thread spins for milliseconds by default. On a busy machine it then holds the
 # core that the thread it waits for needs. This many spins last about 0.1 ms, which still bridges
-# the Python between two passes. The runtime reads the variable once, as it is loaded.
+# the Python between two passes.
 _SPINS = "4000"
 
-if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}.isdisjoint(os.environ):
-    os.environ["GOMP_SPINCOUNT"] = _SPINS
+
+def _start_openmp() -> None:
+    """The runtime reads its variables once: GNU's as it is loaded, and LLVM's at its first call.
+
+    That call must come before scikit-learn's import, which turns LLVM's fork handlers off.
+    """
+    ours = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}.isdisjoint(os.environ)
+    if ours:
+        os.environ["GOMP_SPINCOUNT"] = _SPINS
     try:
-        import_module("untaught._kernels.machine")
+        import_module("untaught._kernels.machine").openmp_threads()
     finally:
-        del os.environ["GOMP_SPINCOUNT"]
+        if ours:
+            del os.environ["GOMP_SPINCOUNT"]
+
+
+_start_openmp()
+fork_handlers_are_off = os.environ.get("KMP_INIT_AT_FORK", "").upper() == "FALSE"
 
 from untaught._kernels import machine  # noqa: E402
 
@@ -67,5 +79,7 @@ def use(name: str) -> None:
 
 
 if not machine.instruction_sets():
-    raise ImportError("This build of untaught needs instructions that the processor lacks.")
+    raise ImportError(
+        "This build of untaught needs instructions that the processor lacks: at least SSE 4.2."
+    )
 use(os.environ.get("UNTAUGHT_ISA") or machine.instruction_sets()[-1])

@@ -5,25 +5,42 @@ kernel needs. For matrices of up to about a thousand rows that costs far more th
 """
 
 import os
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from threading import Lock
-from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
-THREADED_FROM, WORTHWHILE_FROM = 16, 1200  # rows of a square matrix
+from untaught._runtime import tuning
 
 
 @cache
-def _libraries() -> Any:
+def _libraries() -> ThreadpoolController:
+    """Those with a pool of their own. One that runs on OpenMP obeys OpenMP's limit."""
     import scipy.linalg  # noqa: F401  (SciPy may bundle a BLAS of its own)
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(threading_layer="pthreads")
+
+
+def _set_threads(counts: Iterable[tuple[LibController, int]]) -> None:
+    # The first thread to set a limit keeps control of it until it leaves a `with` block of
+    # threadpoolctl's. This block limits nothing, and so only gives that control back.
+    with _nothing().limit():
+        for library, count in counts:
+            library.set_num_threads(count)
+
+
+@cache
+def _nothing() -> ThreadpoolController:
+    return _libraries().select(user_api=[])
 
 
 class _OneThread:
-    """The limit is process-wide, so the first thread in sets it and the last out lifts it."""
+    """The limit is process-wide, so the first thread in sets it and the last out lifts it.
+
+    A limit that another thread holds, or sets meanwhile, is left alone.
+    """
 
     def __init__(self) -> None:
         self._lock, self._users = Lock(), 0
@@ -31,14 +48,20 @@ class _OneThread:
     def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
-                self._limit = _libraries().limit(limits=1)
+                before = [(each, each.num_threads) for each in _libraries().lib_controllers]
+                _set_threads((library, 1) for library, _ in before)
+                self._lowered = [
+                    (each, count) for each, count in before if each.num_threads < count
+                ]
             self._users += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._users -= 1
             if self._users == 0:
-                self._limit.restore_original_limits()
+                _set_threads(
+                    (each, count) for each, count in self._lowered if each.num_threads == 1
+                )
 
     def renew_lock(self) -> None:
         self._lock = Lock()
@@ -52,4 +75,5 @@ if hasattr(os, "register_at_fork"):
 
 def blas_threads_for(size: int) -> AbstractContextManager[None]:
     """A context for kernels that alternate with factorisations of `size` × `size` matrices."""
-    return one_blas_thread if THREADED_FROM <= size < WORTHWHILE_FROM else nullcontext()
+    wasteful = tuning.BLAS_THREADED <= size < tuning.BLAS_WORTHWHILE
+    return one_blas_thread if wasteful else nullcontext()

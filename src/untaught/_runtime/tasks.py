@@ -3,14 +3,19 @@
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from threading import Event
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from untaught._kernels import machine
+from untaught._kernels.stopping import worker
 from untaught._runtime.blas import one_blas_thread
 from untaught._runtime.threads import available_threads
+
+Result = TypeVar("Result")
 
 
 @cache
@@ -18,20 +23,28 @@ def _openmp() -> Any:
     return ThreadpoolController().select(user_api="openmp")
 
 
-def side_by_side(calls: Sequence[Callable[[], Any]], most: int) -> Iterator[Any]:
-    """The results of the calls, in order. Up to `most` run at once, and divide the threads."""
-    threads, float_errors = available_threads(), np.geterr()
-    if (width := min(threads, most, len(calls))) <= 1:
+def side_by_side(calls: Sequence[Callable[[], Result]], most: int) -> Iterator[Result]:
+    """The results of the calls, in order. Up to `most` run at once, and divide the threads.
+
+    An error or Ctrl-C stops the other calls too.
+    """
+    threads = available_threads()
+    width = min(threads, most, len(calls))
+    if width <= 1 or machine.threads_are_bound():  # bound, new threads would share this one's core
         yield from (call() for call in calls)
         return
+    stops, float_errors = (*worker.stops, Event()), np.geterr()
 
-    def run(call: Callable[[], Any]) -> Any:
-        with np.errstate(**float_errors):
-            return call()
+    def start_worker() -> None:
+        worker.stops = stops
+        np.seterr(**float_errors)
+        _openmp().limit(limits=threads // width)  # for this thread alone
 
-    take_share = partial(_openmp().limit, limits=threads // width)  # for its own thread alone
-    with one_blas_thread, ThreadPoolExecutor(width, initializer=take_share) as pool:
-        yield from pool.map(run, calls)
+    with one_blas_thread, ThreadPoolExecutor(width, initializer=start_worker) as pool:
+        try:
+            yield from pool.map(lambda call: call(), calls)
+        finally:
+            stops[-1].set()
 
 
 class Task:

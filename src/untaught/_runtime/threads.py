@@ -4,23 +4,36 @@ Work is counted in multiply-adds.
 """
 
 import ctypes
+import math
 import os
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from untaught import _kernels
 from untaught._kernels import machine
+from untaught._kernels.stopping import check_stop
 from untaught._runtime import tuning
+
+# A container's quota of processor time and its period: in one file, or in two under cgroups v1.
+QUOTAS = "cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
 
 _pool_is_lost = False
 
 
 @cache
 def _usable_cores() -> int:
-    from joblib import cpu_count  # knows affinity masks and container quotas; slow to import
+    files = [Path("/sys/fs/cgroup", name) for name in QUOTAS]
+    words = [word for file in files if file.exists() for word in file.read_text().split()]
+    quota = math.ceil(int(words[0]) / int(words[1])) if words and words[0].isdigit() else math.inf
+    return int(min(machine.openmp_cores(), quota))
 
-    return int(cpu_count())
+
+def _runtime() -> str:
+    """LLVM's runtime may be installed under GNU's name, so its own symbols tell."""
+    is_llvm = os.name == "nt" or hasattr(ctypes.CDLL(machine.__file__), "kmp_get_blocktime")
+    return "libomp" if is_llvm else "libgomp"
 
 
 def available_threads() -> int:
@@ -52,7 +65,9 @@ def shards_for(n_samples: int, row_work: float, sum_bytes: int = 0) -> int:
 def row_blocks(n_samples: int, row_work: float) -> Iterator[slice]:
     """Cut the rows into blocks that are each short enough for one uninterrupted kernel call."""
     size = max(int(tuning.WORK_PER_BLOCK // max(row_work, 1)) // 256, 1) * 256
-    return (slice(start, min(start + size, n_samples)) for start in range(0, n_samples, size))
+    for start in range(0, n_samples, size):
+        check_stop()
+        yield slice(start, min(start + size, n_samples))
 
 
 def info() -> dict[str, Any]:
@@ -74,7 +89,7 @@ def info() -> dict[str, Any]:
         "isa": _kernels.isa,
         "available_isas": machine.instruction_sets(),
         "threads": available_threads(),
-        "openmp": machine.openmp_runtime(),
+        "openmp": _runtime(),
     }
 
 
@@ -87,9 +102,9 @@ def _release_threads() -> None:
 
 
 def _note_fork() -> None:
-    """LLVM's OpenMP can wait in a child for threads that are not there, so the child uses none."""
+    """Without its fork handlers, LLVM's OpenMP waits in a child for threads that are not there."""
     global _pool_is_lost
-    _pool_is_lost = machine.openmp_runtime() == "libomp"
+    _pool_is_lost = _kernels.fork_handlers_are_off and _runtime() == "libomp"
 
 
 if hasattr(os, "register_at_fork"):
