@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.baseline import decompose as twin
 from tests.contract import threads
-from untaught.decompose import _passes as passes
-from untaught.decompose._passes import Affine, NotFiniteError, Units
+from untaught.decompose import sums as passes
+from untaught.decompose.affine import Affine, NotFiniteError, Units
 
 TOLERANCE = {np.float32: 3e-6, np.float64: 1e-13}  # of the largest entry
 SHAPES = [(n, n * 7 % 71 + 1) for n in range(1, 72)] + [(300, 257), (131, 600), (9001, 35)]

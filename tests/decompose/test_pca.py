@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.contract import TableContract, blobs
 from untaught import PCA
-from untaught.decompose import _axes, _solvers
+from untaught.decompose import _solvers, axes
 
 ACCURACY = {np.float32: 2e-4, np.float64: 1e-7}  # of every variance, however small
 
@@ -98,7 +98,7 @@ def test_each_route_equals_the_svd(rng, dtype, monkeypatch, shape, count, route,
     X = with_spectrum(rng, shape, 0.9 ** np.arange(40)) + 0.01 * rng.standard_normal(shape)
     X = (X + 5).astype(dtype)
     for other in {"by_columns", "by_rows", "by_lanczos", "by_root", "by_strips"} - {route}:
-        monkeypatch.delattr(_axes._Search, other)
+        monkeypatch.delattr(axes._Search, other)
     pca = PCA(count, scale=scale).fit(X)
     variances, vectors = by_svd(X, scale)
     kept = min(pca.n_components_, len(X) - 1)

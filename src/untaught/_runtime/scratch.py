@@ -9,6 +9,12 @@ from numpy.typing import DTypeLike
 from untaught._tables.arrays import aligned_empty
 
 PAGE = 4096
+WIDEST_VECTOR = 16  # lanes
+
+
+def padded(size: int) -> int:
+    """Round a size up to whole vectors, on any instruction set."""
+    return -(-size // WIDEST_VECTOR) * WIDEST_VECTOR
 
 
 def thread_scratch(n_threads: int, size: int, dtype: DTypeLike) -> np.ndarray:

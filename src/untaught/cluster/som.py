@@ -27,7 +27,7 @@ from untaught.cluster._lattice import SAVED_LATTICE, Lattice
 from untaught.cluster.kmeans._lloyd import labels_and_sizes
 from untaught.cluster.kmeans._seeding import squares_to
 from untaught.cluster.kmeans._streamed_lloyd import sums_about
-from untaught.decompose._axes import principal_axes
+from untaught.decompose.axes import principal_axes
 from untaught.storage.fields import COUNT, Array, positions
 from untaught.storage.schema import FLOAT, TABLE, D, Schema
 

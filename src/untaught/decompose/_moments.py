@@ -10,8 +10,11 @@ from untaught._checks.memory import check_memory
 from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Rows, Statistics
-from untaught.decompose._passes import Affine, NotFiniteError, Units, scatter_sums, square_sums
 from untaught.decompose._solvers import eigenpairs
+from untaught.decompose.affine import Affine, NotFiniteError, Units
+from untaught.decompose.sums import scatter_sums, square_sums
+from untaught.storage.fields import Array, Maybe, Record, whole
+from untaught.storage.schema import D
 
 SAMPLE_ROWS = 32  # their mean is the origin of all sums, so that no offset spoils them
 LEAST_STEP = 16  # between them: the sample of a wide table must stay a small part of it
@@ -45,6 +48,17 @@ class Moments:
     @property
     def variances(self) -> np.ndarray:
         return self.squares / max(self.n_samples - 1, 1)
+
+
+SAVED_MOMENTS = Record(
+    Moments,
+    n_samples=whole(1),
+    origin=Array("f8", D),
+    offset=Array("f8", D),
+    squares=Array("f8", D),
+    scatter=Maybe(Array("f8", D, D)),
+    root=Maybe(Array("f8", "n_rows", D)),
+).where(lambda kept, _: kept.scatter is not None or kept.root is not None, "it has no products.")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ variance, and |R' e|² = sum of strengths * e² needs no product of columns with
 import numpy as np
 from scipy.linalg import blas, qr, solve_triangular
 
-from untaught.decompose._axes import Wanted
+from untaught.decompose.axes import Wanted
 
 SPENT = 1e-18  # a column with less than this share of its variance left adds only rounding
 TIE = 1e-9  # gains that differ by less than this share are equal, and the earlier column wins

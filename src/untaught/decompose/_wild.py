@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from untaught._tables.rows import Rows
-from untaught.decompose._passes import Units, column_ranges
+from untaught.decompose.affine import Units
+from untaught.decompose.sums import column_ranges
 
 SAMPLE_ROWS = 256
 FENCE = 10  # times the distance from the median that four fifths of a column stay within

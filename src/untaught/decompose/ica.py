@@ -15,10 +15,13 @@ from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_integer, check_real
 from untaught._runtime.blas import blas_threads_for
 from untaught._tables.rows import Rows
-from untaught.decompose._axes import Axes
-from untaught.decompose._passes import Affine, Units, contrast_sums
-from untaught.decompose._reducer import Reducer
 from untaught.decompose._solvers import nearest_rotation, signs
+from untaught.decompose.affine import Affine, Units
+from untaught.decompose.axes import Axes
+from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer
+from untaught.decompose.sums import contrast_sums
+from untaught.storage.fields import COUNT, FLAG, SIZE, Array
+from untaught.storage.schema import FLOAT, D, Schema
 
 # When a step takes back this much of the one before, steps are halved; they then grow again.
 REBOUND, RECOVERY = 0.7, 1.25
@@ -68,6 +71,19 @@ class ICA(Reducer):
     array([[1., 0.],
            [0., 1.]])
     """
+
+    _saved = Schema(
+        {
+            **SAVED_REDUCER,
+            "n_components_": SIZE,
+            "components_": Array(FLOAT, K, D),
+            "mixing_": Array(FLOAT, D, K),
+            "_units_": SAVED_UNITS,
+            "mean_": Array(FLOAT, D),
+            "n_iter_": COUNT,
+            "converged_": FLAG,
+        }
+    )
 
     def __init__(
         self,

@@ -8,10 +8,12 @@ from untaught._base.estimator import continued_fit, fresh_fit
 from untaught._base.report import MAX_COLUMNS, MAX_ROWS, Report, scale_note, table
 from untaught._checks.parameters import check_flag
 from untaught._runtime.blas import blas_threads_for
-from untaught.decompose._axes import Axes, axes_of_root, check_wanted
-from untaught.decompose._moments import Moments, measure_root, merge
-from untaught.decompose._passes import Affine, Units
-from untaught.decompose._reducer import Reducer, locating_gaps
+from untaught.decompose._moments import SAVED_MOMENTS, Moments, measure_root, merge
+from untaught.decompose.affine import Affine, Units
+from untaught.decompose.axes import Axes, axes_of_root, check_wanted
+from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer, locating_gaps
+from untaught.storage.fields import COUNT, REAL, SIZE, Array, Maybe
+from untaught.storage.schema import FLOAT, D, Schema
 
 RESUMABLE_COLUMNS = 1024  # up to here `fit` keeps the columns' products, of at most 8 MB
 
@@ -61,6 +63,24 @@ class PCA(Reducer):
 
     components_: np.ndarray
     _moments_: Moments | None
+    _saved = Schema(
+        {
+            **SAVED_REDUCER,
+            "n_components_": SIZE,
+            "components_": Array(FLOAT, K, D),
+            "_units_": SAVED_UNITS,
+            "_whitening_": Maybe(Array("f8", K)),
+            "explained_variance_": Array(FLOAT, K),
+            "explained_variance_ratio_": Array(FLOAT, K),
+            "singular_values_": Array(FLOAT, K, finite=False),
+            "noise_variance_": REAL,
+            "mean_": Array(FLOAT, D),
+            "scale_": Array(FLOAT, D),
+            "rank_": COUNT,
+            "_variances_": Array("f8", D),
+            "_moments_": Maybe(SAVED_MOMENTS),
+        }
+    )
 
     def __init__(
         self, n_components: int | float | None = None, *, scale: bool = False, whiten: bool = False
@@ -73,7 +93,7 @@ class PCA(Reducer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of a table of at least two rows. `y` is ignored."""
         rows, axes = self._principal_axes(X, "n_components", self.n_components, self.scale)
-        self._adopt(axes, rows.dtype)
+        self._keep_axes(axes, rows.dtype)
         moments = axes.moments
         resumable = moments.scatter is not None or moments.root is not None
         self._moments_ = moments if resumable and rows.n_features <= RESUMABLE_COLUMNS else None
@@ -97,7 +117,7 @@ class PCA(Reducer):
                 moments = merge(self._history(), moments)
             if isinstance(wanted, int):
                 wanted = min(wanted, moments.n_samples)
-            self._adopt(axes_of_root(moments, wanted, scale, dtype), dtype)
+            self._keep_axes(axes_of_root(moments, wanted, scale, dtype), dtype)
         self._moments_ = moments
         return self
 
@@ -132,7 +152,7 @@ class PCA(Reducer):
             "the covariance of so many columns. Use partial_fit from the first rows on."
         )
 
-    def _adopt(self, axes: Axes, dtype: np.dtype) -> None:
+    def _keep_axes(self, axes: Axes, dtype: np.dtype) -> None:
         variances, units, n_samples = axes.variances, axes.units, axes.moments.n_samples
         count, total = len(variances), axes.total_variance
         least, most = float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)
@@ -150,13 +170,17 @@ class PCA(Reducer):
         self.n_components_, self.n_samples_, self._constant_ = count, n_samples, axes.constant
         self.rank_ = int(np.count_nonzero(axes.is_real))
         self._variances_ = axes.moments.variances
-        whitening = axes.whitening if check_flag("whiten", self.whiten) else None
-        self._units_, self._code_units_ = units, Units(count, scale=whitening)
+        self._whitening_ = axes.whitening if check_flag("whiten", self.whiten) else None
+        self._units_ = units
+
+    @property
+    def _code_units(self) -> Units:
+        return Units(self.n_components_, scale=self._whitening_)
 
     @property
     def _encoder_(self) -> Affine:  # type: ignore[override]
-        return Affine(self._units_, self.components_, self._code_units_)
+        return Affine(self._units_, self.components_, self._code_units)
 
     @property
     def _decoder_(self) -> Affine:  # type: ignore[override]
-        return Affine(self._code_units_, self.components_.T, self._units_)
+        return Affine(self._code_units, self.components_.T, self._units_)

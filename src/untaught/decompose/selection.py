@@ -9,10 +9,12 @@ from sklearn.feature_selection import SelectorMixin
 from untaught._base.estimator import by_rows, fresh_fit
 from untaught._base.report import Report, scale_note, table
 from untaught._runtime.blas import blas_threads_for
-from untaught.decompose._axes import check_wanted
-from untaught.decompose._passes import Affine
-from untaught.decompose._reducer import Reducer
 from untaught.decompose._subset import best_columns
+from untaught.decompose.affine import Affine
+from untaught.decompose.axes import check_wanted
+from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, Reducer
+from untaught.storage.fields import Array, positions
+from untaught.storage.schema import FLOAT, D, Schema
 
 
 class FeatureSelector(Reducer, SelectorMixin):
@@ -47,6 +49,20 @@ class FeatureSelector(Reducer, SelectorMixin):
     array([0.921, 0.048])
     """
 
+    _saved = Schema(
+        {
+            **SAVED_REDUCER,
+            "selected_": positions(D, "k").where(
+                lambda columns, _: len(set(columns)) == len(columns), "a column is there twice."
+            ),
+            "_regression_": Array(FLOAT, D, "k"),
+            "_units_": SAVED_UNITS,
+            "explained_variance_": Array(FLOAT, "k"),
+            "explained_variance_ratio_": Array(FLOAT, "k"),
+            "_variances_": Array("f8", D),
+        }
+    )
+
     def __init__(self, n_features: int | float = 0.95, *, scale: bool = False) -> None:
         self.n_features = n_features
         self.scale = scale
@@ -62,7 +78,7 @@ class FeatureSelector(Reducer, SelectorMixin):
         with blas_threads_for(len(root)):
             selected, gains = best_columns(root, variances, wanted)
 
-        self.selected_, self.n_features_ = selected, len(selected)
+        self.selected_ = selected
         self.explained_variance_ = gains
         self.explained_variance_ratio_ = gains / (axes.total_variance or 1)
         self._variances_ = axes.moments.variances
@@ -73,9 +89,17 @@ class FeatureSelector(Reducer, SelectorMixin):
             basis, triangle = qr(root[:, useful], mode="economic")
             regression[:, kept.searchsorted(useful)] = solve_triangular(triangle, basis.T @ root).T
         regression[kept] = np.eye(len(kept))
-        self._kept_ = kept
-        self._decoder_ = Affine(units.of_columns(kept), regression.astype(dtype), units)
+        self._regression_, self._units_ = regression.astype(dtype), units
         return self
+
+    @property
+    def n_features_(self) -> int:
+        return len(self.selected_)
+
+    @property
+    def _decoder_(self) -> Affine:  # type: ignore[override]
+        kept = self._units_.of_columns(np.sort(self.selected_))
+        return Affine(kept, self._regression_, self._units_)
 
     def summary(self) -> Report:
         """Return a report of the chosen columns and the variance that each adds."""
@@ -83,7 +107,7 @@ class FeatureSelector(Reducer, SelectorMixin):
         columns, shares = self._column_labels(), self.explained_variance_ratio_
         names = [columns[j] for j in self.selected_]
         lines = zip(names, self.explained_variance_, shares, np.cumsum(shares), strict=True)
-        scaled = self._decoder_.target.scale is not None
+        scaled = self._units_.scale is not None
         return Report.of(
             f"{self.n_features_} of {len(columns)} columns: {shares.sum():.1%} of the variance",
             table(["column", "variance added", "share", "cumulative share"], lines),
@@ -100,7 +124,8 @@ class FeatureSelector(Reducer, SelectorMixin):
         return self._encode(self._read(X, any_order=True))
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        return X.take(self._kept_, axis=1) if X.flags.c_contiguous else X.T[self._kept_].T
+        kept = np.sort(self.selected_)
+        return X.take(kept, axis=1) if X.flags.c_contiguous else X.T[kept].T
 
     @property
     def _n_features_out(self) -> int:

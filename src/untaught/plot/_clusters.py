@@ -14,8 +14,8 @@ from untaught.cluster.kmeans.model import KMeans
 from untaught.cluster.mixture.gaussian import GaussianMixture
 from untaught.cluster.quantizer import VectorQuantizer
 from untaught.cluster.som import SelfOrganizingMap
-from untaught.decompose._reducer import Reducer
 from untaught.decompose.pca import PCA
+from untaught.decompose.reducer import Reducer
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import MARKERS, PALETTE
 from untaught.plot._notes import name_points

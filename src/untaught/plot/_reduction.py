@@ -9,9 +9,9 @@ from matplotlib.ticker import PercentFormatter
 
 from untaught._checks.parameters import check_flag, check_integer
 from untaught._tables.arrays import is_from
-from untaught.decompose._reducer import Reducer
 from untaught.decompose.anomalies import worst_rows
 from untaught.decompose.pca import PCA
+from untaught.decompose.reducer import Reducer
 from untaught.decompose.selection import FeatureSelector
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import BLUE, GREY, MOST_TICKS, ORANGE, RED

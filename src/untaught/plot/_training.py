@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from untaught.cluster.mixture._mixture import Mixture
-from untaught.neural.autoencoder._coder import Coder
+from untaught.neural.autoencoder.base import BaseAutoencoder
 from untaught.neural.recurrent._recurrent_model import RecurrentModel
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import BLUE, GREY, ORANGE
@@ -32,7 +32,7 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.loss_curve(Autoencoder(max_epochs=20).fit(load_iris().data)).get_xlabel()
     'epoch'
     """
-    canvas.check_model(model, Coder | RecurrentModel | Mixture, "a network or a mixture")
+    canvas.check_model(model, BaseAutoencoder | RecurrentModel | Mixture, "a network or a mixture")
     ax = canvas.axes(ax)
     canvas.count_along(ax.xaxis)
     if isinstance(model, Mixture):

@@ -9,9 +9,10 @@ import numpy as np
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.autoencoder import backpropagation, coding
+from untaught._runtime.scratch import padded
 from untaught._runtime.threads import available_threads, threads_for
 from untaught._tables.arrays import aligned_zeros, as_matrix
-from untaught.decompose._passes import NotFiniteError, padded
+from untaught.decompose.affine import NotFiniteError
 from untaught.neural._training import Network
 
 SIZE, STRIDE, PLACE, BIAS = range(4)  # the columns of `Layers.nodes`

@@ -14,8 +14,9 @@ import numpy as np
 from untaught._tables.arrays import as_matrix
 from untaught._tables.rows import Rows
 from untaught._tables.streams import Stream
-from untaught.decompose._axes import Axes
-from untaught.decompose._passes import Affine, Units, column_ranges
+from untaught.decompose.affine import Affine, Units
+from untaught.decompose.axes import Axes
+from untaught.decompose.sums import column_ranges
 from untaught.neural.autoencoder._layers import Layers
 
 REACH = 3  # no training value is further than this from 0 in the network's units

@@ -10,17 +10,20 @@ from untaught._base.estimator import fresh_fit
 from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.parameters import check_real
-from untaught.decompose._passes import Affine, Units
-from untaught.neural.autoencoder._coder import Coder
+from untaught.decompose.reducer import K
 from untaught.neural.autoencoder._layers import Loss, per_column
+from untaught.neural.autoencoder._saved_layers import saved_layers
 from untaught.neural.autoencoder._start import Start
+from untaught.neural.autoencoder.base import BaseAutoencoder, saved_fields
+from untaught.storage.fields import Array, Maybe
+from untaught.storage.schema import Schema
 
 # The network must beat PCA by more than rounding could undo: a share of PCA's error, and of the
 # variance.
 MARGIN, ROUNDING = 1e-3, 1e-12
 
 
-class Autoencoder(Coder):
+class Autoencoder(BaseAutoencoder):
     """A neural network that squeezes each row through a short code, and learns to give it back.
 
     It has the verbs and units of `PCA`, and needs no scaling. A linear path beside the network
@@ -79,6 +82,10 @@ class Autoencoder(Coder):
     """
 
     _most_decay = 3.0
+    _saved = Schema(
+        saved_fields(Maybe(saved_layers(variational=False)))
+        | {"_whitening_": Maybe(Array("f8", K))}
+    )
 
     def __init__(
         self,
@@ -132,9 +139,10 @@ class Autoencoder(Coder):
         )
         final_loss = self._train(start, layers, loss, rng)
         if sparsity or noise or final_loss() < self._loss_to_beat(start):
-            self._adopt(start, layers)
+            self._keep_layers(start, layers)
+            self._whitening_ = None
         else:
-            self._adopt_pca(start)
+            self._keep_pca(start)
         return self
 
     def _loss_to_beat(self, start: Start) -> float:
@@ -142,12 +150,10 @@ class Autoencoder(Coder):
         left = 1 - axes.variances[: self.n_components_].sum() / (axes.total_variance or 1)
         return (1 - MARGIN) * left * (1 - 1 / start.rows.n_samples) - ROUNDING
 
-    def _adopt_pca(self, start: Start) -> None:
+    def _keep_pca(self, start: Start) -> None:
         axes, size = start.axes, self.n_components_
         vectors = np.zeros((size, axes.units.size), start.rows.dtype)
         whitening, count = np.zeros(size), min(size, len(axes.vectors))
         vectors[:count], whitening[:count] = axes.vectors[:count], axes.whitening[:count]
-        codes = Units(size, scale=whitening)
         self._layers_, self.best_epoch_ = None, 0
-        self._encoder_ = Affine(axes.units, vectors, codes)
-        self._decoder_ = Affine(codes, vectors.T, axes.units)
+        self._decoding_, self._units_, self._whitening_ = vectors.T, axes.units, whitening

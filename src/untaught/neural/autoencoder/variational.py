@@ -13,9 +13,13 @@ from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_flag, check_integer
 from untaught._tables.rows import Rows
 from untaught.cluster.mixture.gaussian import GaussianMixture
-from untaught.neural.autoencoder._coder import Coder
+from untaught.decompose.reducer import K
 from untaught.neural.autoencoder._layers import Layers, Loss, per_column
+from untaught.neural.autoencoder._saved_layers import saved_layers
 from untaught.neural.autoencoder._start import Start
+from untaught.neural.autoencoder.base import BaseAutoencoder, saved_fields
+from untaught.storage.fields import Array, Record, shares
+from untaught.storage.schema import D, Schema
 
 NOISE_FLOOR = 1e-3  # of a column's noise variance in the network's units, which keeps steps stable
 CODE_DRAWS, MOST_CLUSTERS = 4096, 32
@@ -60,7 +64,7 @@ class CodeMixture:
         return codes
 
 
-class VariationalAutoencoder(Coder):
+class VariationalAutoencoder(BaseAutoencoder):
     """An autoencoder that is a probability model of the rows, and so can make new ones.
 
     A row is the decoder's image of a random code, plus Gaussian noise whose variance is learned
@@ -112,6 +116,18 @@ class VariationalAutoencoder(Coder):
     """
 
     _most_decay = 0.1  # the prior already holds the network back
+    _saved = Schema(
+        {
+            **saved_fields(saved_layers(variational=True)),
+            "noise_variance_": Array("f8", D),
+            "_codes_": Record(
+                CodeMixture,
+                weights=shares("k"),
+                means=Array("f8", "k", K),
+                factors=Array("f8", "k", K, K),
+            ),
+        }
+    )
 
     def __init__(
         self,
@@ -147,7 +163,7 @@ class VariationalAutoencoder(Coder):
         layers = self._new_layers(start, rng, variational=True)
         _set_variances(start, layers)
         self._train(start, layers, Loss(per_column(start.scales * 0), floor=NOISE_FLOOR), rng)
-        self._adopt(start, layers)
+        self._keep_layers(start, layers)
         self.noise_variance_ = (NOISE_FLOOR + np.exp(layers.bias(0))) * start.scales**2
         self._codes_ = CodeMixture.of(start.rows, layers, rng)
         return self
@@ -170,7 +186,7 @@ class VariationalAutoencoder(Coder):
         ndarray of shape (n_samples, n_features)
         """
         self._check_fitted()
-        n_samples, dtype = check_integer("n_samples", n_samples), self._decoder_.matrix.dtype
+        n_samples, dtype = check_integer("n_samples", n_samples), self._decoding_.dtype
         width = 2 * self.n_features_in_ + 6 * self.n_components_
         check_memory(n_samples * width * dtype.itemsize, f"A sample of {n_samples} rows")
         rng = as_generator(self.random_state if random_state is None else random_state)

@@ -14,14 +14,24 @@ from untaught._tables.arrays import FLOAT32, FLOAT64, as_matrix, column_names
 from untaught._tables.rows import Rows
 from untaught._tables.streams import Stream
 from untaught._tables.suppliers import check_rows, weighted_total
-from untaught.decompose._axes import Axes, check_wanted, principal_axes
 from untaught.decompose._moments import SMALLEST_SQUARE, chunk_work
-from untaught.decompose._passes import Affine, NotFiniteError, Units
 from untaught.decompose._wild import WildCells
+from untaught.decompose.affine import Affine, NotFiniteError, Units
 from untaught.decompose.anomalies import Anomalies, worst_rows
+from untaught.decompose.axes import Axes, check_wanted, principal_axes
+from untaught.storage.fields import COUNT, Array, Converted, Group, Maybe, positions
+from untaught.storage.schema import TABLE, D
 
 LEARNED = 0.1  # a model has learned a wild cell if it misses by less than this share of its square
 LEAST_SINGLE = 1e-32  # below this deviation, float32's subnormal numbers are more than rounding
+
+K = "n_components"
+SAVED_REDUCER = {**TABLE, "n_samples_": COUNT, "_constant_": positions(D, None)}
+SAVED_UNITS = Converted(
+    Group(center=Maybe(Array("f8", D)), scale=Maybe(Array("f8", D))),
+    vars,
+    lambda units, known: Units(known[D], **units),
+)
 
 
 def locating_gaps(X: Any, rows: Rows, work: Callable[[Rows], Any]) -> Any:

@@ -23,7 +23,6 @@ from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Rows
 from untaught._tables.streams import Stream
 from untaught.decompose._moments import Moments, chunk_work, measure, measure_root
-from untaught.decompose._passes import Affine, Units, gram_matrix, square_sums, weighted_sums
 from untaught.decompose._solvers import (
     LEAST_BUDGET,
     Pairs,
@@ -35,6 +34,8 @@ from untaught.decompose._solvers import (
     top_pairs,
     wide_singular_pairs,
 )
+from untaught.decompose.affine import Affine, Units
+from untaught.decompose.sums import gram_matrix, square_sums, weighted_sums
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,14 @@ from untaught._checks.parameters import check_choice, check_flag, check_integer,
 from untaught._kernels.autoencoder import coding
 from untaught._runtime.blas import one_blas_thread
 from untaught._tables.streams import Stream
-from untaught.decompose._passes import Affine, Units
-from untaught.decompose._reducer import Reducer
+from untaught.decompose.affine import Affine, Units
+from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer
 from untaught.neural._paging import PagedTrainer, Pages
 from untaught.neural._training import Recipe, Trainer, is_auto, split
 from untaught.neural.autoencoder._layers import Layers, Loss
 from untaught.neural.autoencoder._start import SAMPLE_ROWS, SMALL_CODE, Start, axes_to_consider
+from untaught.storage.fields import SIZE, Array, Field, Known, List, as_tuple
+from untaught.storage.schema import FLOAT, TRAINING, D
 
 AUTO_EPOCHS = (10, 2000)
 RATE, RATE_WIDTH = 0.005, 256  # wider layers get a rate that falls with the root of their width
@@ -29,7 +31,27 @@ FEW_ROWS = 150
 MOST_LAYERS = 100
 
 
-class Coder(Reducer):
+def saved_fields(layers: Field) -> dict[str, Field]:
+    """What a file keeps of either kind of autoencoder."""
+
+    def n_decoded(known: Known) -> int:
+        """The output is linear in the decoder's last hidden layer and the code."""
+        return known[K] + sum(known["hidden_sizes"][:1]) * (known["layers"] is not None)
+
+    return {
+        **SAVED_REDUCER,
+        "n_components_": SIZE,
+        "hidden_sizes_": as_tuple(List(SIZE)).where(
+            lambda sizes, _: len(sizes) <= MOST_LAYERS, "there are too many."
+        ),
+        "_layers_": layers,
+        "_decoding_": Array(FLOAT, D, n_decoded),
+        "_units_": SAVED_UNITS,
+        **TRAINING,
+    }
+
+
+class BaseAutoencoder(Reducer):
     """A network with a narrow middle, beside a linear path that starts as PCA."""
 
     n_components: int
@@ -44,7 +66,8 @@ class Coder(Reducer):
     random_state: RandomState
     verbose: Verbose
     _most_decay: ClassVar[float]
-    _layers_: Layers | None  # None if `_encoder_` and `_decoder_` are all there is
+    _layers_: Layers | None  # None if the model is PCA
+    _whitening_: np.ndarray | None = None  # of that PCA's codes
 
     def _start(self, X: Any, scale: Any) -> Start:
         count = check_integer("n_components", self.n_components)
@@ -119,16 +142,28 @@ class Coder(Reducer):
             message = "Training made the network far worse than its start: lower learning_rate."
             warn(message, ConvergenceWarning)
         self.loss_curve_, self.validation_curve_ = history.losses, history.held_out_losses
-        self.n_epochs_, self.best_epoch_ = len(history.losses), history.best_epoch
+        self.best_epoch_ = history.best_epoch
         return lambda: trainer.loss(np.arange(count))
 
-    def _adopt(self, start: Start, layers: Layers) -> None:
+    def _keep_layers(self, start: Start, layers: Layers) -> None:
         """The output layer is applied in the data's own type and units."""
         units, matrix = start.axes.units, (layers.output_matrix() * start.ratios).T
         center = start.axes.moments.mean + layers.bias(-1) * start.scales
-        source, target = Units(matrix.shape[1]), Units(units.size, center, units.scale)
-        self._decoder_ = Affine(source, matrix.astype(start.rows.dtype, order="C"), target)
-        self._layers_ = layers
+        self._layers_, self._units_ = layers, Units(units.size, center, units.scale)
+        self._decoding_ = matrix.astype(start.rows.dtype, order="C")
+
+    @property
+    def n_epochs_(self) -> int:
+        return len(self.loss_curve_)
+
+    @property
+    def _decoder_(self) -> Affine:  # type: ignore[override]
+        source = Units(self._decoding_.shape[1], scale=self._whitening_)
+        return Affine(source, self._decoding_, self._units_)
+
+    @property
+    def _encoder_(self) -> Affine:  # type: ignore[override]
+        return Affine(self._units_, self._decoding_.T, self._decoder_.source)
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         return super()._encode(X, out) if self._layers_ is None else self._layers_.encode(X, out)
