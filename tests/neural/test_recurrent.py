@@ -14,10 +14,10 @@ from sklearn.model_selection import GridSearchCV
 from bench.baseline import rnn as twin
 from tests.contract import Contract, read_only, unaligned
 from untaught import RNNClassifier, RNNRegressor
-from untaught.backend._rnn_layout import Layout
 from untaught.neural._training import Recipe, Trainer
-from untaught.neural.recurrent._sequences import Sequences
-from untaught.neural.recurrent._stack import Stack
+from untaught.neural.recurrent.layout import Layout
+from untaught.neural.recurrent.sequences import Sequences
+from untaught.neural.recurrent.stack import Stack
 
 cells = pytest.mark.parametrize("cell", ["elman", "gru", "lstm"])
 

@@ -9,10 +9,10 @@ from bench.baseline import rnn as twin
 from tests.contract import threads
 from untaught._base.progress import Progress
 from untaught._kernels.neural import epoch
-from untaught.backend._rnn_layout import Layout
 from untaught.neural._training import Recipe, Trainer, split
-from untaught.neural.recurrent._sequences import Sequences
-from untaught.neural.recurrent._stack import Stack
+from untaught.neural.recurrent.layout import Layout
+from untaught.neural.recurrent.sequences import Sequences
+from untaught.neural.recurrent.stack import Stack
 
 SILENT = Progress(False, "")
 
@@ -156,5 +156,5 @@ def test_threads_that_share_each_product_change_no_bit(batch_size):
             trainer = Trainer(network, Recipe(1, batch_size, 0.01), rng)
             history = trainer.fit(np.arange(21), np.arange(3), SILENT)
             results.append((vars(history), stack.weights, stack.predict(data, every_step=False)))
-    assert network.crew_size > 1
+    assert network.team_size > 1
     np.testing.assert_equal(results[1:], [results[0]] * 2)

@@ -12,7 +12,7 @@ from untaught._checks.parameters import check_choice
 from untaught._kernels.neural import recurrence
 from untaught._runtime import tuning
 from untaught._tables.arrays import aligned_empty, as_floats, check_finite
-from untaught.backend._rnn_layout import GATES, LINE, Layout, even_table
+from untaught.neural.recurrent.layout import GATES, LINE, Layout, even_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,10 +84,10 @@ def rnn_forward(
     check_memory(n_packs * plan["tape_size"] * X.itemsize, "The tape of this batch")
     packs = aligned_empty((n_packs, plan["tape_size"]), X.dtype)
     outputs = _for_steps(sequences, n_steps, layout.n_hidden, X.dtype)
-    n_threads, crew_size = layout.crews(n_packs, size, n_sequences * n_steps * layout.step_work)
+    n_threads, team_size = layout.teams(n_packs, size, n_sequences * n_steps * layout.step_work)
     scratches = np.empty((n_threads, plan["scratch_size"] + LINE), X.dtype)
     recurrence.forward(
-        plan, flat, X.ravel(), sequences, size, states, outputs.ravel(), packs, scratches, crew_size
+        plan, flat, X.ravel(), sequences, size, states, outputs.ravel(), packs, scratches, team_size
     )
     if not _all_finite(states):  # a NaN at any step reaches the last
         raise ValueError(f"The products of X and the weights overflow {X.dtype}: scale them down.")
@@ -135,7 +135,7 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
         len(tape._packs), tuning.MAX_SHARDS // 4, max(1, tuning.SHARD_BYTES // tape._weights.nbytes)
     )
     work = 2 * n_sequences * n_steps * layout.step_work
-    n_threads, crew_size = layout.crews(n_shards, size, work)
+    n_threads, team_size = layout.teams(n_shards, size, work)
     # In one piece, so that the allocator keeps it for the next call rather than mapping it anew.
     middle = layout.n_transposed + n_shards * layout.n_weights
     memory = aligned_empty((middle + n_threads * (plan["scratch_size"] + LINE),), dtype)
@@ -153,7 +153,7 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
         grad_inputs.ravel(),
         shards,
         memory[middle:].reshape(n_threads, -1),
-        crew_size,
+        team_size,
     )
     gradients, finite = layout.unpack_sum(shards)
     if not (finite and _all_finite(grad_inputs)):

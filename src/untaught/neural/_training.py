@@ -34,7 +34,7 @@ class Network:
     n_threads: int = 1
     n_undecayed: int = 0  # the last so many parts have no weight decay
     clip_by_part: bool = False  # saves a pass over a large gradient
-    crew_size: int = 1  # threads that work on each shard
+    team_size: int = 1  # threads that work on each shard
 
 
 @dataclass(frozen=True)

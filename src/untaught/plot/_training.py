@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from untaught.cluster.mixture._mixture import Mixture
 from untaught.neural.autoencoder.base import BaseAutoencoder
-from untaught.neural.recurrent._recurrent_model import RecurrentModel
+from untaught.neural.recurrent.base import RecurrentModel
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import BLUE, GREY, ORANGE
 

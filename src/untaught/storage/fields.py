@@ -42,7 +42,7 @@ CLASSES = {
     "NextStep": "series.rnn._next_step",
     "Process": "backend._arma",
     "Scaler": "neural._scaling",
-    "Stack": "neural.recurrent._stack",
+    "Stack": "neural.recurrent.stack",
     "Timeline": "series.time._timeline",
     "Uncertainty": "series.rnn._uncertainty",
     "Units": "decompose._passes",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from untaught.backend._rnn_layout import GATES, Layout
+from untaught.neural.recurrent.layout import GATES, Layout
 from untaught.storage.fields import (
     FLAG,
     SIZE,

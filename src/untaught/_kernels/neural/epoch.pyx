@@ -13,10 +13,11 @@ from libc.math cimport isfinite, pow, sqrt as scalar_sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libcpp.atomic cimport atomic
 
-from untaught._kernels.neural.alarm cimport Alarm, has_rung, raise_if_rung, set_alarm, wait_a_little
+from untaught._kernels.interrupt cimport Interrupt, finish, interrupted, listen
 from untaught._kernels.neural.objective cimport (
     Objective, Shard, flush_subnormals, from_capsule, restore_subnormals,
 )
+from untaught._kernels.neural.team cimport wait_a_little
 from untaught._kernels.random cimport random_below, random_bits
 from untaught._kernels.simd cimport FLOAT_LANES, batch, fma, fnma, load, reduce_add, sqrt
 
@@ -94,7 +95,7 @@ cdef class Stepper:
     cdef bint learning
     cdef double rate, first_ceiling, last_ceiling
     cdef atomic[int64_t] taken, finished, last_skipped
-    cdef Alarm alarm
+    cdef Interrupt interrupt
 
     def __init__(self, network, float[:, ::1] state, Py_ssize_t batch_size, double decay,
                  double max_norm, uint64_t seed):
@@ -106,7 +107,7 @@ cdef class Stepper:
         self.largest_part = np.diff(network.parts).max()
         self.batch_size, self.shard_size = batch_size, network.shard_size
         self.n_shards = (batch_size + self.shard_size - 1) // self.shard_size
-        self.n_calls = self.n_shards * network.crew_size
+        self.n_calls = self.n_shards * network.team_size
         self.shard_losses, self.part_squares = np.zeros(self.n_calls), np.zeros(self.n_parts)
         self.decay, self.max_norm, self.seed = decay, max_norm, seed
         self.clip_by_part, self.n_threads = network.clip_by_part, network.n_threads
@@ -141,14 +142,14 @@ cdef class Stepper:
         self.taken.store(0)
         self.finished.store(0)
         self.last_skipped.store(-1)
-        set_alarm(&self.alarm)
+        notes = listen(&self.interrupt, None)
         if self.n_threads == 1:
             with nogil:
                 self.work(0)
         else:
             with nogil, parallel(num_threads=self.n_threads):
                 self.work(threadid())
-        raise_if_rung(&self.alarm)
+        finish(&self.interrupt, notes)
         for shard in range(self.n_shards):
             loss += self.shard_losses[shard]
             self.shard_losses[shard] = 0
@@ -162,13 +163,13 @@ cdef class Stepper:
             task = ticket % self.n_tasks
             rank = task if task < self.n_calls else (task - self.n_calls) % self.n_parts
             if ticket == total or self.finished.load() < ticket - rank:
-                if wait_a_little(&spins) and has_rung(&self.alarm):
+                if wait_a_little(&spins) and interrupted(&self.interrupt):
                     break
             elif self.taken.compare_exchange_strong(ticket, ticket + 1):
                 self.perform(ticket // self.n_tasks, task, thread)
                 self.finished.fetch_add(1)
                 spins = 0
-                if has_rung(&self.alarm):
+                if interrupted(&self.interrupt):
                     break
             ticket = self.taken.load()
         restore_subnormals(mode)
@@ -202,7 +203,8 @@ cdef class Stepper:
         )
         cdef Shard shard = Shard(
             self.examples + number * self.batch_size + first, min(self.shard_size, count - first),
-            index, call // self.n_shards, thread, self.learning, random_bits(&stream), &self.alarm,
+            index, call // self.n_shards, thread, self.learning, random_bits(&stream),
+            &self.interrupt,
         )
         self.shard_losses[call] += self.objective.propagate(self.objective.network, &shard)
 

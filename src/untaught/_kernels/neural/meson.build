@@ -1,5 +1,5 @@
 kernels = ['epoch', 'rearrange', 'recurrence', 'standardize']
 headers = [
-  'activations', 'alarm', 'cells', 'crew', 'dense', 'learning', 'losses', 'objective', 'packs',
-  'passes', 'prediction', 'units', 'unroll',
+  'activations', 'cells', 'dense', 'learning', 'losses', 'objective', 'packs',
+  'passes', 'prediction', 'team', 'units', 'unroll',
 ]

@@ -12,18 +12,18 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.stdint cimport int64_t, uint64_t
 
-from untaught._kernels.neural.alarm cimport Alarm
+from untaught._kernels.interrupt cimport Interrupt
 
 
 cdef struct Shard:
     const int64_t* examples  # their numbers
     Py_ssize_t count
     Py_ssize_t index  # within the batch: it starts at position index * shard_size
-    Py_ssize_t seat  # 0, unless this call is to help another with its shard (see crew.pxd)
+    Py_ssize_t worker  # 0, unless this call is to help another with its shard (see team.pxd)
     int thread  # for scratch memory that need not outlive the call
     bint learning  # if false, only the loss is wanted
     uint64_t seed  # new at every step while learning; fixed by the position otherwise
-    Alarm* alarm  # a long call should ask now and then, and give up once it has rung
+    Interrupt* interrupt  # a long call should ask now and then, and give up once interrupted
 
 
 cdef struct Objective:

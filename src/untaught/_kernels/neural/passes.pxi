@@ -4,18 +4,18 @@
 def forward(Plan plan, const floating[::1] weights, const floating[::1] X,
             const int64_t[:, ::1] sequences, Py_ssize_t pack_size, floating[:, :, ::1] states,
             floating[::1] outputs, floating[:, ::1] tapes, floating[:, ::1] scratches,
-            Py_ssize_t crew_size):
+            Py_ssize_t team_size):
     """Run packs of sequences, given as rows of numbers, starts and lengths, on a tape each.
 
     `states` goes in as the initial ones and comes out as the final ones.
     """
     cdef Py_ssize_t n_packs = tapes.shape[0], task, p
     cdef vector[char] room
-    cdef Crew* crews = new_crews(room, n_packs, crew_size)
-    for task in prange(n_packs * crew_size, nogil=True, schedule="dynamic",
+    cdef Team* teams = new_teams(room, n_packs, team_size)
+    for task in prange(n_packs * team_size, nogil=True, schedule="dynamic",
                        num_threads=scratches.shape[0]):
         p = task % n_packs
-        if leads(crews, p, task // n_packs, NULL):
+        if leads(teams, p, task // n_packs, NULL):
             forward_pack(&plan, &weights[0], &X[0], &sequences[0, 0], sequences.shape[1],
                          p * pack_size, pack_size, &states[0, 0, 0], &outputs[0], &tapes[p, 0],
                          on_cache_line(&scratches[threadid(), 0]))
@@ -47,15 +47,15 @@ cdef void forward_pack(
 def backward(Plan plan, const floating[::1] transposes, const floating[::1] grad_outputs,
              const int64_t[:, ::1] sequences, Py_ssize_t pack_size, const floating[:, ::1] tapes,
              floating[::1] grad_inputs, floating[:, ::1] gradients, floating[:, ::1] scratches,
-             Py_ssize_t crew_size):
+             Py_ssize_t team_size):
     """Sum the weights' gradient from pack p into row p % n of `gradients`, which has n rows."""
     cdef Py_ssize_t n_shards = gradients.shape[0], task, shard, p
     cdef vector[char] room
-    cdef Crew* crews = new_crews(room, n_shards, crew_size)
-    for task in prange(n_shards * crew_size, nogil=True, schedule="dynamic",
+    cdef Team* teams = new_teams(room, n_shards, team_size)
+    for task in prange(n_shards * team_size, nogil=True, schedule="dynamic",
                        num_threads=scratches.shape[0]):
         shard = p = task % n_shards
-        if leads(crews, shard, task // n_shards, NULL):
+        if leads(teams, shard, task // n_shards, NULL):
             memset(&gradients[shard, 0], 0, gradients.shape[1] * sizeof(floating))
             while p < tapes.shape[0]:
                 backward_pack(&plan, &transposes[0], &grad_outputs[0], &sequences[0, 0],

@@ -42,13 +42,13 @@ cdef struct Request:  # for predictions
     const int64_t* sequences
     Py_ssize_t n_sequences
     float* out
-    Alarm* alarm
+    Interrupt* interrupt
 
 
 def predict(Plan plan, const float[::1] weights, const floating[:, ::1] X, const double[::1] means,
             const double[::1] scales, const int64_t[:, ::1] sequences, Py_ssize_t first,
             Py_ssize_t stop, Py_ssize_t pack_size, bint every_step, float[:, ::1] out,
-            float[:, ::1] memory, Py_ssize_t crew_size):
+            float[:, ::1] memory, Py_ssize_t team_size):
     """Write the scores of a range of sequences, and return whether their steps were finite.
 
     They are standardised and run in stretches that stay in cache.
@@ -56,28 +56,28 @@ def predict(Plan plan, const float[::1] weights, const floating[:, ::1] X, const
     cdef vector[double] inverses = vector[double](plan.n_inputs)
     cdef Py_ssize_t n_packs = (stop - first + pack_size - 1) // pack_size, task, p, n_faults = 0
     cdef vector[char] room
-    cdef Crew* crews = new_crews(room, n_packs, crew_size)
-    cdef Alarm alarm
+    cdef Team* teams = new_teams(room, n_packs, team_size)
+    cdef Interrupt interrupt
     for p in range(plan.n_inputs):
         inverses[p] = inverse_of(scales[p])
     cdef Request request = Request(
         model_of(plan, &weights[0], every_step), &means[0], inverses.data(), &sequences[0, 0],
-        sequences.shape[1], &out[0, 0], &alarm,
+        sequences.shape[1], &out[0, 0], &interrupt,
     )
-    set_alarm(&alarm)
-    if n_packs * crew_size == 1:
+    notes = listen(&interrupt, None)
+    if n_packs * team_size == 1:
         with nogil:
             n_faults = not predict_pack(&request, &X[0, 0], first, stop - first,
                                         on_cache_line(&memory[0, 0]))
     else:
-        for task in prange(n_packs * crew_size, nogil=True, schedule="dynamic",
+        for task in prange(n_packs * team_size, nogil=True, schedule="dynamic",
                            num_threads=memory.shape[0]):
             p = first + task % n_packs * pack_size
-            if leads(crews, task % n_packs, task // n_packs, &alarm):
+            if leads(teams, task % n_packs, task // n_packs, &interrupt):
                 n_faults += not predict_pack(&request, &X[0, 0], p, min(pack_size, stop - p),
                                              on_cache_line(&memory[threadid(), 0]))
                 dismiss()
-    raise_if_rung(&alarm)
+    finish(&interrupt, notes)
     return n_faults == 0
 
 
@@ -111,7 +111,7 @@ cdef bint predict_pack(
     cdef unsigned mode = flush_subnormals()
     open_sequences(&pack, request.sequences, request.n_sequences, first, pack_size, scratch)
     clear_states(plan, &pack, tape)
-    while pack.left[0] and not has_rung(request.alarm):
+    while pack.left[0] and not interrupted(request.interrupt):
         next_stretch(&pack, plan.capacity // pack.count, 0)
         finite &= read_standardised(request, &pack, X, tape)
         stack_forward(plan, &pack, model.weights, <float*>NULL, tape, scratch)

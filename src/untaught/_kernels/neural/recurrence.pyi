@@ -10,7 +10,7 @@ def forward(
     outputs: np.ndarray,
     tapes: np.ndarray,
     scratches: np.ndarray,
-    crew_size: int,
+    team_size: int,
 ) -> None: ...
 def backward(
     plan: dict[str, int],
@@ -22,7 +22,7 @@ def backward(
     grad_inputs: np.ndarray,
     gradients: np.ndarray,
     scratches: np.ndarray,
-    crew_size: int,
+    team_size: int,
 ) -> None: ...
 def predict(
     plan: dict[str, int],
@@ -37,7 +37,7 @@ def predict(
     every_step: bool,
     out: np.ndarray,
     memory: np.ndarray,
-    crew_size: int,
+    team_size: int,
 ) -> bool: ...
 
 class Learner:
@@ -59,6 +59,6 @@ class Learner:
         transposes: np.ndarray,
         gradients: np.ndarray,
         memory: np.ndarray,
-        crew_size: int,
+        team_size: int,
     ) -> None: ...
     def objective(self) -> object: ...

@@ -9,9 +9,9 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
-from untaught._kernels.neural.alarm cimport Alarm, has_rung, raise_if_rung, set_alarm
-from untaught._kernels.neural.crew cimport (
-    Crew, Order, Product, dismiss, is_shared, leads, new_crews, share_out,
+from untaught._kernels.interrupt cimport Interrupt, finish, interrupted, listen
+from untaught._kernels.neural.team cimport (
+    Team, Job, Product, dismiss, is_shared, leads, new_teams, share_out,
 )
 from untaught._kernels.neural.dense cimport product, transpose_into
 from untaught._kernels.neural.losses cimport cross_entropy, squared_error
@@ -36,7 +36,7 @@ cdef void multiply(
     const floating* start, Py_ssize_t start_row, floating* out, Py_ssize_t out_row,
 ) noexcept nogil:
     if is_shared(n_rows, width, depth):
-        share_out(Order(product_for(a), sizeof(floating), n_rows, width, depth, a, a_row, a_step,
+        share_out(Job(product_for(a), sizeof(floating), n_rows, width, depth, a, a_row, a_step,
                         <const char*>b, b_row, <const char*>start, start_row, <char*>out, out_row))
     else:
         product(n_rows, width, depth, a, a_row, a_step, b, b_row, start, start_row, out, out_row)

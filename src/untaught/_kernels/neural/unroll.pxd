@@ -10,7 +10,7 @@ from untaught._kernels.neural.cells cimport (
     ELMAN, GRU, elman_backward, elman_forward, gru_backward, gru_forward, gru_open, lstm_backward,
     lstm_forward, lstm_open,
 )
-from untaught._kernels.neural.crew cimport Product, is_shared
+from untaught._kernels.neural.team cimport Product, is_shared
 from untaught._kernels.neural.dense cimport LONE_VECTORS
 from untaught._kernels.neural.packs cimport (
     PACK, Pack, Plan, matrix_start, running_at, states_of, transpose_start, write_steps,

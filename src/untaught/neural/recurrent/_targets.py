@@ -10,7 +10,7 @@ import numpy as np
 
 from untaught._tables import levels
 from untaught._tables.arrays import as_floats, as_weights, check_finite, column_names
-from untaught.neural.recurrent._sequences import Sequences, as_items, gathered, read_sequences
+from untaught.neural.recurrent.sequences import Sequences, as_items, gathered, read_sequences
 
 
 def read_values(y: Any, data: Sequences, expected: bool | None = None) -> tuple[np.ndarray, bool]:

@@ -1,5 +1,7 @@
 """Recurrent networks that map sequences to values, to sequences and to classes."""
 
+import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +18,23 @@ from untaught._checks.parameters import check_choice, check_integer
 from untaught._tables.arrays import column_names
 from untaught.neural._scaling import Scaler
 from untaught.neural._training import split
-from untaught.neural.recurrent._recurrent_model import RecurrentModel
-from untaught.neural.recurrent._sequences import Sequences, read_sequences
 from untaught.neural.recurrent._targets import encode_labels, read_labels, read_values, read_weights
+from untaught.neural.recurrent.base import RecurrentModel
+from untaught.neural.recurrent.sequences import Sequences, read_sequences
+from untaught.neural.recurrent.stack import saved_stack, saved_units
+from untaught.storage.fields import (
+    FLAG,
+    SIZE,
+    TEXT,
+    Field,
+    Known,
+    Labels,
+    List,
+    as_tuple,
+    choice,
+    whole,
+)
+from untaught.storage.schema import TABLE, TRAINING, D, Schema, note_epochs
 
 FEWEST_HELD_OUT = 20  # targets: the loss on fewer is too noisy to stop by
 FEWEST_TO_SPLIT = 24  # sequences
@@ -147,6 +163,24 @@ def _warn_of_single_steps() -> None:
     )
 
 
+def _schema(targets: dict[str, Field], n_outputs: Callable[[Known], int]) -> Schema:
+    fields = {
+        **TABLE,
+        "_longest_": whole(1),
+        "_step_names_": List(TEXT),
+        "_every_step_": FLAG,
+        "_scaler_": saved_units(D),
+        **targets,
+        "_stack_": saved_stack(lambda known: (known[D], n_outputs(known))),
+        **TRAINING,
+    }
+    return Schema(fields, rebuild=note_epochs)
+
+
+def _n_targets(known: Known) -> int:
+    return math.prod(known["target_shape"])
+
+
 class RNNRegressor(RegressorMixin, SequenceModel):
     """A recurrent network from sequences to values, or to a value at every step.
 
@@ -195,6 +229,15 @@ class RNNRegressor(RegressorMixin, SequenceModel):
     >>> model.score(X[250:], X[250:].sum(axis=1)) > 0.95
     True
     """
+
+    _saved = _schema(
+        {
+            "_target_shape_": as_tuple(List(SIZE)).where(lambda s, _: len(s) < 2, "is too long."),
+            "_target_dtype_": choice("float32", "float64"),
+            "_target_scaler_": saved_units(_n_targets),
+        },
+        _n_targets,
+    )
 
     @fresh_fit
     def fit(self, X: Any, y: Any) -> Self:
@@ -262,6 +305,11 @@ class RNNClassifier(ClassifierMixin, SequenceModel):
     >>> RNNClassifier(random_state=0).fit(X, y).predict([[1, 2, 4, 5], [5, 3, 1]]).tolist()
     ['up', 'down']
     """
+
+    _saved = _schema(
+        {"classes_": Labels().where(lambda classes, _: len(classes) > 1, "there are too few.")},
+        lambda known: len(known["classes"]),
+    )
 
     @fresh_fit
     def fit(self, X: Any, y: Any) -> Self:

@@ -15,6 +15,16 @@ from scipy.signal import lfilter
 
 from untaught._runtime.blas import blas_threads_for
 from untaught.series.rnn._windows import known_run
+from untaught.storage.fields import (
+    COUNT,
+    FINITE,
+    FLAG,
+    REAL,
+    Array,
+    Record,
+    whole,
+)
+from untaught.storage.schema import D
 
 REGRESSOR_LAGS = 3  # 0, 1 and 2 steps back; slower effects are left to the network
 RIDGE = 1e-11  # lets exactly collinear lags be solved, far below what float32 resolves
@@ -127,3 +137,17 @@ def _stable(lags: np.ndarray) -> np.ndarray:
     """Draw all roots inwards until none lies outside the unit circle."""
     largest = np.abs(np.roots(np.r_[1, -lags])).max(initial=1)
     return lags / largest ** np.arange(1, len(lags) + 1)
+
+
+LINEAR_PATH = Record(
+    LinearPath,
+    constant=FINITE,
+    lags=Array("f8", "window"),
+    effects=Array("f8", "n_lags", D).where(
+        lambda effects, known: len(effects) <= known["window"] + 1, "reaches beyond the window."
+    ),
+    variance=REAL,
+    n_parameters=COUNT,
+    n_samples=whole(1),
+    has_unit_root=FLAG,
+)

@@ -6,6 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from untaught.storage.fields import (
+    FINITE,
+    Record,
+)
+
 HEADROOM = 1e9  # times the largest value: growth beyond it goes on as a line, and so stays finite
 LEAST_GROWTH = 1.05  # from each quarter of a series to the next: over less, a logarithm is a line
 PACE = 0.7  # of the way from a line to steady growth that the last quarter must go
@@ -58,3 +63,8 @@ def _grows_steadily(means: np.ndarray) -> bool:
     first, latest, n_steps = sizes[0], sizes[-2], len(sizes) - 2
     line, steady = latest + (latest - first) / n_steps, latest * (latest / first) ** (1 / n_steps)
     return bool(sizes[-1] > line + PACE * (steady - line))
+
+
+LOGARITHM = Record(Logarithm, origin=FINITE, unit=FINITE, most=FINITE).where(
+    lambda logarithm, _: logarithm.unit and logarithm.most > 1, "has no range."
+)

@@ -12,9 +12,16 @@ from scipy.special import fdtri, stdtrit
 
 from untaught._checks.memory import check_memory
 from untaught.neural._scaling import Scaler
-from untaught.neural.recurrent._sequences import Sequences
-from untaught.neural.recurrent._stack import Stack
-from untaught.series.rnn._linear_path import LinearPath
+from untaught.neural.recurrent.sequences import Sequences
+from untaught.neural.recurrent.stack import Stack, saved_stack
+from untaught.series.rnn._linear_path import LINEAR_PATH, LinearPath
+from untaught.storage.fields import (
+    FINITE,
+    Array,
+    Maybe,
+    Record,
+)
+from untaught.storage.schema import D
 
 ROUNDING = 1e-7  # errors this small cannot be learned from float32 inputs
 CONFIDENCE = 0.995  # high, because the best of many epochs is tested on the errors that chose it
@@ -113,3 +120,13 @@ def _step_inputs(z: np.ndarray, x: np.ndarray, dtype: type) -> np.ndarray:
     rows = np.empty((*z.shape, 1 + x.shape[-1]), dtype)
     rows[..., 0], rows[..., :-1, 1:], rows[..., -1, 1:] = z, x[..., 1:, :], x[..., -1, :]
     return rows
+
+
+NEXT_STEP = Record(
+    NextStep,
+    path=LINEAR_PATH,
+    stack=Maybe(saved_stack(lambda known: (1 + known[D], 1))),
+    scale=FINITE,
+    low=Array("f4", lambda known: 1 + known[D]),
+    high=Array("f4", lambda known: 1 + known[D]),
+)

@@ -15,8 +15,15 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import stdtrit
 
-from untaught.series.rnn._linear_path import LinearPath
+from untaught.series.rnn._linear_path import LINEAR_PATH, LinearPath
 from untaught.series.rnn._outliers import APART
+from untaught.storage.fields import (
+    FLAG,
+    REAL,
+    Array,
+    Record,
+    whole,
+)
 
 PRIOR_TRIALS = 10  # independent validation errors that weigh as much as the linear theory
 MEMORY, RECENT_SHARE = 0.9, 0.8  # on real series, weights fitted to each one cover no better
@@ -125,3 +132,16 @@ class Uncertainty:
 def _smoothed(start: float, squares: np.ndarray) -> float:
     fading = MEMORY ** np.arange(len(squares))[::-1]
     return float(MEMORY ** len(squares) * start + (1 - MEMORY) * (fading * squares).sum())
+
+
+UNCERTAINTY = Record(
+    Uncertainty,
+    growth=Array("f8", "n_steps", finite=False),
+    path=LINEAR_PATH,
+    summed=FLAG,
+    usual=REAL,
+    recent=REAL,
+    n_errors=whole(1),
+    largest=REAL,
+    latest=REAL,
+)

@@ -6,17 +6,31 @@ import numpy as np
 
 from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState, as_generator
+from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_flag, check_integer
 from untaught.neural._scaling import Scaler
 from untaught.neural._training import History, is_auto
-from untaught.neural.recurrent._recurrent_model import RecurrentModel
+from untaught.neural.recurrent.base import RecurrentModel
+from untaught.neural.recurrent.stack import saved_units
 from untaught.series.forecaster import Forecaster
 from untaught.series.rnn._baseline import Baseline, choose_baseline
 from untaught.series.rnn._linear_path import LinearPath
-from untaught.series.rnn._next_step import Corrections, NextStep, clearly_smaller
+from untaught.series.rnn._logarithm import LOGARITHM
+from untaught.series.rnn._next_step import NEXT_STEP, Corrections, NextStep, clearly_smaller
 from untaught.series.rnn._outliers import returns_at_once
-from untaught.series.rnn._uncertainty import Uncertainty
+from untaught.series.rnn._uncertainty import UNCERTAINTY, Uncertainty
 from untaught.series.rnn._windows import known_run
+from untaught.series.saved import SERIES
+from untaught.storage.fields import (
+    COUNT,
+    FLAG,
+    SIZE,
+    Array,
+    Maybe,
+    Tuple,
+    require,
+)
+from untaught.storage.schema import TRAINING, D, Schema, State, note_epochs
 
 LONGEST_WINDOW = 2000  # the linear path's cost grows with its cube
 MOST_POINTS = 2**21  # the latest so many are learned from: more would only cost time and memory
@@ -30,6 +44,16 @@ class _Attempt(NamedTuple):
     history: History
     errors: np.ndarray  # one step ahead, at every whole window
     loss: float  # their mean square over the latest part
+
+
+def _check_loaded(model: "RNNForecaster", state: State) -> None:
+    note_epochs(model, state)
+    require(
+        (state["regressor_scaler"] is None) == (state[D] == 0),
+        "regressor_scaler: it does not fit the regressors.",
+    )
+    require(state["n_unseen"] < state["timeline"].length, "n_unseen: it is beyond the series.")
+    check_memory(128 * state["n_unseen"], "the gap at the end of its series")
 
 
 class RNNForecaster(RecurrentModel, Forecaster):
@@ -75,6 +99,26 @@ class RNNForecaster(RecurrentModel, Forecaster):
     >>> RNNForecaster(random_state=0).fit(range(100, 220, 2)).forecast(3).mean.round(3)
     array([220., 222., 224.])
     """
+
+    _saved = Schema(
+        {
+            **SERIES,
+            "window_": SIZE,
+            "differenced_": FLAG,
+            "outliers_": Array("i8", None),
+            "_logarithm_": Maybe(LOGARITHM),
+            "_scaler_": saved_units(1),
+            "_regressor_scaler_": Maybe(saved_units(D)),
+            "_next_step_": NEXT_STEP,
+            "_uncertainty_": UNCERTAINTY,
+            "_recent_": Tuple(
+                Array("f8", lambda known: known["window"] + 1), Array("f8", "window", D)
+            ),
+            "_n_unseen_": COUNT,
+            **TRAINING,
+        },
+        rebuild=_check_loaded,
+    )
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ LINE = 16  # every row is a multiple of this many values: whole vectors, whole c
 PACK = 16  # the most sequences that go through time together
 RUN_ROWS = 128  # of deltas in one weight gradient: deep enough for the tile, and still in cache
 CACHED_WEIGHTS = 2**18  # of a recurrent matrix: more leave a core's cache between steps
-SEAT_WORK, MOST_SEATS = 2**17, 8  # the least of a step for each thread of a crew (see crew.pxd)
+WORKER_WORK, MOST_WORKERS = 2**17, 8  # the least of a step for each thread of a team (see team.pxd)
 GATE_COST = 16  # multiply-adds that take as long as one activation
 
 
@@ -82,9 +82,9 @@ class Layout:
             return n_sequences
         return min(PACK, max(4, -(-n_sequences // 2)))
 
-    def crews(self, n_tasks: int, pack_size: int, work: float) -> tuple[int, int]:
+    def teams(self, n_tasks: int, pack_size: int, work: float) -> tuple[int, int]:
         """The threads for tasks of so much `work` in all, and how many of them share each task."""
-        most = min(max(pack_size, 4) * self.n_hidden * self.width // SEAT_WORK, MOST_SEATS)
+        most = min(max(pack_size, 4) * self.n_hidden * self.width // WORKER_WORK, MOST_WORKERS)
         if most > 1:  # helpers pay only on idle cores, which is all that brief work is given
             size = min(threads_for(min(work * max(1, 4 / pack_size), 2**24)) // n_tasks, most)
             if size > 1:

@@ -1,5 +1,6 @@
 """Recurrent layers under a linear read-out, on standardised data: what the three tasks share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -10,10 +11,22 @@ from untaught._checks.memory import check_memory
 from untaught._kernels.neural import recurrence
 from untaught._runtime import tuning
 from untaught._tables.arrays import aligned_empty, aligned_zeros
-from untaught.backend._rnn_layout import GATES, LINE, PACK, Layout
 from untaught.neural._scaling import Scaler
 from untaught.neural._training import Network
-from untaught.neural.recurrent._sequences import Sequences
+from untaught.neural.recurrent.layout import GATES, LINE, PACK, Layout
+from untaught.neural.recurrent.sequences import Sequences
+from untaught.storage.fields import (
+    SIZE,
+    Array,
+    Converted,
+    Depending,
+    Field,
+    Group,
+    Known,
+    Record,
+    choice,
+    whole,
+)
 
 PREDICTION_ROWS = 128  # steps of all sequences in one stretch of a prediction
 PART_SIZE = 2**14  # weights that one thread updates at a time
@@ -78,7 +91,7 @@ class Stack:
         out = np.empty((len(data.rows) if every_step else n_sequences, layout.n_outputs), "f4")
         plan, size = layout.plan(PREDICTION_ROWS, learning=False), layout.pack_size(n_sequences)
         work = data.longest * layout.step_work
-        n_threads, crew_size = layout.crews(-(-n_sequences // size), size, n_sequences * work)
+        n_threads, team_size = layout.teams(-(-n_sequences // size), size, n_sequences * work)
         memory = np.empty((n_threads, plan["tape_size"] + plan["scratch_size"] + LINE), "f4")
         block = PACK * max(n_threads, tuning.WORK_PER_BLOCK // (PACK * work))
         for first in range(0, n_sequences, block):
@@ -96,7 +109,7 @@ class Stack:
                 every_step,
                 out,
                 memory,
-                crew_size,
+                team_size,
             )
             if not finite:
                 data.check_finite("X")
@@ -123,7 +136,7 @@ class Stack:
         n_shards = -(-batch_size // shard_size)
 
         work = (data.longest + 2 * taped) * layout.step_work
-        n_threads, crew_size = layout.crews(n_shards, size, TASK_ADVANTAGE * batch_size * work)
+        n_threads, team_size = layout.teams(n_shards, size, TASK_ADVANTAGE * batch_size * work)
         n_threads = max(1, min(n_threads, TAPE_BYTES // (4 * _workspace(plan))))
         check_memory(4 * _workspace(plan), f"Backpropagation through {taped} steps (truncation)")
         n_scored = np.minimum(data.lengths, taped).mean() if every_step else 1
@@ -144,10 +157,10 @@ class Stack:
             transposes=aligned_zeros((layout.n_transposed,), np.float32),
             gradients=layout.empty(n_shards, np.float32),
             memory=aligned_empty((n_threads, _workspace(plan)), np.float32),
-            crew_size=crew_size,
+            team_size=team_size,
         )
         return Network(
-            kernel, self.weights, bounds, shard_size, work, n_threads, crew_size=crew_size
+            kernel, self.weights, bounds, shard_size, work, n_threads, team_size=team_size
         )
 
     def _parts(self) -> tuple[np.ndarray, np.ndarray]:
@@ -165,3 +178,32 @@ class Stack:
 
 def _workspace(plan: dict[str, int]) -> int:
     return plan["tape_size"] + plan["scratch_size"]
+
+
+def saved_units(size: str | int | Callable[[Known], int]) -> Field:
+    return Record(Scaler, mean=Array("f8", size), scale=Array("f8", size))
+
+
+def saved_stack(sizes: Callable[[Known], tuple[int, int]]) -> Field:
+    """A network with so many inputs and outputs. Files hold its weights by PyTorch's names."""
+
+    def layout(known: Known) -> Layout:
+        n_inputs, n_outputs = sizes(known)
+        return Layout(known["cell"], n_inputs, known["hidden_size"], known["n_layers"], n_outputs)
+
+    def weights(known: Known) -> Field:
+        return Group(**{name: Array("f4", *size) for name, size in layout(known).shapes().items()})
+
+    def there(stack: Stack) -> dict[str, Any]:
+        own = stack.layout
+        state = {"cell": own.cell, "hidden_size": own.n_hidden, "n_layers": own.n_layers}
+        return state | {"weights": own.unpack(stack.weights)}
+
+    def back(state: dict[str, Any], known: Known) -> Stack:
+        own = layout(known.new_child(state))
+        return Stack(own, own.pack(state["weights"], np.float32))
+
+    stored = Group(
+        cell=choice(*GATES), hidden_size=SIZE, n_layers=whole(1, 100), weights=Depending(weights)
+    )
+    return Converted(stored, there, back)

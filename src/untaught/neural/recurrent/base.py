@@ -8,10 +8,10 @@ from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState
 from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_integer, check_real
-from untaught.backend._rnn_layout import GATES, Layout
 from untaught.neural._training import History, Recipe, Trainer
-from untaught.neural.recurrent._sequences import Sequences
-from untaught.neural.recurrent._stack import Stack
+from untaught.neural.recurrent.layout import GATES, Layout
+from untaught.neural.recurrent.sequences import Sequences
+from untaught.neural.recurrent.stack import Stack
 
 DIVERGED = 4  # times the loss of a constant guess
 

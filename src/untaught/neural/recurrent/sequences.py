@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from untaught._tables.arrays import as_floats, check_finite, column_names, is_from
-from untaught.backend._rnn_layout import even_table
+from untaught.neural.recurrent.layout import even_table
 
 
 @dataclass(slots=True)
