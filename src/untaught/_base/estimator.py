@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from untaught._base.assignment import Assignable, is_learned
 from untaught._tables.alignment import check_alignment
 from untaught._tables.arrays import as_matrix, column_names
 from untaught._tables.rows import Rows
@@ -18,22 +19,12 @@ from untaught._tables.suppliers import for_each_row, is_dask, is_streamed, read_
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _is_learned(attribute: str) -> bool:
-    return attribute.endswith("_") and not attribute.startswith("__")
-
-
 def _on_draft(method: Method, keep_learned: bool) -> Method:
     @wraps(method)
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
-        draft = object.__new__(type(self))
-        draft.__dict__ = {
-            name: value
-            for name, value in vars(self).items()
-            if keep_learned or not _is_learned(name)
-        }
-        result = method(draft, *args, **kwargs)
-        self.__dict__ = draft.__dict__
-        return self if result is draft else result
+        if keep_learned:
+            self._honor_edits()
+        return self._revise(lambda draft: method(draft, *args, **kwargs), keep_learned)
 
     return cast(Method, run)
 
@@ -55,6 +46,7 @@ def by_rows(method: Method) -> Method:
     def run(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_streamed(X):
             return method(self, X, *args, **kwargs)
+        self._check_fitted()
         model = object.__new__(type(self))  # labels are as long as the data, and would travel
         model.__dict__ = {name: value for name, value in vars(self).items() if name != "labels_"}
         return for_each_row(lambda block: method(model, block, *args, **kwargs), X)
@@ -62,15 +54,16 @@ def by_rows(method: Method) -> Method:
     return cast(Method, run)
 
 
-class Estimator(BaseEstimator):
+class Estimator(Assignable, BaseEstimator):
     """A model. All that it learns, private or not, is in attributes that end in an underscore."""
 
     def __sklearn_is_fitted__(self) -> bool:
-        return any(map(_is_learned, reversed(vars(self))))
+        return any(map(is_learned, reversed(vars(self))))
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        self._honor_edits()
 
 
 class TableEstimator(Estimator):

@@ -1,20 +1,32 @@
 """Working memory for the threads of a kernel."""
 
 import math
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from untaught._tables.arrays import aligned_empty
-
-PAGE = 4096
+CACHE_LINE, PAGE = 64, 4096  # bytes
 WIDEST_VECTOR = 16  # lanes
 
 
 def padded(size: int) -> int:
     """Round a size up to whole vectors, on any instruction set."""
     return -(-size // WIDEST_VECTOR) * WIDEST_VECTOR
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Like `np.empty`, on a cache line, so that no vector load straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % CACHE_LINE)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    zeros = aligned_empty(shape, dtype)
+    zeros.fill(0)
+    return zeros
 
 
 def thread_scratch(n_threads: int, size: int, dtype: DTypeLike) -> np.ndarray:
@@ -25,9 +37,7 @@ def thread_scratch(n_threads: int, size: int, dtype: DTypeLike) -> np.ndarray:
     """
     page = PAGE // np.dtype(dtype).itemsize
     width = size if n_threads == 1 else (size // page + 2) * page
-    scratch = aligned_empty((n_threads, width), dtype)
-    scratch.fill(0)
-    return scratch
+    return aligned_zeros((n_threads, width), dtype)
 
 
 class HasScratch:

@@ -31,6 +31,7 @@ def as_tree(model: Any) -> Tree:
     kind = type(model)
     if not (schema_of(kind) and kind.__module__.startswith("untaught.")):
         raise TypeError(f"it holds a {kind.__name__}, which is not one of untaught's own models.")
+    model._honor_edits()
     parameters = model.get_params(deep=False)
     inner = {name: value for name, value in parameters.items() if hasattr(value, "get_params")}
     return {
@@ -63,7 +64,7 @@ def as_model(tree: Any, version: int, classes: Callable[[str], type | None]) -> 
     model = kind(**parameters)  # as always, they are checked when a fit uses them
     known: Known = ChainMap({"$version": version, "$classes": classes})
     if tree["state"] is not None:
-        schema.load(tree["state"], model, known)
+        model._revise(lambda draft: schema.load(tree["state"], draft, known), keep_learned=False)
     if output := OUTPUT.load(tree["output"], known):
         model.set_output(transform=output)
     return model
