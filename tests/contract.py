@@ -4,12 +4,8 @@ class TestKMeans(TableContract):
     model = KMeans(3, random_state=0)
 """
 
-import _thread
-import multiprocessing
 import os
 import pickle
-import threading
-import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -29,7 +25,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from tests.probes import in_a_fork, interrupted_thrice, needs_linux, new_threads, peak_bytes
 from untaught._base import progress
+from untaught._runtime import tuning
 
 
 @contextmanager
@@ -56,6 +54,8 @@ class Contract:
     model = None  # unfitted and seeded
     n_small = 120
     n_large = 30_000  # enough for a fit to use several threads
+    n_huge = 2_000_000  # enough for a few copies of the data to break the memory promise
+    threaded = True  # False for a model whose fit has no use for a second thread
     exact_across_threads = True  # False where threaded BLAS or LAPACK takes part
 
     def data(self, n):
@@ -69,6 +69,21 @@ class Contract:
     def long_fit(self):
         """A model and its data, whose fit would take minutes."""
         raise NotImplementedError
+
+    def huge_fit(self):
+        """A model that stops early, and `n_huge` rows for it."""
+        model = clone(self.model)
+        limits = {"max_iter": 2, "max_epochs": 1, "n_init": 1}
+        model.set_params(**{name: limits[name] for name in limits.keys() & model.get_params()})
+        return model, self.data(self.n_huge)
+
+    def threaded_answer(self, data, count):
+        """The answer on `count` threads, which even a small pass is allowed, and must use."""
+        with threads(count), mock.patch.object(tuning, "WORK_PER_THREAD", 2**12):
+            with new_threads() as started:
+                model = clone(self.model).fit(*data)
+            assert bool(started) == (self.threaded and count > 1)
+            return self.answer(model, data)
 
     def fitted_answer(self, data, model=None):
         return self.answer(clone(self.model if model is None else model).fit(*data), data)
@@ -93,11 +108,10 @@ class Contract:
         with pytest.raises(NotFittedError):
             self.answer(clone(self.model), small)
 
+    @needs_linux
     def test_one_seed_gives_one_result_on_any_number_of_threads(self):
-        data, answers = self.data(self.n_large), []
-        for count in (1, 2, 3):
-            with threads(count):
-                answers.append(self.fitted_answer(data))
+        data = self.data(self.n_large)
+        answers = [self.threaded_answer(data, count) for count in (1, 2, 3)]
         for other in answers[1:]:
             if self.exact_across_threads:
                 assert_array_equal(other, answers[0])
@@ -119,7 +133,7 @@ class Contract:
 
     def test_each_bad_parameter_is_named(self, small):
         for name in self.model.get_params(deep=False):
-            with pytest.raises((TypeError, ValueError), match=name):
+            with pytest.raises((TypeError, ValueError), match=rf"\b{name}\b"):
                 clone(self.model).set_params(**{name: "nonsense"}).fit(*small)
 
     def test_a_failed_fit_leaves_the_model_as_it_was(self, fitted, small):
@@ -128,16 +142,12 @@ class Contract:
             fitted.fit(*(part[:0] for part in small))
         assert pickle.dumps(fitted) == before
 
+    @needs_linux
     def test_ctrl_c_stops_a_fit_and_leaves_the_model_as_it_was(self):
         model, data = self.long_fit()
         before = dict(vars(model))
-        timer = threading.Timer(0.2, _thread.interrupt_main)  # runs only if the GIL is released
-        timer.start()
-        try:
-            with pytest.raises(KeyboardInterrupt):
-                model.fit(*data)
-        finally:
-            timer.cancel()
+        with pytest.raises(KeyboardInterrupt), interrupted_thrice():
+            model.fit(*data)
         assert vars(model).keys() == before.keys()
 
     def test_many_python_threads_can_share_a_fitted_model(self, fitted, small):
@@ -146,19 +156,11 @@ class Contract:
         for answer in answers:
             assert_array_equal(answer, self.answer(fitted, small))
 
-    @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
-    @pytest.mark.filterwarnings("ignore:.*fork.*")
+    @needs_linux
     def test_a_fit_in_a_forked_child_finishes(self):
         data = self.data(self.n_large)
-        with threads(2):
-            expected = self.fitted_answer(data)
-            child = multiprocessing.get_context("fork").Process(
-                target=lambda: assert_allclose(self.fitted_answer(data), expected, atol=1e-9)
-            )
-            child.start()
-        child.join(120)
-        child.kill()
-        assert child.exitcode == 0
+        expected = self.threaded_answer(data, 2)
+        assert_allclose(in_a_fork(lambda: self.threaded_answer(data, 2)), expected, atol=1e-9)
 
     def test_no_global_state_changes(self, small):
         def state():
@@ -171,15 +173,15 @@ class Contract:
         self.fitted_answer(small)
         assert state() == before
 
+    @needs_linux
+    @pytest.mark.memory
+    @pytest.mark.filterwarnings("ignore::UserWarning")  # the fit is cut short
     def test_memory_stays_in_proportion(self):
-        data = self.data(self.n_large)
-        tracemalloc.start()
-        try:
-            clone(self.model).fit(*data)
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-        assert peak < 512e6
+        model, data = self.huge_fit()
+        assert in_a_fork(lambda: peak_bytes(lambda: model.fit(*data))) < 512e6
+
+    def test_a_summary_prints_in_any_encoding(self, fitted):
+        assert getattr(fitted, "summary", fitted.__repr__)().isascii()
 
     def test_progress_shows_when_asked_and_never_in_a_log(self, small, capsys, monkeypatch):
         monkeypatch.setattr(progress, "PATIENCE", 0)
@@ -224,6 +226,7 @@ class TableContract(Contract):
 
     failing_checks = {}  # those of scikit-learn's checks that cannot apply, with the reasons
     unit_tolerance = 1e-4
+    n_huge = 4_000_000
 
     def data(self, n):
         return (blobs(n),)
