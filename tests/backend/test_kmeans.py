@@ -11,13 +11,13 @@ from scipy.spatial.distance import cdist
 from bench.baseline import kmeans as twin
 from tests.contract import threads
 from untaught import backend
-from untaught.backend import _kmeans
+from untaught.cluster.kmeans import nearest
 
 RTOL = {np.float32: 2e-6, np.float64: 1e-13}
 
 
 def force_route(monkeypatch, route):
-    monkeypatch.setattr(_kmeans, "choose_route", lambda *shape: route)
+    monkeypatch.setattr(nearest, "choose_route", lambda *shape: route)
 
 
 @pytest.fixture(params=["exact", "floats", "boxes", "bytes", "7-bit"])
@@ -54,7 +54,7 @@ def test_a_table_stored_by_columns_gives_the_same_bits(isa, dtype, route, rng):
         if route == "exact":
             means = backend.update_centers(X, labels, 7)[0]
             assert_array_equal(backend.update_centers(columns, labels, 7)[0], means)
-            assert_array_equal(*(_kmeans.distances_to(table, means) for table in (X, columns)))
+            assert_array_equal(*(nearest.distances_to(table, means) for table in (X, columns)))
 
 
 def test_cluster_sums_agree_with_their_twins(isa, dtype, route, rng):
@@ -62,7 +62,7 @@ def test_cluster_sums_agree_with_their_twins(isa, dtype, route, rng):
     centers = X[:30].astype(float)
     labels, squares = twin.assign(X.astype(float), centers)
     means, totals = twin.update_centers(X.astype(float), labels, 30, weights)
-    hits, offsets, spreads = _kmeans.cluster_sums(X, weights, centers)
+    hits, offsets, spreads = nearest.cluster_sums(X, weights, centers)
     assert_allclose(hits, totals)
     assert_allclose(centers + offsets / hits[:, None], means)
     assert_allclose(spreads.sum(axis=1), np.bincount(labels, weights * squares))
@@ -103,7 +103,7 @@ def test_distant_rows_and_centres_spoil_nothing(isa, route, rng, far):
 def test_labels_hold_where_squares_leave_the_range(isa, route, rng, dtype, scale):
     X = rng.standard_normal((100, 5)).astype(dtype)
     expected = twin.assign(X.astype(float), X[:9].astype(float))[0]
-    assert_array_equal(_kmeans.nearest_centers(X * scale, X[:9] * scale), expected)
+    assert_array_equal(nearest.nearest_centers(X * scale, X[:9] * scale), expected)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
@@ -116,7 +116,7 @@ def test_a_bad_row_is_located(isa, dtype, route, rng, bad):
         with pytest.raises(ValueError, match=f"row {row}, column 3"):
             backend.update_centers(X, np.arange(100) % 3, 3)
         with pytest.raises(ValueError, match=f"row {row}, column 3"):
-            _kmeans.distances_to(X, np.eye(5, dtype=dtype))
+            nearest.distances_to(X, np.eye(5, dtype=dtype))
 
 
 def test_distances_that_overflow_are_refused():
@@ -176,13 +176,13 @@ def test_distances_agree_with_their_twin_at_every_remainder(isa, dtype, rng):
     sizes = [(n, 3, 5) for n in range(1, 70)] + [(9, d, 2) for d in range(1, 36)]
     for n, d, k in sizes + [(20, 4, k) for k in range(1, 70)] + [(20_011, 18, 133)]:
         X, centers = (rng.standard_normal((size, d)).astype(dtype) for size in (n, k))
-        found = _kmeans.distances_to(X, centers)
+        found = nearest.distances_to(X, centers)
         assert_allclose(found, twin.distances(X.astype(float), centers.astype(float)), atol=1e-5)
         assert_allclose(found, cdist(X, centers), rtol=RTOL[dtype])
 
 
 def test_distances_to_rows_far_beyond_the_centres():
-    assert _kmeans.distances_to(np.float32([[2**100]]), np.float32([[1]])) == 2**100
+    assert nearest.distances_to(np.float32([[2**100]]), np.float32([[1]])) == 2**100
 
 
 def test_the_backend_imports_nothing_heavy():

@@ -1,85 +1,24 @@
-"""The two steps of k-means, and distances from rows to centres."""
+"""The two steps of k-means."""
 
-import math
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_integer
 from untaught._kernels.common import layout
-from untaught._kernels.kmeans import distances, lloyd
-from untaught._runtime import tuning
-from untaught._runtime.threads import row_blocks, threads_for
-from untaught._tables.arrays import (
-    FLOAT32,
-    FLOAT64,
-    aligned_empty,
-    as_matrix,
-    as_weights,
-    check_column_order,
-    check_finite,
-    column_names,
+from untaught._tables.arrays import FLOAT64, as_matrix, as_weights, check_column_order
+from untaught.cluster.kmeans.nearest import (  # noqa: F401
+    MAX_CLUSTERS,
+    choose_route,
+    cluster_means,
+    directions,
+    distances_to,
+    nearest_centers,
+    pass_work,
+    refuse_non_finite,
+    safe_units,
 )
-
-MAX_CLUSTERS = 2**24  # labels pass through float32 lanes
-MAX_BYTE_FEATURES = 2**16  # products of bytes must add up within 32 bits
-ROW_OVERHEAD = 300  # what a row costs beside its distances, in multiply-adds
-
-
-def pass_work(n_samples: int, n_features: int, n_clusters: int) -> int:
-    """The cost of one assignment, in multiply-adds."""
-    return n_samples * (
-        n_clusters * (n_features + 5) + tuning.READ_COST * n_features + ROW_OVERHEAD
-    )
-
-
-def choose_route(n_samples: int, n_features: int, n_clusters: int, repeated: bool = False) -> str:
-    """The quickest screen for this shape. The labels are the same on every route."""
-    if n_samples <= 8 or n_samples * n_clusters <= 64:
-        return "exact"  # a screen would take longer to prepare
-    if n_features >= 64 and not repeated and (n_clusters <= 2 or n_samples * n_clusters <= 128):
-        return "exact"  # or would take longer to pack each row
-    if n_samples < 128 and n_features > MAX_BYTE_FEATURES:
-        return "exact"  # or would pad the rows to several times their size
-    if n_features <= 3 and n_samples >= 16_384 and n_clusters >= (24 if repeated else 400):
-        return "boxes"
-    # Bytes save on each column of each pair, and cost more for each pair and for each row.
-    # Where passes repeat, rows are rounded once and bounds rule out most pairs.
-    least_features, least_clusters, row_cost = (22, 12, 3000) if repeated else (32, 24, 5000)
-    saving = max(n_features - least_features, 0) * (n_clusters - least_clusters)
-    enough = n_features <= MAX_BYTE_FEATURES and (repeated or n_samples >= 64)
-    return "bytes" if saving >= row_cost and enough else "floats"
-
-
-def refuse_non_finite(X: np.ndarray, source: Any = None) -> NoReturn:
-    """Explain why a result came out NaN or infinite. `source` is the table that X was read from."""
-    check_finite(X, "X", column_names(source))
-    raise ValueError(f"The distances in X overflow {X.dtype}: rescale the data.")
-
-
-def nearest_centers(
-    X: np.ndarray, centers: np.ndarray, squares: np.ndarray | None = None, source: Any = None
-) -> np.ndarray:
-    """Return the labels of a float matrix in either order, and fill in float64 `squares` if any."""
-    shape = X.shape[0], X.shape[1], len(centers)
-    labels = np.empty(len(X), np.int32)
-    centers = np.ascontiguousarray(centers, FLOAT64)
-    route, n_threads = choose_route(*shape), threads_for(pass_work(*shape))
-    if not lloyd.assign(X, centers, labels, squares, route, n_threads):
-        refuse_non_finite(X, source)
-    return labels
-
-
-def cluster_sums(
-    X: np.ndarray, weights: np.ndarray | None, centers: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Assign finite rows. Return each cluster's weight, sums of w (x - c), and of w (x - c)²."""
-    shape = X.shape[0], X.shape[1], len(centers)
-    centers = np.ascontiguousarray(centers, FLOAT64)
-    route, n_threads = choose_route(*shape), threads_for(pass_work(*shape))
-    totals, _, offsets, squares = lloyd.cluster_sums(X, weights, centers, route, n_threads)
-    return totals, offsets, squares
 
 
 def assign(X: Any, centers: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -160,68 +99,7 @@ def update_centers(
         row = np.argmax((labels < 0) | (labels >= n_clusters))
         raise ValueError(f"labels must be 0 to {n_clusters - 1}, but row {row} has {labels[row]}.")
     weights = as_weights(weights, n_samples, "weights")
-    centers, totals = np.zeros((n_clusters, n_features)), np.zeros(n_clusters)
-    n_threads = threads_for(pass_work(n_samples, n_features, 1))
-    lloyd.update_centers(values, labels.astype(np.int32), weights, centers, totals, n_threads)
+    centers, totals = cluster_means(values, labels, n_clusters, weights)
     if not layout.all_finite(centers.reshape(-1), 1):
         refuse_non_finite(values, X)
     return centers.astype(values.dtype, copy=False), totals
-
-
-def directions(values: np.ndarray, name: str = "X") -> np.ndarray:
-    """Return finite rows at unit length, where squared distance is twice the cosine distance."""
-    units = np.empty_like(values)
-    distances.unit_rows(values, units, threads_for(4 * tuning.READ_COST * values.size))
-    if (undefined := np.isnan(units[:, 0])).any():
-        raise ValueError(
-            f"Row {undefined.argmax()} of {name} is all zeros, so it has no cosine distance."
-        )
-    return units
-
-
-def safe_units(values: np.ndarray) -> tuple[np.dtype, float]:
-    """A float type and a power of two with which the squares of differences stay in range.
-
-    Values are never scaled down to fit float32: beside a few huge ones, such as a code for
-    "no data", the squares of all the others would underflow.
-    """
-    largest = max(float(values.max()), -float(values.min()))
-    exponent = math.frexp(largest)[1]
-    if values.dtype == FLOAT32 and abs(exponent) <= 50:
-        return FLOAT32, math.ldexp(1, max(-exponent, 0))
-    if exponent > 600 and np.median(np.abs(values[values != 0])) < math.ldexp(largest, -600):
-        raise ValueError(
-            f"A value of size {largest:.3g} is too far from the rest for float64 to hold the "
-            "squares of their distances. If it stands for a missing value, drop its row."
-        )
-    return FLOAT64, math.ldexp(1, min(max(-exponent, 0), 480 - exponent, 1000))
-
-
-def distances_to(X: np.ndarray, centers: np.ndarray, source: Any = None) -> np.ndarray:
-    """Return the distance from each row of a float matrix to each centre, in the matrix's type."""
-    check_memory(len(X) * len(centers) * X.itemsize, f"{len(X)} × {len(centers)} distances")
-    dtype, scale = safe_units(centers)
-    out = np.empty((len(X), len(centers)), np.promote_types(X.dtype, dtype))
-    if not _fill_distances(X, centers, scale, out):  # perhaps rows far beyond the centres
-        check_finite(X, "X", column_names(source))
-        out = np.empty(out.shape)
-        if not _fill_distances(X, centers, min(scale, 1), out):
-            refuse_non_finite(X)
-    if out.dtype != X.dtype and out.max() > np.finfo(X.dtype).max:
-        refuse_non_finite(X)
-    return out.astype(X.dtype, copy=False)
-
-
-def _fill_distances(X: np.ndarray, centers: np.ndarray, scale: float, out: np.ndarray) -> bool:
-    n_clusters, n_features = centers.shape
-    points = np.zeros((n_clusters + distances.GROUP, n_features), out.dtype)
-    np.multiply(centers, out.dtype.type(scale), out=points[:n_clusters])
-    row_work = pass_work(1, n_features + tuning.READ_COST, n_clusters)
-    shape = threads_for(len(X) * row_work), n_features + 64, distances.tile_rows(out.itemsize)
-    scratch = aligned_empty(shape, out.dtype)
-    return all(
-        distances.to_points(
-            X[block].astype(out.dtype, copy=False), points, points[-1], scale, scratch, out[block]
-        )
-        for block in row_blocks(len(X), row_work)
-    )

@@ -14,15 +14,15 @@ from untaught._runtime.threads import threads_for
 from untaught._tables.arrays import FLOAT64
 from untaught._tables.rows import MEMORY_FLOOR, Rows
 from untaught._tables.streams import Slices, Stream
-from untaught.backend._kmeans import (
+from untaught.cluster.kmeans._seeding import seeder
+from untaught.cluster.kmeans._streamed_lloyd import StreamedLloyd, center_bytes
+from untaught.cluster.kmeans.nearest import (
     choose_route,
     directions,
-    nearest_centers,
     pass_work,
     refuse_non_finite,
 )
-from untaught.cluster.kmeans._seeding import seeder
-from untaught.cluster.kmeans._streamed_lloyd import StreamedLloyd, center_bytes, sums_about
+from untaught.cluster.kmeans.passes import labels_and_sizes  # noqa: F401
 
 # What "auto" spends on better optima, in multiply-adds: more for more clusters, which have more
 # poor optima, up to a few milliseconds' worth. A table so large that one more run would exceed it
@@ -141,13 +141,3 @@ class Search:
         taken = copies * rows.values.nbytes + ROW_BYTES * rows.n_samples
         taken += center_bytes(self.n_clusters, rows.n_features)
         return int(0.9 * max(MEMORY_FLOOR, 2 * rows.values.nbytes)) - taken
-
-
-def labels_and_sizes(model: Any, X: Any, rows: Rows) -> tuple[Any, np.ndarray]:
-    """The nearest of a model's centres to each training row, and each centre's count or weight."""
-    centers = model.cluster_centers_
-    if isinstance(rows, Stream):
-        sizes = sums_about(rows, centers).weights
-        return model.predict(X), sizes if rows.weighted else sizes.astype(np.int64)
-    labels = nearest_centers(rows.values, centers)
-    return labels, np.bincount(labels, rows.weights, len(centers))

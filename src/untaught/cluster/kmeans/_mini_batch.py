@@ -18,10 +18,17 @@ from untaught._runtime.threads import threads_for
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Rows
 from untaught._tables.streams import Stream
-from untaught.backend._kmeans import choose_route, nearest_centers, pass_work, refuse_non_finite
 from untaught.cluster.kmeans._lloyd import Search
 from untaught.cluster.kmeans._seeding import representative
-from untaught.cluster.kmeans._streamed_lloyd import sums_about
+from untaught.cluster.kmeans.nearest import (
+    choose_route,
+    nearest_centers,
+    pass_work,
+    refuse_non_finite,
+)
+from untaught.cluster.kmeans.passes import sums_about
+from untaught.storage.fields import Array, Tuple
+from untaught.storage.schema import D
 
 SURPRISE = 3  # a batch's mean squared distance, over that of the earlier rows
 ENOUGH_ROWS = 30  # chance alone can make fewer surprising, or set two parts as far apart
@@ -40,6 +47,12 @@ class Groups(NamedTuple):
     middles: np.ndarray  # the means of parts, or the centres of clusters
     inertias: np.ndarray  # by group
     column_inertias: np.ndarray  # the same total, by column
+
+
+_PER_PART = Array("f8", lambda known: 2 * known["k"]).where(
+    lambda array, _: array.min() >= 0, "must not be negative."
+)
+PARTS = Tuple(_PER_PART, Array("f8", lambda known: 2 * known["k"], D), _PER_PART, Array("f8", D))
 
 
 class Outcome(NamedTuple):

@@ -15,7 +15,7 @@ from untaught._runtime.threads import threads_for
 from untaught._tables.arrays import aligned_empty, as_matrix
 from untaught._tables.rows import Rows
 from untaught._tables.streams import Slices, Stream
-from untaught.backend._kmeans import nearest_centers, safe_units, update_centers
+from untaught.cluster.kmeans.nearest import cluster_means, safe_units, squares_to
 
 # Greedy k-means++ costs as much as 2 + ln k iterations, so on many rows it runs on a sample.
 SAMPLE_ROWS = 8192
@@ -44,13 +44,6 @@ def given_centers(init: Any, rows: Rows, n_clusters: int) -> np.ndarray:
             f"{(n_clusters, rows.n_features)}, not {centers.shape}."
         )
     return centers
-
-
-def squares_to(values: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    """Each row's squared distance to the nearest centre."""
-    squares = np.empty(len(values))
-    nearest_centers(values, centers, squares)
-    return squares
 
 
 def _sample_size(n_clusters: int) -> int:
@@ -118,7 +111,7 @@ def _random_partition(rows: Rows, n_clusters: int, rng: np.random.Generator) -> 
     """The means of groups of equal size, so that none is empty."""
     rows = _in_memory(rows, n_clusters, rng)
     labels = rng.permutation(rows.n_samples) % n_clusters
-    return update_centers(rows.values, labels, n_clusters, rows.weights)[0]
+    return cluster_means(rows.values, labels, n_clusters, rows.weights)[0].astype(rows.dtype)
 
 
 class _GreedySeeder:

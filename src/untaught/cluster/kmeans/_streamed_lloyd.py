@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,39 +11,11 @@ from untaught._runtime.threads import threads_for
 from untaught._tables.rows import Rows
 from untaught._tables.streams import Memo, Stream
 from untaught._tables.suppliers import narrowed
-from untaught.backend._kmeans import choose_route, cluster_sums, nearest_centers, pass_work
-from untaught.cluster.kmeans._seeding import representative, squares_to
+from untaught.cluster.kmeans._seeding import representative
+from untaught.cluster.kmeans.nearest import choose_route, nearest_centers, pass_work
+from untaught.cluster.kmeans.passes import farthest_rows, sums_about  # noqa: F401
 
 REMEMBERED_BYTES = 8  # a row's label and margin
-
-
-class Sums(NamedTuple):
-    """Each cluster's weight, and its sums of w (x - c) and of w (x - c)² about its centre c."""
-
-    weights: np.ndarray
-    offsets: np.ndarray
-    squares: np.ndarray
-
-
-def sums_about(rows: Rows, centers: np.ndarray) -> Sums:
-    """One pass, in which each row joins its nearest centre."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return Sums(*rows.add_up(lambda block: cluster_sums(block.values, block.weights, centers)))
-
-
-def farthest_rows(rows: Rows, centers: np.ndarray, count: int) -> Rows:
-    """Up to `count` distinct rows that lie on no centre, from the farthest down."""
-
-    def farthest(block: Rows) -> Rows:
-        squares = squares_to(block.values, centers)
-        far = np.flatnonzero((squares >= np.unique(squares)[-count:][0]) & (squares > 0))
-        far = far[np.sort(np.unique(block.values[far], axis=0, return_index=True)[1])]
-        return block.take(far[np.argsort(-squares[far], kind="stable")[:count]])
-
-    parts = list(rows.each(farthest))
-    values = np.concatenate([part.values for part in parts])
-    weights = np.concatenate([part.row_weights() for part in parts])
-    return farthest(Rows(values, weights)) if len(values) else Rows(values, weights)
 
 
 def center_bytes(n_clusters: int, n_features: int) -> int:

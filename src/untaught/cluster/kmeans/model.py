@@ -16,12 +16,14 @@ from untaught._tables.arrays import FLOAT64, as_matrix
 from untaught._tables.rows import Rows
 from untaught._tables.streams import Stream
 from untaught._tables.suppliers import for_each_row, weighted_total
-from untaught.backend._kmeans import MAX_CLUSTERS, directions, distances_to, nearest_centers
 from untaught.cluster._starts import read_n_init
 from untaught.cluster.kmeans._lloyd import Search
-from untaught.cluster.kmeans._mini_batch import Groups, absorb, parts_of
+from untaught.cluster.kmeans._mini_batch import PARTS, Groups, absorb, parts_of
 from untaught.cluster.kmeans._seeding import given_centers
-from untaught.cluster.kmeans._streamed_lloyd import sums_about
+from untaught.cluster.kmeans.nearest import MAX_CLUSTERS, directions, distances_to, nearest_centers
+from untaught.cluster.kmeans.passes import sums_about
+from untaught.storage.fields import COUNT, FLAG, REAL, Array, Maybe, positions
+from untaught.storage.schema import FLOAT, TABLE, D, Schema
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, TableEstimator):
@@ -80,6 +82,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     n_iter_: int
     _column_inertia_: np.ndarray
     _parts_: tuple[np.ndarray, ...] | None  # the `Groups` that partial_fit goes on from
+
+    _saved = Schema(
+        {
+            **TABLE,
+            "_cosine_": FLAG,
+            "cluster_centers_": Array(FLOAT, "k", D),
+            "labels_": positions("k", None),
+            "cluster_sizes_": Array("i8 f8", "k", finite=False),
+            "cluster_inertia_": Array("f8", "k", finite=False),
+            "_column_inertia_": Array("f8", D, finite=False),
+            "_parts_": Maybe(PARTS),
+            "inertia_": REAL,
+            "n_iter_": COUNT,
+        }
+    )
 
     def __init__(
         self,
