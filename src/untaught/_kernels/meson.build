@@ -59,7 +59,7 @@ py.extension_module('machine', machine, subdir: 'untaught/_kernels', kwargs: mod
 # translated once and compiled into one library for each instruction set: in a shared library the
 # widest copy of an inline function could win.
 build_only = []
-shared = ['simd.pxd', 'tile.pxd', 'rows.pxd', 'random.pxd', 'powers.pxd', 'interrupt.pxd']
+shared = ['simd.pxd', 'tile.pxd', 'rows.pxd', 'measure.pxd', 'random.pxd', 'powers.pxd', 'interrupt.pxd']
 foreach file : ['meson.build', 'machine.pyx'] + shared
   build_only += '_kernels' / file
 endforeach

@@ -8,7 +8,7 @@
 from cython cimport floating
 from libc.stdint cimport int32_t
 
-from untaught._kernels.simd cimport batch, dot_bytes, fma, load
+from untaught._kernels.simd cimport absolute, batch, dot_bytes, fma, load, select
 
 ctypedef fused element:
     float
@@ -19,6 +19,8 @@ cdef enum Term:
     PRODUCT
     VNNI_PRODUCT
     SQUARED_DIFFERENCE
+    KNOWN_SQUARED_DIFFERENCE  # 0 where the panel has NaN, which is a gap
+    ABSOLUTE_DIFFERENCE
 
 
 cdef extern from *:
@@ -49,9 +51,14 @@ cdef inline void accumulate(
                 if term == SQUARED_DIFFERENCE:
                     left = left - right
                     right = left
+                if term == KNOWN_SQUARED_DIFFERENCE:
+                    left = select(left == left, left - right, batch[element](0))
+                    right = left
                 if element is int32_t:
                     sums[s * vectors + v] = dot_bytes(term == VNNI_PRODUCT, left, right,
                                                       sums[s * vectors + v])
+                elif term == ABSOLUTE_DIFFERENCE:
+                    sums[s * vectors + v] = sums[s * vectors + v] + absolute(left - right)
                 else:
                     sums[s * vectors + v] = fma(left, right, sums[s * vectors + v])
 

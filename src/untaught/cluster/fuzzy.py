@@ -20,11 +20,10 @@ from untaught._kernels.soft import cmeans
 from untaught._runtime.threads import row_blocks
 from untaught._tables.arrays import FLOAT64
 from untaught._tables.rows import Rows
-from untaught.backend._kmeans import nearest_centers
 from untaught.cluster._starts import kmeans_centers, weighted_rows
-from untaught.cluster.kmeans._lloyd import labels_and_sizes
 from untaught.cluster.kmeans._seeding import seeder
-from untaught.cluster.kmeans._streamed_lloyd import farthest_rows
+from untaught.cluster.kmeans.nearest import nearest_centers
+from untaught.cluster.kmeans.passes import farthest_rows, labels_and_sizes
 from untaught.cluster.memberships import FuzzyPasses, in_units, memberships, working_units
 from untaught.storage.fields import COUNT, FINITE, FLAG, REAL, Array, positions
 from untaught.storage.schema import FLOAT, TABLE, D, Schema

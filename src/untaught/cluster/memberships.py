@@ -4,15 +4,14 @@ import numpy as np
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.soft import cmeans
-from untaught._runtime.scratch import HasScratch, shard_sums, thread_scratch
-from untaught._runtime.threads import row_blocks, shards_for, threads_for
+from untaught._runtime.passes import Passes
+from untaught._runtime.threads import row_blocks
 from untaught._tables.arrays import FLOAT32, FLOAT64
-from untaught.backend._kmeans import safe_units
+from untaught.cluster.kmeans.nearest import safe_units
 
 SHARE_COST, POWER_COST = 12, 60  # multiply-adds that one membership, and one power, are worth
 COPY_COST = 1024  # for each value, which makes blocks of four million
 ORDINARY = {FLOAT32: 2.0**20, FLOAT64: 2.0**200}  # magnitudes whose squares have room to spare
-WIDEST_VECTOR = 16
 
 
 def memberships(X: np.ndarray, centers: np.ndarray, m: float) -> np.ndarray:
@@ -40,7 +39,7 @@ def in_units(values: np.ndarray, dtype: np.dtype, scale: float) -> np.ndarray:
         return np.multiply(values, scale, dtype=dtype)
 
 
-class FuzzyPasses(HasScratch):
+class FuzzyPasses:
     """The kernel's scratch, for passes over up to `n_samples` rows with centres of this shape.
 
     Centres are given times `scale`, and rows as they are. A pass is in the type of its centres.
@@ -50,8 +49,7 @@ class FuzzyPasses(HasScratch):
         n_clusters, self._n_features = shape
         self.m, self.scale = m, scale
         self.row_work = n_clusters * (3 * shape[1] + SHARE_COST + POWER_COST * (m != 2))
-        n_threads = threads_for(n_samples * self.row_work)
-        self._scratch = thread_scratch(n_threads, cmeans.scratch_size(*shape), np.float64)
+        self._passes = Passes(n_samples, self.row_work, cmeans.scratch_size(*shape), FLOAT64)
 
     def block_work(self, given: np.dtype, wanted: np.dtype) -> float:
         """The work of a row that cuts the blocks, which are small if they must be copied."""
@@ -60,20 +58,19 @@ class FuzzyPasses(HasScratch):
 
     def memberships(self, X: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
         X = in_units(X, centers.dtype, self.scale)
-        cmeans.memberships(X, centers, self.m, self._scratch.view(X.dtype), out)
+        cmeans.memberships(X, centers, self.m, self._passes.scratch(len(X)).view(X.dtype), out)
 
     def sums(self, X: np.ndarray, weights: np.ndarray | None, centers: np.ndarray) -> np.ndarray:
         """For each cluster, the sums of pull, pull × d², weight × u² and pull × (x - centre).
 
         A pull is weight × u^m × k^(m - 1). Padding follows.
         """
-        n_clusters, n_features = centers.shape
-        width = 3 + n_features + WIDEST_VECTOR
-        n_shards = shards_for(len(X), self.row_work, 8 * n_clusters * width)
-        sums = shard_sums(n_shards, n_clusters, width)
         X = in_units(X, centers.dtype, self.scale)
-        cmeans.accumulate(X, weights, centers, self.m, self._scratch.view(X.dtype), sums)
-        return sums[:, :n_clusters].sum(axis=0) if n_shards > 1 else sums[0]
+
+        def accumulate(scratch: np.ndarray, sums: np.ndarray) -> None:
+            cmeans.accumulate(X, weights, centers, self.m, scratch.view(X.dtype), sums)
+
+        return self._passes.sum(accumulate, len(X), (len(centers), cmeans.sums_width(X.shape[1])))
 
     def objective(self, spreads: np.ndarray) -> float:
         """The sum of weight × u^m × d² in the data's units, from each cluster's pull × d²."""

@@ -17,9 +17,9 @@ from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT64, as_matrix, describe_cell
 from untaught._tables.rows import Rows
 from untaught._tables.suppliers import for_each_row, is_dask, weighted_total
-from untaught.backend._kmeans import MAX_CLUSTERS, nearest_centers
 from untaught.cluster.kmeans._lloyd import Search
-from untaught.cluster.kmeans._seeding import representative, rough_centers, squares_to
+from untaught.cluster.kmeans._seeding import representative, rough_centers
+from untaught.cluster.kmeans.nearest import MAX_CLUSTERS, nearest_centers, squares_to
 from untaught.storage.fields import COUNT, REAL, Array
 from untaught.storage.schema import FLOAT, TABLE, D, Schema
 

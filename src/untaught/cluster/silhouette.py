@@ -13,7 +13,7 @@ from untaught._runtime.threads import row_blocks, shards_for, threads_for
 from untaught._tables.alignment import check_row_order
 from untaught._tables.arrays import as_matrix, as_weights
 from untaught._tables.levels import read_labels
-from untaught.backend._kmeans import directions, safe_units
+from untaught.cluster.kmeans.nearest import directions, safe_units
 
 METRICS = ("euclidean", "sqeuclidean", "cosine")
 ROOT_COST = 16  # multiply-adds that a square root and the sums of one distance are worth

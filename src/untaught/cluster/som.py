@@ -17,16 +17,15 @@ from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT64, as_matrix, check_finite
 from untaught._tables.rows import Rows
 from untaught._tables.suppliers import weighted_total
-from untaught.backend._kmeans import (
+from untaught.cluster._lattice import SAVED_LATTICE, Lattice
+from untaught.cluster.kmeans.nearest import (
     MAX_CLUSTERS,
     distances_to,
     nearest_centers,
     refuse_non_finite,
+    squares_to,
 )
-from untaught.cluster._lattice import SAVED_LATTICE, Lattice
-from untaught.cluster.kmeans._lloyd import labels_and_sizes
-from untaught.cluster.kmeans._seeding import squares_to
-from untaught.cluster.kmeans._streamed_lloyd import sums_about
+from untaught.cluster.kmeans.passes import labels_and_sizes, sums_about
 from untaught.decompose.axes import principal_axes
 from untaught.storage.fields import COUNT, Array, positions
 from untaught.storage.schema import FLOAT, TABLE, D, Schema

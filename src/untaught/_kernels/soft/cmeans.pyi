@@ -1,5 +1,6 @@
 from numpy import ndarray
 
+def sums_width(n_features: int) -> int: ...
 def scratch_size(n_clusters: int, n_features: int) -> int: ...
 def accumulate(
     X: ndarray,

@@ -16,6 +16,7 @@ from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, isfinite, sqrt
 
+from untaught._kernels.measure cimport measure_strip
 from untaught._kernels.powers cimport exp_or_zero, quick_exp, quick_log
 from untaught._kernels.rows cimport pack_rows, shard_start, unpack_rows
 from untaught._kernels.simd cimport (
@@ -23,27 +24,16 @@ from untaught._kernels.simd cimport (
 )
 from untaught._kernels.soft.deviations cimport TILE, add_deviations, fetch_ahead, read_weights
 from untaught._kernels.soft.wide cimport WIDE, measure_wide
-from untaught._kernels.tile cimport SCALARS, VECTORS, add_squared_differences
+from untaught._kernels.tile cimport SQUARED_DIFFERENCE, VECTORS
+
+
+def sums_width(Py_ssize_t n_features):
+    """Three totals, the columns, and room for the widest vector on any instruction set."""
+    return 3 + n_features + 16
 
 
 def scratch_size(Py_ssize_t n_clusters, Py_ssize_t n_features):
     return 2 * n_clusters * TILE + (n_features * TILE if n_features < WIDE else 0)
-
-
-cdef inline void measure(
-    int scalars, const floating* strip, const floating* centers, Py_ssize_t c,
-    Py_ssize_t n_features, floating* distances,
-) noexcept nogil:
-    """Squared distances to `scalars` centres from `c` on."""
-    cdef batch[floating] sums[SCALARS * VECTORS]
-    cdef int s, v
-    for s in range(scalars * VECTORS):
-        sums[s] = batch[floating](0)
-    add_squared_differences(scalars, VECTORS, n_features, centers + c * n_features, n_features, 1,
-                            strip, TILE, sums)
-    for s in range(scalars):
-        for v in range(VECTORS):
-            sums[s * VECTORS + v].store(distances + (c + s) * TILE + v * lanes_of(strip))
 
 
 cdef void measure_tile(
@@ -55,21 +45,15 @@ cdef void measure_tile(
         measure_wide(False, X, count, n_features, centers, centers, n_clusters, distances)
         return
     cdef floating* tile = distances + 2 * n_clusters * TILE
-    cdef Py_ssize_t width = VECTORS * lanes_of(X), strip, c, i
+    cdef Py_ssize_t width = VECTORS * lanes_of(X), strip, i
     cdef floating origin[WIDE]
     for i in range(n_features):
         origin[i] = 0
     pack_rows(X, count, n_features, &origin[0], 1, tile, TILE)
     for strip in range((count + width - 1) // width):
-        i, c = strip * width, 0
         fetch_ahead(X, n_features, strip, TILE // width)
-        while c + SCALARS <= n_clusters:
-            measure(SCALARS, tile + i, centers, c, n_features, distances + i)
-            c += SCALARS
-        if c + 2 <= n_clusters:
-            measure(2, tile + i, centers, c, n_features, distances + i)
-        if n_clusters % 2:
-            measure(1, tile + i, centers, n_clusters - 1, n_features, distances + i)
+        measure_strip(SQUARED_DIFFERENCE, False, tile + strip * width, TILE, centers, n_clusters,
+                      n_features, distances + strip * width, TILE)
 
 
 cdef inline batch[floating] log_power(
@@ -177,10 +161,7 @@ def accumulate(
     const floating[:, ::1] X, const double[::1] weights, const floating[:, ::1] centers,
     double m, floating[:, ::1] scratch, double[:, :, ::1] sums,
 ):
-    """Add to sums[shard, c] the totals of pull, pull × d, weight × u² and pull × (x - centre).
-
-    The last axis of `sums` has room for a vector beyond the columns.
-    """
+    """Add to sums[shard, c] the totals of pull, pull × d, weight × u² and pull × (x - centre)."""
     cdef Py_ssize_t n_shards = sums.shape[0], n_samples = X.shape[0], shard
     cdef const double* row_weights = <const double*>NULL if weights is None else &weights[0]
     cdef int n_threads = scratch.shape[0]

@@ -13,9 +13,10 @@ Distances come from differences, so no offset spoils them.
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 
+from untaught._kernels.measure cimport measure_strip
 from untaught._kernels.rows cimport pack_rows
-from untaught._kernels.simd cimport FLOAT_LANES, batch, fma, lanes_of, load, reduce_add, sqrt
-from untaught._kernels.tile cimport SCALARS, VECTORS, add_squared_differences
+from untaught._kernels.simd cimport FLOAT_LANES, batch, fma, lanes_of, load, reduce_add
+from untaught._kernels.tile cimport SQUARED_DIFFERENCE, VECTORS
 
 cdef enum:
     WIDEST = VECTORS * FLOAT_LANES
@@ -25,21 +26,6 @@ cdef enum:
 def scratch_size(Py_ssize_t n_features):
     """Each thread's scratch holds a tile of rows, a stretch of distances and a row of zeros."""
     return (n_features + STRETCH) * WIDEST + n_features
-
-
-cdef inline void measure(
-    int scalars, const floating* tile, const floating* rows, Py_ssize_t n_features, bint squared,
-    floating* distances,
-) noexcept nogil:
-    """The distances from the tile to `scalars` rows, a tile's width for each."""
-    cdef batch[floating] squares[SCALARS * VECTORS]
-    cdef int lanes = lanes_of(tile), s
-    for s in range(scalars * VECTORS):
-        squares[s] = batch[floating](0)
-    add_squared_differences(scalars, VECTORS, n_features, rows, n_features, 1,
-                            tile, VECTORS * lanes, squares)
-    for s in range(scalars * VECTORS):
-        (squares[s] if squared else sqrt(squares[s])).store(distances + s * lanes)
 
 
 cdef inline void add_up(
@@ -69,13 +55,9 @@ cdef inline void add_up(
 cdef void measure_stretch(
     floating* tile, const floating* rows, Py_ssize_t count, Py_ssize_t n_features, bint squared,
 ) noexcept nogil:
-    cdef Py_ssize_t width = VECTORS * lanes_of(tile), group, j
-    cdef floating* distances = tile + n_features * WIDEST
-    for group in range(count // SCALARS):
-        j = group * SCALARS
-        measure(SCALARS, tile, rows + j * n_features, n_features, squared, distances + j * width)
-    for j in range(count - count % SCALARS, count):
-        measure(1, tile, rows + j * n_features, n_features, squared, distances + j * width)
+    cdef Py_ssize_t width = VECTORS * lanes_of(tile)
+    measure_strip(SQUARED_DIFFERENCE, not squared, tile, width, rows, count, n_features,
+                  tile + n_features * WIDEST, width)
 
 
 cdef void add_span(
