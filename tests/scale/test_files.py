@@ -16,7 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from tests.contract import blobs, named
 from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, every_model
 from untaught import PCA, Autoencoder, KMeans, VariationalAutoencoder, VectorQuantizer
-from untaught._tables import streams, suppliers
+from untaught._runtime import tuning
+from untaught._tables import suppliers
 from untaught.cluster.kmeans import _lloyd, _streamed_lloyd
 from untaught.neural import _paging
 
@@ -26,9 +27,9 @@ def mapped(tmp_path, monkeypatch):
     """Puts an array in a file, whose blocks are made small."""
 
     def write(array, block_bytes=4000):
-        monkeypatch.setattr(streams, "BLOCK_BYTES", block_bytes)
-        monkeypatch.setattr(streams, "WIDE_FACTOR", 1)
-        monkeypatch.setattr(streams, "KEPT_BYTES", 0)
+        monkeypatch.setattr(tuning, "BLOCK_BYTES", block_bytes)
+        monkeypatch.setattr(tuning, "WIDE_FACTOR", 1)
+        monkeypatch.setattr(tuning, "KEPT_BYTES", 0)
         np.save(tmp_path / "X.npy", array)
         return np.load(tmp_path / "X.npy", mmap_mode="r")
 
@@ -57,7 +58,7 @@ def test_a_fitted_model_outlives_its_file(model, mapped):
 def test_blocks_that_remember_take_the_steps_of_memory(
     isa, dtype, route, init, mapped, monkeypatch
 ):
-    monkeypatch.setattr(suppliers, "FILE_SHARE", 100)
+    monkeypatch.setattr(tuning, "FILE_SHARE", 100)
     monkeypatch.setattr(_streamed_lloyd, "choose_route", lambda *shape, repeated: route)
     table = (64 * blobs(6001, 3, 2) + 20_000).astype(dtype)
     model = KMeans(9, init=table[:9] if init == "given" else init, n_init=2, refine=False, tol=0)
@@ -72,7 +73,7 @@ def test_blocks_that_remember_take_the_steps_of_memory(
 class TestHardInputs:
     @pytest.fixture
     def fit(self, room, mapped, monkeypatch):
-        monkeypatch.setattr(suppliers, "FILE_SHARE", room)
+        monkeypatch.setattr(tuning, "FILE_SHARE", room)
         return lambda model, values: model.fit(mapped(np.c_[values].astype(float), 400))
 
     def test_equally_distant_rows_each_repair_a_cluster(self, fit):
@@ -212,8 +213,8 @@ def test_a_file_of_twice_the_memory_limit_fits(tmp_path):
 @pytest.mark.parametrize("form", [np.asarray, named, lambda a: pl.DataFrame(a, orient="row")])
 @pytest.mark.parametrize("name", ["k-means, seeded", "PCA"])
 def test_a_large_table_of_bytes_is_converted_by_blocks(form, name, monkeypatch):
-    monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(suppliers, "CONVERTED_BYTES", 1000)
+    monkeypatch.setattr(tuning, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(tuning, "CONVERTED_BYTES", 1000)
     table = form(X.astype(np.uint8))
     assert suppliers.is_streamed(table)
     assert not suppliers.is_streamed(form(X))

@@ -2,53 +2,63 @@
 
 from collections.abc import Callable
 from functools import wraps
+from threading import Lock, RLock
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import validate_data
 
 from untaught._base.assignment import Assignable, is_learned
-from untaught._tables.alignment import check_alignment
-from untaught._tables.arrays import as_matrix, column_names
+from untaught._tables.alignment import check_alignment, check_names, check_order, text_names
+from untaught._tables.arrays import as_matrix
+from untaught._tables.frames import Table, column_names, is_dask
 from untaught._tables.rows import Rows
-from untaught._tables.suppliers import for_each_row, is_dask, is_streamed, read_rows
+from untaught._tables.suppliers import for_each_row, is_streamed, read_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def _on_draft(method: Method, keep_learned: bool) -> Method:
-    @wraps(method)
-    def run(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if keep_learned:
-            self._honor_edits()
-        return self._revise(lambda draft: method(draft, *args, **kwargs), keep_learned)
-
-    return cast(Method, run)
+_NEW_TURN = Lock()
 
 
 def fresh_fit(method: Method) -> Method:
     """Run a fit on an unfitted copy of the model, which replaces the model only on success."""
-    return _on_draft(method, keep_learned=False)
+
+    @wraps(method)
+    def run(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        return self._revise(lambda draft: method(draft, *args, **kwargs), keep_learned=False)
+
+    return cast(Method, run)
 
 
 def continued_fit(method: Method) -> Method:
-    """Like `fresh_fit`, from the fitted state. The method must rebind arrays, not modify them."""
-    return _on_draft(method, keep_learned=True)
+    """Like `fresh_fit`, from the fitted state. The method must rebind arrays, not modify them.
+
+    Calls from several threads take turns, so that each goes on from the result of the last.
+    """
+
+    @wraps(method)
+    def run(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        with self._turn():
+            self._honor_edits()
+            return self._revise(lambda draft: method(draft, *args, **kwargs), keep_learned=True)
+
+    return cast(Method, run)
 
 
 def by_rows(method: Method) -> Method:
     """Let a method that gives a result for each row of X take a streamed X, block by block."""
 
     @wraps(method)
-    def run(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+    def run(self: Any, X: Table, *args: Any, **kwargs: Any) -> Any:
         if not is_streamed(X):
             return method(self, X, *args, **kwargs)
         self._check_fitted()
+        self._match_names(X)
         model = object.__new__(type(self))  # labels are as long as the data, and would travel
         model.__dict__ = {name: value for name, value in vars(self).items() if name != "labels_"}
+        model._names_matched = True
         return for_each_row(lambda block: method(model, block, *args, **kwargs), X)
 
     return cast(Method, run)
@@ -56,6 +66,14 @@ def by_rows(method: Method) -> Method:
 
 class Estimator(Assignable, BaseEstimator):
     """A model. All that it learns, private or not, is in attributes that end in an underscore."""
+
+    __slots__ = ("_own_turn",)  # outside __dict__, which holds only what is copied and saved
+
+    def _turn(self) -> RLock:
+        if not hasattr(self, "_own_turn"):
+            with _NEW_TURN:
+                self._own_turn: RLock = getattr(self, "_own_turn", None) or RLock()
+        return self._own_turn
 
     def __sklearn_is_fitted__(self) -> bool:
         return any(map(is_learned, reversed(vars(self))))
@@ -71,6 +89,8 @@ class TableEstimator(Estimator):
 
     n_features_in_: int
     feature_names_in_: np.ndarray
+    _other_labels_: list[str]  # of columns that have no names, if they are not 0, 1, 2, ...
+    _names_matched = False  # in a copy that is given blocks of a table whose names were checked
 
     def __getstate__(self) -> dict[str, Any]:
         """Lazy labels are computed, since their graph refers to the training data."""
@@ -81,7 +101,7 @@ class TableEstimator(Estimator):
 
     def _read_training(
         self,
-        X: Any,
+        X: Table,
         dtype: DTypeLike | None = None,
         *,
         finite: bool = True,
@@ -94,7 +114,7 @@ class TableEstimator(Estimator):
 
     def _read(
         self,
-        X: Any,
+        X: Table,
         dtype: DTypeLike | None = None,
         *,
         finite: bool = True,
@@ -107,7 +127,7 @@ class TableEstimator(Estimator):
         self._match_width(values.shape[1])
         return values
 
-    def _read_rows(self, X: Any, sample_weight: Any = None, **options: Any) -> Rows:
+    def _read_rows(self, X: Table, sample_weight: Any = None, **options: Any) -> Rows:
         """Return the rows of a table from any supplier (see `read_rows`).
 
         The first table of a fit sets the columns, and later ones must match them.
@@ -123,16 +143,24 @@ class TableEstimator(Estimator):
         self._match_width(rows.n_features)
         return rows
 
-    def _note_columns(self, X: Any, n_features: int) -> None:
+    def _note_columns(self, X: Table, n_features: int) -> None:
         self.n_features_in_ = n_features
-        if names := _text_names(X):
+        if type(X) is np.ndarray or (labels := column_names(X)) is None:
+            return
+        if names := text_names(X):
             self.feature_names_in_ = np.array(names, dtype=object)
+        elif labels != list(range(n_features)):
+            self._other_labels_ = list(map(str, labels))
 
-    def _match_names(self, X: Any) -> None:
+    def _match_names(self, X: Table) -> None:
         fitted = vars(self).get("feature_names_in_")
-        if _text_names(X) != (None if fitted is None else fitted.tolist()):
-            # For scikit-learn's own errors and warnings, which are too slow to ask for every time.
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        if self._names_matched or (fitted is None and type(X) is np.ndarray):
+            return
+        names = text_names(X)
+        check_names(None if fitted is None else fitted.tolist(), names, type(self).__name__)
+        if names is None and (labels := column_names(X)):
+            known = vars(self).get("_other_labels_") or list(map(str, range(len(labels))))
+            check_order(list(map(str, labels)), "X", known, "the fit")
 
     def _match_width(self, n_features: int) -> None:
         if n_features != self.n_features_in_:
@@ -142,15 +170,7 @@ class TableEstimator(Estimator):
             )
 
     def _column_labels(self) -> list[str]:
-        """The columns' own names, or x0, x1, ..."""
+        """The columns' own labels, or x0, x1, ..."""
         if hasattr(self, "feature_names_in_"):
             return self.feature_names_in_.tolist()
-        return [f"x{j}" for j in range(self.n_features_in_)]
-
-
-def _text_names(X: Any) -> list[str] | None:
-    """Column names as text. Labels that are all numbers are positions, as in scikit-learn."""
-    names = None if type(X) is np.ndarray else column_names(X)
-    if names is None or not any(isinstance(name, str) for name in names):
-        return None
-    return [str(name) for name in names]
+        return vars(self).get("_other_labels_") or [f"x{j}" for j in range(self.n_features_in_)]

@@ -16,6 +16,17 @@ BLAS_THREADED, BLAS_WORTHWHILE = 16, 1200
 
 # Tables and streams
 
+# Blocks of 8 MB stay in the cache from conversion to kernel. Wide rows get up to eight times as
+# much, since their statistics are large too.
+BLOCK_BYTES, WIDE_BLOCK_ROWS, WIDE_FACTOR = 2**23, 8192, 8
+OPEN_BYTES = 2**27  # of all the blocks that are worked on at once
+KEPT_BYTES = 2**25  # what `Rows.apply` makes of a file is stored if it is no larger
+CONVERTED_BYTES = 448e6  # a larger float copy of narrow numbers would break the memory promise
+FILE_SHARE = 1 / 6  # of a file's size, for caches: little enough for a file of twice the memory
+DASK_CACHE_SHARE = 1 / 2  # of the size of Dask's blocks, likewise
+UNTYPED_ROWS = 256  # asking pandas for the columns' types takes longer than converting this many
+HASH_COST = 64  # of looking up one label
+
 # k-means
 
 # Fuzzy clusters, maps, quantizers and silhouettes

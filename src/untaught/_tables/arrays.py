@@ -1,9 +1,10 @@
 """Numbers as users bring them, turned into the row-major float arrays that kernels read."""
 
 import math
-import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from ctypes import addressof, c_char
+from datetime import date, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,15 @@ from untaught._checks.memory import check_memory
 from untaught._kernels.common import layout
 from untaught._runtime import tuning
 from untaught._runtime.threads import threads_for
+from untaught._tables import frames
+from untaught._tables.errors import CellError
+from untaught._tables.frames import Table, column_names, is_from
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+MOST_LISTED = 50  # columns in one message
+_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+Fault = tuple[int, Any, str]  # a row, its cell, and why that is no number
 CACHE_LINE = 64
-FEW_ROWS = 256  # asking pandas for the columns' types takes longer than converting this many
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -32,34 +38,10 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return zeros
 
 
-def is_from(data: Any, library: str, *types: str) -> bool:
-    """Whether `data` has one of a library's types, without importing that library."""
-    if module := sys.modules.get(library):
-        for name in types:
-            if isinstance(data, getattr(module, name)):
-                return True
-    return False
+def check_column_order(table: Table, name: str, X: Table) -> None:
+    from untaught._tables import alignment
 
-
-def column_names(data: Any) -> list[Any] | None:
-    """The column labels of a pandas, Dask or polars table; None for anything else."""
-    if is_from(data, "pandas", "DataFrame") or is_from(data, "dask.dataframe", "DataFrame"):
-        return data.columns.tolist()
-    return (
-        data.columns if is_from(data, "polars", "DataFrame") and not _holds_arrays(data) else None
-    )
-
-
-def _holds_arrays(table: Any) -> bool:
-    """Whether a polars table is one column of arrays, each of which is then a row."""
-    return table.width == 1 and hasattr(table.dtypes[0], "size")
-
-
-def check_column_order(table: Any, name: str, X: Any) -> None:
-    """Columns are matched by position, so the names of X in another order are a mistake."""
-    ours = column_names(table)
-    if ours and (theirs := column_names(X)) and ours != theirs and set(ours) == set(theirs):
-        raise ValueError(f"{name} has the columns of X in another order: {ours}, not {theirs}.")
+    alignment.check_column_order(table, name, X)
 
 
 def describe_cell(index: Sequence[int], columns: Sequence[Any] | None = None) -> str:
@@ -70,7 +52,7 @@ def describe_cell(index: Sequence[int], columns: Sequence[Any] | None = None) ->
 
 
 def as_floats(
-    data: Any, name: str, dtype: DTypeLike | None = None, *, any_order: bool = False
+    data: Table, name: str, dtype: DTypeLike | None = None, *, any_order: bool = False
 ) -> np.ndarray:
     """Return `data` as a C-ordered float array, copied only if it must be. Gaps become NaN.
 
@@ -79,7 +61,7 @@ def as_floats(
     """
     values = data if type(data) is np.ndarray else _unwrap(data, name)
     if dtype is None:
-        dtype = _float_type(values.dtype)
+        dtype = frames.float_type(values.dtype)
     flags = values.flags
     in_order = flags.c_contiguous or (any_order and flags.f_contiguous)
     if values.dtype == dtype and in_order and flags.aligned:
@@ -88,7 +70,7 @@ def as_floats(
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real.")
     if values.dtype.kind in "OUST":
-        return _parse_cells(values, name, column_names(data), dtype)
+        return _parsed(values, name, column_names(data), dtype)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold numbers, not {values.dtype}.")
     if values.ndim == 2 and values.dtype == dtype and flags.f_contiguous and flags.aligned:
@@ -101,103 +83,106 @@ def as_floats(
         return np.array(values, dtype, order="C")
 
 
-def _float_type(dtype: np.dtype) -> np.dtype:
-    return FLOAT32 if dtype.char in "fe" else FLOAT64
-
-
-def _unwrap(data: Any, name: str) -> np.ndarray:
-    if is_from(data, "pandas", "DataFrame", "Series", "Index"):
-        return _unwrap_pandas(data, name)
-    if is_from(data, "scipy.sparse", "sparray", "spmatrix"):
-        raise TypeError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
-    if is_from(data, "polars", "DataFrame", "Series"):
-        return _unwrap_polars(data, name)
+def _unwrap(data: Table, name: str) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(data), np.nan, as_floats(np.asarray(data), name))
+    if is_from(data, "scipy.sparse", "sparray", "spmatrix"):
+        raise TypeError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
+    if not isinstance(data, list | tuple):
+        return frames.to_array(data, name)
     try:
         return np.asarray(data)
     except ValueError as error:
         raise ValueError(f"The rows of {name} must all have the same length: {error}") from None
 
 
-def _unwrap_pandas(data: Any, name: str) -> np.ndarray:
-    if len(data) <= FEW_ROWS:
-        with np.errstate(invalid="ignore"):  # pandas casts a gap in whole categories to an integer
-            values = data.to_numpy()
-        if values.dtype.kind == "f":
-            return values
-    dtypes = data.dtypes.tolist() if data.ndim == 2 else [data.dtype]
-    kinds = set(dtypes)
-    cell_types = [_cell_type(dtype) for dtype in kinds]
-    if all(dtype.kind in "biuf" for dtype in cell_types):
-        common = _float_type(np.result_type(*cell_types, bool))
-        if all(isinstance(dtype, np.dtype) for dtype in kinds):
-            return data.to_numpy(common)
-        return data.to_numpy(common, na_value=np.nan)
-    for column, dtype in zip(column_names(data) or [data.name], dtypes, strict=True):
-        if dtype.kind in "mM":
-            raise _time_column(name, column)
-    return np.where(np.asarray(data.isna()), np.nan, data.to_numpy(object))
-
-
-def _cell_type(dtype: Any) -> Any:
-    """The type of the values in a pandas column, which may be categorical, sparse or nullable."""
-    if is_from(dtype, "pandas", "CategoricalDtype"):
-        dtype = dtype.categories.dtype
-    if is_from(dtype, "pandas", "SparseDtype"):
-        return dtype.subtype
-    return getattr(dtype, "numpy_dtype", dtype)
-
-
-def _unwrap_polars(data: Any, name: str) -> np.ndarray:
-    table = data if len(data.shape) == 2 else data.to_frame()
-    kinds: set[Any] = set(map(type, table.dtypes))
-    if any(kind.is_temporal() for kind in kinds):
-        raise _time_column(name, next(each.name for each in table if each.dtype.is_temporal()))
-    if huge := {kind: float for kind in kinds if kind.__name__.endswith("Int128")}:
-        data = data.cast(huge if len(data.shape) == 2 else float)
-    if len(data.shape) == 2 and _holds_arrays(data):
-        data = data.to_series()
-    if len(data.shape) == 1 or all(kind.is_numeric() for kind in kinds):
-        return data.to_numpy()
-    return np.column_stack([column.to_numpy().astype(object) for column in data])
-
-
-def _time_column(name: str, column: Any) -> TypeError:
-    return TypeError(
-        f"Column {column!r} of {name} holds dates or durations. Drop it, or convert it to numbers "
-        "in the unit that you mean."
-    )
-
-
-def _parse_cells(
-    values: np.ndarray, name: str, columns: list[Any] | None, dtype: DTypeLike
+def _parsed(
+    cells: np.ndarray, name: str, names: list[Hashable] | None, dtype: DTypeLike
 ) -> np.ndarray:
-    try:
-        return np.array(values, dtype, order="C")
-    except (TypeError, ValueError, OverflowError):
-        for index, cell in np.ndenumerate(values.astype(object)):
-            try:
-                float(math.nan if cell is None else cell)
-            except (TypeError, ValueError, OverflowError) as error:
-                kind = TypeError if isinstance(error, TypeError) else ValueError
-                where = describe_cell(index, columns)
-                raise kind(f"{name} has {cell!r:.60} at {where}, not a number: {error}") from None
-        raise
+    """Objects or text as floats, or an error that names every column that is not of numbers."""
+    columns = cells.T if cells.ndim == 2 else cells.reshape(1, -1)
+    # NumPy would read its own dates as counts of some unit.
+    if not any(isinstance(cell, _TIMES) for cell in columns[:, :1].flat):
+        with suppress(TypeError, ValueError, OverflowError):
+            return np.array(cells, dtype, order="C")
+    faults = {j: fault for j, column in enumerate(columns) if (fault := _first_fault(column))}
+    j, (row, cell, reason) = next(iter(faults.items()))
+    index = (row, j) if cells.ndim == 2 else np.unravel_index(row, cells.shape)
+    after = f", not a number: {reason}."
+    if cells.ndim == 2:
+        after += _advice(columns, faults, names or range(len(columns)))
+    raise CellError.at(f"{name} has {cell!r:.60} at ", index, names, after)
 
 
-def check_finite(values: np.ndarray, name: str, columns: Sequence[Any] | None = None) -> None:
+def _first_fault(column: np.ndarray) -> Fault | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(column[0], _TIMES):
+            column.astype(FLOAT64)
+            return None
+    for row, cell in enumerate(column.tolist()):
+        try:
+            if isinstance(cell, _TIMES):
+                return row, cell, "it is a date or a duration"
+            float(math.nan if cell is None else cell)
+        except (TypeError, ValueError, OverflowError) as error:
+            return row, cell, "it is text" if isinstance(cell, str) else str(error)
+    return None
+
+
+def _advice(columns: np.ndarray, faults: dict[int, Fault], names: Sequence[Hashable]) -> str:
+    """What to do about each column that is not of numbers."""
+    text = [names[j] for j, (_, cell, _) in faults.items() if isinstance(cell, str)]
+    times = [names[j] for j, (_, cell, _) in faults.items() if isinstance(cell, _TIMES)]
+    if text and len(columns) == 1:
+        for separator in ";\t|,":
+            if separator in faults[0][1]:
+                return f" It is the only column: was a file read without sep={separator!r}?"
+    numeric = [j for j in range(len(columns)) if j not in faults]
+    advice = ""
+    if text:
+        advice += (
+            f" There is text in {listed(text)}: drop or encode what is not a number, and read a "
+            "code for a gap, such as '?', as missing."
+        )
+    if times:
+        advice += (
+            f" There are dates or durations in {listed(times)}: drop them, or convert them to "
+            "numbers in the unit that you mean."
+        )
+    return advice + _on_empty(columns[numeric].T.astype(FLOAT64), [names[j] for j in numeric])
+
+
+def _on_empty(values: np.ndarray, names: Sequence[Hashable]) -> str:
+    empty = [names[j] for j in np.flatnonzero(np.isnan(values).all(axis=0))]
+    if not empty or len(values) == 1:
+        return ""
+    return f" None of {len(values):,} rows has a value in {listed(empty)}: drop what is empty."
+
+
+def listed(names: Sequence[Hashable]) -> str:
+    """Words for some columns: "the columns 'a', 'b'"."""
+    more = f" and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
+    return f"the column{'s' * (len(names) > 1)} {', '.join(map(repr, names[:MOST_LISTED]))}{more}"
+
+
+def check_finite(values: np.ndarray, name: str, columns: Sequence[Hashable] | None = None) -> None:
     """Raise an error that locates the first NaN or infinity of a contiguous float array."""
     flat = values.ravel("K")
     if layout.all_finite(flat, threads_for(tuning.READ_COST * flat.size)):
         return
     first = int(np.argmin(np.isfinite(values)))
     found = "NaN (a missing value)" if np.isnan(values.flat[first]) else "infinity"
-    index = [int(i) for i in np.unravel_index(first, values.shape)]
-    raise ValueError(f"{name} contains {found} at {describe_cell(index, columns)}.")
+    advice = _on_empty(values, columns or range(values.shape[1])) if values.ndim == 2 else ""
+    index = np.unravel_index(first, values.shape)
+    raise CellError.at(f"{name} contains {found} at ", index, columns, f".{advice}")
 
 
-def check_table_shape(shape: tuple[int, ...], name: str) -> None:
+def check_table_shape(shape: tuple[int, ...], name: str, source: Table = None) -> None:
+    if len(shape) == 1 and hasattr(source, "to_frame"):
+        raise ValueError(
+            f"{name} must have rows and columns, but is a Series. Pass {name}.to_frame() if it is "
+            "one column, or select a row as a table of one row."
+        )
     if len(shape) != 2:
         raise ValueError(
             f"{name} must have rows and columns, but its shape is {shape}. Reshape your "
@@ -209,7 +194,7 @@ def check_table_shape(shape: tuple[int, ...], name: str) -> None:
 
 
 def as_matrix(
-    data: Any,
+    data: Table,
     name: str = "X",
     dtype: DTypeLike | None = None,
     *,
@@ -222,7 +207,7 @@ def as_matrix(
     `check_finite` for the error when it does.
     """
     values = as_floats(data, name, dtype, any_order=any_order)
-    check_table_shape(values.shape, name)
+    check_table_shape(values.shape, name, data)
     if finite:
         check_finite(values, name, None if values is data else column_names(data))
     return values

@@ -11,63 +11,57 @@ import dask.array as da
 import numpy as np
 
 from untaught._kernels.common import layout
+from untaught._runtime import tuning
 from untaught._runtime.tasks import Task
 from untaught._tables.arrays import FLOAT32, FLOAT64, as_weights, check_table_shape
+from untaught._tables.errors import counting_from
+from untaught._tables.frames import bare, take_rows
 from untaught._tables.placement import Blocks, ClusterBlocks, Functions, sending_much
-from untaught._tables.rows import Result, Rows, Statistics, add_up
-from untaught._tables.streams import (
-    Jobs,
-    Memo,
-    Slices,
-    Step,
-    Stream,
-    after,
-    by_position,
-    counting_from,
-    without_absent,
-)
-
-MEMO_SHARE = 1 / 2  # of the blocks' size as they are stored
+from untaught._tables.rows import Block, BlockCache, Result, Rows, Statistics, Step, add_up
+from untaught._tables.streams import Jobs, Slices, Stream, after
 
 
 def _on_block(
     work: Callable[..., Any],
-    sparse: bool,
+    filters: tuple[Step, ...],
     place: tuple[int, tuple[int, int]],
     arguments: tuple[Any, ...],
-    memo: Memo | None,
+    cache: BlockCache | None,
     values: Any,
     weights: Any = None,
 ) -> Any:
     start, shape = place
-    block = without_absent(Rows(values, weights)) if sparse else Rows(values, weights)
-    if block.values.shape != shape:
+    if not filters and values.shape != shape:
         raise ValueError(
-            f"A block of X has shape {block.values.shape}, but was declared or first seen as "
+            f"A block of X has shape {values.shape}, but was declared or first seen as "
             f"{shape}. If its chunks are wrong, call X.compute_chunk_sizes()."
         )
     with counting_from(start):
-        return work(block, *arguments) if memo is None else work(block, memo)
+        arguments = arguments if cache is None else (cache,)
+        return after(filters, work, Block(values, weights), *arguments)
 
 
 def _in_slices(
-    steps: tuple[Step, ...], work: Callable[..., Statistics], block: Rows, memo: Memo | None = None
+    steps: tuple[Step, ...],
+    work: Callable[..., Statistics],
+    block: Block,
+    cache: BlockCache | None = None,
 ) -> Statistics:
-    """Narrow numbers are converted a slice at a time, which then stays in the cache."""
-    return replace(Slices.of(block.values, block.weights), steps=steps).add_up(work, memo)
+    """Narrow numbers are converted a slice at a time, which the processor's cache then holds."""
+    return replace(Slices.of(block.values, block.weights), steps=steps).add_up(work, cache)
 
 
-def _survey(memo: None, table: Any) -> tuple[int, Any, bool]:
+def _survey(cache: None, table: Any) -> tuple[int, Any, bool]:
     plain = type(table) is np.ndarray and table.flags.c_contiguous and table.flags.aligned
     if plain and table.dtype.kind not in "biu":
         plain = table.dtype in (FLOAT32, FLOAT64) and layout.all_finite(table.ravel(), 1)
-    return len(table), by_position(table)[:1].copy(), plain
+    return len(table), take_rows(table, slice(1)).copy(), plain
 
 
 def _in_row_blocks(X: Any) -> Any:
     """A DataFrame as it is; an array with whole rows in each block."""
     if X.ndim != 2:
-        check_table_shape(X.shape if isinstance(X, da.Array) else (math.nan,) * X.ndim, "X")
+        check_table_shape(X.shape if isinstance(X, da.Array) else (math.nan,) * X.ndim, "X", X)
     if not isinstance(X, da.Array):
         return X
     return (X.copy().compute_chunk_sizes() if math.isnan(X.shape[1]) else X).rechunk({1: -1})
@@ -76,7 +70,7 @@ def _in_row_blocks(X: Any) -> Any:
 def _add_weights(blocks: Blocks, weights: Any, sizes: tuple[int, ...]) -> None:
     """Check the weights, and cut them as the rows are."""
     n_samples = sum(sizes)
-    if not dask.is_dask_collection(weights):
+    if not dask.is_dask_collection(weights := bare(weights)):
         with sending_much():
             return blocks.add(da.from_array(as_weights(weights, n_samples), (sizes,), name=False))
     if not isinstance(weights, da.Array):
@@ -90,19 +84,18 @@ def _add_weights(blocks: Blocks, weights: Any, sizes: tuple[int, ...]) -> None:
         as_weights(weights.compute(), n_samples)  # for its error
 
 
-def _total_if_valid(memo: None, table: Any, weights: np.ndarray) -> float:
+def _total_if_valid(cache: None, table: Any, weights: np.ndarray) -> float:
     with np.errstate(over="ignore"):
         return float(weights.sum()) if (weights >= 0).all() else math.nan
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class DaskRows(Stream):
     """Blocks that stay where they are. Functions travel to them, and statistics come back."""
 
     blocks: Blocks  # of values, and of weights if there are any
     stored: Any  # a row of values, before the steps
-    plain: bool  # whether the blocks are finite and row-major, as far as a survey has told
-    sparse: bool = False  # whether rows of weight 0 are left out
+    meta: Any  # no rows, in the types that the collection declares
 
     @classmethod
     def of(cls, X: Any, sample_weight: Any, survey: bool) -> Self:
@@ -116,12 +109,22 @@ class DaskRows(Stream):
         check_table_shape((sum(sizes), head.shape[1]), "X")
         if sample_weight is not None:
             _add_weights(blocks, sample_weight, sizes)
-        example = Rows(head, None if sample_weight is None else np.ones(1))
-        memo_bytes = MEMO_SHARE * max(np.asarray(head).nbytes, 32)
-        return cls(np.array(sizes), example, (), memo_bytes, blocks, head, plain)
+        return cls(
+            sizes=np.array(sizes),
+            example=Block(head, None if sample_weight is None else np.ones(1)),
+            cache_bytes=tuning.DASK_CACHE_SHARE * max(np.asarray(head).nbytes, 32),
+            plain=plain,
+            blocks=blocks,
+            stored=head,
+            meta=X._meta,
+        )
+
+    def declared(self) -> Block:
+        """Partitions of a DataFrame can differ in type."""
+        return Block(self.meta)
 
     def _functions(self, work: Callable[..., Any], jobs: Jobs) -> Functions:
-        task, width = Task(partial(_on_block, work, self.sparse)), self.stored.shape[1]
+        task, width = Task(partial(_on_block, work, self.filters)), self.stored.shape[1]
         return {
             i: partial(task, (self.edges[i], (int(self.sizes[i]), width)), arguments)
             for i, arguments in jobs.items()
@@ -130,20 +133,25 @@ class DaskRows(Stream):
     def run(self, work: Callable[..., Result], jobs: Jobs) -> Sequence[Result]:
         return self.blocks.compute(self._functions(work, jobs))
 
-    def add_up(self, work: Callable[..., Statistics], memos: Memo | None = None) -> Statistics:
+    def add_up(
+        self, work: Callable[..., Statistics], caches: BlockCache | None = None
+    ) -> Statistics:
         narrow = self.plain and self.stored.dtype != self.dtype
         work = partial(_in_slices if narrow else after, self.steps, work)
-        return add_up(self.blocks.compute(self._functions(work, self._jobs), True, memos))
+        return add_up(self.blocks.compute(self._functions(work, self._jobs), True, caches))
 
-    def _without_absent(self, sizes: np.ndarray) -> Rows:
-        return replace(self, sizes=sizes, sparse=True).kept()
+    def present(self) -> Rows:
+        rows = super().present()
+        return self if rows is self else rows.kept()
 
     def kept(self) -> Rows:
         if not isinstance(self.blocks, ClusterBlocks):
             return self
         work = partial(after, self.steps, lambda block: (block.values, block.weights))
         blocks = self.blocks.stored(self._functions(work, self._jobs), 1 + self.weighted)
-        return replace(self, steps=(), blocks=blocks, stored=self.example.values, sparse=False)
+        return replace(
+            self, steps=(), blocks=blocks, stored=self.example.values, filters=(), narrow_steps=None
+        )
 
 
 def lazily(function: Callable[[Any], np.ndarray], X: Any, trial_cell: int) -> Any:
@@ -158,7 +166,7 @@ def lazily(function: Callable[[Any], np.ndarray], X: Any, trial_cell: int) -> An
 
     def on_block(table: Any, number: int) -> np.ndarray:
         start = starts[number]
-        with counting_from(f"block {number}" if math.isnan(start) else int(start)):
+        with counting_from(0, number) if math.isnan(start) else counting_from(int(start)):
             return function(table) if len(table) else empty
 
     task = Task(on_block)

@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import date, datetime, timedelta
 from numbers import Real
 from typing import Any, NamedTuple
@@ -13,9 +12,10 @@ import numpy as np
 from untaught._kernels.soft import distinct
 from untaught._runtime import tuning
 from untaught._runtime.threads import threads_for
-from untaught._tables.arrays import describe_cell, is_from
-
-HASH_COST = 8 * tuning.READ_COST  # of looking up one cell
+from untaught._tables import frames
+from untaught._tables.arrays import check_table_shape
+from untaught._tables.errors import CellError
+from untaught._tables.frames import Table, is_from
 
 
 class Column(NamedTuple):
@@ -36,15 +36,14 @@ class Column(NamedTuple):
     def positions(self, levels: Sequence[Any]) -> list[int]:
         """Where each cell is among `levels`; ``len(levels)`` if it is missing or not there.
 
-        A cell of another type than the levels' matches the level that it stands for.
+        Values match across precisions: float32 with float64, and a date with its midnight.
         """
         index, absent = {level: position for position, level in enumerate(levels)}, len(levels)
         found = [index.get(cell, absent) for cell in self.cells]
-        if absent in found and any(cell is not None and cell not in index for cell in self.cells):
-            kinds = set(map(type, levels))
-            loose = {_loosely(level): position for level, position in index.items()}
+        if any(at == absent and c is not None for c, at in zip(self.cells, found, strict=True)):
+            rounded = {_coarse(level): position for level, position in index.items()}
             found = [
-                loose.get(_loosely(cell), at) if at == absent and _retyped(cell, kinds) else at
+                rounded.get(_coarse(cell), at) if at == absent else at
                 for cell, at in zip(self.cells, found, strict=True)
             ]
         return found
@@ -54,23 +53,11 @@ class Column(NamedTuple):
         return np.array([cell is None for cell in self.cells])[self.codes]
 
 
-def _retyped(cell: Any, kinds: set[type]) -> bool:
-    return isinstance(cell, float) or (cell is not None and type(cell) not in kinds)
-
-
-def _loosely(cell: Any) -> Any:
-    """What a value keeps when its column changes type: 1 as "1", a date as midnight, and so on."""
-    if isinstance(cell, str):
-        with suppress(ValueError):
-            return _loosely(float(cell))
-        with suppress(ValueError):
-            return datetime.fromisoformat(cell)
-        return {"true": 1, "false": 0}.get(cell.lower(), cell)
+def _coarse(cell: Any) -> Any:
     if type(cell) is date:
         return datetime(cell.year, cell.month, cell.day)
-    if isinstance(cell, float) and not cell.is_integer():
-        return float(f"{cell:.6g}")  # as much as float32 keeps
-    return cell
+    is_fraction = isinstance(cell, float) and not cell.is_integer()
+    return float(np.float32(cell)) if is_fraction else cell
 
 
 def in_order(levels: list[Any]) -> list[Any]:
@@ -98,40 +85,43 @@ def level_array(levels: list[Any]) -> np.ndarray:
     return np.fromiter(levels, object, len(levels))
 
 
-def read_table(X: Any) -> list[Column]:
-    """The columns of an array, a list of rows, or a pandas or polars table."""
+def read_table(X: Table) -> list[Column]:
+    """The columns of an array, a list of rows, or a DataFrame."""
     if is_from(X, "scipy.sparse", "sparray", "spmatrix"):
         raise TypeError("X is sparse, and sparse input is not supported: use .toarray().")
-    is_frame = is_from(X, "pandas", "DataFrame") or is_from(X, "polars", "DataFrame")
-    table = X if is_frame else as_cells(X)
-    if len(table.shape) != 2:
-        raise ValueError(
-            f"X must have rows of equal length, but its shape is {table.shape}. Reshape your data "
-            "with .reshape(-1, 1) if it is one column, or .reshape(1, -1) if it is one row."
-        )
-    if 0 in table.shape:
-        lacking = "feature(s)" if len(table) else "sample(s)"
-        raise ValueError(
-            f"X has 0 {lacking} (shape={table.shape}) while a minimum of 1 is required."
-        )
-    if is_from(X, "polars", "DataFrame"):
-        return [_read_polars(series, "X") for series in X]
-    if not is_frame:
-        return _read_array(table, "X")
-    dtypes = set(X.dtypes)
-    if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
-        return _read_array(X.to_numpy(), "X")
-    return [_read_pandas(series, "X") for _, series in X.items()]
+    if not frames.is_frame(X):
+        cells = frames.cells_of(X)
+        if cells.ndim == 1 and len(cells) and isinstance(cells[0], list | tuple):
+            raise ValueError("X must have rows of equal length.")
+        check_table_shape(cells.shape, "X", X)
+        return _read_array(cells, "X", frames.column_names(X))
+    check_table_shape(X.shape, "X")
+    if (numbers := frames.plain_numbers(X)) is not None:
+        return _read_array(numbers, "X")
+    labels = frames.column_names(X) or [0]
+    pairs = zip(frames.columns_of(X), labels, strict=True)
+    return [read_column(series, "X", label) for series, label in pairs]
+
+
+def read_column(series: Any, name: str, label: Any = 0) -> Column:
+    """A series of pandas, polars or Arrow that is not empty."""
+
+    def number(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (codes,), firsts, _ = _number(keys[:, None])
+        return codes, firsts
+
+    if (found := frames.encoded(series, number)) is None:
+        return _read_array(frames.cells_of(series)[:, None], name, [label])[0]
+    codes, cells, declared = found
+    return _from_codes(codes, [_plain_cell(cell) for cell in cells], declared)
 
 
 def read_labels(labels: Any, name: str) -> tuple[np.ndarray, list[Any]]:
     """Return each row's position among the distinct labels, and those labels in order."""
-    if is_from(labels, "pandas", "Series", "Index", "Categorical") and len(labels):
-        column = _read_pandas(labels, name)
-    elif is_from(labels, "polars", "Series") and len(labels):
-        column = _read_polars(labels, name)
+    if frames.is_series(labels) and len(labels):
+        column = read_column(labels, name, getattr(labels, "name", 0))
     else:
-        cells = as_cells(labels)
+        cells = frames.cells_of(labels)
         if cells.size == 0 or cells.shape not in ((cells.size,), (cells.size, 1)):
             raise ValueError(f"{name} must hold one label for each row, not shape {cells.shape}.")
         (column,) = _read_array(cells.reshape(-1, 1), name)
@@ -142,11 +132,7 @@ def read_labels(labels: Any, name: str) -> tuple[np.ndarray, list[Any]]:
     return codes, levels
 
 
-def as_cells(data: Any) -> np.ndarray:
-    """An array in which text is still text, numbers are still numbers and masked cells are None."""
-    if isinstance(data, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(data), np.array(None), np.asarray(data))
-    return np.asarray(data) if hasattr(data, "__array__") else np.array(data, dtype=object)
+as_cells = frames.cells_of
 
 
 def _read_array(table: np.ndarray, name: str, names: list[Any] | None = None) -> list[Column]:
@@ -171,7 +157,7 @@ def _number(keys: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, list[int]]:
     firsts = np.empty((n_features, min(n_samples, distinct.MOST_CELLS)), np.intp)
     n_found = np.zeros(n_features, np.intp)
     aligned = words if words.flags.aligned else words.copy()
-    distinct.number(aligned, narrow, firsts, n_found, threads_for(HASH_COST * words.size))
+    distinct.number(aligned, narrow, firsts, n_found, threads_for(tuning.HASH_COST * words.size))
     codes, counts = list(narrow), n_found.tolist()
     if (most := max(counts)) <= distinct.MOST_CELLS:
         return codes, firsts[:, :most][np.arange(most) < n_found[:, None]], counts
@@ -192,10 +178,8 @@ def _object_keys(table: np.ndarray, name: str, names: list[Any] | None) -> np.nd
             try:
                 hash(cell)
             except TypeError:
-                raise TypeError(
-                    f"{name} has {cell!r:.60} at {describe_cell(index, names)}: as a label, the "
-                    "argument must be a string or a number, or else hashable."
-                ) from None
+                rule = ": as a label, the argument must be a string or a number, or else hashable."
+                raise CellError.at(f"{name} has {cell!r:.60} at ", index, names, rule) from None
         raise
     return flat.reshape(table.shape)
 
@@ -230,29 +214,3 @@ def _from_codes(codes: np.ndarray, cells: list[Any], declared: bool = False) -> 
         first = cells[(counts > 0).argmax()]
         cells = [cell if count else first for cell, count in zip(cells, counts, strict=False)]
     return Column(narrow, cells, declared)
-
-
-def _read_pandas(series: Any, name: str) -> Column:
-    if series.dtype.name == "category":
-        values = getattr(series, "array", series)
-        return _from_codes(values.codes, values.categories.tolist(), declared=True)
-    if not isinstance(series.dtype, np.dtype):
-        with suppress(TypeError, NotImplementedError):  # lists and the like are located below
-            codes, cells = series.array.factorize()
-            return _from_codes(codes, [_plain_cell(cell) for cell in cells.tolist()])
-    return _read_array(series.to_numpy()[:, None], name, [series.name])[0]
-
-
-def _read_polars(series: Any, name: str) -> Column:
-    import polars
-
-    dtype = series.dtype
-    if dtype == polars.Enum:
-        codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        return _from_codes(codes, dtype.categories.to_list(), declared=True)
-    if dtype.is_nested() or dtype == polars.Object:
-        cells = np.fromiter(series.to_list(), object, len(series))
-        return _read_array(cells[:, None], name, [series.name])[0]
-    # Two of a column's levels share a 64-bit hash less often than once in a billion columns.
-    (codes,), firsts, _ = _number(series.hash().to_numpy()[:, None])
-    return Column(codes, [_plain_cell(cell) for cell in series.gather(firsts).to_list()])

@@ -19,9 +19,8 @@ import dask
 from dask.core import flatten
 from dask.delayed import Delayed
 
-from untaught._tables.arrays import is_from
-from untaught._tables.rows import add_up
-from untaught._tables.streams import Memo
+from untaught._tables.frames import is_from
+from untaught._tables.rows import BlockCache, add_up
 
 FAN_IN = 32  # the statistics of more blocks than this are added up on the workers, so many at once
 WATCH_SECONDS = 0.5  # between looks at whether the workers are still there
@@ -82,11 +81,11 @@ class Blocks:
         return self.compute(dict.fromkeys(self._collections[0], function))
 
     def compute(
-        self, functions: Functions, summed: bool = False, memos: Memo | None = None
+        self, functions: Functions, summed: bool = False, caches: BlockCache | None = None
     ) -> Sequence[Any]:
-        """``function(memo, *blocks)`` for each function, in order. Without `memos`, it is None."""
+        """``function(cache, *blocks)`` for each function, in order. `cache` may be None."""
         tasks = {
-            i: (partial(function, None if memos is None else memos.setdefault(i, Memo())),)
+            i: (partial(function, None if caches is None else caches.setdefault(i, BlockCache())),)
             for i, function in functions.items()
         }
         graph, keys = _graph(self._on_blocks(tasks), summed)
@@ -131,11 +130,11 @@ class ClusterBlocks(Blocks):
         return stored
 
     def compute(
-        self, functions: Functions, summed: bool = False, memos: Memo | None = None
+        self, functions: Functions, summed: bool = False, caches: BlockCache | None = None
     ) -> Sequence[Any]:
         if not self._workers:
             self._choose_homes()
-        own = {} if memos is None else self._memos_at_home(memos)
+        own = {} if caches is None else self._caches_at_home(caches)
         tasks = {i: (function, own.get(i)) for i, function in functions.items()}
         futures = self._submit(*_graph(self._on_blocks(tasks), summed))
         # Any sooner, this would have held up that message. In __del__, it would swallow Ctrl-C.
@@ -145,7 +144,7 @@ class ClusterBlocks(Blocks):
             self._last_futures = futures
             return results
         # A home is lost, so this pass runs again wherever Dask likes.
-        tasks = {i: (function, (Memo,) if own else None) for i, function in functions.items()}
+        tasks = {i: (function, (BlockCache,) if own else None) for i, function in functions.items()}
         return self._client.get(*_graph(self._on_blocks(tasks), summed))
 
     def _gather(self, futures: list[Any]) -> list[Any] | None:
@@ -172,11 +171,11 @@ class ClusterBlocks(Blocks):
         with dask.annotate(workers=homes.get), sending_much():
             return self._client.get(graph, keys, sync=False)
 
-    def _memos_at_home(self, memos: Memo) -> dict[int, Any]:
-        if new := {i: (Memo,) for i, home in self._homes.items() if (i, home) not in memos}:
+    def _caches_at_home(self, caches: BlockCache) -> dict[int, Any]:
+        if new := {i: (BlockCache,) for i, home in self._homes.items() if (i, home) not in caches}:
             futures = self._submit(*_graph(new, summed=False))
-            memos.update(zip(((i, self._homes[i]) for i in new), futures, strict=True))
-        return {i: memos[i, home] for i, home in self._homes.items()}
+            caches.update(zip(((i, self._homes[i]) for i in new), futures, strict=True))
+        return {i: caches[i, home] for i, home in self._homes.items()}
 
     def _choose_homes(self) -> None:
         """A block stays with its holder, unless that has well over its share."""

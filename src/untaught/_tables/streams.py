@@ -1,8 +1,7 @@
 """Rows that are never in memory all at once, and their supplier for files and large tables."""
 
-import re
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -10,44 +9,26 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from untaught._runtime import tuning
 from untaught._runtime.tasks import side_by_side
-from untaught._tables.rows import Fill, Result, Rows, Statistics, add_up, new_result
+from untaught._tables.arrays import FLOAT32, FLOAT64
+from untaught._tables.errors import counting_from
+from untaught._tables.frames import Table, take_rows
+from untaught._tables.rows import (
+    Block,
+    BlockCache,
+    Fill,
+    Keep,
+    Result,
+    Rows,
+    Statistics,
+    Step,
+    add_up,
+    new_result,
+)
 
-# Blocks of 8 MB stay in the cache from conversion to kernel. Wide rows get up to eight times as
-# much, since their statistics are large too.
-BLOCK_BYTES, WIDE_BLOCK_ROWS, WIDE_FACTOR = 2**23, 8192, 8
-KEPT_BYTES = 2**25  # what `apply` makes of a file is stored if it is no larger
-
-Step = Callable[[Rows], Rows]
 Jobs = dict[int, tuple[Any, ...]]  # by the number of a block: further arguments for the work on it
-
-
-class Memo(dict[Any, Any]):
-    """What a model notes about a block, to speed up its next pass. A copy starts empty."""
-
-    def __reduce__(self) -> Any:
-        return Memo, ()
-
-
-@contextmanager
-def counting_from(start: int | str) -> Iterator[None]:
-    """Make an error name its row in the whole table, or else in the block that `start` names."""
-
-    def moved(match: re.Match[str]) -> str:
-        row = f"{match[0]} of {start}" if isinstance(start, str) else int(match[0]) + start
-        return str(row)
-
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if type(error) in (TypeError, ValueError):
-            error.args = (re.sub(r"(?:(?<=at row )|(?<=^Row ))\d+", moved, str(error), count=1),)
-        raise
-
-
-def by_position(table: Any) -> Any:
-    """An array or a DataFrame, ready to be indexed by positions."""
-    return getattr(table, "iloc", table)
+Memo = BlockCache
 
 
 def joined(parts: Iterable[np.ndarray], n_samples: int) -> np.ndarray:
@@ -61,48 +42,69 @@ def joined(parts: Iterable[np.ndarray], n_samples: int) -> np.ndarray:
     return out
 
 
-def after(steps: tuple[Step, ...], work: Callable[..., Any], block: Rows, *arguments: Any) -> Any:
+def after(steps: tuple[Step, ...], work: Callable[..., Any], block: Block, *arguments: Any) -> Any:
     for step in steps:
         block = step(block)
     return work(block, *arguments)
 
 
-def _picked(steps: tuple[Step, ...], block: Rows, which: Any, columns: Any = slice(None)) -> Rows:
+def _picked(
+    steps: tuple[Step, ...],
+    block: Block,
+    which: slice | np.ndarray,
+    columns: slice | np.ndarray = np.s_[:],
+) -> Block:
     weights = None if block.weights is None else block.weights[which]
-    return after(steps, Rows.gathered, Rows(by_position(block.values)[which, columns], weights))
+    return after(steps, Block.gathered, Block(take_rows(block.values, which, columns), weights))
 
 
-@dataclass(eq=False, repr=False)
+def _chosen(keep: Keep, block: Block) -> Block:
+    return _picked((), block, np.flatnonzero(keep(block)))
+
+
+def _narrow_floats(convert: Step, block: Block) -> Block:
+    fits = np.can_cast(getattr(block.values, "dtype", FLOAT64), FLOAT32)
+    return block.as_floats(FLOAT32) if fits else convert(block)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class Stream(Rows):
     """Stored blocks, and the steps that turn each into what a model sees.
 
-    A supplier has only to run a function on its stored blocks. It may run several at once, so only
-    the functions that `sum` and `map` are given may keep buffers from call to call.
+    A supplier has only to run a function on its stored blocks, after the `filters`.
     """
 
-    sizes: np.ndarray  # of the blocks
-    example: Rows  # one row, after the steps
-    steps: tuple[Step, ...]
-    memo_bytes: float  # the memory that each row may take up in memos
+    sizes: np.ndarray  # of the blocks, after the filters
+    example: Block  # one row, after the steps
+    cache_bytes: float = 0
+    filters: tuple[Step, ...] = ()  # steps that need a whole block, since they drop rows
+    steps: tuple[Step, ...] = ()  # these follow, and may be given any rows of a block
+    narrow_steps: tuple[Step, ...] | None = None  # the steps of `narrowed`, if they differ
+    plain: bool | None = None  # whether the stored blocks are finite and row-major, if known
 
+    @abstractmethod
     def run(self, work: Callable[..., Result], jobs: Jobs) -> Iterable[Result]:
         """``work(stored_block, *arguments)`` for each job, in order."""
-        raise NotImplementedError
 
-    def _without_absent(self, sizes: np.ndarray) -> Rows:
-        """A stream whose stored blocks lack their rows of weight 0, and then have these sizes."""
-        raise NotImplementedError
+    def declared(self) -> Block:
+        """A stored block whose types stand for those of all."""
+        return self.example
 
     def _in_turn(self) -> Self:
         """This stream, for a function whose calls would otherwise share its buffers."""
         return self
 
-    def add_up(self, work: Callable[..., Statistics], memos: Memo | None = None) -> Statistics:
-        """With `memos` to keep a memo for each block in, the call is ``work(block, memo)``."""
+    def add_up(
+        self, work: Callable[..., Statistics], caches: BlockCache | None = None
+    ) -> Statistics:
         jobs = self._jobs
-        if memos is not None:
-            jobs = {i: (memos.setdefault(i, Memo()),) for i in jobs}
+        if caches is not None:
+            jobs = {i: (caches.setdefault(i, BlockCache()),) for i in jobs}
         return add_up(self.run(partial(after, self.steps, work), jobs))
+
+    @property
+    def memo_bytes(self) -> float:
+        return self.cache_bytes
 
     @cached_property
     def _jobs(self) -> Jobs:
@@ -139,7 +141,7 @@ class Stream(Rows):
     def total_weight(self) -> float:
         return float(self._block_weights.sum())
 
-    def take(self, which: slice | np.ndarray) -> Rows:
+    def take(self, which: slice | np.ndarray) -> Block:
         if isinstance(which, slice):
             which = np.arange(*which.indices(self.n_samples))
         places = _by_block(np.array(self.edges), which)
@@ -147,18 +149,18 @@ class Stream(Rows):
         parts = self.run(partial(_picked, self.steps), jobs)
         return self._assembled(len(which), places.values(), parts)
 
-    def gathered(self) -> Rows:
+    def gathered(self) -> Block:
         places = (slice(*self.edges[i : i + 2]) for i in self._jobs)
-        return self._assembled(self.n_samples, places, self.each(Rows.gathered))
+        return self._assembled(self.n_samples, places, self.each(Block.gathered))
 
-    def _assembled(self, n_samples: int, places: Iterable[Any], parts: Iterable[Rows]) -> Rows:
+    def _assembled(self, n_samples: int, places: Iterable[Any], parts: Iterable[Block]) -> Block:
         values = new_result(n_samples, (self.n_features,), self.dtype)
         weights = np.empty(n_samples) if self.weighted else None
         for place, part in zip(places, parts, strict=True):
             values[place] = part.values
             if weights is not None:
                 weights[place] = part.weights
-        return Rows(values, weights)
+        return Block(values, weights)
 
     def columns(self, which: slice | np.ndarray) -> np.ndarray:
         """They are picked before the steps, which must treat each column on its own."""
@@ -168,32 +170,54 @@ class Stream(Rows):
 
     def quantiles(self, shares: np.ndarray) -> np.ndarray:
         if not self.weighted:
-            return (shares * self.n_samples).astype(np.intp).clip(max=self.n_samples - 1)
+            return super().quantiles(shares)
         totals = self._block_weights
         marks = np.concatenate([[0], totals.cumsum()])
         targets = np.minimum(shares * marks[-1], np.nextafter(marks[-1], 0))
         places = _by_block(marks, targets)
         jobs: Jobs = {i: ((targets[place] - marks[i]) / totals[i],) for i, place in places.items()}
         positions = np.empty(len(shares), np.intp)
-        found = self.run(partial(after, self.steps, Rows.quantiles), jobs)
+        found = self.run(partial(after, self.steps, Block.quantiles), jobs)
         for (i, place), within in zip(places.items(), found, strict=True):
             positions[place] = self.edges[i] + within
         return positions
 
-    def present(self) -> Rows:
-        if not self.weighted:
+    def _counted(self, keep: Keep) -> np.ndarray:
+        sizes = self.sizes.copy()
+        sizes[sizes > 0] = list(self.each(lambda block: np.count_nonzero(keep(block))))
+        return sizes
+
+    def where(self, keep: Keep) -> Rows:
+        if np.array_equal(sizes := self._counted(keep), self.sizes):
             return self
-        sizes = self.sizes.copy()  # The steps run too, while an error can still name its row.
-        sizes[sizes > 0] = list(self.each(lambda block: np.count_nonzero(block.row_weights())))
-        return self if np.array_equal(sizes, self.sizes) else self._without_absent(sizes)
+        filters = (*self.filters, *self.steps, partial(_chosen, keep))
+        return replace(self, sizes=sizes, filters=filters, steps=(), narrow_steps=None).kept()
+
+    def present(self) -> Rows:
+        """Weights are known before the steps, so those never run on a deleted row."""
+        if not self.weighted or np.array_equal(
+            sizes := self._counted(Block.row_weights), self.sizes
+        ):
+            return self
+        filters = (*self.filters, partial(_chosen, Block.row_weights))
+        return replace(self, sizes=sizes, filters=filters)
 
     def apply(self, step: Step) -> Self:
-        return replace(self, example=step(self.example), steps=(*self.steps, step))
+        steps = (*self.steps, step)
+        return replace(self, example=step(self.example), steps=steps, narrow_steps=None)
 
-    def each(self, work: Callable[[Rows], Result]) -> Iterable[Result]:
+    def as_floats(self, dtype: DTypeLike, any_order: bool) -> Self:
+        """The first step, from cells as the user stores them."""
+        convert = partial(Block.as_floats, dtype=dtype, any_order=any_order)
+        return replace(self.apply(convert), narrow_steps=(partial(_narrow_floats, convert),))
+
+    def narrowed(self) -> Self:
+        return replace(self, steps=self.narrow_steps or self.steps)
+
+    def each(self, work: Callable[[Block], Result]) -> Iterable[Result]:
         return self.run(partial(after, self.steps, work), self._jobs)
 
-    def sum(self, statistics: Callable[[Rows], Statistics], row_work: float) -> Statistics:
+    def sum(self, statistics: Callable[[Block], Statistics], row_work: float) -> Statistics:
         return self._in_turn().add_up(lambda block: block.sum(statistics, row_work))
 
     def map(
@@ -214,47 +238,42 @@ def _by_block(edges: np.ndarray, points: np.ndarray) -> dict[int, np.ndarray]:
     return dict(zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False))
 
 
-def without_absent(block: Rows) -> Rows:
-    return _picked((), block, np.flatnonzero(block.row_weights()))
-
-
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Slices(Stream):
     """The rows of a memory-mapped array, or of a table that is too large to convert whole."""
 
-    source: Rows  # as the user stores it
+    source: Block  # as the user stores it
     block_rows: int
-    sparse: bool = False  # whether rows of weight 0 are left out
-    open_bytes: int = 2**27  # of all the blocks that are worked on at once
+    one_at_a_time: bool = False
 
     @classmethod
-    def of(cls, table: Any, weights: np.ndarray | None, spare_bytes: float = 0) -> Self:
+    def of(cls, table: Table, weights: np.ndarray | None, cache_bytes: float = 0) -> Self:
         n_samples, n_features = table.shape
-        usual = BLOCK_BYTES / (8 * n_features)
-        block_rows = int(max(usual, min(WIDE_BLOCK_ROWS, WIDE_FACTOR * usual), 1))
-        sizes = np.diff(np.arange(0, n_samples, block_rows), append=n_samples)
-        source = Rows(table, weights)
-        example = _picked((), source, slice(1))
-        return cls(sizes, example, (), spare_bytes / n_samples, source, block_rows)
+        usual = tuning.BLOCK_BYTES / (8 * n_features)
+        block_rows = int(max(usual, min(tuning.WIDE_BLOCK_ROWS, tuning.WIDE_FACTOR * usual), 1))
+        source = Block(table, weights)
+        return cls(
+            sizes=np.diff(np.arange(0, n_samples, block_rows), append=n_samples),
+            example=_picked((), source, slice(1)),
+            cache_bytes=cache_bytes / n_samples,
+            source=source,
+            block_rows=block_rows,
+        )
 
     def _on_block(self, work: Callable[..., Result], i: int, *arguments: Any) -> Result:
         start = i * self.block_rows
         block = _picked((), self.source, slice(start, start + self.block_rows))
         with counting_from(start):
-            return work(without_absent(block) if self.sparse else block, *arguments)
+            return after(self.filters, work, block, *arguments)
 
     def run(self, work: Callable[..., Result], jobs: Jobs) -> Iterator[Result]:
         calls = [partial(self._on_block, work, i, *arguments) for i, arguments in jobs.items()]
-        return side_by_side(
-            calls, self.open_bytes // (8 * self.block_rows * self.source.n_features)
-        )
+        fitting = tuning.OPEN_BYTES // (8 * self.block_rows * self.source.n_features)
+        return side_by_side(calls, 1 if self.one_at_a_time else fitting)
 
     def _in_turn(self) -> Self:
-        return replace(self, open_bytes=0)
-
-    def _without_absent(self, sizes: np.ndarray) -> Rows:
-        return replace(self, sizes=sizes, sparse=True)
+        return replace(self, one_at_a_time=True)
 
     def kept(self) -> Rows:
         row_bytes = self.example.values.nbytes + 8 * self.weighted
-        return self.gathered() if self.n_samples * row_bytes <= KEPT_BYTES else self
+        return self.gathered() if self.n_samples * row_bytes <= tuning.KEPT_BYTES else self

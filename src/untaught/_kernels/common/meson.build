@@ -1,2 +1,2 @@
-kernels = ['layout']
-headers = ['columns']
+kernels = ['layout', 'standardizing']
+headers = ['columns', 'units']
