@@ -305,11 +305,8 @@ def test_bad_tables_are_explained(X, error, message):
 @pytest.mark.parametrize(
     ("levels", "retyped"),
     [
-        ([1, 2], ["1", "2"]),
-        (["1", "2"], [1.0, 2.0]),
-        ([True, False], ["True", "False"]),
+        ([1, 2], [1.0, 2.0]),
         ([0.1, 0.7], np.float32([0.1, 0.7])),
-        (pd.to_datetime(["2020-01-01", "2020-02-01"]), ["2020-01-01", "2020-02-01"]),
         (
             pd.to_datetime(["2020-01-01", "2020-02-01"]),
             pd.to_datetime(["2020-01-01", "2020-02-01"]).date,

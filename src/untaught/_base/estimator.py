@@ -55,10 +55,8 @@ def by_rows(method: Method) -> Method:
         if not is_streamed(X):
             return method(self, X, *args, **kwargs)
         self._check_fitted()
-        self._match_names(X)
         model = object.__new__(type(self))  # labels are as long as the data, and would travel
         model.__dict__ = {name: value for name, value in vars(self).items() if name != "labels_"}
-        model._names_matched = True
         return for_each_row(lambda block: method(model, block, *args, **kwargs), X)
 
     return cast(Method, run)
@@ -90,7 +88,6 @@ class TableEstimator(Estimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
     _other_labels_: list[str]  # of columns that have no names, if they are not 0, 1, 2, ...
-    _names_matched = False  # in a copy that is given blocks of a table whose names were checked
 
     def __getstate__(self) -> dict[str, Any]:
         """Lazy labels are computed, since their graph refers to the training data."""
@@ -154,7 +151,7 @@ class TableEstimator(Estimator):
 
     def _match_names(self, X: Table) -> None:
         fitted = vars(self).get("feature_names_in_")
-        if self._names_matched or (fitted is None and type(X) is np.ndarray):
+        if fitted is None and type(X) is np.ndarray:
             return
         names = text_names(X)
         check_names(None if fitted is None else fitted.tolist(), names, type(self).__name__)

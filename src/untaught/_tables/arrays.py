@@ -3,7 +3,6 @@
 import math
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from ctypes import addressof, c_char
 from datetime import date, time, timedelta
 from typing import Any
 
@@ -13,6 +12,7 @@ from numpy.typing import DTypeLike
 from untaught._checks.memory import check_memory
 from untaught._kernels.common import layout
 from untaught._runtime import tuning
+from untaught._runtime.scratch import aligned_empty, aligned_zeros  # noqa: F401
 from untaught._runtime.threads import threads_for
 from untaught._tables import frames
 from untaught._tables.errors import CellError
@@ -22,20 +22,6 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 MOST_LISTED = 50  # columns in one message
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 Fault = tuple[int, Any, str]  # a row, its cell, and why that is no number
-CACHE_LINE = 64
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Like `np.empty`, on a cache line, so that no vector load straddles two."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % CACHE_LINE)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    zeros = aligned_empty(shape, dtype)
-    zeros.fill(0)
-    return zeros
 
 
 def check_column_order(table: Table, name: str, X: Table) -> None:

@@ -91,10 +91,13 @@ def for_each_row(function: Callable[[Any], np.ndarray], X: Table, trial_cell: in
     """
     if not is_streamed(X):
         return function(X)
+    if (cells := frames.bare(X)) is not X:  # the blocks of a DataArray get its names back
+        template = frames.like(X, np.empty((0, *X.shape[1:])))
+        return for_each_row(lambda block: function(frames.like(template, block)), cells, trial_cell)
     if is_dask(X):
         from untaught._tables.dask_rows import lazily
 
-        return lazily(function, frames.bare(X), trial_cell)
+        return lazily(function, X, trial_cell)
     return joined(open_stream(X).each(lambda block: function(block.values)), len(X))
 
 

@@ -11,6 +11,7 @@ from untaught.storage.fields import (
     REAL,
     SIZE,
     TEXT,
+    Added,
     Converted,
     Field,
     Group,
@@ -23,9 +24,14 @@ from untaught.storage.fields import (
 D = "n_features_in"
 FLOAT = "f4 f8"
 COLUMN_NAMES = Converted(List(TEXT, D), list, lambda names, _: np.array(names, object))
-TABLE = {"n_features_in_": SIZE, "feature_names_in_": COLUMN_NAMES}
+TABLE = {
+    "n_features_in_": SIZE,
+    "feature_names_in_": COLUMN_NAMES,
+    "_other_labels_": Added(Maybe(List(TEXT, D))),
+}
 TRAINING = {"loss_curve_": List(REAL), "validation_curve_": List(REAL), "best_epoch_": COUNT}
-OPTIONAL = ("feature_names_in_", "labels_")  # null in a file, if the model has no such attribute
+# Each is null in a file if the model has no such attribute.
+OPTIONAL = ("feature_names_in_", "_other_labels_", "labels_")
 
 State = Tree = dict[str, Any]
 
@@ -54,7 +60,10 @@ class Schema:
 
     @property
     def _group(self) -> Group:
-        fields = {name: Maybe(f) if name in OPTIONAL else f for name, f in self.fields.items()}
+        fields = {
+            name: Maybe(f) if name in OPTIONAL and type(f) is not Added else f
+            for name, f in self.fields.items()
+        }
         return Group(**{name.strip("_"): field for name, field in fields.items()})
 
     def dump(self, model: Any) -> State:

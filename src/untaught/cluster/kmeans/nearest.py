@@ -16,6 +16,7 @@ from untaught._tables.arrays import (
     check_finite,
     column_names,
 )
+from untaught._tables.errors import CellError
 
 MAX_CLUSTERS = 2**24  # labels pass through float32 lanes
 MAX_BYTE_FEATURES = 2**16  # products of bytes must add up within 32 bits
@@ -99,9 +100,8 @@ def directions(values: np.ndarray, name: str = "X") -> np.ndarray:
     units = np.empty_like(values)
     distances.unit_rows(values, units, threads_for(4 * tuning.READ_COST * values.size))
     if (undefined := np.isnan(units[:, 0])).any():
-        raise ValueError(
-            f"Row {undefined.argmax()} of {name} is all zeros, so it has no cosine distance."
-        )
+        after = f" of {name} is all zeros, so it has no cosine distance."
+        raise CellError("", undefined.argmax(), None, after)
     return units
 
 
