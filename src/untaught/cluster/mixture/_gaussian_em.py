@@ -15,7 +15,7 @@ from untaught._checks.memory import check_memory
 from untaught._kernels.soft import covariances as kernel
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Rows, Statistics
-from untaught.backend._kmeans import nearest_centers
+from untaught.cluster.kmeans.nearest import nearest_centers
 from untaught.cluster.mixture._covariance import (
     CLEARANCE,
     RESOLUTION,

@@ -18,8 +18,26 @@ from untaught._checks.parameters import check_integer
 from untaught._tables.alignment import check_alignment
 from untaught._tables.rows import Rows
 from untaught._tables.suppliers import weighted_total
+from untaught.storage.fields import (
+    FLAG,
+    REAL,
+    List,
+    Maybe,
+)
+from untaught.storage.schema import State
 
+EM_RUN = {"converged": Maybe(FLAG), "lower_bounds": List(REAL)}  # empty if built by hand
+EM_PARTS = {
+    "converged": lambda model: getattr(model, "converged_", None),
+    "lower_bounds": lambda model: getattr(model, "lower_bounds_", []),
+}
 EMPTY = 1e-15  # a component with less of the weight than this explains no row
+
+
+def restore_run(model: Any, state: State) -> None:
+    if bounds := state["lower_bounds"]:
+        model.converged_, model.n_iter_ = bool(state["converged"]), len(bounds)
+        model.lower_bounds_, model.lower_bound_ = bounds, bounds[-1]
 
 
 def gain(old_loss: float, new_loss: float, old: np.ndarray, new: np.ndarray) -> float:

@@ -22,8 +22,16 @@ from untaught._tables.suppliers import is_streamed, open_stream
 from untaught.cluster._starts import read_n_init, weighted_rows
 from untaught.cluster.mixture._census import levels_of, take_census
 from untaught.cluster.mixture._filling import Fills, filled, library_of, new_table
-from untaught.cluster.mixture._latent import Classes, LatentPasses, PackedTable
-from untaught.cluster.mixture._mixture import Mixture, Scorer
+from untaught.cluster.mixture._latent import MAX_LEVELS, Classes, LatentPasses, PackedTable
+from untaught.cluster.mixture._mixture import EM_PARTS, EM_RUN, Mixture, Scorer, restore_run
+from untaught.storage.fields import (
+    Labels,
+    List,
+    choice,
+    require,
+    shares,
+)
+from untaught.storage.schema import TABLE, D, Schema, State
 
 # n_init="auto" tries several starts briefly, on a sample, and runs the most promising to the end.
 TRIALS, TRIAL_ITERATIONS, TRIAL_TOL, TRIAL_ROWS_PER_CLASS = 10, 40, 1e-4, 500
@@ -31,6 +39,13 @@ START_SPREAD = 0.3  # of the log probabilities: classes that start alike find be
 START_ROWS = 10_000  # that are enough to tell the levels' frequencies
 PRODUCT_COST = 256  # per multiply-add in `impute`, which keeps its blocks of products small
 MARKS, LEAST_MARK = 5, 0.1  # levels that `summary` shows for a class, and their least excess
+
+
+def _rebuild_classes(model: Any, state: State) -> None:
+    n_levels = list(map(len, model.categories_))
+    require(0 < max(n_levels) <= MAX_LEVELS, "categories: there are none, or too many.")
+    model.probabilities_ = np.split(state["probabilities"], np.cumsum(n_levels)[:-1], axis=1)
+    restore_run(model, state)
 
 
 class CategoricalMixture(Mixture):
@@ -81,6 +96,19 @@ class CategoricalMixture(Mixture):
     >>> model.impute([["fever", None, None]])
     array([['fever', True, 'dry']], dtype=object)
     """
+
+    _saved = Schema(
+        {
+            **TABLE,
+            "_library_": choice("numpy", "pandas", "polars"),
+            "weights_": shares("k"),
+            "categories_": List(Labels(), D),
+            "probabilities": shares("k", lambda known: sum(map(len, known["categories"]))),
+            **EM_RUN,
+        },
+        {"probabilities": lambda model: np.hstack(model.probabilities_), **EM_PARTS},
+        _rebuild_classes,
+    )
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """The mixture of Gaussians."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from untaught._base.iteration import best_run, converge
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, table
-from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real
+from untaught._checks.parameters import auto_or, check_choice, check_flag, check_integer, check_real
 from untaught._runtime.blas import blas_threads_for
 from untaught._tables.arrays import FLOAT64, as_floats, as_matrix
 from untaught._tables.rows import Rows
@@ -22,9 +23,40 @@ from untaught.cluster.mixture import _gaussian_start as starting
 from untaught.cluster.mixture._covariance import diagonals
 from untaught.cluster.mixture._gaussian_em import RANGES, Components, GaussianEM
 from untaught.cluster.mixture._gaussian_passes import GaussianPasses
-from untaught.cluster.mixture._mixture import Mixture, Scorer
+from untaught.cluster.mixture._mixture import EM_PARTS, EM_RUN, Mixture, Scorer, restore_run
+from untaught.storage.fields import (
+    COUNT,
+    Array,
+    Depending,
+    Field,
+    Known,
+    Maybe,
+    choice,
+    shares,
+)
+from untaught.storage.schema import FLOAT, TABLE, D, Schema, State
 
 Arrays = tuple[np.ndarray, ...]
+GAUSSIAN_ARRAYS = "weights", "means", "covariances", "precisions_cholesky"
+
+
+def _spreads(known: Known) -> Field:
+    """Covariances, or triangular roots of precisions, in the type of the means."""
+    shapes = {"full": ("k", D, D), "tied": (D, D), "diag": ("k", D), "spherical": ("k",)}
+    square = known["kind"] in ("full", "tied")
+    return Array(known["means"].dtype.str[1:], *shapes[known["kind"]]).where(
+        lambda array, _: ((array.diagonal(0, -2, -1) if square else array) > 0).all(),
+        "must have a positive diagonal.",
+    )
+
+
+def _gaussian_array(position: int) -> Callable[[Any], np.ndarray]:
+    return lambda model: model._arrays()[position]
+
+
+def _rebuild_gaussians(model: Any, state: State) -> None:
+    model._keep(state["kind"], state["dtype"], *(state[name] for name in GAUSSIAN_ARRAYS))
+    restore_run(model, state)
 
 
 class GaussianMixture(Mixture):
@@ -89,6 +121,30 @@ class GaussianMixture(Mixture):
     _floor_: np.ndarray | None = None
     _n_collapsed_ = 0
 
+    _saved = Schema(
+        {
+            **TABLE,
+            "kind": choice("full", "tied", "diag", "spherical"),
+            "dtype": choice("float32", "float64"),  # of the attributes; the arrays may be wider
+            "weights": shares("k", types=FLOAT),
+            "means": Array(FLOAT, "k", D),
+            "covariances": Depending(_spreads),
+            "precisions_cholesky": Depending(_spreads),
+            "_floor_": Maybe(Array("f8", D).where(lambda a, _: a.min() > 0, "must be positive.")),
+            "_n_collapsed_": COUNT,
+            **EM_RUN,
+        },
+        {
+            "kind": lambda model: model._kind,
+            "dtype": lambda model: model._dtype.name,
+            **{name: _gaussian_array(i) for i, name in enumerate(GAUSSIAN_ARRAYS)},
+            "_floor_": lambda model: model._floor_,
+            "_n_collapsed_": lambda model: model._n_collapsed_,
+            **EM_PARTS,
+        },
+        _rebuild_gaussians,
+    )
+
     def __init__(
         self,
         n_components: int = 1,
@@ -140,8 +196,7 @@ class GaussianMixture(Mixture):
         n_components = check_integer("n_components", self.n_components)
         kind = check_choice("covariance_type", self.covariance_type, parameters.KINDS)
         tol = check_real("tol", self.tol, at_least=0)
-        auto = isinstance(self.reg_covar, str) and self.reg_covar == "auto"
-        ridge = 0 if auto else check_real("reg_covar", self.reg_covar, at_least=0)
+        ridge = auto_or(check_real, "reg_covar", self.reg_covar, at_least=0) or 0
         max_iter = check_integer("max_iter", self.max_iter)
         n_init = check_integer("n_init", self.n_init)
         method = check_choice("init_params", self.init_params, starting.SEEDINGS)
