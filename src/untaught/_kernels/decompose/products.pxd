@@ -4,12 +4,17 @@
 #     apply_matrix         out[i, r] += sum over j of matrix[i, j] * block[j, r]
 #
 # Both hold one panel of vectors in the first-level cache while the scalars stream past it, and
-# fetch the next block a little at a time, so that reading memory and arithmetic overlap.
+# fetch the next block a little at a time, so that reading memory and arithmetic overlap. The second
+# is the layers' `product`. The first adds to float64 from registers, which `product` cannot do.
 from cython cimport floating
 
 from untaught._kernels.decompose.blocks cimport STRIDE, Lookahead, Window, fetch, pieces
-from untaught._kernels.simd cimport add_to_doubles, batch, lanes_of, load
+from untaught._kernels.neural.dense cimport product
+from untaught._kernels.simd cimport FLOAT_LANES, add_to_doubles, batch, lanes_of, round_up
 from untaught._kernels.tile cimport SCALARS, VECTORS, multiply_add
+
+cdef enum:
+    BAND = 6  # rows of the matrix between two fetches: one tile of `product`
 
 
 cdef inline void outer_tile(
@@ -57,49 +62,27 @@ cdef inline void add_outer_products(
                            out_row)
 
 
-cdef inline void matrix_tile(
-    int scalars, int vectors, const floating[:, :] matrix, Window at, Py_ssize_t i,
-    const floating* block, floating* out,
-) noexcept nogil:
-    cdef batch[floating] sums[SCALARS * VECTORS]
-    cdef Py_ssize_t size = sizeof(floating)
-    cdef floating* place
-    cdef int s, v
-    for s in range(scalars * vectors):
-        sums[s] = batch[floating](0)
-    multiply_add(scalars, vectors, at.n_columns, &matrix[at.top + i, at.left],
-                 matrix.strides[0] // size, matrix.strides[1] // size, block, STRIDE, sums)
-    for s in range(scalars):
-        for v in range(vectors):
-            place = out + (i + s) * STRIDE + v * lanes_of(block)
-            if at.left > 0:
-                sums[s * vectors + v] = sums[s * vectors + v] + load(place)
-            sums[s * vectors + v].store(place)
-
-
-cdef inline void matrix_panel(
-    int vectors, const floating[:, :] matrix, Window at, const floating* block, floating* out,
-    Lookahead* ahead, Py_ssize_t share,
-) noexcept nogil:
-    cdef Py_ssize_t group, i
-    for group in range(at.n_rows // SCALARS):
-        fetch(ahead, share)
-        matrix_tile(SCALARS, vectors, matrix, at, group * SCALARS, block, out)
-    for i in range(at.n_rows // SCALARS * SCALARS, at.n_rows):
-        fetch(ahead, share)
-        matrix_tile(1, vectors, matrix, at, i, block, out)
-
-
 cdef inline void apply_matrix(
     const floating[:, :] matrix, Window at, const floating* block, Py_ssize_t count, floating* out,
     Lookahead* ahead,
 ) noexcept nogil:
-    """Apply a window of the matrix to `count` lanes. A window at its left edge overwrites `out`."""
-    cdef Py_ssize_t lanes = lanes_of(block), n_vectors = pieces(count, lanes), v
-    cdef Py_ssize_t n_tiles = (at.n_rows // SCALARS + at.n_rows % SCALARS) * (n_vectors // VECTORS)
-    cdef Py_ssize_t share = ahead.n_runs // max(n_tiles, 1) + 1
-    for v in range(n_vectors // VECTORS):
-        matrix_panel(VECTORS, matrix, at, block + v * VECTORS * lanes, out + v * VECTORS * lanes,
-                     ahead, share)
-    for v in range(n_vectors // VECTORS * VECTORS, n_vectors):
-        matrix_panel(1, matrix, at, block + v * lanes, out + v * lanes, ahead, share)
+    """Apply a window of the matrix to `count` lanes. A window at its left edge overwrites `out`.
+
+    Each window is summed apart and then added, which keeps the rounding of long rows small.
+    """
+    cdef floating sums[BAND * VECTORS * FLOAT_LANES]
+    cdef Py_ssize_t lanes = lanes_of(block), panel = VECTORS * lanes, size = sizeof(floating)
+    cdef Py_ssize_t n_bands = pieces(at.n_rows, BAND), n_tiles = n_bands * pieces(count, panel)
+    cdef Py_ssize_t share = pieces(ahead.n_runs, n_tiles), tile, top, left, n_rows, width, i, j
+    cdef floating* corner
+    for tile in range(n_tiles):
+        top, left = tile % n_bands * BAND, tile // n_bands * panel
+        n_rows, width = min(BAND, at.n_rows - top), round_up(min(panel, count - left), lanes)
+        corner = out + top * STRIDE + left
+        fetch(ahead, share)
+        product(n_rows, width, at.n_columns, &matrix[at.top + top, at.left],
+                matrix.strides[0] // size, matrix.strides[1] // size, block + left, STRIDE,
+                <floating*>NULL, 0, &sums[0] if at.left else corner, panel if at.left else STRIDE)
+        for i in range(n_rows if at.left else 0):
+            for j in range(width):
+                corner[i * STRIDE + j] += sums[i * panel + j]
