@@ -177,10 +177,11 @@ def test_subnormal_float32_gives_the_results_of_ordinary_numbers(unfitted, table
     assert_allclose(cells.mean(axis=1), model.reconstruction_error(tiny, scaled=True), rtol=1e-3)
 
 
-def test_a_network_refuses_a_subnormal_stream(table):
+def test_a_network_learns_from_a_subnormal_stream(table):
     da = pytest.importorskip("dask.array")
-    with pytest.raises(ValueError, match="in float32: rescale it"):
-        Autoencoder(2).fit(da.from_array((table.to_numpy() * 1e-40).astype(np.float32)))
+    tiny = np.ldexp((1000 * table.to_numpy()).round().astype(np.float32), -145)
+    model = Autoencoder(2, **BRIEFLY).fit(da.from_array(tiny))
+    assert model.anomalies(tiny, top=3).rows.tolist() == list(PLANTED)
 
 
 def test_top_is_a_count_or_a_share(table):

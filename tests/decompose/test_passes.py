@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.baseline import decompose as twin
 from tests.contract import threads
+from untaught._tables.units import Units
 from untaught.decompose import sums as passes
-from untaught.decompose.affine import Affine, NotFiniteError, Units
+from untaught.decompose.affine import Affine, NotFiniteError
 
 TOLERANCE = {np.float32: 3e-6, np.float64: 1e-13}  # of the largest entry
 SHAPES = [(n, n * 7 % 71 + 1) for n in range(1, 72)] + [(300, 257), (131, 600), (9001, 35)]
@@ -81,7 +82,7 @@ def test_contrast_sums(dtype, rng, fun):
     for shape in SHAPES + NARROW:
         Z = rng.standard_normal(shape).astype(dtype)
         unmixing = np.linalg.qr(rng.standard_normal((shape[1],) * 2))[0]
-        results = passes.contrast_sums(Z, unmixing, fun)
+        results = passes.contrast_sums(passes.contrast_passes(*shape, dtype), Z, unmixing, fun)
         for result, expected in zip(results, twin.contrast_sums(Z, unmixing, fun), strict=True):
             assert_close(result, expected, dtype, floor=np.sqrt(len(Z)))
 

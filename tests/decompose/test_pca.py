@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.contract import TableContract, blobs
 from untaught import PCA
-from untaught.decompose import _solvers, axes
+from untaught._runtime import tuning
+from untaught.decompose import _routes, _solvers
 
 ACCURACY = {np.float32: 2e-4, np.float64: 1e-7}  # of every variance, however small
 
@@ -98,7 +99,7 @@ def test_each_route_equals_the_svd(rng, dtype, monkeypatch, shape, count, route,
     X = with_spectrum(rng, shape, 0.9 ** np.arange(40)) + 0.01 * rng.standard_normal(shape)
     X = (X + 5).astype(dtype)
     for other in {"by_columns", "by_rows", "by_lanczos", "by_root", "by_strips"} - {route}:
-        monkeypatch.delattr(axes._Search, other)
+        monkeypatch.delattr(_routes.Routes, other)
     pca = PCA(count, scale=scale).fit(X)
     variances, vectors = by_svd(X, scale)
     kept = min(pca.n_components_, len(X) - 1)
@@ -149,7 +150,7 @@ def test_a_variance_that_cancels_is_checked_though_many_are_smaller(rng):
 
 @pytest.mark.parametrize("n_features", [50, 700])
 def test_a_wide_table_with_one_enormous_column(rng, monkeypatch, n_features):
-    monkeypatch.setattr(_solvers, "STRIP_VALUES", 0)
+    monkeypatch.setattr(tuning, "QR_STRIP_VALUES", 0)
     X = rng.standard_normal((12, n_features))
     lead = X[:, 7] - X[:, 7].mean()
     rest = X - np.outer(lead, lead @ X / (lead @ lead))
@@ -160,7 +161,7 @@ def test_a_wide_table_with_one_enormous_column(rng, monkeypatch, n_features):
 
 
 def test_the_accurate_route_never_copies_a_wide_table(rng, monkeypatch):
-    monkeypatch.setattr(_solvers, "STRIP_VALUES", 0)
+    monkeypatch.setattr(tuning, "QR_STRIP_VALUES", 0)
     X = with_spectrum(rng, (40, 50_000), np.logspace(0, -8, 9))
     X[:, 5] = 1
     tracemalloc.start()
@@ -188,8 +189,8 @@ def test_ctrl_c_does_not_wait_for_a_long_factorisation(iris, monkeypatch):
         signal.raise_signal(signal.SIGINT)
         finished.append(released.wait(30))
 
-    monkeypatch.setattr(_solvers, "LONG_CALL", 0)
-    monkeypatch.setattr(_solvers, "LARGE", 0)
+    monkeypatch.setattr(tuning, "LAPACK_LONG_WORK", 0)
+    monkeypatch.setattr(tuning, "EIGEN_LARGE", 0)
     monkeypatch.setattr(np.linalg, "eigh", slow)
     with pytest.raises(KeyboardInterrupt):
         PCA().fit(iris)
@@ -205,11 +206,38 @@ def test_transform_follows_components_that_were_flipped(iris):
     for form in (list, pd.DataFrame):
         pca.components_ = form(pca.components_.tolist())
         assert_array_equal(pca.transform(iris), -codes)
-    with pytest.raises(ValueError, match="components_ contains NaN"):
-        pca.components_ = np.full((2, 4), np.nan)
-    pca.components_ = pca.components_[:1]
-    with pytest.raises(ValueError, match="shape"):
-        pca.transform(iris)
+    for value, cause in (
+        (np.full((2, 4), np.nan), "contains NaN"),
+        (np.eye(1, 4), "must have shape"),
+    ):
+        pca.components_ = value
+        with pytest.raises(ValueError, match=f"components_ {cause}"):
+            pca.transform(iris)
+
+
+def test_attributes_that_are_edited_in_place_are_honoured_or_refused(iris):
+    pca = PCA(2).fit(iris)
+    codes = pca.transform(iris)
+    pca.mean_ += 100
+    pca.scale_[:] = 2
+    pca.components_[1] *= -1
+    assert_allclose(pca.transform(iris + 100), codes * [0.5, -0.5], atol=1e-12)
+    assert_allclose(pca.inverse_transform([[0, 0]])[0], iris.mean(axis=0) + 100)
+    with pytest.raises(ValueError, match="read-only"):
+        pca.explained_variance_[0] = 1
+    unfitted = PCA(2)
+    unfitted.components_ = np.eye(2, 4)
+    with pytest.raises(ValueError, match="before you assign components_"):
+        unfitted.transform(iris)
+
+
+@pytest.mark.parametrize("n_features", [3, 40, 300])
+def test_sums_add_up_across_blocks_of_any_sizes(dtype, n_features):
+    da = pytest.importorskip("dask.array")
+    X = blobs(5000, n_features).astype(dtype)
+    blocks = da.from_array(X, ((1, 4500, 2, 0, 497), -1))
+    expected = PCA(3).fit(X).explained_variance_
+    assert_allclose(PCA(3).fit(blocks).explained_variance_, expected, rtol=ACCURACY[dtype])
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 1e5), (np.float64, 1.7e9)])

@@ -81,3 +81,11 @@ def test_keeps_columns_as_they_are_with_their_names(iris):
     pd.testing.assert_frame_equal(selector.transform(table), table[["a", "c"]])
     assert_allclose(selector.inverse_transform(iris[:, [0, 2]])[:, [0, 2]], iris[:, [0, 2]])
     assert [line[0] for line in selector.summary().splitlines()[3:]] == ["c", "a"]
+
+
+@pytest.mark.parametrize("seed", [144, *range(5)])
+def test_exchanges_end_where_rounding_promises_gains(seed):
+    rng = np.random.default_rng(seed)
+    assert FeatureSelector().fit(rng.normal(size=(4, 30))).n_features_ <= 3
+    curves = np.exp(-np.square(np.linspace(0, 1, 50) - rng.random((200, 1))) * 2)
+    assert FeatureSelector(8).fit(curves).explained_variance_ratio_.sum() > 1 - 1e-9

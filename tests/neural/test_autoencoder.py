@@ -169,3 +169,8 @@ def test_a_row_beyond_float32_is_refused(iris):
     model = Autoencoder(max_epochs=50, random_state=0).fit(iris)
     with pytest.raises(ValueError, match="too large"):
         model.transform(iris * 1e60)
+
+
+def test_default_layers_are_no_wider_than_few_rows_can_use(rng):
+    model = Autoencoder(max_epochs=1).fit(rng.random((40, 2000)))
+    assert model.hidden_sizes_ == (64, 32)

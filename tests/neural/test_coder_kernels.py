@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.baseline import autoencoder as twin
 from untaught._kernels.neural import epoch
-from untaught._tables.arrays import aligned_zeros
+from untaught._runtime.scratch import aligned_zeros
 from untaught.neural.autoencoder._layers import BIAS, SIZE, Layers, Loss, per_column
 
 pytestmark = pytest.mark.usefixtures("isa")

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from threading import Event
 from typing import Any, TypeVar
@@ -45,6 +45,16 @@ def side_by_side(calls: Sequence[Callable[[], Result]], most: int) -> Iterator[R
             yield from pool.map(lambda call: call(), calls)
         finally:
             stops[-1].set()
+
+
+def abandonable(call: Callable[[], Result]) -> Result:
+    """For a long call that cannot be stopped: Ctrl-C leaves it to finish on a thread of its own."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(call)
+    pool.shutdown(wait=False)
+    while not future.done():
+        wait([future], 0.1)
+    return future.result()
 
 
 class Task:

@@ -35,6 +35,23 @@ HASH_COST = 64  # of looking up one label
 
 # Decompositions and autoencoders
 
+PCA_SMALL_WORK = 2**18  # below this, float64 costs no more than float32
+CONVERTED_VALUES = 2**20  # in a block of rows that is copied to another type
+SCATTER_SHARD_ROWS = 2048  # with fewer, clearing and merging a shard's products would show
+SCATTER_TASKS = 64  # strips of columns are tasks too, and need no sums of their own
+QR_STRIP_VALUES = 2**21  # in the columns of a wide table that are factorised together
+EIGEN_WORK = 6  # LAPACK's leading eigenpairs, over size³
+EIGEN_SUBSET_RATIO = 6  # for fewer than one pair in so many, LAPACK's subset solver is the faster
+EIGEN_LARGE = 1000  # rows: LAPACK solves a smaller matrix within a tenth of a second
+EIGEN_LONG_SUBSET = 2500  # rows from which the subset solver would keep the GIL for too long
+LAPACK_LONG_WORK = 1500**3  # rows × columns² that take a good part of a second
+LANCZOS_LEAST_STEPS = 8  # it needs about so many on easy data
+LANCZOS_BLOCKS, LANCZOS_RESTART_BLOCKS = 8, 3  # its basis grows to one, then shrinks to the other
+AUTOENCODER_STEP_WORK = 2**20  # in a step, for each thread: less is not worth sharing
+AUTOENCODER_SHORT_CODE = 4  # units that are computed as dot products: at most one vector
+# Rows and weights in a part of a layer: whole tiles, which fit the cache with Adam's state.
+AUTOENCODER_PART_ROWS, AUTOENCODER_PART_WEIGHTS = 48, 2**13
+
 # Networks
 
 # Series

@@ -9,16 +9,16 @@ from scipy.linalg import bandwidth, lapack, qr
 from untaught._checks.memory import check_memory
 from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT32, FLOAT64
-from untaught._tables.rows import Rows, Statistics
+from untaught._tables.rows import Block, Rows, Statistics
+from untaught._tables.units import Units
 from untaught.decompose._solvers import eigenpairs
-from untaught.decompose.affine import Affine, NotFiniteError, Units
+from untaught.decompose.affine import Affine, NotFiniteError
 from untaught.decompose.sums import scatter_sums, square_sums
 from untaught.storage.fields import Array, Maybe, Record, whole
 from untaught.storage.schema import D
 
 SAMPLE_ROWS = 32  # their mean is the origin of all sums, so that no offset spoils them
 LEAST_STEP = 16  # between them: the sample of a wide table must stay a small part of it
-CHUNK_VALUES = 2**20  # in a converted copy of some rows
 SMALLEST_SQUARE = {FLOAT32: 1e-30, FLOAT64: 1e-290}  # below it, squares underflow
 LARGEST_SUM = 1e300
 WELL_CONDITIONED = 1e-7  # an eigenvalue of correlations above this has nine good digits
@@ -62,13 +62,13 @@ SAVED_MOMENTS = Record(
 
 
 @dataclass(frozen=True)
-class _Part:
+class _BlockMoments:
     """The moments of some stored blocks. Each has its own origin, so one pass is enough."""
 
     moments: Moments
     varies: np.ndarray  # whether a column is known not to be constant
 
-    def __add__(self, other: "_Part") -> "_Part":
+    def __add__(self, other: "_BlockMoments") -> "_BlockMoments":
         old, new = self.moments, other.moments
         n_samples, gap, offset, between = _between(old, new)
         scatter = None
@@ -76,7 +76,7 @@ class _Part:
             scatter = old.scatter + new.scatter + np.outer(between, between)
         squares = old.squares + new.squares + between**2
         moments = Moments(n_samples, old.origin, offset, squares, scatter)
-        return _Part(moments, self.varies | other.varies | (gap != 0))
+        return _BlockMoments(moments, self.varies | other.varies | (gap != 0))
 
 
 def measure(rows: Rows, dtype: np.dtype, products: bool) -> tuple[Moments, np.dtype]:
@@ -96,7 +96,7 @@ def measure(rows: Rows, dtype: np.dtype, products: bool) -> tuple[Moments, np.dt
     )
 
 
-def _measure_block(rows: Rows, dtype: np.dtype, products: bool) -> _Part:
+def _measure_block(rows: Block, dtype: np.dtype, products: bool) -> _BlockMoments:
     n_samples, n_features = rows.values.shape
     step = max(n_samples // SAMPLE_ROWS, LEAST_STEP)
     sample = np.array(rows.values[::step], FLOAT64, order="C")
@@ -108,7 +108,7 @@ def _measure_block(rows: Rows, dtype: np.dtype, products: bool) -> _Part:
     second = second - (offset[:, None] if products else offset) * sums
     squares = second.diagonal() if products else second
     moments = Moments(n_samples, origin, offset, squares, second if products else None)
-    return _Part(moments, (sums != 0) | deviations.any(axis=0))
+    return _BlockMoments(moments, (sums != 0) | deviations.any(axis=0))
 
 
 def _sum_blocks(
@@ -117,13 +117,14 @@ def _sum_blocks(
     # An eighth of the true work: long blocks spread the cost of clearing and adding their sums.
     row_work = rows.n_features * (tuning.READ_COST + (rows.n_features / 16 if products else 0))
     if rows.dtype != dtype:
-        row_work = chunk_work(rows.n_features, products)
+        row_work = copy_work(rows.n_features, products)
     return rows.sum(lambda block: kernel(block.values.astype(dtype, copy=False), units), row_work)
 
 
-def chunk_work(n_features: int, products: bool) -> float:
+def copy_work(n_features: int, products: bool) -> float:
     """The `row_work` that makes blocks short enough to be copied."""
-    return tuning.WORK_PER_BLOCK / max(CHUNK_VALUES / n_features, 4 * n_features if products else 1)
+    n_rows = max(tuning.CONVERTED_VALUES / n_features, 4 * n_features if products else 1)
+    return tuning.WORK_PER_BLOCK / n_rows
 
 
 def measure_root(rows: Rows, known: Moments | None = None) -> Moments:
@@ -146,7 +147,7 @@ def measure_root(rows: Rows, known: Moments | None = None) -> Moments:
     rotation = Affine(Units(n_features, moments.mean, norms), axes, plain)
     scatter, sums = rows.sum(
         lambda block: scatter_sums(rotation.apply(np.asarray(block.values, FLOAT64)), plain),
-        chunk_work(n_features, products=True),
+        copy_work(n_features, products=True),
     )
     root = _root_of(scatter - np.outer(sums / n_samples, sums)) @ axes * norms
     return replace(moments, scatter=None, root=root)

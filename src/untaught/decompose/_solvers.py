@@ -2,52 +2,40 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, qr
 
+from untaught._runtime import tuning
+from untaught._runtime.tasks import abandonable
+
 Pairs = tuple[np.ndarray, np.ndarray]
 
-FEW = 6  # for fewer than one pair in so many, LAPACK's solver for a subset is the faster
 GRADED = 10  # columns whose norms differ by more than this may need Jacobi's method
-KRYLOV_BLOCKS, RESTART_BLOCKS = 8, 3  # the basis grows to the first, then shrinks to the second
-LEAST_BUDGET = 8  # Lanczos needs about so many steps on easy data
-LARGE = 1000  # rows: LAPACK solves a smaller matrix within a tenth of a second
-LONG_CALL = 1500**3  # rows × columns²: LAPACK takes a good part of a second
-LONG_SUBSET = 2500  # rows: so does its solver for a subset, which keeps the GIL
-STRIP_VALUES = 2**21
 
 
-def _interruptible(solve: Callable[..., Any], matrix: np.ndarray) -> Any:
-    """LAPACK cannot be stopped. So Ctrl-C leaves a long call to finish on a thread of its own."""
-    if matrix.size * min(matrix.shape) < LONG_CALL:
-        return solve(matrix)
-    pool = ThreadPoolExecutor(1)
-    call = pool.submit(solve, matrix)
-    pool.shutdown(wait=False)
-    while not call.done():
-        wait([call], 0.1)
-    return call.result()
+def _factorised(solve: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
+    is_long = matrix.size * min(matrix.shape) >= tuning.LAPACK_LONG_WORK
+    return abandonable(partial(solve, matrix)) if is_long else solve(matrix)
 
 
 def eigenpairs(matrix: np.ndarray, count: int) -> Pairs:
     """At least the leading `count` pairs of a symmetric matrix, each to 1e-16 of the largest."""
     size = len(matrix)
-    if count * FEW < size < LONG_SUBSET:
+    if count * tuning.EIGEN_SUBSET_RATIO < size < tuning.EIGEN_LONG_SUBSET:
         values, vectors, found, _, failed = lapack.dsyevr(
             matrix.T, range="I", il=size - count + 1, iu=size, lower=True
         )
         if found == count and not failed:
             return values[count - 1 :: -1], vectors.T[::-1]
-    if size < LARGE:  # SciPy's call is the quicker, and NumPy's releases the GIL
+    if size < tuning.EIGEN_LARGE:  # SciPy's call is the quicker, and NumPy's releases the GIL
         values, vectors, failed = lapack.dsyevd(matrix.T, lower=True)
         if failed:
             raise np.linalg.LinAlgError("The eigenvalues did not converge.")
     else:
-        values, vectors = _interruptible(np.linalg.eigh, matrix.T)
+        values, vectors = _factorised(np.linalg.eigh, matrix.T)
     return values[::-1], vectors.T[::-1]
 
 
@@ -55,8 +43,9 @@ def top_pairs(matrix: np.ndarray, count: int, tol: float) -> Pairs:
     """As `eigenpairs`, or by Lanczos to within `tol` where that may be sooner."""
     size, width = len(matrix), block_size(count)
     # The measured costs of LAPACK, and of a step's product and factorisations.
-    budget = int((1.5 if size < LONG_SUBSET else 4) * size**2 / (width * (size + 50 * width)))
-    if budget >= LEAST_BUDGET and size >= max(16 * width, LARGE):
+    lapack_cost = 1.5 if size < tuning.EIGEN_LONG_SUBSET else 4
+    budget = int(lapack_cost * size**2 / (width * (size + 50 * width)))
+    if budget >= tuning.LANCZOS_LEAST_STEPS and size >= max(16 * width, tuning.EIGEN_LARGE):
         pairs = leading_pairs(lambda rows: rows @ matrix, size, count, tol, budget)
         if pairs:
             return pairs
@@ -71,7 +60,7 @@ def singular_pairs(matrix: np.ndarray, count: int) -> Pairs:
     """
     tall = matrix.shape[0] >= matrix.shape[1]
     upright = matrix if tall else matrix.T
-    left, values, right = _interruptible(partial(np.linalg.svd, full_matrices=False), upright)
+    left, values, right = _factorised(partial(np.linalg.svd, full_matrices=False), upright)
     norms = np.linalg.norm(matrix, axis=0)
     if values[:count][-1] > 1e-7 * values[0] or norms.max() < GRADED * norms.min():
         return np.where(values > 1e-14 * values[0], values, 0), right if tall else left.T
@@ -96,7 +85,7 @@ def wide_singular_pairs(
     and pivoting, keeps the digits of the small ones (Cox and Higham 1998).
     """
     order = np.argsort(-norms, kind="stable")[: np.count_nonzero(norms)]
-    width = max(math.isqrt(n_rows * len(order)), 4 * n_rows, STRIP_VALUES // n_rows)
+    width = max(math.isqrt(n_rows * len(order)), 4 * n_rows, tuning.QR_STRIP_VALUES // n_rows)
     strips = np.split(order, range(width, len(order), width))
 
     def factor(columns: np.ndarray, mode: str) -> tuple[Any, np.ndarray]:
@@ -153,8 +142,8 @@ def leading_pairs(
             return values[:count], vectors[:count]
         if len(errors) >= max(4, budget // 3) and _steps_left(errors) > budget:
             return None
-        if len(basis) >= KRYLOV_BLOCKS * width:
-            kept = mix[: RESTART_BLOCKS * width]
+        if len(basis) >= tuning.LANCZOS_BLOCKS * width:
+            kept = mix[: tuning.LANCZOS_RESTART_BLOCKS * width]
             basis, images = kept @ basis, kept @ images
     return None
 

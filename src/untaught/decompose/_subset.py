@@ -8,11 +8,12 @@ variance, and |R' e|² = sum of strengths * e² needs no product of columns with
 import numpy as np
 from scipy.linalg import blas, qr, solve_triangular
 
-from untaught.decompose.axes import Wanted
+from untaught.decompose._routes import Wanted
 
 SPENT = 1e-18  # a column with less than this share of its variance left adds only rounding
 TIE = 1e-9  # gains that differ by less than this share are equal, and the earlier column wins
 WORTHWHILE = 1e-6  # the share of the unexplained variance that an exchange must gain
+MOST_EXCHANGES = 10  # for each column
 
 
 def best_columns(
@@ -64,12 +65,18 @@ def _offers(explained: np.ndarray, sizes: np.ndarray, floor: np.ndarray) -> np.n
 
 
 def _exchange(root: np.ndarray, strengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Make the best exchange of one chosen column for another, until none is worthwhile."""
-    chosen, floor = chosen.copy(), SPENT * np.square(root).sum(axis=0)
-    while True:
+    """Make the best exchange of one chosen column for another, until none is worthwhile.
+
+    Rounding can promise a gain that is not there, so an exchange stands only if it is measured.
+    """
+    floor, best, least = SPENT * np.square(root).sum(axis=0), chosen, np.inf
+    for _ in range(MOST_EXCHANGES * root.shape[1]):
         basis, triangle = qr(root[:, chosen], mode="economic", check_finite=False)
         left = root - basis @ (basis.T @ root)
         sizes = np.einsum("ij,ij->j", left, left)
+        if not sizes.sum() < least:
+            break
+        best, least, chosen = chosen, sizes.sum(), chosen.copy()
         # Row s of `own` is the direction that only the s-th chosen column brings to the span.
         own = solve_triangular(triangle, basis.T, check_finite=False)
         own /= np.linalg.norm(own, axis=1, keepdims=True)
@@ -79,9 +86,10 @@ def _exchange(root: np.ndarray, strengths: np.ndarray, chosen: np.ndarray) -> np
         )
         gains = _offers(explained, sizes + freed**2, floor) - losses
         if not gains.max() > WORTHWHILE * sizes.sum() + 1e-13:
-            return chosen
+            break
         out, column = divmod(int(np.argmax(gains >= gains.max() * (1 - TIE))), len(sizes))
         chosen[out] = column
+    return best
 
 
 def _fewest(root: np.ndarray, strengths: np.ndarray, share: float) -> np.ndarray:

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from untaught._tables.rows import Rows
-from untaught.decompose.affine import Units
+from untaught._tables.rows import Block, Rows
+from untaught._tables.units import Units
 from untaught.decompose.sums import column_ranges
 
 SAMPLE_ROWS = 256
@@ -67,7 +67,7 @@ class WildCells:
 
 
 def _beyond(
-    medians: np.ndarray, fences: np.ndarray, block: Rows
+    medians: np.ndarray, fences: np.ndarray, block: Block
 ) -> tuple[int, np.ndarray, tuple[np.ndarray, ...]]:
     """A block's length, its reach within the fences, and its cells beyond them.
 

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from untaught._kernels.decompose import affine
 from untaught._runtime import tuning
+from untaught._runtime.scratch import aligned_empty
 from untaught._runtime.threads import shards_for, threads_for
-from untaught._tables.arrays import FLOAT32, FLOAT64, aligned_empty
+from untaught._tables.arrays import FLOAT32, FLOAT64
+from untaught._tables.units import Units
 
 
 class NotFiniteError(ValueError):
@@ -19,33 +20,6 @@ class NotFiniteError(ValueError):
         if not finite:
             raise cls(f"The result is too large for {result.dtype}: rescale the data.")
         return result
-
-
-@dataclass(frozen=True)
-class Units:
-    """x = center + scale * z for each column, in float64. Where the scale is 0, z is 0."""
-
-    size: int
-    center: np.ndarray | None = None
-    scale: np.ndarray | None = None
-
-    def terms(self, dtype: DTypeLike) -> np.ndarray:
-        """Rows for the kernels: the rounded centre, 1 / scale, what rounding lost, the scale."""
-        terms = np.zeros((4, self.size), dtype)
-        if self.scale is None:
-            terms[1::2] = 1
-        else:
-            terms[3] = self.scale
-            np.divide(1, self.scale, out=terms[1], where=self.scale != 0)
-        if self.center is not None:
-            terms[0] = self.center
-            if terms.dtype != self.center.dtype:
-                terms[2] = (terms[0] - self.center) * terms[1]
-        return terms
-
-    def of_columns(self, which: slice | np.ndarray) -> "Units":
-        center, scale = (None if x is None else x[which] for x in (self.center, self.scale))
-        return Units(len(np.empty(self.size)[which]), center, scale)
 
 
 @dataclass(frozen=True)
@@ -92,10 +66,7 @@ class Affine:
         return dtype == FLOAT32 and not all(np.isfinite(part).all() for part in parts)
 
     def _operands(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        matrix = self.matrix.astype(X.dtype, copy=False)
-        if matrix.shape != (self.target.size, X.shape[1]) or X.shape[1] != self.source.size:
-            raise ValueError("The shape of the model's components was changed: fit it again.")
-        return X.T, self.source.terms(X.dtype), matrix
+        return X.T, self.source.terms(X.dtype), self.matrix.astype(X.dtype, copy=False)
 
     def _scratch(self, X: np.ndarray) -> np.ndarray:
         return aligned_empty((threads_for(len(X) * self.row_work), affine.SCRATCH), X.dtype)

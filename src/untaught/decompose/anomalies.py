@@ -8,13 +8,13 @@ import numpy as np
 
 from untaught._base.report import table
 from untaught._checks.parameters import check_integer, check_real
-from untaught._tables.arrays import is_from
+from untaught._tables.frames import Table, new_frame, row_labels
 
 BLAME = 0.8  # the columns responsible are the fewest that hold this share of a row's error
 SHOWN_COLUMNS = 3
 
 
-def worst_rows(errors: np.ndarray, top: Any) -> np.ndarray:
+def worst_rows(errors: np.ndarray, top: int | float) -> np.ndarray:
     """The positions of the largest errors, from the worst down. In a tie the earlier row wins."""
     if isinstance(top, float | np.floating):
         share = check_real("top, as a share of the rows,", top, above=0, at_most=1)
@@ -50,10 +50,10 @@ class Anomalies:
 
     @classmethod
     def of(
-        cls, X: Any, rows: np.ndarray, errors: np.ndarray, cells: np.ndarray, names: list[str]
+        cls, X: Table, rows: np.ndarray, errors: np.ndarray, cells: np.ndarray, names: list[str]
     ) -> Self:
         """Apportion each row's error among its `cells`."""
-        labels = X.index[rows] if is_from(X, "pandas", "DataFrame") else rows
+        labels = row_labels(X, rows)
         order = np.argsort(-cells, axis=1, kind="stable")
         ranked = np.take_along_axis(cells, order, axis=1).astype(np.float64)
         totals = ranked.sum(axis=1, keepdims=True)
@@ -65,12 +65,10 @@ class Anomalies:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Table:
         """Return a pandas DataFrame with the `labels` as its index."""
-        import pandas as pd
-
         fields = {"row": self.rows, "error": self.errors, "columns": self.columns}
-        return pd.DataFrame({**fields, "shares": self.shares}, index=pd.Index(self.labels))
+        return new_frame({**fields, "shares": self.shares}, index=self.labels)
 
     def __repr__(self) -> str:
         causes = map(_cause, self.columns, self.shares)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from untaught._base.assignment import Editable, derived
 from untaught._base.estimator import fresh_fit
 from untaught._base.iteration import converge
 from untaught._base.progress import Progress, Verbose
@@ -14,12 +15,15 @@ from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_integer, check_real
 from untaught._runtime.blas import blas_threads_for
-from untaught._tables.rows import Rows
+from untaught._runtime.passes import Passes
+from untaught._tables.frames import Table
+from untaught._tables.rows import Block
+from untaught._tables.units import Units
 from untaught.decompose._solvers import nearest_rotation, signs
-from untaught.decompose.affine import Affine, Units
+from untaught.decompose.affine import Affine
 from untaught.decompose.axes import Axes
 from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer
-from untaught.decompose.sums import contrast_sums
+from untaught.decompose.sums import contrast_passes, contrast_sums
 from untaught.storage.fields import COUNT, FLAG, SIZE, Array
 from untaught.storage.schema import FLOAT, D, Schema
 
@@ -72,6 +76,9 @@ class ICA(Reducer):
            [0., 1.]])
     """
 
+    components_: Editable[np.ndarray] = Editable()
+    mixing_: Editable[np.ndarray] = Editable()
+    mean_: Editable[np.ndarray] = Editable()
     _saved = Schema(
         {
             **SAVED_REDUCER,
@@ -103,7 +110,7 @@ class ICA(Reducer):
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: object = None) -> Self:
         """Find the sources. Each row of X is one moment, and each column one channel."""
         fun = check_choice("fun", self.fun, ("logcosh", "exp", "cube"))
         max_iter = check_integer("max_iter", self.max_iter)
@@ -114,11 +121,13 @@ class ICA(Reducer):
         vectors, deviations = axes.vectors[axes.is_real], np.sqrt(axes.variances[axes.is_real])
 
         whitening = Affine(axes.units, vectors, Units(size, scale=1 / deviations))
-        white = Rows(rows.map(whitening.apply, whitening.row_work, (size,), dtype))
+        white = Block(rows.map(whitening.apply, whitening.row_work, (size,), dtype))
         with Progress(self.verbose, "ICA", max_iter) as progress, blas_threads_for(size):
             start = nearest_rotation(rng.standard_normal((size, size)))
-            step = partial(_fixed_point_step, white, fun)
-            run = converge(step, _Search(start, np.zeros_like(start)), max_iter, tol, progress)
+            step = partial(
+                _fixed_point_step, contrast_passes(rows.n_samples, size, dtype), white, fun
+            )
+            run = converge(step, _Iterate(start, np.zeros_like(start)), max_iter, tol, progress)
         if not run.converged and tol > 0:
             warn(
                 f"ICA did not converge in {max_iter} iterations. Several sources may be almost "
@@ -132,19 +141,19 @@ class ICA(Reducer):
         unmixing = flips * run.state.rotation[order] / deviations @ vectors
         in_range = np.abs(unmixing).max() <= np.finfo(dtype).max  # not for subnormal data
         self.components_ = unmixing.astype(dtype) if in_range else unmixing
-        self.mixing_ = (flips * mixing[order]).T.astype(dtype)
+        self.mixing_ = (flips * mixing[order]).T.astype(dtype, "C")
         self.mean_ = axes.moments.mean.astype(dtype)
         self.n_components_, self.n_iter_, self.converged_ = size, run.n_iter, run.converged
         self._units_ = axes.units
         return self
 
-    @property
-    def _encoder_(self) -> Affine:  # type: ignore[override]
-        return Affine(self._units_, self.components_, Units(len(self.components_)))
+    @derived
+    def _encoder(self) -> Affine:
+        return Affine(self._units_, self.components_.copy(), Units(len(self.components_)))
 
-    @property
-    def _decoder_(self) -> Affine:  # type: ignore[override]
-        return Affine(Units(self.mixing_.shape[1]), self.mixing_, self._units_)
+    @derived
+    def _decoder(self) -> Affine:
+        return Affine(Units(self.mixing_.shape[1]), self.mixing_.copy(), self._units_)
 
     def _count_sources(self, axes: Axes) -> int:
         rank = int(np.count_nonzero(axes.is_real))
@@ -159,25 +168,31 @@ class ICA(Reducer):
 
 
 @dataclass(frozen=True)
-class _Search:
+class _Iterate:
     rotation: np.ndarray
-    pull: np.ndarray  # the way from the previous rotation to its fixed-point target
+    move: np.ndarray  # from the previous rotation to its undamped update
     change: float = 0.0  # 1 - cos(angle), for the row that it turned the most
-    stride: float = 1.0  # the part of that way that was gone
+    damping: float = 1.0  # the share of that move that was made
 
 
-def _fixed_point_step(white: Rows, fun: str, at: _Search) -> tuple[_Search, float, float]:
+def _fixed_point_step(
+    passes: Passes, white: Block, fun: str, at: _Iterate
+) -> tuple[_Iterate, float, float]:
     """w ← E[z g(w·z)] - E[g'(w·z)] w for all rows w at once, which are then made orthogonal."""
     products, slopes = white.sum(
-        lambda block: contrast_sums(block.values, at.rotation, fun), 4 * at.rotation.size
+        lambda block: contrast_sums(passes, block.values, at.rotation, fun), 4 * at.rotation.size
     )
     target = nearest_rotation(products - slopes[:, None] * at.rotation)
     cosines = np.einsum("ij,ij->i", at.rotation, target)
     target *= np.copysign(1, cosines)[:, None]
-    pull, change = target - at.rotation, float(1 - np.abs(cosines).min())
-    to_and_fro = np.vdot(pull, at.pull) < -REBOUND * np.vdot(at.pull, at.pull)
-    stride = at.stride / 2 if to_and_fro else min(at.stride * RECOVERY, 1)
-    if stride < 1:
-        target = nearest_rotation(at.rotation + stride * pull)
+    move, change = target - at.rotation, float(1 - np.abs(cosines).min())
+    rebounds = np.vdot(move, at.move) < -REBOUND * np.vdot(at.move, at.move)
+    damping = at.damping / 2 if rebounds else min(at.damping * RECOVERY, 1)
+    if damping < 1:
+        target = nearest_rotation(at.rotation + damping * move)
     # Steps are small near a saddle too, but there they grow.
-    return _Search(target, pull, change, stride), change, change if change <= at.change else np.inf
+    return (
+        _Iterate(target, move, change, damping),
+        change,
+        change if change <= at.change else np.inf,
+    )

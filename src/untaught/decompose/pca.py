@@ -1,15 +1,18 @@
 """Principal component analysis."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from untaught._base.assignment import Editable, ReadOnly, derived
 from untaught._base.estimator import continued_fit, fresh_fit
 from untaught._base.report import MAX_COLUMNS, MAX_ROWS, Report, scale_note, table
 from untaught._checks.parameters import check_flag
 from untaught._runtime.blas import blas_threads_for
+from untaught._tables.frames import Table
+from untaught._tables.units import Units
 from untaught.decompose._moments import SAVED_MOMENTS, Moments, measure_root, merge
-from untaught.decompose.affine import Affine, Units
+from untaught.decompose.affine import Affine
 from untaught.decompose.axes import Axes, axes_of_root, check_wanted
 from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer, locating_gaps
 from untaught.storage.fields import COUNT, REAL, SIZE, Array, Maybe
@@ -46,6 +49,7 @@ class PCA(Reducer):
     mean_, scale_ : ndarray of shape (n_features,)
         What each column is centred on and divided by. A constant column has a scale of 1.
     n_components_, n_samples_ : int
+    scaled_, whitened_ : bool
     rank_ : int
         The number of components whose variance is more than the rounding of the data.
 
@@ -61,7 +65,10 @@ class PCA(Reducer):
     0.025341
     """
 
-    components_: np.ndarray
+    components_: Editable[np.ndarray] = Editable()
+    mean_: Editable[np.ndarray] = Editable()
+    scale_: Editable[np.ndarray] = Editable()
+    explained_variance_: ReadOnly[np.ndarray] = ReadOnly()
     _moments_: Moments | None
     _saved = Schema(
         {
@@ -90,7 +97,7 @@ class PCA(Reducer):
         self.whiten = whiten
 
     @fresh_fit
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: object = None) -> Self:
         """Find the components of a table of at least two rows. `y` is ignored."""
         rows, axes = self._principal_axes(X, "n_components", self.n_components, self.scale)
         self._keep_axes(axes, rows.dtype)
@@ -100,7 +107,7 @@ class PCA(Reducer):
         return self
 
     @continued_fit
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Table, y: object = None) -> Self:
         """Take in more rows. The result equals `fit` on all the rows so far.
 
         Until there have been `n_components` rows, there are only as many components as rows.
@@ -131,17 +138,16 @@ class PCA(Reducer):
             ["share of variance", *shares],
             ["cumulative share", *np.cumsum(shares)],
         ]
-        scaled = self._units_.scale is not None
         loadings = self.components_[:MAX_COLUMNS].T.round(4) + 0.0
         order = np.arange(len(columns))
         if len(columns) > MAX_ROWS:  # the report is cut short, so the weightiest come first
             order = np.argsort(-(np.square(loadings) @ shares[:MAX_COLUMNS]), kind="stable")
         return Report.of(
             f"PCA of {self.n_samples_} rows and {len(columns)} columns, "
-            f"centred{' and scaled' if scaled else ''}",
+            f"centred{' and scaled' if self.scaled_ else ''}",
             table(["Importance", *names], importance),
             table(["Loadings", *names], ([columns[j], *loadings[j]] for j in order)),
-            "" if scaled else scale_note(self._variances_, columns, "Consider scale=True."),
+            "" if self.scaled_ else scale_note(self._variances_, columns, "Consider scale=True."),
         )
 
     def _history(self) -> Moments:
@@ -157,7 +163,7 @@ class PCA(Reducer):
         count, total = len(variances), axes.total_variance
         least, most = float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)
         fits = variances[0] < most and not variances[variances < least].any()
-        self.components_ = axes.vectors.astype(dtype, copy=False)
+        self.components_ = np.require(axes.vectors, dtype, "O")
         self.explained_variance_ = variances.astype(dtype) if fits else variances
         self.explained_variance_ratio_ = (variances / (total or 1)).astype(dtype)
         self.singular_values_ = np.sqrt(variances * (n_samples - 1)).astype(dtype)
@@ -174,13 +180,18 @@ class PCA(Reducer):
         self._units_ = units
 
     @property
+    def whitened_(self) -> bool:
+        return self._whitening_ is not None
+
+    @property
     def _code_units(self) -> Units:
         return Units(self.n_components_, scale=self._whitening_)
 
-    @property
-    def _encoder_(self) -> Affine:  # type: ignore[override]
-        return Affine(self._units_, self.components_, self._code_units)
+    @derived
+    def _encoder(self) -> Affine:
+        # Reading the attribute itself would take a snapshot of it, to watch for edits.
+        return Affine(self._units_, vars(self)["components_"], self._code_units)
 
-    @property
-    def _decoder_(self) -> Affine:  # type: ignore[override]
-        return Affine(self._code_units, self.components_.T, self._units_)
+    @derived
+    def _decoder(self) -> Affine:
+        return Affine(self._code_units, self._encoder.matrix.T, self._units_)

@@ -2,28 +2,32 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
+from untaught._base.assignment import derived
 from untaught._base.estimator import TableEstimator, by_rows
 from untaught._checks.parameters import check_choice, check_flag
-from untaught._tables.arrays import FLOAT32, FLOAT64, as_matrix, column_names
-from untaught._tables.rows import Rows
-from untaught._tables.streams import Stream
+from untaught._tables.arrays import FLOAT64, as_floats, as_matrix, check_finite
+from untaught._tables.frames import Table, column_names
+from untaught._tables.rows import Block, Fill, Rows
 from untaught._tables.suppliers import check_rows, weighted_total
-from untaught.decompose._moments import SMALLEST_SQUARE, chunk_work
+from untaught._tables.units import Units
+from untaught.decompose._moments import SMALLEST_SQUARE, copy_work
 from untaught.decompose._wild import WildCells
-from untaught.decompose.affine import Affine, NotFiniteError, Units
+from untaught.decompose.affine import Affine, NotFiniteError
 from untaught.decompose.anomalies import Anomalies, worst_rows
 from untaught.decompose.axes import Axes, check_wanted, principal_axes
 from untaught.storage.fields import COUNT, Array, Converted, Group, Maybe, positions
 from untaught.storage.schema import TABLE, D
 
 LEARNED = 0.1  # a model has learned a wild cell if it misses by less than this share of its square
-LEAST_SINGLE = 1e-32  # below this deviation, float32's subnormal numbers are more than rounding
 
 K = "n_components"
 SAVED_REDUCER = {**TABLE, "n_samples_": COUNT, "_constant_": positions(D, None)}
@@ -34,7 +38,7 @@ SAVED_UNITS = Converted(
 )
 
 
-def locating_gaps(X: Any, rows: Rows, work: Callable[[Rows], Any]) -> Any:
+def locating_gaps(X: Table, rows: Rows, work: Callable[[Rows], Any]) -> Any:
     """Do `work`, whose own pass notices a NaN or an infinity, and say where one is."""
     try:
         return work(rows)
@@ -44,34 +48,46 @@ def locating_gaps(X: Any, rows: Rows, work: Callable[[Rows], Any]) -> Any:
     raise problem
 
 
-def _for_training(rows: Rows, axes: Axes) -> Rows:
-    """Training reads subnormal numbers as 0, so a table in which they count becomes float64."""
-    scales = axes.units.scale
-    least = axes.total_variance**0.5 if scales is None else scales.min()
-    if rows.dtype != FLOAT32 or not 0 < least < LEAST_SINGLE:
-        return rows
-    if isinstance(rows, Stream):
-        raise ValueError(f"X has a standard deviation of {least:.1g} in float32: rescale it.")
-    return Rows(rows.values.astype(FLOAT64))
-
-
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
     """A model that turns rows into codes and back.
 
     It is linear unless a subclass overrides `_encode` and `_expand`.
     """
 
-    _encoder_: Affine
-    _decoder_: Affine  # from what `_expand` gives
-    _constant_: np.ndarray  # the columns that scaling found to be so; none without scaling
+    _is_linear: ClassVar[bool] = True
+    _encoder: derived[Affine]
+    _decoder: derived[Affine]  # from what `_expand` gives
+    n_components_: int
+    _units_: Units
+    _constant_: np.ndarray  # the columns that scaling found to be constant; none without scaling
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("components_", "mixing_"):  # users assign these too
-            value = as_matrix(value, name, any_order=True)
-        super().__setattr__(name, value)
+    @property
+    def scaled_(self) -> bool:
+        """Whether each column was divided by a scale of its own."""
+        return self._units_.scale is not None
+
+    def _adopt(self, names: list[str]) -> None:
+        """Edited matrices keep their shapes, and edited means and scales become the units."""
+        if "_units_" not in vars(self):
+            raise NotFittedError(f"Fit this {type(self).__name__} before you assign {names[0]}.")
+        size, units = self.n_features_in_, self._units_
+        shapes = {"components_": (self.n_components_, size), "mixing_": (size, self.n_components_)}
+        for name in names:
+            value, shape = as_floats(getattr(self, name), name), shapes.get(name, (size,))
+            if value.shape != shape:
+                raise ValueError(f"{name} must have shape {shape}, not {value.shape}.")
+            check_finite(value, name)
+            setattr(self, name, value)
+            if name == "scale_" and not value.min() > 0:
+                raise ValueError("scale_ must be positive.")
+            if name == "scale_":
+                units = replace(units, scale=value.astype(FLOAT64))
+            if name == "mean_":
+                units = replace(units, center=value.astype(FLOAT64))
+        self._units_ = units
 
     def _principal_axes(
-        self, X: Any, name: str, wanted: Any, scale: Any, capped: bool = False
+        self, X: Table, name: str, wanted: Any, scale: Any, capped: bool = False
     ) -> tuple[Rows, Axes]:
         """Read the training table, and find the axes that the parameter called `name` asks for.
 
@@ -86,34 +102,30 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         wanted = check_wanted(name, wanted, min(shape), f"{n_samples=} and {n_features=}")
         axes = locating_gaps(X, rows, lambda rows: principal_axes(rows, wanted, scale))
         self.n_samples_, self._constant_ = n_samples, axes.constant
-        return rows if self._is_linear else _for_training(rows, axes), axes
-
-    @property
-    def _is_linear(self) -> bool:
-        return type(self)._expand is Reducer._expand
+        return rows, axes
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        return self._encoder_.apply(X, out)
+        return self._encoder.apply(X, out)
 
     def _expand(self, codes: np.ndarray) -> np.ndarray:
         return codes
 
     @property
     def _n_features_out(self) -> int:
-        return len(self._encoder_.matrix)
+        return len(self._encoder.matrix)
 
     @property
     def _row_work(self) -> float:
-        return self._decoder_.row_work
+        return self._decoder.row_work
 
     @by_rows
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Table) -> np.ndarray:
         """Return the code of each row: an array of shape (n_samples, n_components)."""
         values = self._read(X, finite=False, any_order=True)
         return self._map(X, values, self._encode, self._row_work, (self._n_features_out,))
 
     @by_rows
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: Table) -> np.ndarray:
         """Return the row that each code stands for, in the data's units."""
         self._check_fitted()
         codes = as_matrix(X, finite=False, any_order=True)
@@ -124,12 +136,14 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             )
 
         def decode(block: np.ndarray, out: np.ndarray) -> None:
-            self._decoder_.apply(self._expand(block), out)
+            self._decoder.apply(self._expand(block), out)
 
         return self._map(X, codes, decode, self._row_work, (self.n_features_in_,))
 
     @by_rows
-    def reconstruction_error(self, X: Any, *, by: str = "row", scaled: bool = False) -> np.ndarray:
+    def reconstruction_error(
+        self, X: Table, *, by: str = "row", scaled: bool = False
+    ) -> np.ndarray:
         """Return the squared error of encoding and decoding each row.
 
         Parameters
@@ -150,12 +164,12 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         check_flag("scaled", scaled)
         return self._errors(X, self._read(X, finite=False, any_order=True), by, scaled)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Table, y: object = None) -> float:
         """Return minus the mean `reconstruction_error`, so that higher is better."""
         total, count = weighted_total(self.reconstruction_error(X), None)
         return -total / count
 
-    def anomalies(self, X: Any, top: int | float = 10) -> Anomalies:
+    def anomalies(self, X: Table, top: int | float = 10) -> Anomalies:
         """Return the rows that the model reconstructs worst, and the columns responsible.
 
         Columns count as they did in the fit: in their own units, or equally with ``scale=True``.
@@ -188,16 +202,20 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         shown, places = wild.among(rows)
         worst[places] = wild.medians[places[1]]
         cells = self._errors(worst, worst, "cell", scaled=True)
-        cells[places] += wild.misses(self._decoder_.target)[shown]
+        cells[places] += wild.misses(self._decoder.target)[shown]
         return Anomalies.of(X, rows, errors[rows], cells, self._column_labels())
 
-    def _judge_rows(self, X: Any) -> tuple[Rows, np.ndarray, WildCells]:
+    def outlier_scores(self, X: Table) -> np.ndarray:
+        """Return the number by which `anomalies` ranks each row."""
+        return self._judge_rows(X)[1]
+
+    def _judge_rows(self, X: Table) -> tuple[Rows, np.ndarray, WildCells]:
         """The table, the errors by which `anomalies` ranks its rows, and its wild cells."""
         self._check_fitted()
         table = self._read_rows(X, finite=False, any_order=True)
         errors = self._errors_to_rank(table, column_names(X))
         wild = WildCells.of(table, ignored=self._constant_)
-        misses = wild.misses(self._decoder_.target) / table.n_features
+        misses = wild.misses(self._decoder.target) / table.n_features
         learned = errors[wild.rows] < LEARNED * misses
         np.add.at(errors, wild.rows[learned], misses[learned])
         return table, errors, wild
@@ -205,7 +223,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
     def _errors_to_rank(self, table: Rows, columns: list[Any] | None) -> np.ndarray:
         """Each row's scaled error, in float64, and computed so where float32 cannot hold it."""
 
-        def in_type(dtype: np.dtype, block: Rows) -> np.ndarray:
+        def in_type(dtype: np.dtype, block: Block) -> np.ndarray:
             values = block.values.astype(dtype, copy=False)
             return self._errors(values, values, "row", scaled=True)
 
@@ -216,8 +234,8 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         check_rows(table, columns)
         return np.concatenate(list(table.each(partial(in_type, FLOAT64))))
 
-    def _errors(self, X: Any, values: np.ndarray, by: str, scaled: bool) -> np.ndarray:
-        decoder, units = self._decoder_, self._decoder_.target
+    def _errors(self, X: Table, values: np.ndarray, by: str, scaled: bool) -> np.ndarray:
+        decoder, units = self._decoder, self._decoder.target
         constant = self._constant_[: None if scaled else 0]
         weights = np.ones(units.size) if scaled or units.scale is None else units.scale.copy()
         weights[constant] = 0
@@ -244,15 +262,15 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             NotFiniteError.unless(bool(np.isfinite(out.max())), out)
 
         # Blocks are short enough for their codes to stay in the cache.
-        row_work = max(2 * self._row_work, chunk_work(decoder.source.size, products=False))
+        row_work = max(2 * self._row_work, copy_work(decoder.source.size, products=False))
         if by == "cell" or len(constant):
-            row_work = max(row_work, chunk_work(units.size, products=False))
+            row_work = max(row_work, copy_work(units.size, products=False))
         fill, row_shape = (by_row, ()) if by == "row" else (by_cell, (units.size,))
         return self._map(X, values, fill, row_work, row_shape)
 
     def _changes(self, block: np.ndarray) -> np.ndarray:
         """The scaled errors of the constant columns. One odd row in n is √n deviations away."""
-        decoder = self._decoder_
+        decoder = self._decoder
         usual = decoder.target.terms(np.float64)[0, self._constant_]
         spacing = max(np.finfo(block.dtype).eps, np.finfo(decoder.matrix.dtype).eps)
         changed = np.abs(block[:, self._constant_] - usual) > 4 * spacing * np.abs(usual)
@@ -260,13 +278,13 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
     @staticmethod
     def _map(
-        X: Any, values: np.ndarray, fill: Any, row_work: float, row_shape: tuple[int, ...]
+        X: Table, values: np.ndarray, fill: Fill, row_work: float, row_shape: tuple[int, ...]
     ) -> np.ndarray:
         return locating_gaps(
-            X, Rows(values), lambda rows: rows.map(fill, row_work, row_shape, values.dtype)
+            X, Block(values), lambda rows: rows.map(fill, row_work, row_shape, values.dtype)
         )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 from sklearn.feature_selection import SelectorMixin
 
+from untaught._base.assignment import ReadOnly, derived
 from untaught._base.estimator import by_rows, fresh_fit
 from untaught._base.report import Report, scale_note, table
 from untaught._runtime.blas import blas_threads_for
+from untaught._tables.frames import Table
 from untaught.decompose._subset import best_columns
 from untaught.decompose.affine import Affine
 from untaught.decompose.axes import check_wanted
@@ -49,6 +51,7 @@ class FeatureSelector(Reducer, SelectorMixin):
     array([0.921, 0.048])
     """
 
+    selected_: ReadOnly[np.ndarray] = ReadOnly()
     _saved = Schema(
         {
             **SAVED_REDUCER,
@@ -68,7 +71,7 @@ class FeatureSelector(Reducer, SelectorMixin):
         self.scale = scale
 
     @fresh_fit
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: object = None) -> Self:
         """Choose the columns. `y` is ignored."""
         rows, axes = self._principal_axes(X, "n_features", None, self.scale)
         size, dtype, units = rows.n_features, rows.dtype, axes.units
@@ -96,8 +99,8 @@ class FeatureSelector(Reducer, SelectorMixin):
     def n_features_(self) -> int:
         return len(self.selected_)
 
-    @property
-    def _decoder_(self) -> Affine:  # type: ignore[override]
+    @derived
+    def _decoder(self) -> Affine:
         kept = self._units_.of_columns(np.sort(self.selected_))
         return Affine(kept, self._regression_, self._units_)
 
@@ -107,11 +110,10 @@ class FeatureSelector(Reducer, SelectorMixin):
         columns, shares = self._column_labels(), self.explained_variance_ratio_
         names = [columns[j] for j in self.selected_]
         lines = zip(names, self.explained_variance_, shares, np.cumsum(shares), strict=True)
-        scaled = self._units_.scale is not None
         return Report.of(
             f"{self.n_features_} of {len(columns)} columns: {shares.sum():.1%} of the variance",
             table(["column", "variance added", "share", "cumulative share"], lines),
-            "" if scaled else scale_note(self._variances_, columns, "Consider scale=True."),
+            "" if self.scaled_ else scale_note(self._variances_, columns, "Consider scale=True."),
         )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -119,7 +121,7 @@ class FeatureSelector(Reducer, SelectorMixin):
         return SelectorMixin.get_feature_names_out(self, input_features)
 
     @by_rows
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Table) -> np.ndarray:
         """Return the chosen columns, in the table's order."""
         return self._encode(self._read(X, any_order=True))
 

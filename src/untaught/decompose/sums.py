@@ -1,26 +1,30 @@
 """Sums over an array that is stored by rows or by columns. None of them copies it."""
 
+from functools import partial
+
 import numpy as np
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.decompose import contrast, scatter
 from untaught._runtime import tuning
-from untaught._runtime.scratch import padded, shard_sums, thread_scratch
+from untaught._runtime.passes import Passes
+from untaught._runtime.scratch import (
+    aligned_empty,
+    aligned_zeros,
+    padded,
+)
 from untaught._runtime.threads import shards_for, threads_for
-from untaught._tables.arrays import aligned_empty, aligned_zeros
-from untaught.decompose.affine import Units
-
-SHARD_ROWS = 2048  # with fewer rows, clearing and merging a shard's sums would show
-ENOUGH_TASKS = 64  # strips of columns are tasks too, and need no sums of their own
+from untaught._tables.units import Units
 
 
 def _buffers(like: np.ndarray, n_sums: int, row_work: float) -> tuple[np.ndarray, np.ndarray]:
     """Scratch for each thread, and for each shard `n_sums` zeroed rows as wide as `like`."""
     n_rows, n_columns = like.shape
     n_shards, n_threads = 1, threads_for(n_rows * row_work)
-    if n_rows >= 2 * SHARD_ROWS:
+    if n_rows >= 2 * tuning.SCATTER_SHARD_ROWS:
         strips = -(-n_columns // scatter.STRIP_COLUMNS) * -(-n_sums // scatter.STRIP_COLUMNS)
-        most = max(1, min(n_rows // max(SHARD_ROWS, 16 * n_sums), ENOUGH_TASKS // strips))
+        shard_rows = max(tuning.SCATTER_SHARD_ROWS, 16 * n_sums)
+        most = max(1, min(n_rows // shard_rows, tuning.SCATTER_TASKS // strips))
         n_shards = min(shards_for(n_rows, row_work), 1 << (most.bit_length() - 1))
     shape = (n_shards, n_sums, padded(n_columns))
     check_memory(8 * n_shards * n_sums * shape[2], f"A matrix of {n_sums} × {n_columns} products")
@@ -72,13 +76,16 @@ def weighted_sums(weights: np.ndarray, X: np.ndarray, units: Units) -> np.ndarra
     return _products(weights, plain.terms(X.dtype), X, units.terms(X.dtype))[0]
 
 
-def contrast_sums(Z: np.ndarray, unmixing: np.ndarray, fun: str) -> tuple[np.ndarray, np.ndarray]:
+def contrast_passes(n_samples: int, size: int, dtype: np.dtype) -> Passes:
+    row_work = 2 * size * (padded(size) + 4 * tuning.READ_COST)
+    return Passes(n_samples, row_work, padded(size) * contrast.SCRATCH, dtype)
+
+
+def contrast_sums(
+    passes: Passes, Z: np.ndarray, unmixing: np.ndarray, fun: str
+) -> tuple[np.ndarray, np.ndarray]:
     """g(Y).T @ Z and the sums of the columns of g'(Y), where Y = Z @ unmixing.T. Z is row-major."""
-    (n_samples, size), width = Z.shape, padded(Z.shape[1])
-    row_work = 2 * size * (width + 4 * tuning.READ_COST)
-    out = shard_sums(shards_for(n_samples, row_work, 8 * width**2), width + 1, width)
-    scratch = thread_scratch(threads_for(n_samples * row_work), width * contrast.SCRATCH, Z.dtype)
-    terms, kind = Units(size).terms(Z.dtype), contrast.CONTRASTS[fun]
-    contrast.contrast_sums(Z, Z.T, terms, unmixing.astype(Z.dtype), kind, scratch, out)
-    total = np.add.reduce(out)
+    size, width, kind = Z.shape[1], padded(Z.shape[1]), contrast.CONTRASTS[fun]
+    operands = Z, Z.T, Units(size).terms(Z.dtype), unmixing.astype(Z.dtype), kind
+    total = passes.sum(partial(contrast.contrast_sums, *operands), len(Z), (width + 1, width))
     return total[:size, :size], total[width, :size]

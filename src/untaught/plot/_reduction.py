@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from untaught._checks.parameters import check_flag, check_integer
-from untaught._tables.arrays import is_from
+from untaught._tables.frames import row_labels
 from untaught.decompose.anomalies import worst_rows
 from untaught.decompose.pca import PCA
 from untaught.decompose.reducer import Reducer
@@ -149,8 +149,7 @@ def biplot(
     lengths = np.hypot(*arrows.T)
     longest = np.argsort(-lengths, kind="stable")[:n_arrows]
     longest = longest[lengths[longest] > SHORTEST_ARROW * lengths.max()]
-    whitened = model._encoder_.target.scale is not None
-    units = np.ones(2) if whitened or not deviations.all() else deviations
+    units = np.ones(2) if model.whitened_ or not deviations.all() else deviations
 
     ax = codes(model, X, classes, components=chosen, ax=ax)
     reach = np.abs(ax.dataLim.get_points() / units).max() or 1
@@ -191,19 +190,19 @@ def reconstruction_errors(
     canvas.check_model(model, Reducer, A_REDUCER)
     top = check_integer("top", top, 0, MOST_MARKS)
     scaled = check_flag("scaled", scaled)
-    errors = model._judge_rows(X)[1] if scaled else np.asarray(model.reconstruction_error(X))
+    errors = model.outlier_scores(X) if scaled else np.asarray(model.reconstruction_error(X))
     points = np.column_stack([np.arange(len(errors)), errors])
     worst, rows = worst_rows(errors, top) if top else np.arange(0), visible_points(points)
-    index = X.index[worst].to_flat_index() if is_from(X, "pandas", "DataFrame") else worst
+    index = row_labels(X, worst).tolist()
 
     ax = canvas.axes(ax)
     ax.scatter(rows, errors[rows], color=BLUE, **point_style(len(rows)))
     ax.scatter(worst, errors[worst], color=RED, marker="D", s=30)
-    name_points(ax, points[worst], index.astype(str).tolist(), 6, size="small")
+    name_points(ax, points[worst], list(map(str, index)), 6, size="small")
     mean = errors.mean(dtype=np.float64)
     line = ax.axhline(mean, color=GREY, linestyle="--")
     canvas.count_along(ax.xaxis)
-    scaled = scaled and model._decoder_.target.scale is not None
+    scaled = scaled and model.scaled_
     canvas.label_axes(ax, "row", f"mean squared error{', scaled' if scaled else ''}")
     canvas.legend(ax, [(line, f"mean {mean:.3g}")])
     return ax

@@ -9,19 +9,17 @@ import numpy as np
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.autoencoder import backpropagation, coding
-from untaught._runtime.scratch import padded
+from untaught._runtime import tuning
+from untaught._runtime.scratch import aligned_zeros, padded
 from untaught._runtime.threads import available_threads, threads_for
-from untaught._tables.arrays import aligned_zeros, as_matrix
+from untaught._tables.arrays import as_matrix
 from untaught.decompose.affine import NotFiniteError
 from untaught.neural._training import Network
 
 SIZE, STRIDE, PLACE, BIAS = range(4)  # the columns of `Layers.nodes`
 SOURCE, TARGET, WEIGHTS, TRANSPOSED, FLIPPED = range(5)  # and of `Layers.links`
-PART_ROWS, PART_WEIGHTS = 48, 2**13  # a part is whole tiles, and fits the cache with Adam's state
 BIAS_SPREAD = 0.5  # tanh is odd: without biases, a layer could not begin to fit an even curve
-SHORT_CODE = 4  # units, at most one vector of any width
-SHARD_ROWS = 64  # enough to pay for reading the weights
-STEP_WORK = 2**20  # multiply-adds in a step for each thread: less is not worth sharing
+SHARD_ROWS = 64  # enough to pay for reading the weights; each shard has its own random stream
 
 
 @dataclass(frozen=True)
@@ -75,9 +73,10 @@ class Layers:
         pairs = (chain if hidden_sizes else []) + [(0, code), (code + 1, output)]
 
         links, n_weights, n_transposed = [], 0, 0
+        short = tuning.AUTOENCODER_SHORT_CODE
         for source, target in pairs:
-            flipped = target == code and n_code <= SHORT_CODE
-            direct = source == 0 or flipped or (source == code + 1 and n_components <= SHORT_CODE)
+            flipped = target == code and n_code <= short
+            direct = source == 0 or flipped or (source == code + 1 and n_components <= short)
             links.append([source, target, n_weights, -1 if direct else n_transposed, flipped])
             rows, columns = (target, source) if flipped else (source, target)
             n_weights += sizes[rows] * strides[columns]
@@ -148,7 +147,7 @@ class Layers:
         sources, targets = self.links[self.links[:, TRANSPOSED] >= 0].T[[SOURCE, TARGET]]
         transposed = _zeros(int(self.nodes[targets, SIZE] @ self.nodes[sources, STRIDE]) or 1)
         parts, work = self._parts(), 3 * self.weights.size
-        n_shares = batch_size * work // STEP_WORK
+        n_shares = batch_size * work // tuning.AUTOENCODER_STEP_WORK
         n_threads = min(n_shares, len(parts) - 1, available_threads()) if n_shares > 1 else 1
         shard_size = min(SHARD_ROWS, padded(-(-batch_size // 2) if n_shares > 1 else batch_size))
         buffers = self._values(batch_size), self._values(batch_size), transposed
@@ -163,11 +162,13 @@ class Layers:
 
     def _parts(self) -> np.ndarray:
         """Bounds at rows of links, one of them where weight decay ends: at the linear path."""
-        bounds = [0]
+        bounds, least = [0], tuning.AUTOENCODER_PART_WEIGHTS
         for link, start in enumerate(self.links[:, WEIGHTS].tolist()):
             n_rows, _, stride = self._stored_shape(link)
-            for bound in range(start, start + n_rows * stride, PART_ROWS * stride):
-                if bound - bounds[-1] >= PART_WEIGHTS or 0 < bound == self.links[-2, WEIGHTS]:
+            for bound in range(
+                start, start + n_rows * stride, tuning.AUTOENCODER_PART_ROWS * stride
+            ):
+                if bound - bounds[-1] >= least or 0 < bound == self.links[-2, WEIGHTS]:
                     bounds.append(bound)
         return np.array([*bounds, self.weights.size], np.int64)
 

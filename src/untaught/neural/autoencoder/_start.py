@@ -11,10 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from untaught._tables.arrays import as_matrix
+from untaught._tables.arrays import FLOAT64
 from untaught._tables.rows import Rows
-from untaught._tables.streams import Stream
-from untaught.decompose.affine import Affine, Units
+from untaught._tables.sampling import even_sample
+from untaught._tables.units import Units, is_constant
+from untaught.decompose.affine import Affine
 from untaught.decompose.axes import Axes
 from untaught.decompose.sums import column_ranges
 from untaught.neural.autoencoder._layers import Layers
@@ -24,6 +25,7 @@ SMALL_CODE = 4  # a larger one has room enough not to fold
 SAMPLE_ROWS = 512
 CLEAR_GAIN = 0.6  # another code replaces PCA's if it leaves at most this share of its error
 RIDGE = 1e-3  # keeps the fitted bend's weights small enough to train on
+LEAST_SINGLE = 1e-32  # below this deviation, float32's subnormal numbers are more than rounding
 
 
 def axes_to_consider(n_components: int) -> int:
@@ -45,18 +47,17 @@ class Start:
 
     @classmethod
     def of(cls, rows: Rows, axes: Axes, n_components: int, may_bend: bool) -> Self:
-        if not isinstance(rows, Stream):
-            rows = Rows(as_matrix(rows.values, finite=False))
+        rows = _for_training(rows, axes)
         vectors, variances = axes.vectors[axes.is_real], axes.variances[axes.is_real]
         shares, deviations = variances / (axes.total_variance or 1), np.sqrt(variances)
         size = len(shares)
         view, bent_sample = np.eye(size)[:n_components], None
         unexplained = linear = max(1 - float(shares[:n_components].sum()), 1e-12)
         if may_bend and n_components < size and rows.n_samples > 2 * size * (size + 1):
-            sample = rows.take(_scattered(rows.n_samples)).values
+            sample = even_sample(rows, SAMPLE_ROWS).values
             whitening = Affine(axes.units, vectors, Units(size, scale=1 / deviations))
             scores = whitening.apply(sample).astype(np.float64)
-            other = _view_from_above(scores, n_components)
+            other = _unfolding_view(scores, n_components)
             unexplained, bent = (_quadratic_error(scores, v, shares) for v in (view, other))
             if bent < CLEAR_GAIN * unexplained:
                 view, unexplained, bent_sample = other, bent, sample
@@ -94,18 +95,19 @@ class Start:
         layers.bias(-1)[:] = residuals.mean(axis=0) - center @ weights
 
 
+def _for_training(rows: Rows, axes: Axes) -> Rows:
+    """Training reads subnormal numbers as 0, so a table in which they count becomes float64."""
+    scales = axes.units.scale
+    least = axes.total_variance**0.5 if scales is None else scales.min()
+    return (rows.astype(FLOAT64) if 0 < least < LEAST_SINGLE else rows).row_major()
+
+
 def _column_scales(rows: Rows, axes: Axes) -> np.ndarray:
     """Standard deviations, raised where they would make a sparse column's rare values enormous."""
     mean, deviations = axes.moments.mean, np.sqrt(axes.moments.variances)
     extremes = np.vstack(list(rows.each(lambda block: column_ranges(block.values))))
     reach = np.abs(extremes - mean).max(axis=0)
-    varies = deviations > np.finfo(rows.dtype).eps / 2 * np.abs(mean)
-    return np.maximum(deviations, reach / REACH) * varies
-
-
-def _scattered(n_samples: int) -> np.ndarray:
-    """The same rows whatever the seed, at no regular step that the data might share."""
-    return np.random.default_rng(0).choice(n_samples, min(n_samples, SAMPLE_ROWS), replace=False)
+    return np.maximum(deviations, reach / REACH) * ~is_constant(deviations, mean, rows.dtype)
 
 
 def _regress(terms: np.ndarray, targets: np.ndarray, ridge: float = 1e-9) -> np.ndarray:
@@ -127,11 +129,11 @@ def _quadratic_error(scores: np.ndarray, view: np.ndarray, shares: np.ndarray) -
     return max(float(errors @ shares + 1 - shares.sum()), 0)
 
 
-def _view_from_above(scores: np.ndarray, count: int) -> np.ndarray:
+def _unfolding_view(scores: np.ndarray, count: int) -> np.ndarray:
     """The directions along which the data bends, as orthonormal rows.
 
-    Canonical correlation finds heights: directions that are a quadratic form of the scores. The
-    forms' own principal directions are the ground, and so is any direction that is no height.
+    Canonical correlation finds the directions that are a quadratic form of the scores, as the
+    height of a bowl is. The result spans those forms' arguments, and the remaining directions.
     """
     size, terms = scores.shape[1], _products(scores)
     forms = _regress(terms, scores)

@@ -1,23 +1,26 @@
 """What the plain and the variational autoencoder share: their layers, and their training."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from untaught._base.assignment import derived
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState
 from untaught._checks.errors import warn
-from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real
+from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real, is_auto
 from untaught._kernels.autoencoder import coding
 from untaught._runtime.blas import one_blas_thread
-from untaught._tables.streams import Stream
-from untaught.decompose.affine import Affine, Units
+from untaught._tables.frames import Table
+from untaught._tables.sampling import even_positions
+from untaught._tables.units import Units
+from untaught.decompose.affine import Affine
 from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer
 from untaught.neural._paging import PagedTrainer, Pages
-from untaught.neural._training import Recipe, Trainer, is_auto, split
+from untaught.neural._training import Recipe, Trainer, split
 from untaught.neural.autoencoder._layers import Layers, Loss
 from untaught.neural.autoencoder._start import SAMPLE_ROWS, SMALL_CODE, Start, axes_to_consider
 from untaught.storage.fields import SIZE, Array, Field, Known, List, as_tuple
@@ -55,7 +58,7 @@ class BaseAutoencoder(Reducer):
     """A network with a narrow middle, beside a linear path that starts as PCA."""
 
     n_components: int
-    hidden_sizes: Any
+    hidden_sizes: int | Sequence[int] | str
     activation: str
     max_epochs: int | str
     batch_size: int
@@ -65,22 +68,27 @@ class BaseAutoencoder(Reducer):
     validation_fraction: float
     random_state: RandomState
     verbose: Verbose
+    _is_linear = False
     _most_decay: ClassVar[float]
     _layers_: Layers | None  # None if the model is PCA
     _whitening_: np.ndarray | None = None  # of that PCA's codes
 
-    def _start(self, X: Any, scale: Any) -> Start:
+    def _start(self, X: Table, scale: Any) -> Start:
         count = check_integer("n_components", self.n_components)
         n_axes = axes_to_consider(count)
         rows, axes = self._principal_axes(X, "n_components", n_axes, scale, capped=True)
-        self.n_components_, self.hidden_sizes_ = count, self._hidden_sizes(count, rows.n_features)
+        self.n_components_, self.hidden_sizes_ = count, self._hidden_sizes(count)
         with one_blas_thread:
             return Start.of(rows, axes, count, may_bend=bool(self.hidden_sizes_))
 
-    def _hidden_sizes(self, n_components: int, n_features: int) -> tuple[int, ...]:
-        sizes = self.hidden_sizes
+    def _hidden_sizes(self, n_components: int) -> tuple[int, ...]:
+        sizes: Any = self.hidden_sizes
         if is_auto(sizes):
-            width = max(64, 2 * n_components, min(n_features // 48 * 16, 256))
+            width = max(
+                64,
+                2 * n_components,
+                min(self.n_features_in_ // 48 * 16, self.n_samples_ // 16 * 16, 256),
+            )
             return (width, width // 2) if n_components <= SMALL_CODE else (width,)
         sizes = [sizes] if isinstance(sizes, str) or not np.iterable(sizes) else list(sizes)
         check_integer("The length of hidden_sizes", len(sizes), 0, MOST_LAYERS)
@@ -118,14 +126,14 @@ class BaseAutoencoder(Reducer):
     ) -> Callable[[], float]:
         """Train, and return a function that measures the loss on all the rows."""
         share = check_real("validation_fraction", self.validation_fraction, above=0, below=1)
-        pages = Pages(start.rows) if isinstance(start.rows, Stream) else None
+        pages = None if start.rows.resident else Pages(start.rows)
         count = pages.count if pages else start.rows.n_samples
         examples, held_out = np.arange(count), None
         if check_flag("early_stopping", self.early_stopping):
             examples, held_out = split(len(examples), share, rng)
         recipe = self._recipe(start, pages.n_rows(examples) if pages else len(examples))
         network = layers.learner(
-            pages.window if pages else start.rows.values, loss, recipe.batch_size
+            pages.window if pages else start.rows.gathered().values, loss, recipe.batch_size
         )
         trainer = (
             PagedTrainer(network, recipe, rng, pages) if pages else Trainer(network, recipe, rng)
@@ -134,7 +142,7 @@ class BaseAutoencoder(Reducer):
         unguarded = held_out is None and (
             layers.variational or loss.penalty or loss.noise is not None
         )
-        probes = examples[:: len(examples) // SAMPLE_ROWS + 1].copy()
+        probes = examples[even_positions(len(examples), SAMPLE_ROWS)]
         initial = trainer.loss(probes) if unguarded else 0
         with Progress(self.verbose, type(self).__name__, recipe.max_epochs, "epoch") as progress:
             history = trainer.fit(examples, held_out, progress)
@@ -156,14 +164,14 @@ class BaseAutoencoder(Reducer):
     def n_epochs_(self) -> int:
         return len(self.loss_curve_)
 
-    @property
-    def _decoder_(self) -> Affine:  # type: ignore[override]
+    @derived
+    def _decoder(self) -> Affine:
         source = Units(self._decoding_.shape[1], scale=self._whitening_)
         return Affine(source, self._decoding_, self._units_)
 
-    @property
-    def _encoder_(self) -> Affine:  # type: ignore[override]
-        return Affine(self._units_, self._decoding_.T, self._decoder_.source)
+    @derived
+    def _encoder(self) -> Affine:
+        return Affine(self._units_, self._decoding_.T, self._decoder.source)
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         return super()._encode(X, out) if self._layers_ is None else self._layers_.encode(X, out)

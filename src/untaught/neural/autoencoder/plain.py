@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from untaught._base.estimator import fresh_fit
 from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.parameters import check_real
+from untaught._tables.frames import Table
 from untaught.decompose.reducer import K
 from untaught.neural.autoencoder._layers import Loss, per_column
 from untaught.neural.autoencoder._saved_layers import saved_layers
@@ -121,7 +122,7 @@ class Autoencoder(BaseAutoencoder):
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: object = None) -> Self:
         """Train the network to give back its input. `y` is ignored."""
         sparsity = check_real("sparsity", self.sparsity, at_least=0, at_most=1e6)
         noise = check_real("noise", self.noise, at_least=0, at_most=1e6)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_flag, check_integer
+from untaught._tables.frames import Table
 from untaught._tables.rows import Rows
+from untaught._tables.sampling import even_positions
 from untaught.cluster.mixture.gaussian import GaussianMixture
 from untaught.decompose.reducer import K
 from untaught.neural.autoencoder._layers import Layers, Loss, per_column
@@ -36,9 +38,7 @@ class CodeMixture:
     @classmethod
     def of(cls, rows: Rows, layers: Layers, rng: np.random.Generator) -> Self:
         size = layers.n_components
-        picks = np.resize(
-            rng.choice(rows.n_samples, min(rows.n_samples, CODE_DRAWS), replace=False), CODE_DRAWS
-        )
+        picks = np.resize(even_positions(rows.n_samples, CODE_DRAWS, rng), CODE_DRAWS)
         posteriors = [layers.posterior(rows.take(part).values) for part in np.split(picks, 16)]
         means, log_variances = np.concatenate(posteriors, axis=1, dtype=np.float64)
         codes = rng.normal(means, np.exp(log_variances.clip(-40, 20) / 2))
@@ -47,6 +47,7 @@ class CodeMixture:
         count = min(max(supported, 1), MOST_CLUSTERS)
         mixture = GaussianMixture(
             count,
+            n_init=1,
             tol=0,
             max_iter=20 if count > 1 else 1,
             reg_covar=1e-6,
@@ -157,7 +158,7 @@ class VariationalAutoencoder(BaseAutoencoder):
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Table, y: object = None) -> Self:
         """Maximise the evidence lower bound. `y` is ignored."""
         rng, start = as_generator(self.random_state), self._start(X, scale=True)
         layers = self._new_layers(start, rng, variational=True)
@@ -202,6 +203,6 @@ def _set_variances(start: Start, layers: Layers) -> None:
     count, n_varying = len(start.encoding), int(np.count_nonzero(start.scales))
     noise = start.unexplained * n_varying / max(n_varying - count, 1)
     noise = min(max(noise, 10 * NOISE_FLOOR), 1)
-    doubts = noise / (noise + np.square(start.decoding).sum(axis=1))
-    layers.bias(layers.code)[-layers.n_components :][:count] = np.log(doubts)
+    variances = noise / (noise + np.square(start.decoding).sum(axis=1))
+    layers.bias(layers.code)[-layers.n_components :][:count] = np.log(variances)
     layers.bias(0)[:] = np.log(noise / np.maximum(start.ratios, 1) ** 2)
