@@ -43,7 +43,7 @@ def test_steps_match_the_twin(isa, rng, cell, every_step, n_hidden, n_outputs, c
     shape = (n, n_steps) if every_step else (n,)
     y = rng.integers(0, n_outputs, (*shape, 1)) if classes else rng.normal(size=(*shape, n_outputs))
     stack = Stack.random(Layout(cell, 3, n_hidden, 2, n_outputs), n_steps, rng, silent=False)
-    adam = twin.Adam({k: w.astype(float) for k, w in stack.layout.unpack(stack.weights).items()}, 2)
+    adam = twin.Adam({k: w.astype(float) for k, w in stack.layout.named(stack.weights).items()}, 2)
 
     network = learner(stack, sequences(X, lengths), y, n, every_step=every_step, classes=classes)
     history = Trainer(network, Recipe(4, n, 0.01, 2), rng).fit(np.arange(n), None, SILENT)
@@ -57,7 +57,7 @@ def test_steps_match_the_twin(isa, rng, cell, every_step, n_hidden, n_outputs, c
         )
         assert_allclose(ours, loss, rtol=1e-4)
         adam.step(gradient, rate)
-    for name, weights in stack.layout.unpack(stack.weights).items():
+    for name, weights in stack.layout.named(stack.weights).items():
         # Adam turns the rounding of a gradient near zero into a step, so a few weights may stray.
         assert np.quantile(np.abs(weights - adam.weights[name]), 0.99) < 2e-5, name
 
@@ -75,9 +75,9 @@ def exploding(n_steps, rng):
     """One unit with recurrent weight 2 and no input: the bias's gradient is about 2^n_steps."""
     layout = Layout("elman", 1, 1, 1, 1)
     named = {"weight_ih_l0": [[0]], "weight_hh_l0": [[2]], "weight_out": [[1]]}
-    stack = Stack(layout, layout.pack({k: np.array(w) for k, w in named.items()}, np.float32))
+    stack = Stack(layout, layout.flatten({k: np.array(w) for k, w in named.items()}, np.float32))
     network = learner(stack, sequences(np.zeros((1, n_steps, 1)), n_steps), np.ones((1, 1)), 1)
-    state = np.zeros((3, layout.n_weights), np.float32)
+    state = np.zeros((3, layout.table.n_weights), np.float32)
     return network, state, epoch.Stepper(network, state, 1, 0, 1, 0)
 
 

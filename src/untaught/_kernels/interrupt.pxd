@@ -59,7 +59,9 @@ cdef inline int _report(Interrupt* interrupt, progress) except -1:
 cdef inline void _look(Interrupt* interrupt) noexcept with gil:
     cdef list notes = <list>interrupt.notes
     try:
+        from untaught._kernels.stopping import check_stop
         PyErr_CheckSignals()
+        check_stop()
         _report(interrupt, notes[0])
     except BaseException as error:
         notes.append(error)

@@ -54,4 +54,14 @@ AUTOENCODER_PART_ROWS, AUTOENCODER_PART_WEIGHTS = 48, 2**13
 
 # Networks
 
+BATCH_OVERHEAD = 2**16  # work that takes as long as the trainer's smallest step
+GATE_COST = 16  # work that takes as long as one activation
+AWAKE_ADVANTAGE = 4  # the trainer's threads are already awake, and pay on this much less work
+WORK_PER_WORKER = 2**17  # the least of a recurrent step for each thread of a team (see team.pxd)
+CACHED_WEIGHTS = 2**18  # of a recurrent matrix: more leave a core's cache between steps
+PART_WEIGHTS = 2**14  # that one thread updates at a time
+RUN_ROWS = 128  # of deltas in one weight gradient: deep enough for the tile, and still in cache
+STRETCH_ROWS = 128  # steps of all of a pack's sequences that a prediction holds at a time
+TAPE_BYTES = 2**28  # for all threads together
+
 # Series

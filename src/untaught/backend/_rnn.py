@@ -1,46 +1,31 @@
 """Recurrent layers, forwards and backwards, with PyTorch's weights and equations."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from untaught._checks.errors import warn
-from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_choice
-from untaught._kernels.neural import recurrence
-from untaught._runtime import tuning
-from untaught._tables.arrays import aligned_empty, as_floats, check_finite
-from untaught.neural.recurrent.layout import GATES, LINE, Layout, even_table
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Tape:
-    """What `rnn_backward` needs of a forward pass. It shares no memory with the arguments.
-
-    Attributes
-    ----------
-    final_state : ndarray of shape (n_layers, batch, hidden), or an LSTM's pair (h, c) of them
-        The state after each sequence's own last step.
-    """
-
-    final_state: np.ndarray | tuple[np.ndarray, np.ndarray]
-    _layout: Layout
-    _names: tuple[str, ...]
-    _weights: np.ndarray
-    _sequences: np.ndarray  # rows: their numbers, longest first; their starts; their lengths
-    _n_steps: int
-    _packs: np.ndarray
-
-    def __repr__(self) -> str:
-        return f"<Tape of {self._sequences.shape[1]} sequences through {self._layout}>"
+from untaught._tables.arrays import as_floats, check_finite
+from untaught.neural.recurrent.layout import GATES, Layout
+from untaught.neural.recurrent.sequences import even_table
+from untaught.neural.recurrent.tape import Tape
 
 
 def rnn_forward(
-    cell: str, weights: Mapping[str, Any], X: Any, lengths: Any = None, initial_state: Any = None
+    cell: str,
+    weights: Mapping[str, ArrayLike],
+    X: ArrayLike,
+    lengths: ArrayLike | None = None,
+    initial_state: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
 ) -> tuple[np.ndarray, Tape]:
     """Run stacked recurrent layers over a batch of sequences.
+
+    An Elman cell's activation is tanh, and the batch comes first. Weights cannot show that they
+    were trained with ``nonlinearity="relu"``, nor `X` that its time comes first, as it does in
+    PyTorch without ``batch_first=True``: either would give wrong numbers, and no error.
 
     Parameters
     ----------
@@ -74,29 +59,17 @@ def rnn_forward(
     if X.ndim != 3 or X.size == 0:
         raise ValueError(f"X must be a non-empty array (batch, time, features), not {X.shape}.")
     n_sequences, n_steps, n_inputs = X.shape
-    layout, flat = _read_weights(check_choice("cell", cell, GATES), weights, n_inputs, X.dtype)
+    layout, named = _read_weights(check_choice("cell", cell, GATES), weights, n_inputs, X.dtype)
     sequences = _read_lengths(lengths, n_sequences, n_steps)
     _check_steps(X, "X", sequences[2])
     states = _read_state(initial_state, layout, n_sequences, X.dtype)
-
-    size = layout.pack_size(n_sequences)
-    plan, n_packs = layout.plan(size * n_steps, learning=False), -(-n_sequences // size)
-    check_memory(n_packs * plan["tape_size"] * X.itemsize, "The tape of this batch")
-    packs = aligned_empty((n_packs, plan["tape_size"]), X.dtype)
-    outputs = _for_steps(sequences, n_steps, layout.n_hidden, X.dtype)
-    n_threads, team_size = layout.teams(n_packs, size, n_sequences * n_steps * layout.step_work)
-    scratches = np.empty((n_threads, plan["scratch_size"] + LINE), X.dtype)
-    recurrence.forward(
-        plan, flat, X.ravel(), sequences, size, states, outputs.ravel(), packs, scratches, team_size
-    )
+    outputs, tape = Tape.record(layout, named, X, sequences, states)
     if not _all_finite(states):  # a NaN at any step reaches the last
         raise ValueError(f"The products of X and the weights overflow {X.dtype}: scale them down.")
-    h, c = states[: layout.n_layers], states[layout.n_layers :]
-    final = (h, c) if layout.cell == "lstm" else h
-    return outputs, Tape(final, layout, tuple(weights), flat, sequences, n_steps, packs)
+    return outputs, tape
 
 
-def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
+def rnn_backward(tape: Tape, grad_outputs: ArrayLike) -> dict[str, np.ndarray]:
     """Backpropagate through time.
 
     Parameters
@@ -122,51 +95,13 @@ def rnn_backward(tape: Tape, grad_outputs: Any) -> dict[str, np.ndarray]:
     """
     if not isinstance(tape, Tape):
         raise TypeError(f"tape must come from rnn_forward, not be a {type(tape).__name__}.")
-    layout, sequences, dtype = tape._layout, tape._sequences, tape._weights.dtype
-    n_sequences, n_steps = sequences.shape[1], tape._n_steps
-    upstream = _as_shaped(
-        grad_outputs, "grad_outputs", (n_sequences, n_steps, layout.n_hidden), dtype
-    )
-    _check_steps(upstream, "grad_outputs", sequences[2])
-
-    size = layout.pack_size(n_sequences)
-    plan = layout.plan(size * n_steps, learning=True)
-    n_shards = min(
-        len(tape._packs), tuning.MAX_SHARDS // 4, max(1, tuning.SHARD_BYTES // tape._weights.nbytes)
-    )
-    work = 2 * n_sequences * n_steps * layout.step_work
-    n_threads, team_size = layout.teams(n_shards, size, work)
-    # In one piece, so that the allocator keeps it for the next call rather than mapping it anew.
-    middle = layout.n_transposed + n_shards * layout.n_weights
-    memory = aligned_empty((middle + n_threads * (plan["scratch_size"] + LINE),), dtype)
-    transposes = memory[: layout.n_transposed]
-    shards = memory[layout.n_transposed : middle].reshape(n_shards, -1)
-    grad_inputs = _for_steps(sequences, n_steps, layout.n_inputs, dtype)
-    layout.transpose(tape._weights, transposes)
-    recurrence.backward(
-        plan,
-        transposes,
-        upstream.ravel(),
-        sequences,
-        size,
-        tape._packs,
-        grad_inputs.ravel(),
-        shards,
-        memory[middle:].reshape(n_threads, -1),
-        team_size,
-    )
-    gradients, finite = layout.unpack_sum(shards)
-    if not (finite and _all_finite(grad_inputs)):
-        warn(f"The gradient overflowed {dtype}.", RuntimeWarning)
-    return {name: gradients[name] for name in tape._names} | {"input": grad_inputs}
-
-
-def _for_steps(sequences: np.ndarray, n_steps: int, size: int, dtype: np.dtype) -> np.ndarray:
-    """An array for a kernel to fill, with zeros past the end of each sequence."""
-    shortest = sequences[2, sequences[0, -1]]
-    return (np.empty if shortest == n_steps else np.zeros)(
-        (sequences.shape[1], n_steps, size), dtype
-    )
+    shape = tape.sequences.shape[1], tape.n_steps, tape.layout.n_hidden
+    upstream = _as_shaped(grad_outputs, "grad_outputs", shape, tape.weights.dtype)
+    _check_steps(upstream, "grad_outputs", tape.sequences[2])
+    gradients, finite = tape.backward(upstream)
+    if not (finite and _all_finite(gradients["input"])):
+        warn(f"The gradient overflowed {upstream.dtype}.", RuntimeWarning)
+    return gradients
 
 
 def _all_finite(values: np.ndarray) -> bool:
@@ -177,7 +112,7 @@ def _all_finite(values: np.ndarray) -> bool:
     return True
 
 
-def _as_shaped(data: Any, name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def _as_shaped(data: ArrayLike, name: str, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     values = as_floats(data, name, dtype)
     if values.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {values.shape}.")
@@ -192,8 +127,8 @@ def _check_steps(values: np.ndarray, name: str, lengths: np.ndarray) -> None:
 
 
 def _read_weights(
-    cell: str, weights: Any, n_inputs: int, dtype: np.dtype
-) -> tuple[Layout, np.ndarray]:
+    cell: str, weights: Mapping[str, ArrayLike], n_inputs: int, dtype: np.dtype
+) -> tuple[Layout, dict[str, np.ndarray]]:
     if not isinstance(weights, Mapping):
         raise TypeError(f"weights must map names to arrays, not be a {type(weights).__name__}.")
     n_layers = 1
@@ -201,7 +136,7 @@ def _read_weights(
         n_layers += 1
     shape = np.shape(weights.get("weight_hh_l0", ()))
     layout = Layout(cell, n_inputs, max(shape[-1], 1) if shape else 1, n_layers)
-    shapes = layout.shapes()
+    shapes = layout.table.shapes
     if weights.keys() != shapes.keys():
         _check_names(weights, layout)
     named = {name: as_floats(value, name, dtype) for name, value in weights.items()}
@@ -211,11 +146,11 @@ def _read_weights(
                 f"{name} (for {layout.n_hidden} {cell} units on {n_inputs} features) must have "
                 f"shape {shapes[name]}, not {values.shape}."
             )
-    return layout, layout.pack(named, dtype)
+    return layout, named
 
 
-def _check_names(weights: Mapping[str, Any], layout: Layout) -> None:
-    shapes = layout.shapes()
+def _check_names(weights: Mapping[str, ArrayLike], layout: Layout) -> None:
+    shapes = layout.table.shapes
     if absent := [name for name in shapes if name.startswith("weight") and name not in weights]:
         raise ValueError(f"weights lacks {', '.join(absent)}.")
     if unknown := [name for name in weights if name not in shapes]:
@@ -225,7 +160,7 @@ def _check_names(weights: Mapping[str, Any], layout: Layout) -> None:
         )
 
 
-def _read_lengths(lengths: Any, n_sequences: int, n_steps: int) -> np.ndarray:
+def _read_lengths(lengths: ArrayLike | None, n_sequences: int, n_steps: int) -> np.ndarray:
     table = even_table(n_sequences, n_steps)
     if lengths is None:
         return table

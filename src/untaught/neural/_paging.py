@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from untaught._tables.arrays import aligned_empty
+from untaught._runtime.scratch import aligned_empty
 from untaught._tables.rows import Rows
 from untaught.neural._training import Network, Recipe, Trainer
 

@@ -12,21 +12,20 @@ from untaught._base.progress import Progress
 from untaught._base.randomness import kernel_seed
 from untaught._checks.errors import warn
 from untaught._checks.memory import check_memory
-from untaught._checks.parameters import check_integer, check_real
+from untaught._checks.parameters import auto_or, check_integer, check_real
 from untaught._kernels.neural import epoch
 from untaught._runtime import tuning
-from untaught._tables.arrays import aligned_zeros
+from untaught._runtime.scratch import aligned_zeros
 
 COOLING_SHARE = 0.3  # of the epochs, at the end, in which the rate falls to zero
 PATIENT_STEPS, PATIENT_EPOCHS = 1000, (5, 100)  # long enough to cross an early plateau
-BATCH_OVERHEAD = 2**16  # multiply-adds that take as long as the smallest step
 
 
 @dataclass(frozen=True)
 class Network:
     """A network and its data, as the trainer sees them (see `_kernels/neural/objective.pxd`)."""
 
-    kernel: Any  # its `objective()` returns the capsule
+    kernel: object  # its `objective()` returns the capsule
     weights: np.ndarray  # flat float32, which the kernel reads and the trainer changes in place
     parts: np.ndarray  # int64 bounds within the weights, from 0 to their size: multiples of 16
     shard_size: int  # examples in one call of `propagate`; fixed by shapes, never by threads
@@ -53,10 +52,10 @@ class Recipe:
     def for_examples(
         cls,
         n_examples: int,
-        max_epochs: Any,
-        batch_size: Any,
-        learning_rate: Any,
-        weight_decay: Any,
+        max_epochs: int | str,
+        batch_size: int,
+        learning_rate: float,
+        weight_decay: float,
         auto_steps: int = 12_000,
         auto_epochs: tuple[int, int] = (10, 1000),
         **others: Any,
@@ -71,19 +70,14 @@ class Recipe:
         def epochs_for(n_steps: int, fewest: int, most: int) -> int:
             return min(max(math.ceil(n_steps / math.ceil(n_examples / batch_size)), fewest), most)
 
-        if is_auto(max_epochs):
-            max_epochs = epochs_for(auto_steps, *auto_epochs)
         return cls(
-            check_integer("max_epochs", max_epochs),
+            auto_or(check_integer, "max_epochs", max_epochs)
+            or epochs_for(auto_steps, *auto_epochs),
             batch_size,
             check_real("learning_rate", learning_rate, above=0, at_most=10),
             check_real("weight_decay", weight_decay, at_least=0),
             **{"patience": epochs_for(PATIENT_STEPS, *PATIENT_EPOCHS)} | others,
         )
-
-
-def is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
 
 
 @dataclass
@@ -129,7 +123,7 @@ class Trainer:
             recipe.max_norm,
             kernel_seed(rng),
         )
-        batch_work = recipe.batch_size * network.example_work + 64 * size + BATCH_OVERHEAD
+        batch_work = recipe.batch_size * network.example_work + 64 * size + tuning.BATCH_OVERHEAD
         self._block = recipe.batch_size * max(1, int(tuning.WORK_PER_BLOCK // batch_work))
 
     def loss(self, examples: np.ndarray) -> float:
@@ -144,21 +138,21 @@ class Trainer:
         that fall forward rather than cutting it off, since much of the gain comes with it.
         """
         recipe, history, order = self._recipe, History(), examples.astype(np.int64)
-        watch = None
+        validation = None
         if held_out is not None and len(held_out):
-            watch = _Watch(self._weights, lambda: self.loss(held_out), recipe)
+            validation = _Validation(self._weights, lambda: self.loss(held_out), recipe)
         end, cooling = recipe.max_epochs, COOLING_SHARE * recipe.max_epochs
         done = 0
         while done < end:
             history.losses.append(self._epoch(order, end - done, cooling))
             done += 1
             progress.advance(loss=history.losses[-1])
-            if watch:
-                history.held_out_losses.append(watch.look(done))
-                if watch.out_of_patience(done) and done < end - cooling:
+            if validation:
+                history.held_out_losses.append(validation.look(done))
+                if validation.out_of_patience(done) and done < end - cooling:
                     cooling = math.ceil(COOLING_SHARE * done)
                     end = min(end, done + cooling)
-        history.best_epoch = watch.restore() if watch else done
+        history.best_epoch = validation.restore() if validation else done
         self._stepper.refresh()
         history.n_skipped = self._stepper.n_skipped
         if history.n_skipped:
@@ -191,7 +185,7 @@ class Trainer:
         return (examples[i : i + self._block] for i in range(0, len(examples), self._block))
 
 
-class _Watch:
+class _Validation:
     """Follows the held-out loss, and remembers the best weights: at first, the initial ones."""
 
     def __init__(self, weights: np.ndarray, loss: Callable[[], float], recipe: Recipe) -> None:

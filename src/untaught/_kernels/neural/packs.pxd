@@ -1,14 +1,12 @@
-# Where the numbers of a recurrent network lie. `backend/_rnn_layout.py` decides the sizes.
-#
-# Weights. Matrix 2l is layer l's W_ih, matrix 2l + 1 its W_hh, and the last one the read-out. Each
-# is a row of biases, then a row for each input. Gates lie side by side, each padded with zeros.
+# Where the numbers of a recurrent network lie. `neural/recurrent/layout.py` decides every position,
+# and the kernels only follow its plan: a header, and then a table of layers.
 #
 # Packs. One thread takes up to PACK sequences through time together, longest first, so that those
 # still running at a step are the first few. Sequence i's step t is row offsets[t] + i of every
 # buffer, and padding is never computed. The initial states are the rows of step -1.
 from cython cimport floating
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from untaught._kernels.neural.cells cimport LSTM
 from untaught._kernels.simd cimport lanes_of, load, load_first, store_first
@@ -17,17 +15,27 @@ cdef enum:
     PACK = 16
 
 
+cdef struct Matrix:  # a row of biases, then a row for each input; gates lie side by side, padded
+    Py_ssize_t n_inputs, n_gates, n_units, padded, width  # the last two: of one gate, and of all
+    Py_ssize_t turn  # PyTorch's gate g is gate g + turn here, cyclically
+    Py_ssize_t start, row  # among the weights
+    Py_ssize_t transposed, transposed_row  # among the transposed copies, which have no biases
+
+
+cdef struct Layer:
+    Matrix from_input, from_state
+    Py_ssize_t inputs, input_row, gates, states, memories  # on the tape
+    Py_ssize_t upstream, downstream  # in the scratch memory: the gradients of its output and input
+
+
 cdef struct Plan:
-    int cell
-    Py_ssize_t n_layers, n_inputs, n_hidden, n_outputs
-    Py_ssize_t padded, width  # of one gate, and of all
-    Py_ssize_t input_row, state_row, weight_row, gate_row, output_row  # strides
+    Py_ssize_t cell, n_layers, n_inputs, n_hidden
+    Matrix read_out
+    Py_ssize_t input_row, state_row, gate_row  # strides
     Py_ssize_t capacity, run_rows  # rows on the tape, and of deltas
-    # Positions on the tape, which starts with the inputs. Each layer is `layer_size` further on.
-    Py_ssize_t gates, states, memories, layer_size, tape_size
-    # Positions in the scratch memory, which starts with the offsets. Without a read-out, `scores`
-    # holds the gradient of a run's inputs.
-    Py_ssize_t deltas, state_gradient, memory_gradient, finals, upstream, scores, scratch_size
+    Py_ssize_t tape_size  # it starts with the inputs
+    # Positions in the scratch memory, which starts with the offsets.
+    Py_ssize_t deltas, state_gradient, memory_gradient, codes, scores, scratch_size
 
 
 cdef struct Pack:
@@ -39,21 +47,16 @@ cdef struct Pack:
     int64_t* offsets
 
 
-cdef inline Py_ssize_t matrix_start(const Plan* plan, Py_ssize_t m) noexcept nogil:
-    return (1 + plan.n_inputs + (m - 1) * (1 + plan.n_hidden)) * plan.weight_row if m else 0
+cdef inline const Plan* plan_in(bytes encoded) except NULL:
+    return <const Plan*><const char*>encoded
 
 
-cdef inline Py_ssize_t stride_of(const Plan* plan, Py_ssize_t m) noexcept nogil:
-    return plan.output_row if m == 2 * plan.n_layers else plan.weight_row
+cdef inline const Layer* layer_at(const Plan* plan, Py_ssize_t number) noexcept nogil:
+    return <const Layer*>(plan + 1) + number
 
 
-cdef inline Py_ssize_t transpose_start(const Plan* plan, Py_ssize_t m) noexcept nogil:
-    """Among the transposed copies, which have no biases."""
-    return (plan.input_row + (m - 1) * plan.state_row) * plan.width if m else 0
-
-
-cdef inline Py_ssize_t states_of(const Plan* plan, Py_ssize_t layer) noexcept nogil:
-    return plan.states + layer * plan.layer_size
+cdef inline const Layer* top_layer(const Plan* plan) noexcept nogil:
+    return layer_at(plan, plan.n_layers - 1)
 
 
 cdef inline void open_pack(
@@ -129,14 +132,13 @@ cdef inline void read_steps(
 
 
 cdef inline void write_steps(
-    const Pack* pack, Py_ssize_t start, Py_ssize_t stop, const floating* rows, Py_ssize_t stride,
-    Py_ssize_t size, floating* values,
+    const Pack* pack, const floating* rows, Py_ssize_t stride, Py_ssize_t size, floating* values,
 ) noexcept nogil:
-    """A run of steps, which `rows` begins with, back into the caller's order."""
+    """The stretch's steps, back into the caller's order."""
     cdef Py_ssize_t i, t
     for i in range(pack.count):
-        for t in range(start, min(stop, pack.lengths[i])):
-            write_row(rows + (pack.offsets[t] - pack.offsets[start] + i) * stride, size,
+        for t in range(pack.lengths[i]):
+            write_row(rows + (pack.offsets[t] + i) * stride, size,
                       values + (pack.first[i] + t) * size)
 
 
@@ -146,8 +148,8 @@ cdef inline Py_ssize_t n_kept(const Plan* plan) noexcept nogil:
 
 
 cdef inline floating* kept_state(const Plan* plan, floating* tape, Py_ssize_t k) noexcept nogil:
-    tape += plan.states if k < plan.n_layers else plan.memories
-    return tape + k % plan.n_layers * plan.layer_size
+    cdef const Layer* layer = layer_at(plan, k % plan.n_layers)
+    return tape + (layer.states if k < plan.n_layers else layer.memories)
 
 
 cdef inline void clear_states(const Plan* plan, const Pack* pack, floating* tape) noexcept nogil:
@@ -164,5 +166,5 @@ cdef inline void carry_states(const Plan* plan, const Pack* pack, floating* tape
         states = kept_state(plan, tape, k)
         for i in range(pack.count):
             if pack.lengths[i]:
-                memcpy(states + (i - pack.count) * plan.state_row,
-                       states + last_row(pack, i) * plan.state_row, plan.padded * sizeof(floating))
+                read_row(states + last_row(pack, i) * plan.state_row, plan.n_hidden,
+                         states + (i - pack.count) * plan.state_row)

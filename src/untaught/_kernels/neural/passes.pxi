@@ -1,7 +1,9 @@
 # The backend's two passes, which keep every step of every pack on a tape.
+#
+# Uses packs.pxd and team.pxd, and `stack_forward` and `stack_backward` of recurrence.pyx.
 
 
-def forward(Plan plan, const floating[::1] weights, const floating[::1] X,
+def forward(bytes encoded, const floating[::1] weights, const floating[::1] X,
             const int64_t[:, ::1] sequences, Py_ssize_t pack_size, floating[:, :, ::1] states,
             floating[::1] outputs, floating[:, ::1] tapes, floating[:, ::1] scratches,
             Py_ssize_t team_size):
@@ -10,13 +12,14 @@ def forward(Plan plan, const floating[::1] weights, const floating[::1] X,
     `states` goes in as the initial ones and comes out as the final ones.
     """
     cdef Py_ssize_t n_packs = tapes.shape[0], task, p
+    cdef const Plan* plan = plan_in(encoded)
     cdef vector[char] room
     cdef Team* teams = new_teams(room, n_packs, team_size)
     for task in prange(n_packs * team_size, nogil=True, schedule="dynamic",
                        num_threads=scratches.shape[0]):
         p = task % n_packs
         if leads(teams, p, task // n_packs, NULL):
-            forward_pack(&plan, &weights[0], &X[0], &sequences[0, 0], sequences.shape[1],
+            forward_pack(plan, &weights[0], &X[0], &sequences[0, 0], sequences.shape[1],
                          p * pack_size, pack_size, &states[0, 0, 0], &outputs[0], &tapes[p, 0],
                          on_cache_line(&scratches[threadid(), 0]))
             dismiss()
@@ -36,20 +39,20 @@ cdef void forward_pack(
             read_row(states + (k * n_sequences + pack.examples[i]) * size, size,
                      kept_state(plan, tape, k) + (i - pack.count) * plan.state_row)
     stack_forward(plan, &pack, weights, X, tape, scratch)
-    write_steps(&pack, 0, pack.n_steps, tape + states_of(plan, plan.n_layers - 1), plan.state_row,
-                size, outputs)
+    write_steps(&pack, tape + top_layer(plan).states, plan.state_row, size, outputs)
     for k in range(n_kept(plan)):
         for i in range(pack.count):
             write_row(kept_state(plan, tape, k) + last_row(&pack, i) * plan.state_row, size,
                       states + (k * n_sequences + pack.examples[i]) * size)
 
 
-def backward(Plan plan, const floating[::1] transposes, const floating[::1] grad_outputs,
+def backward(bytes encoded, const floating[::1] transposes, const floating[::1] grad_outputs,
              const int64_t[:, ::1] sequences, Py_ssize_t pack_size, const floating[:, ::1] tapes,
              floating[::1] grad_inputs, floating[:, ::1] gradients, floating[:, ::1] scratches,
              Py_ssize_t team_size):
     """Sum the weights' gradient from pack p into row p % n of `gradients`, which has n rows."""
     cdef Py_ssize_t n_shards = gradients.shape[0], task, shard, p
+    cdef const Plan* plan = plan_in(encoded)
     cdef vector[char] room
     cdef Team* teams = new_teams(room, n_shards, team_size)
     for task in prange(n_shards * team_size, nogil=True, schedule="dynamic",
@@ -58,7 +61,7 @@ def backward(Plan plan, const floating[::1] transposes, const floating[::1] grad
         if leads(teams, shard, task // n_shards, NULL):
             memset(&gradients[shard, 0], 0, gradients.shape[1] * sizeof(floating))
             while p < tapes.shape[0]:
-                backward_pack(&plan, &transposes[0], &grad_outputs[0], &sequences[0, 0],
+                backward_pack(plan, &transposes[0], &grad_outputs[0], &sequences[0, 0],
                               sequences.shape[1], p * pack_size, pack_size, &tapes[p, 0],
                               &grad_inputs[0], &gradients[shard, 0],
                               on_cache_line(&scratches[threadid(), 0]))
@@ -75,6 +78,9 @@ cdef void backward_pack(
     cdef unsigned mode = flush_subnormals()
     open_sequences(&pack, sequences, n_sequences, first, pack_size, scratch)
     next_stretch(&pack, plan.capacity, 0)
-    read_steps(&pack, grad_outputs, plan.n_hidden, scratch + plan.upstream, plan.state_row)
-    stack_backward(plan, &pack, transposes, tape, scratch, True, grad_inputs, gradient)
+    read_steps(&pack, grad_outputs, plan.n_hidden, scratch + top_layer(plan).upstream,
+               plan.state_row)
+    stack_backward(plan, &pack, transposes, tape, scratch, True, gradient)
+    write_steps(&pack, scratch + layer_at(plan, 0).downstream, plan.input_row, plan.n_inputs,
+                grad_inputs)
     restore_subnormals(mode)

@@ -1,16 +1,12 @@
 # A stack under a linear read-out, and its predictions from data in the user's own units.
+#
+# Uses packs.pxd, team.pxd and units.pxd, and `stack_forward` of recurrence.pyx.
 
 
 cdef struct Model:  # a stack with a read-out
-    Plan plan
+    const Plan* plan
     const float* weights
     bint every_step  # has an output, rather than only the last
-
-
-cdef inline Model model_of(Plan plan, const float* weights, bint every_step) noexcept:
-    cdef Model model
-    model.plan, model.weights, model.every_step = plan, weights, every_step
-    return model
 
 
 cdef inline Py_ssize_t n_scored(const Model* model, const Pack* pack) noexcept nogil:
@@ -21,17 +17,16 @@ cdef const float* read_out(
     const Model* model, const Pack* pack, const float* tape, float* scratch,
 ) noexcept nogil:
     """Fill the scratch memory's `scores`. Returns the states that they were read from."""
-    cdef const Plan* plan = &model.plan
-    cdef const float* states = tape + states_of(plan, plan.n_layers - 1)
+    cdef const Plan* plan = model.plan
+    cdef const float* states = tape + top_layer(plan).states
     cdef Py_ssize_t i
     if not model.every_step:
         for i in range(pack.count):
-            read_row(states + last_row(pack, i) * plan.state_row, plan.padded,
-                     scratch + plan.finals + i * plan.state_row)
-        states = scratch + plan.finals
-    affine(product_for(tape), n_scored(model, pack), states, plan.state_row, plan.n_hidden,
-           model.weights + matrix_start(plan, 2 * plan.n_layers), plan.output_row,
-           round_up(plan.n_outputs, FLOAT_LANES), scratch + plan.scores, plan.output_row)
+            read_row(states + last_row(pack, i) * plan.state_row, plan.n_hidden,
+                     scratch + plan.codes + i * plan.state_row)
+        states = scratch + plan.codes
+    affine(product_for(tape), n_scored(model, pack), states, plan.state_row, &plan.read_out,
+           model.weights, scratch + plan.scores, plan.read_out.row)
     return states
 
 
@@ -45,36 +40,36 @@ cdef struct Request:  # for predictions
     Interrupt* interrupt
 
 
-def predict(Plan plan, const float[::1] weights, const floating[:, ::1] X, const double[::1] means,
-            const double[::1] scales, const int64_t[:, ::1] sequences, Py_ssize_t first,
-            Py_ssize_t stop, Py_ssize_t pack_size, bint every_step, float[:, ::1] out,
-            float[:, ::1] memory, Py_ssize_t team_size):
-    """Write the scores of a range of sequences, and return whether their steps were finite.
+def predict(bytes encoded, const float[::1] weights, const floating[:, ::1] X,
+            const double[::1] means, const double[::1] scales, const int64_t[:, ::1] sequences,
+            Py_ssize_t pack_size, bint every_step, float[:, ::1] out, float[:, ::1] memory,
+            Py_ssize_t team_size):
+    """Write the scores of the sequences, and return whether their steps were finite.
 
     They are standardised and run in stretches that stay in cache.
     """
+    cdef const Plan* plan = plan_in(encoded)
     cdef vector[double] inverses = vector[double](plan.n_inputs)
-    cdef Py_ssize_t n_packs = (stop - first + pack_size - 1) // pack_size, task, p, n_faults = 0
+    cdef Py_ssize_t n_packs = (sequences.shape[1] + pack_size - 1) // pack_size, task, p, n_faults = 0
     cdef vector[char] room
     cdef Team* teams = new_teams(room, n_packs, team_size)
     cdef Interrupt interrupt
     for p in range(plan.n_inputs):
         inverses[p] = inverse_of(scales[p])
     cdef Request request = Request(
-        model_of(plan, &weights[0], every_step), &means[0], inverses.data(), &sequences[0, 0],
+        Model(plan, &weights[0], every_step), &means[0], inverses.data(), &sequences[0, 0],
         sequences.shape[1], &out[0, 0], &interrupt,
     )
     notes = listen(&interrupt, None)
     if n_packs * team_size == 1:
         with nogil:
-            n_faults = not predict_pack(&request, &X[0, 0], first, stop - first,
-                                        on_cache_line(&memory[0, 0]))
+            n_faults = not predict_pack(&request, &X[0, 0], 0, pack_size, on_cache_line(&memory[0, 0]))
     else:
         for task in prange(n_packs * team_size, nogil=True, schedule="dynamic",
                            num_threads=memory.shape[0]):
-            p = first + task % n_packs * pack_size
+            p = task % n_packs * pack_size
             if leads(teams, task % n_packs, task // n_packs, &interrupt):
-                n_faults += not predict_pack(&request, &X[0, 0], p, min(pack_size, stop - p),
+                n_faults += not predict_pack(&request, &X[0, 0], p, pack_size,
                                              on_cache_line(&memory[threadid(), 0]))
                 dismiss()
     finish(&interrupt, notes)
@@ -103,10 +98,10 @@ cdef bint predict_pack(
     const Request* request, const floating* X, Py_ssize_t first, Py_ssize_t pack_size, float* tape,
 ) noexcept nogil:
     cdef const Model* model = &request.model
-    cdef const Plan* plan = &model.plan
+    cdef const Plan* plan = model.plan
     cdef float* scratch = tape + plan.tape_size
     cdef Pack pack
-    cdef Py_ssize_t i
+    cdef Py_ssize_t size = plan.read_out.n_units, i
     cdef bint finite = True
     cdef unsigned mode = flush_subnormals()
     open_sequences(&pack, request.sequences, request.n_sequences, first, pack_size, scratch)
@@ -117,13 +112,12 @@ cdef bint predict_pack(
         stack_forward(plan, &pack, model.weights, <float*>NULL, tape, scratch)
         if model.every_step:
             read_out(model, &pack, tape, scratch)
-            write_steps(&pack, 0, pack.n_steps, scratch + plan.scores, plan.output_row,
-                        plan.n_outputs, request.out)
+            write_steps(&pack, scratch + plan.scores, plan.read_out.row, size, request.out)
         carry_states(plan, &pack, tape)
     if not (model.every_step or pack.left[0]):
         read_out(model, &pack, tape, scratch)
         for i in range(pack.count):
-            write_row(scratch + plan.scores + i * plan.output_row, plan.n_outputs,
-                      request.out + pack.examples[i] * plan.n_outputs)
+            write_row(scratch + plan.scores + i * plan.read_out.row, size,
+                      request.out + pack.examples[i] * size)
     restore_subnormals(mode)
     return finite

@@ -1,6 +1,12 @@
 import numpy as np
 
 def move(
-    plan: dict[str, int], flat: np.ndarray, arrays: list[np.ndarray], packing: bool, n_threads: int
+    matrices: list[dict[str, int]],
+    flat: np.ndarray,
+    arrays: list[np.ndarray],
+    flattening: bool,
+    n_threads: int,
 ) -> bool: ...
-def transpose(plan: dict[str, int], flat: np.ndarray, out: np.ndarray, n_threads: int) -> None: ...
+def transpose(
+    matrices: list[dict[str, int]], flat: np.ndarray, out: np.ndarray, n_threads: int
+) -> None: ...

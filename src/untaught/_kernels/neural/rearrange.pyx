@@ -1,14 +1,14 @@
 """A recurrent network's weights between PyTorch's layout, that of packs.pxd, and its transpose.
 
-PyTorch's matrices are (gates × units, inputs). They come in lists, numbered as in packs.pxd.
+PyTorch's matrices are (gates × units, inputs). Each `Matrix` comes as a dictionary.
 """
 from cython cimport floating
 from cython.parallel cimport prange
 from libc.string cimport memcpy, memset
+from libcpp.vector cimport vector
 
-from untaught._kernels.neural.cells cimport GRU
 from untaught._kernels.neural.dense cimport transpose_into
-from untaught._kernels.neural.packs cimport Plan, matrix_start, stride_of, transpose_start
+from untaught._kernels.neural.packs cimport Matrix
 from untaught._kernels.simd cimport all_lanes, batch, lanes_of, load
 
 cdef enum:
@@ -39,36 +39,35 @@ cdef bint add_shards(
 
 
 cdef bint move_band(
-    const Plan* plan, Py_ssize_t m, Py_ssize_t top, floating* flat, Py_ssize_t n_shards,
-    Py_ssize_t apart, floating* weight, floating* bias, bint packing,
+    const Matrix* matrix, Py_ssize_t top, floating* flat, Py_ssize_t n_shards, Py_ssize_t apart,
+    floating* weight, floating* bias, bint flattening,
 ) noexcept nogil:
-    """The rows of matrix m for a band of inputs, and with the first band its biases."""
-    cdef bint is_read_out = m == 2 * plan.n_layers, finite = True
-    cdef Py_ssize_t n_gates = 1 if is_read_out else plan.width // plan.padded
-    cdef Py_ssize_t n_units = plan.n_outputs if is_read_out else plan.n_hidden
-    cdef Py_ssize_t n_inputs = plan.n_hidden if m else plan.n_inputs, row = stride_of(plan, m), g
+    """A matrix's rows for a band of inputs, and with the first band its biases."""
+    cdef Py_ssize_t n_units = matrix.n_units, n_inputs = matrix.n_inputs, row = matrix.row, g
     cdef Py_ssize_t n_rows = min(<int>BAND, n_inputs - top), size = (n_rows + (top == 0)) * row
-    cdef Py_ssize_t turn = plan.cell == GRU and m % 2 == 0  # its W_ih is stored as n, r, z
-    cdef floating* band = flat + matrix_start(plan, m) + (top + 1 if top else 0) * row
+    cdef floating* band = flat + matrix.start + (top + 1 if top else 0) * row
     cdef floating* gate
-    if packing:
+    cdef bint finite = True
+    if flattening:
         memset(band, 0, size * sizeof(floating))
     else:
         finite = add_shards(band, size, n_shards, apart)
-    for g in range(n_gates):
-        gate = flat + matrix_start(plan, m) + (g + turn) % n_gates * plan.padded
+    for g in range(matrix.n_gates):
+        gate = flat + matrix.start + (g + matrix.turn) % matrix.n_gates * matrix.padded
         if top == 0:
-            memcpy(gate if packing else bias, bias if packing else gate, n_units * sizeof(floating))
-        if packing:
+            memcpy(gate if flattening else bias, bias if flattening else gate,
+                   n_units * sizeof(floating))
+        if flattening:
             transposed(n_units, n_rows, weight + top, n_inputs, gate + (1 + top) * row, row)
         else:
             transposed(n_rows, n_units, gate + (1 + top) * row, row, weight + top, n_inputs)
         weight += n_units * n_inputs
         bias += n_units
-    return add_shards(band, size, 1, 0) if packing else finite
+    return add_shards(band, size, 1, 0) if flattening else finite
 
 
-def move(Plan plan, const floating[:, ::1] flat, list arrays, bint packing, int n_threads):
+def move(vector[Matrix] matrices, const floating[:, ::1] flat, list arrays, bint flattening,
+         int n_threads):
     """Fill the one row of `flat` from `arrays`, each matrix followed by its biases; or else fill
     those from the sum of its rows, which replaces the first. Returns whether all is finite."""
     cdef const floating[:, ::1] weight
@@ -77,22 +76,22 @@ def move(Plan plan, const floating[:, ::1] flat, list arrays, bint packing, int 
     for m in range(len(arrays) // 2):
         weight, bias = arrays[2 * m], arrays[2 * m + 1]
         for top in prange(0, weight.shape[1], BAND, nogil=True, num_threads=n_threads):
-            n_faults += not move_band(&plan, m, top, <floating*>&flat[0, 0], flat.shape[0],
+            n_faults += not move_band(&matrices[m], top, <floating*>&flat[0, 0], flat.shape[0],
                                       flat.shape[1], <floating*>&weight[0, 0], <floating*>&bias[0],
-                                      packing)
+                                      flattening)
     return n_faults == 0
 
 
-def transpose(Plan plan, const floating[::1] flat, floating[::1] out, int n_threads):
-    """The layers' matrices, transposed and without their biases."""
-    cdef Py_ssize_t n_bands = (plan.width + BAND - 1) // BAND, task, m, top, n_rows, row
+def transpose(vector[Matrix] matrices, const floating[::1] flat, floating[::1] out, int n_threads):
+    """Matrices of one width, transposed and without their biases."""
+    cdef Py_ssize_t n_bands = (matrices[0].width + BAND - 1) // BAND, task, top, n_rows
+    cdef const Matrix* matrix
     cdef floating* band
-    for task in prange(2 * plan.n_layers * n_bands, nogil=True, schedule="dynamic",
+    for task in prange(<Py_ssize_t>matrices.size() * n_bands, nogil=True, schedule="dynamic",
                        num_threads=n_threads):
-        m, top = task // n_bands, task % n_bands * BAND
-        n_rows, row = min(<int>BAND, plan.width - top), plan.state_row if m else plan.input_row
-        band = &out[transpose_start(&plan, m) + top * row]
-        memset(band, 0, n_rows * row * sizeof(floating))
-        transposed(plan.n_hidden if m else plan.n_inputs, n_rows,
-                   &flat[matrix_start(&plan, m) + plan.weight_row + top], plan.weight_row, band,
-                   row)
+        matrix, top = &matrices[task // n_bands], task % n_bands * BAND
+        n_rows = min(<int>BAND, matrix.width - top)
+        band = &out[matrix.transposed + top * matrix.transposed_row]
+        memset(band, 0, n_rows * matrix.transposed_row * sizeof(floating))
+        transposed(matrix.n_inputs, n_rows, &flat[matrix.start + matrix.row + top], matrix.row,
+                   band, matrix.transposed_row)

@@ -1,7 +1,8 @@
 import numpy as np
 
+def encode(plan: dict[str, object], layers: list[dict[str, object]]) -> bytes: ...
 def forward(
-    plan: dict[str, int],
+    encoded: bytes,
     weights: np.ndarray,
     X: np.ndarray,
     sequences: np.ndarray,
@@ -13,7 +14,7 @@ def forward(
     team_size: int,
 ) -> None: ...
 def backward(
-    plan: dict[str, int],
+    encoded: bytes,
     transposes: np.ndarray,
     grad_outputs: np.ndarray,
     sequences: np.ndarray,
@@ -25,14 +26,12 @@ def backward(
     team_size: int,
 ) -> None: ...
 def predict(
-    plan: dict[str, int],
+    encoded: bytes,
     weights: np.ndarray,
     X: np.ndarray,
     means: np.ndarray,
     scales: np.ndarray,
     sequences: np.ndarray,
-    first: int,
-    stop: int,
     pack_size: int,
     every_step: bool,
     out: np.ndarray,
@@ -43,7 +42,7 @@ def predict(
 class Learner:
     def __init__(
         self,
-        plan: dict[str, int],
+        plan: bytes,
         weights: np.ndarray,
         X: np.ndarray,
         sequences: np.ndarray,

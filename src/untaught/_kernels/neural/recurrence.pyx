@@ -10,24 +10,28 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from untaught._kernels.interrupt cimport Interrupt, finish, interrupted, listen
-from untaught._kernels.neural.team cimport (
-    Team, Job, Product, dismiss, is_shared, leads, new_teams, share_out,
-)
 from untaught._kernels.neural.dense cimport product, transpose_into
 from untaught._kernels.neural.losses cimport cross_entropy, squared_error
 from untaught._kernels.neural.objective cimport (
     Objective, Shard, as_capsule, flush_subnormals, restore_subnormals,
 )
 from untaught._kernels.neural.packs cimport (
-    PACK, Pack, Plan, carry_states, clear_states, kept_state, last_row, matrix_start, n_kept,
-    next_stretch, open_pack, read_row, read_steps, states_of, stride_of, transpose_start,
-    write_row, write_steps,
+    PACK, Layer, Pack, Plan, carry_states, clear_states, kept_state, last_row, layer_at, n_kept,
+    next_stretch, open_pack, plan_in, read_row, read_steps, top_layer, write_row, write_steps,
+)
+from untaught._kernels.neural.team cimport (
+    Job, Product, Team, dismiss, is_shared, leads, new_teams, share_out,
 )
 from untaught._kernels.neural.units cimport inverse_of, standard
 from untaught._kernels.neural.unroll cimport (
-    add_affine_gradient, affine, layer_backward, layer_forward,
+    add_affine_gradient, affine, layer_backward, layer_forward, pass_back,
 )
-from untaught._kernels.simd cimport FLOAT_LANES, batch, load, round_up
+from untaught._kernels.simd cimport FLOAT_LANES, batch, load
+
+
+def encode(Plan plan, vector[Layer] layers):
+    """A plan and its table of layers, from dictionaries of their fields, as bytes."""
+    return (<char*>&plan)[:sizeof(Plan)] + (<char*>layers.data())[:layers.size() * sizeof(Layer)]
 
 
 cdef void multiply(
@@ -37,7 +41,7 @@ cdef void multiply(
 ) noexcept nogil:
     if is_shared(n_rows, width, depth):
         share_out(Job(product_for(a), sizeof(floating), n_rows, width, depth, a, a_row, a_step,
-                        <const char*>b, b_row, <const char*>start, start_row, <char*>out, out_row))
+                      <const char*>b, b_row, <const char*>start, start_row, <char*>out, out_row))
     else:
         product(n_rows, width, depth, a, a_row, a_step, b, b_row, start, start_row, out, out_row)
 
@@ -51,24 +55,26 @@ cdef void stack_forward(
     floating* tape, floating* scratch,
 ) noexcept nogil:
     """If X is NULL, the inputs are on the tape already."""
-    cdef Py_ssize_t layer
+    cdef Py_ssize_t k
     if X:
         read_steps(pack, X, plan.n_inputs, tape, plan.input_row)
-    for layer in range(plan.n_layers):
-        layer_forward(product_for(X), plan, pack, layer, weights, tape, scratch)
+    for k in range(plan.n_layers):
+        layer_forward(product_for(X), plan, pack, layer_at(plan, k), weights, tape, scratch)
 
 
 cdef void stack_backward(
     const Plan* plan, const Pack* pack, const floating* transposes, const floating* tape,
-    floating* scratch, bint every_step, floating* grad_inputs, floating* gradient,
+    floating* scratch, bint every_step, floating* gradient,
 ) noexcept nogil:
-    """Each layer replaces the scratch memory's `upstream` by the gradient of the one below."""
-    cdef floating* upstream = scratch + plan.upstream
-    cdef Py_ssize_t layer
-    for layer in range(plan.n_layers - 1, -1, -1):
+    """A layer whose `downstream` is 0 needs no gradient of its input."""
+    cdef const Layer* layer
+    cdef floating* none = NULL
+    cdef Py_ssize_t k
+    for k in range(plan.n_layers - 1, -1, -1):
+        layer = layer_at(plan, k)
         layer_backward(product_for(tape), plan, pack, layer, transposes, tape, scratch,
-                       upstream if every_step or layer < plan.n_layers - 1 else <floating*>NULL,
-                       upstream if layer else grad_inputs, gradient)
+                       scratch + layer.upstream if every_step or k < plan.n_layers - 1 else none,
+                       scratch + layer.downstream if layer.downstream else none, gradient)
 
 
 cdef inline floating* on_cache_line(floating* memory) noexcept nogil:

@@ -10,11 +10,9 @@ from untaught._kernels.neural.cells cimport (
     ELMAN, GRU, elman_backward, elman_forward, gru_backward, gru_forward, gru_open, lstm_backward,
     lstm_forward, lstm_open,
 )
-from untaught._kernels.neural.team cimport Product, is_shared
 from untaught._kernels.neural.dense cimport LONE_VECTORS
-from untaught._kernels.neural.packs cimport (
-    PACK, Pack, Plan, matrix_start, running_at, states_of, transpose_start, write_steps,
-)
+from untaught._kernels.neural.packs cimport PACK, Layer, Matrix, Pack, Plan, running_at
+from untaught._kernels.neural.team cimport Product, is_shared
 from untaught._kernels.simd cimport batch, lanes_of, load, round_up
 
 cdef enum:
@@ -24,35 +22,50 @@ cdef enum:
 
 cdef inline void affine(
     Product multiply, Py_ssize_t n_rows, const floating* inputs, Py_ssize_t input_row,
-    Py_ssize_t n_inputs, const floating* matrix, Py_ssize_t matrix_row, Py_ssize_t width,
-    floating* out, Py_ssize_t out_row,
+    const Matrix* matrix, const floating* weights, floating* out, Py_ssize_t out_row,
 ) noexcept nogil:
     """out = inputs W + b."""
-    multiply(n_rows, width, n_inputs, inputs, input_row, 1, matrix + matrix_row, matrix_row,
-             matrix, 0, out, out_row)
+    weights += matrix.start
+    multiply(n_rows, matrix.width, matrix.n_inputs, inputs, input_row, 1, weights + matrix.row,
+             matrix.row, weights, 0, out, out_row)
 
 
 cdef inline void add_affine_gradient(
     Product multiply, Py_ssize_t n_rows, const floating* inputs, Py_ssize_t input_row,
-    Py_ssize_t n_inputs, floating* gradient, Py_ssize_t matrix_row, Py_ssize_t width,
-    const floating* deltas, Py_ssize_t delta_row,
+    const Matrix* matrix, floating* gradient, const floating* deltas, Py_ssize_t delta_row,
 ) noexcept nogil:
     cdef floating one = 1
-    multiply(1, width, n_rows, &one, 0, 0, deltas, delta_row, gradient, 0, gradient, 0)
-    multiply(n_inputs, width, n_rows, inputs, 1, input_row, deltas, delta_row,
-             gradient + matrix_row, matrix_row, gradient + matrix_row, matrix_row)
+    gradient += matrix.start
+    multiply(1, matrix.width, n_rows, &one, 0, 0, deltas, delta_row, gradient, 0, gradient, 0)
+    multiply(matrix.n_inputs, matrix.width, n_rows, inputs, 1, input_row, deltas, delta_row,
+             gradient + matrix.row, matrix.row, gradient + matrix.row, matrix.row)
+
+
+cdef inline void pass_back(
+    Product multiply, Py_ssize_t n_rows, const floating* deltas, Py_ssize_t delta_row,
+    const Matrix* matrix, const floating* transposes, bint adding, floating* out,
+) noexcept nogil:
+    """out = deltas Wᵀ, or += that. Gates that are much padded go one by one, which skips that."""
+    cdef bint by_gate = matrix.n_gates == 1 or 8 * matrix.n_units < 7 * matrix.padded
+    cdef Py_ssize_t row = matrix.transposed_row, g
+    for g in range(matrix.n_gates if by_gate else 1):
+        multiply(n_rows, round_up(matrix.n_inputs, 16), matrix.n_units if by_gate else matrix.width,
+                 deltas + g * matrix.padded, delta_row, 1,
+                 transposes + matrix.transposed + g * matrix.padded * row, row,
+                 out if g or adding else <floating*>NULL, row, out, row)
 
 
 cdef inline void gates_forward(
-    const Plan* plan, Py_ssize_t n_rows, floating* gates, const floating* q, floating* h,
-    Py_ssize_t back,
+    const Plan* plan, const Layer* layer, Py_ssize_t n_rows, floating* gates, const floating* q,
+    floating* h, Py_ssize_t back,
 ) noexcept nogil:
     """One step, whose previous states are `back` before `h`.
 
     Gated cells take two passes: in one, the chain of dependent divisions would be too long.
     """
-    cdef Py_ssize_t lanes = lanes_of(h), apart = plan.padded, c = plan.memories - plan.states
-    cdef Py_ssize_t gate_row = plan.gate_row, state_row = plan.state_row, i, v, g, s
+    cdef Py_ssize_t lanes = lanes_of(h), apart = layer.from_state.padded, i, v, g, s
+    cdef Py_ssize_t c = layer.memories - layer.states
+    cdef Py_ssize_t gate_row = plan.gate_row, state_row = plan.state_row
     cdef int cell = plan.cell
     for i in range(0 if cell == ELMAN else n_rows):
         for v in range(apart // lanes):
@@ -73,11 +86,13 @@ cdef inline void gates_forward(
 
 
 cdef inline void gates_backward(
-    const Plan* plan, Py_ssize_t n_rows, const floating* gates, const floating* h, Py_ssize_t back,
-    const floating* upstream, floating* dh, floating* dc, floating* deltas,
+    const Plan* plan, const Layer* layer, Py_ssize_t n_rows, const floating* gates,
+    const floating* h, Py_ssize_t back, const floating* upstream, floating* dh, floating* dc,
+    floating* deltas,
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = lanes_of(h), apart = plan.padded, c = plan.memories - plan.states
-    cdef Py_ssize_t gate_row = plan.gate_row, state_row = plan.state_row, i, v, g, s
+    cdef Py_ssize_t lanes = lanes_of(h), apart = layer.from_state.padded, i, v, g, s
+    cdef Py_ssize_t c = layer.memories - layer.states
+    cdef Py_ssize_t gate_row = plan.gate_row, state_row = plan.state_row
     cdef int cell = plan.cell
     cdef batch[floating] total
     for i in range(n_rows):
@@ -94,64 +109,50 @@ cdef inline void gates_backward(
 
 
 cdef inline void project_state(
-    Product multiply, const Plan* plan, Py_ssize_t n_rows, const floating* h,
-    const floating* matrix, floating* q, bint reverse,
+    Product multiply, const Plan* plan, Py_ssize_t n_rows, const floating* h, Matrix matrix,
+    const floating* weights, floating* q, bint leftwards,
 ) noexcept nogil:
     """q = h W_hh + b_hh. For a lone sequence the time goes into reading W_hh, so its steps sweep
     the columns to and fro, each starting with those that the last one left in cache."""
-    cdef bint sweeps = n_rows == 1 and plan.n_hidden * plan.width * sizeof(floating) > CACHE_BYTES
-    cdef Py_ssize_t panel = plan.width, n_panels = 1, p, left
-    if sweeps and not is_shared(1, plan.width, plan.n_hidden):
+    cdef Py_ssize_t width = matrix.width, panel = width, n_panels = 1, p, left
+    cdef Py_ssize_t column_bytes = plan.n_hidden * sizeof(floating)
+    if (n_rows == 1 and width * column_bytes > CACHE_BYTES
+            and not is_shared(1, width, plan.n_hidden)):
         panel = LONE_VECTORS * lanes_of(h)
-        if plan.n_hidden * panel * sizeof(floating) > CACHE_BYTES:
+        if panel * column_bytes > CACHE_BYTES:
             panel //= 2
-        n_panels = (plan.width + panel - 1) // panel
+        n_panels = (width + panel - 1) // panel
     for p in range(n_panels):
-        left = (n_panels - 1 - p if reverse else p) * panel
-        affine(multiply, n_rows, h, plan.state_row, plan.n_hidden, matrix + left, plan.weight_row,
-               min(panel, plan.width - left), q + left, plan.gate_row)
+        left = (n_panels - 1 - p if leftwards else p) * panel
+        matrix.width = min(panel, width - left)
+        affine(multiply, n_rows, h, plan.state_row, &matrix, weights + left, q + left,
+               plan.gate_row)
 
 
 cdef inline void layer_forward(
-    Product multiply, const Plan* plan, const Pack* pack, Py_ssize_t layer,
+    Product multiply, const Plan* plan, const Pack* pack, const Layer* layer,
     const floating* weights, floating* tape, floating* scratch,
 ) noexcept nogil:
-    cdef const floating* inputs = tape + states_of(plan, layer - 1) if layer else tape
-    cdef Py_ssize_t input_row = plan.state_row if layer else plan.input_row
-    cdef floating* gates = tape + plan.gates + layer * plan.layer_size
-    cdef floating* states = tape + states_of(plan, layer)
+    cdef floating* gates = tape + layer.gates
+    cdef floating* states = tape + layer.states
     cdef floating* q = scratch + plan.deltas
-    cdef Py_ssize_t n_inputs = plan.n_hidden if layer else plan.n_inputs, projected = 0, ahead, t
+    cdef Py_ssize_t depth = layer.from_input.n_inputs + plan.n_hidden, projected = 0, ahead, t
     # Inputs are multiplied ahead: enough to fill the tiles, or many if W_ih would displace W_hh.
-    cdef bint near = (n_inputs + plan.n_hidden) * plan.width * sizeof(floating) <= NEAR_BYTES
+    cdef bint near = depth * layer.from_input.width * sizeof(floating) <= NEAR_BYTES
     for t in range(pack.n_steps):
         if projected < pack.offsets[t + 1]:
             ahead = min(<int>PACK if near else plan.run_rows,
                         pack.offsets[pack.n_steps] - projected)
-            affine(multiply, ahead, inputs + projected * input_row, input_row, n_inputs,
-                   weights + matrix_start(plan, 2 * layer), plan.weight_row, plan.width,
-                   gates + projected * plan.gate_row, plan.gate_row)
+            affine(multiply, ahead, tape + layer.inputs + projected * layer.input_row,
+                   layer.input_row, &layer.from_input, weights, gates + projected * plan.gate_row,
+                   plan.gate_row)
             projected += ahead
         project_state(multiply, plan, running_at(pack, t),
-                      states + pack.offsets[t - 1] * plan.state_row,
-                      weights + matrix_start(plan, 2 * layer + 1), q, t % 2)
-        gates_forward(plan, running_at(pack, t), gates + pack.offsets[t] * plan.gate_row, q,
+                      states + pack.offsets[t - 1] * plan.state_row, layer.from_state, weights, q,
+                      t % 2)
+        gates_forward(plan, layer, running_at(pack, t), gates + pack.offsets[t] * plan.gate_row, q,
                       states + pack.offsets[t] * plan.state_row,
                       running_at(pack, t - 1) * plan.state_row)
-
-
-cdef inline void pass_back(
-    Product multiply, const Plan* plan, Py_ssize_t n_rows, const floating* deltas,
-    const floating* transpose, Py_ssize_t size, const floating* start, floating* out,
-    Py_ssize_t row,
-) noexcept nogil:
-    """out = start + deltas Wᵀ. Gates that are much padded go one by one, which skips that."""
-    cdef bint by_gate = 8 * plan.n_hidden < 7 * plan.padded
-    cdef Py_ssize_t g
-    for g in range(plan.width // plan.padded if by_gate else 1):
-        multiply(n_rows, round_up(size, 16), plan.n_hidden if by_gate else plan.width,
-                 deltas + g * plan.padded, plan.gate_row, 1, transpose + g * plan.padded * row, row,
-                 <const floating*>out if g else start, row, out, row)
 
 
 cdef inline Py_ssize_t run_start(
@@ -166,26 +167,21 @@ cdef inline Py_ssize_t run_start(
 
 
 cdef inline void layer_backward(
-    Product multiply, const Plan* plan, const Pack* pack, Py_ssize_t layer,
+    Product multiply, const Plan* plan, const Pack* pack, const Layer* layer,
     const floating* transposes, const floating* tape, floating* scratch,
     const floating* upstream, floating* downstream, floating* gradient,
 ) noexcept nogil:
     """Add to `gradient`, and write the inputs' gradient to `downstream` unless that is NULL.
-    The first layer's goes there in the caller's order.
 
     `upstream` is the gradient of every step's output. If it is NULL, only the last steps have
     one, which the caller has put in the scratch memory's `state_gradient`.
     """
-    cdef const floating* inputs = tape + states_of(plan, layer - 1) if layer else tape
-    cdef Py_ssize_t input_row = plan.state_row if layer else plan.input_row
-    cdef Py_ssize_t n_inputs = plan.n_hidden if layer else plan.n_inputs
-    cdef const floating* gates = tape + plan.gates + layer * plan.layer_size
-    cdef const floating* states = tape + states_of(plan, layer)
+    cdef const floating* states = tape + layer.states
     cdef floating* deltas = scratch + plan.deltas
+    cdef floating* q_deltas = deltas + (layer.from_state.padded if plan.cell == GRU else 0)
     cdef floating* dh = scratch + plan.state_gradient
     cdef floating* dc = scratch + plan.memory_gradient
     cdef Py_ssize_t state_row = plan.state_row, gate_row = plan.gate_row
-    cdef Py_ssize_t q = plan.padded if plan.cell == GRU else 0  # where its deltas start
     cdef Py_ssize_t stop = pack.n_steps, start, top, n_rows, row, t
     memset(dc, 0, pack.count * state_row * sizeof(floating))
     if upstream:
@@ -195,25 +191,18 @@ cdef inline void layer_backward(
         top, n_rows = pack.offsets[start], pack.offsets[stop] - pack.offsets[start]
         for t in range(stop - 1, start - 1, -1):
             row = pack.offsets[t]
-            gates_backward(plan, running_at(pack, t), gates + row * gate_row,
+            gates_backward(plan, layer, running_at(pack, t), tape + layer.gates + row * gate_row,
                            states + row * state_row, running_at(pack, t - 1) * state_row,
                            upstream + row * state_row if upstream else upstream, dh, dc,
                            deltas + (row - top) * gate_row)
             if t:
-                pass_back(multiply, plan, running_at(pack, t), deltas + (row - top) * gate_row + q,
-                          transposes + transpose_start(plan, 2 * layer + 1), plan.n_hidden,
-                          dh if plan.cell == GRU else <floating*>NULL, dh, state_row)
+                pass_back(multiply, running_at(pack, t), q_deltas + (row - top) * gate_row,
+                          gate_row, &layer.from_state, transposes, plan.cell == GRU, dh)
         add_affine_gradient(multiply, n_rows, states + pack.offsets[start - 1] * state_row,
-                            state_row, plan.n_hidden, gradient + matrix_start(plan, 2 * layer + 1),
-                            plan.weight_row, plan.width, deltas + q, gate_row)
-        add_affine_gradient(multiply, n_rows, inputs + top * input_row, input_row, n_inputs,
-                            gradient + matrix_start(plan, 2 * layer), plan.weight_row, plan.width,
-                            deltas, gate_row)
+                            state_row, &layer.from_state, gradient, q_deltas, gate_row)
+        add_affine_gradient(multiply, n_rows, tape + layer.inputs + top * layer.input_row,
+                            layer.input_row, &layer.from_input, gradient, deltas, gate_row)
         if downstream:
-            pass_back(multiply, plan, n_rows, deltas, transposes + transpose_start(plan, 2 * layer),
-                      n_inputs, <floating*>NULL,
-                      downstream + top * input_row if layer else scratch + plan.scores, input_row)
-            if layer == 0:
-                write_steps(pack, start, stop, scratch + plan.scores, input_row, n_inputs,
-                            downstream)
+            pass_back(multiply, n_rows, deltas, gate_row, &layer.from_input, transposes, False,
+                      downstream + top * layer.input_row)
         stop = start

@@ -81,7 +81,7 @@ class SequenceModel(RecurrentModel, TableEstimator):
     def weights_(self) -> dict[str, np.ndarray]:
         """A copy of the weights by PyTorch's names, with `weight_out` and `bias_out`."""
         self._check_fitted()
-        return self._stack_.layout.unpack(self._stack_.weights)
+        return self._stack_.layout.named(self._stack_.weights)
 
     def _read_inputs(self, X: Any) -> Sequences:
         data = read_sequences(X, "X")

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from untaught._tables.arrays import as_floats, check_finite, column_names, is_from
-from untaught.neural.recurrent.layout import even_table
 
 
 @dataclass(slots=True)
@@ -67,6 +66,14 @@ class Sequences:
         ends = np.minimum(whole, size) + rank * (whole - size) // np.maximum(counts[owner] - 1, 1)
         lengths = np.minimum(ends, 2 * size)
         return Sequences.at(self.rows, self.starts[owner] + ends - lengths, lengths)
+
+
+def even_table(n_sequences: int, n_steps: int) -> np.ndarray:
+    """The `table` of sequences of one length."""
+    table = np.empty((3, n_sequences), np.int64)
+    table[0], table[2] = np.arange(n_sequences), n_steps
+    np.multiply(table[0], n_steps, out=table[1])
+    return table
 
 
 _small_table = lru_cache(maxsize=8)(even_table)  # making one is a fifth of a small prediction

@@ -10,10 +10,10 @@ import numpy as np
 from untaught._checks.memory import check_memory
 from untaught._kernels.neural import recurrence
 from untaught._runtime import tuning
-from untaught._tables.arrays import aligned_empty, aligned_zeros
+from untaught._runtime.scratch import WIDEST_VECTOR, aligned_empty, aligned_zeros
 from untaught.neural._scaling import Scaler
 from untaught.neural._training import Network
-from untaught.neural.recurrent.layout import GATES, LINE, PACK, Layout
+from untaught.neural.recurrent.layout import GATES, Layout
 from untaught.neural.recurrent.sequences import Sequences
 from untaught.storage.fields import (
     SIZE,
@@ -27,11 +27,6 @@ from untaught.storage.fields import (
     choice,
     whole,
 )
-
-PREDICTION_ROWS = 128  # steps of all sequences in one stretch of a prediction
-PART_SIZE = 2**14  # weights that one thread updates at a time
-TAPE_BYTES = 2**28  # for all threads together
-TASK_ADVANTAGE = 4  # threads that are already awake pay off on this much less work
 
 # What each initial matrix multiplies the size of its input by. States are smaller than inputs.
 INPUT_GAIN, STACKED_GAIN, RECURRENT_GAIN, READ_OUT_GAIN = 0.55, 1.5, 0.8, 0.7
@@ -59,7 +54,7 @@ class Stack:
         and Ollivier 2018), so that gradients reach the start of a sequence from the first epoch.
         Only a few units get long ones, since those are slow to learn anything else.
         """
-        check_memory(32 * layout.n_weights, "A network of that hidden_size and n_layers")
+        check_memory(32 * layout.table.n_weights, "A network of that hidden_size and n_layers")
         n_hidden, n_rows = layout.n_hidden, GATES[layout.cell] * layout.n_hidden
 
         def uniform(n_outputs: int, n_inputs: int, gain: float) -> np.ndarray:
@@ -72,12 +67,12 @@ class Stack:
         if layout.cell == "lstm":
             bias[0] = -bias[1]
         named = {"weight_out": uniform(layout.n_outputs, n_hidden, 0 if silent else READ_OUT_GAIN)}
-        for k in range(layout.n_layers):
-            n_inputs, gain = (n_hidden, STACKED_GAIN) if k else (layout.n_inputs, INPUT_GAIN)
-            named[f"weight_ih_l{k}"] = uniform(n_rows, n_inputs, gain)
-            named[f"weight_hh_l{k}"] = uniform(n_rows, n_hidden, RECURRENT_GAIN)
-            named[f"bias_hh_l{k}"] = bias.ravel()
-        return cls(layout, layout.pack(named, np.float32))
+        for name, n_inputs in layout.layers.items():
+            gain = INPUT_GAIN if name.startswith("l0") else STACKED_GAIN
+            named[f"weight_ih_{name}"] = uniform(n_rows, n_inputs, gain)
+            named[f"weight_hh_{name}"] = uniform(n_rows, n_hidden, RECURRENT_GAIN)
+            named[f"bias_hh_{name}"] = bias.ravel()
+        return cls(layout, layout.flatten(named, np.float32))
 
     def predict(
         self, data: Sequences, every_step: bool, scaler: Scaler | None = None
@@ -89,30 +84,13 @@ class Stack:
         layout, n_sequences = self.layout, len(data)
         scaler = scaler or Scaler.neutral(layout.n_inputs)
         out = np.empty((len(data.rows) if every_step else n_sequences, layout.n_outputs), "f4")
-        plan, size = layout.plan(PREDICTION_ROWS, learning=False), layout.pack_size(n_sequences)
-        work = data.longest * layout.step_work
-        n_threads, team_size = layout.teams(-(-n_sequences // size), size, n_sequences * work)
-        memory = np.empty((n_threads, plan["tape_size"] + plan["scratch_size"] + LINE), "f4")
-        block = PACK * max(n_threads, tuning.WORK_PER_BLOCK // (PACK * work))
-        for first in range(0, n_sequences, block):
-            stop = min(first + block, n_sequences)
-            finite = recurrence.predict(
-                plan,
-                self.weights,
-                data.rows,
-                scaler.mean,
-                scaler.scale,
-                data.table,
-                first,
-                stop,
-                size,
-                every_step,
-                out,
-                memory,
-                team_size,
-            )
-            if not finite:
-                data.check_finite("X")
+        plan, size = layout.plan(tuning.STRETCH_ROWS, learning=False), layout.pack_size(n_sequences)
+        work = n_sequences * data.longest * layout.table.step_work
+        n_threads, team_size = layout.teams(-(-n_sequences // size), size, work)
+        memory = np.empty((n_threads, plan.tape_size + plan.scratch_size + WIDEST_VECTOR), "f4")
+        given = self.weights, data.rows, scaler.mean, scaler.scale, data.table
+        if not recurrence.predict(plan.encoded, *given, size, every_step, out, memory, team_size):
+            data.check_finite("X")
         return out
 
     def learner(
@@ -128,21 +106,27 @@ class Stack:
         """The trainer's view of this network. Only a sequence's last `truncation` steps count."""
         layout, taped = self.layout, min(data.longest, truncation)
         size = layout.pack_size(batch_size)
-        while size > 1 and 8 * _workspace(layout.plan(size * taped, learning=True)) > TAPE_BYTES:
+        while True:
+            plan = layout.plan(size * taped, learning=True)
+            workspace = plan.tape_size + plan.scratch_size
+            if size == 1 or 8 * workspace <= tuning.TAPE_BYTES:
+                break
             size //= 2
-        plan = layout.plan(size * taped, learning=True)
         n_shards = min(tuning.MAX_SHARDS // 2, max(2, tuning.SHARD_BYTES // self.weights.nbytes))
         shard_size = size * -(-batch_size // (size * n_shards))
         n_shards = -(-batch_size // shard_size)
 
-        work = (data.longest + 2 * taped) * layout.step_work
-        n_threads, team_size = layout.teams(n_shards, size, TASK_ADVANTAGE * batch_size * work)
-        n_threads = max(1, min(n_threads, TAPE_BYTES // (4 * _workspace(plan))))
-        check_memory(4 * _workspace(plan), f"Backpropagation through {taped} steps (truncation)")
+        work = (data.longest + 2 * taped) * layout.table.step_work
+        n_threads, team_size = layout.teams(
+            n_shards, size, tuning.AWAKE_ADVANTAGE * batch_size * work
+        )
+        n_threads = max(1, min(n_threads, tuning.TAPE_BYTES // (4 * workspace)))
+        check_memory(4 * workspace, f"Backpropagation through {taped} steps (truncation)")
         n_scored = np.minimum(data.lengths, taped).mean() if every_step else 1
-        parts, bounds = self._parts()
+        parts = _parts(layout)
+        bounds = np.append(parts[:, 0], self.weights.size)
         kernel = recurrence.Learner(
-            plan,
+            plan.encoded,
             self.weights,
             data.rows,
             data.table,
@@ -154,30 +138,29 @@ class Stack:
             pack_size=size,
             shard_size=shard_size,
             parts=parts,
-            transposes=aligned_zeros((layout.n_transposed,), np.float32),
+            transposes=aligned_zeros((layout.table.n_transposed,), np.float32),
             gradients=layout.empty(n_shards, np.float32),
-            memory=aligned_empty((n_threads, _workspace(plan)), np.float32),
+            memory=aligned_empty((n_threads, workspace), np.float32),
             team_size=team_size,
         )
         return Network(
             kernel, self.weights, bounds, shard_size, work, n_threads, team_size=team_size
         )
 
-    def _parts(self) -> tuple[np.ndarray, np.ndarray]:
-        """Blocks of rows as (matrix, first row, number of rows), and their bounds as parts."""
-        parts, sizes = [], [0]
-        for m, matrix in enumerate(self.layout.matrices(self.weights)):
-            n_rows, row = matrix.shape
-            height = LINE * max(1, PART_SIZE // (LINE * row))
-            tops = [0, *range(1 + height, n_rows, height), n_rows]  # the first has the biases too
-            for top, bottom in pairwise(tops):
-                parts.append((m, top, bottom - top))
-                sizes.append((bottom - top) * row)
-        return np.array(parts, np.int64), np.cumsum(sizes, dtype=np.int64)
 
-
-def _workspace(plan: dict[str, int]) -> int:
-    return plan["tape_size"] + plan["scratch_size"]
+def _parts(layout: Layout) -> np.ndarray:
+    """Blocks of each matrix's rows, with the fields of the kernels' `Part`."""
+    parts = []
+    for name, matrix in layout.table.matrices.items():
+        start, row, end = matrix["start"], matrix["row"], 1 + matrix["n_inputs"]
+        height = WIDEST_VECTOR * max(1, tuning.PART_WEIGHTS // (WIDEST_VECTOR * row))
+        for top, bottom in pairwise([0, *range(1 + height, end, height), end]):
+            first = max(top, 1)  # biases have no transpose, and the data need no gradient
+            n_rows = 0 if name.startswith("ih_l0") else bottom - first
+            block = start + first * row, n_rows, matrix["width"], row
+            copy = matrix["transposed"] + first - 1, matrix["transposed_row"]
+            parts.append((start + top * row, (bottom - top) * row, *block, *copy))
+    return np.array(parts, np.int64)
 
 
 def saved_units(size: str | int | Callable[[Known], int]) -> Field:
@@ -192,16 +175,18 @@ def saved_stack(sizes: Callable[[Known], tuple[int, int]]) -> Field:
         return Layout(known["cell"], n_inputs, known["hidden_size"], known["n_layers"], n_outputs)
 
     def weights(known: Known) -> Field:
-        return Group(**{name: Array("f4", *size) for name, size in layout(known).shapes().items()})
+        return Group(
+            **{name: Array("f4", *size) for name, size in layout(known).table.shapes.items()}
+        )
 
     def there(stack: Stack) -> dict[str, Any]:
         own = stack.layout
         state = {"cell": own.cell, "hidden_size": own.n_hidden, "n_layers": own.n_layers}
-        return state | {"weights": own.unpack(stack.weights)}
+        return state | {"weights": own.named(stack.weights)}
 
     def back(state: dict[str, Any], known: Known) -> Stack:
         own = layout(known.new_child(state))
-        return Stack(own, own.pack(state["weights"], np.float32))
+        return Stack(own, own.flatten(state["weights"], np.float32))
 
     stored = Group(
         cell=choice(*GATES), hidden_size=SIZE, n_layers=whole(1, 100), weights=Depending(weights)

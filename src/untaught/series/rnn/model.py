@@ -7,10 +7,9 @@ import numpy as np
 from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.memory import check_memory
-from untaught._checks.parameters import check_flag, check_integer
+from untaught._checks.parameters import auto_or, check_flag, check_integer
 from untaught.neural._scaling import Scaler
-from untaught.neural._training import History, is_auto
-from untaught.neural.recurrent.base import RecurrentModel
+from untaught.neural.recurrent.base import History, RecurrentModel
 from untaught.neural.recurrent.stack import saved_units
 from untaught.series.forecaster import Forecaster
 from untaught.series.rnn._baseline import Baseline, choose_baseline
@@ -153,9 +152,8 @@ class RNNForecaster(RecurrentModel, Forecaster):
         first = max(0, len(values) - int(np.isnan(values[::-1]).argmin()) - MOST_POINTS)
         values, X = values[first:], None if X is None else X[first:]
         self._regressor_scaler_ = None if X is None else Scaler.of(X)
-        x, window = self._standard_regressors(X, len(values)), None
-        if not is_auto(self.window):
-            window = check_integer("window", self.window, high=LONGEST_WINDOW)
+        x = self._standard_regressors(X, len(values))
+        window = auto_or(check_integer, "window", self.window, high=LONGEST_WINDOW)
         base, wild = choose_baseline(values, x, window, self._timeline_.period)
         self._logarithm_, self._scaler_ = base.logarithm, base.scaler
         self.window_, self.differenced_ = len(base.path.lags), base.differenced
