@@ -6,7 +6,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -54,6 +56,10 @@ FORMS = {
     "read-only": read_only,
     "pandas tables": frames,
     "polars tables": lambda X: [pl.DataFrame(x, orient="row") for x in X],
+    "arrow tables": lambda X: [pa.table(x) for x in frames(X)],
+    "arrow lists": lambda X: pa.array(X.tolist()),
+    "polars lists": lambda X: pl.Series(X.tolist()),
+    "xarray": xr.DataArray,
     "pandas series of arrays": lambda X: pd.Series(list(X)),
 }
 
@@ -104,6 +110,22 @@ class SequenceContract(Contract):
             model.predict([X[0].iloc[:, ::-1]])
         with pytest.raises(ValueError, match="Sequence 1 of X has the columns"):
             model.predict([X[0], X[1].iloc[:, ::-1]])
+
+    @pytest.mark.parametrize(
+        "form",
+        [
+            lambda X, names: xr.DataArray(X, {"feature": names}, ["case", "step", "feature"]),
+            lambda X, names: [pa.table(list(x.T), names) for x in X],
+        ],
+    )
+    def test_features_in_another_order_are_refused(self, small, form):
+        model = clone(self.model).fit(form(small[0], ["a", "b"]), small[1])
+        with pytest.raises(ValueError, match="same order"):
+            model.predict(form(small[0], ["b", "a"]))
+
+    def test_targets_in_another_order_are_refused(self, small):
+        with pytest.raises(ValueError, match="different order"):
+            clone(self.model).fit(pd.DataFrame(small[0][:, :, 0]), pd.Series(small[1])[::-1])
 
     def test_steps_that_are_named_columns_must_keep_their_order(self, small):
         X = pd.DataFrame(small[0][:, :, 0]).add_prefix("day")

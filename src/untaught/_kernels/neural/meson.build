@@ -1,5 +1,5 @@
-kernels = ['epoch', 'rearrange', 'recurrence', 'standardize']
+kernels = ['epoch', 'rearrange', 'recurrence']
 headers = [
   'activations', 'cells', 'dense', 'learning', 'losses', 'objective', 'packs',
-  'passes', 'prediction', 'team', 'units', 'unroll',
+  'passes', 'prediction', 'team', 'unroll',
 ]

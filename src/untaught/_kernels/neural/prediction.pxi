@@ -50,7 +50,8 @@ def predict(bytes encoded, const float[::1] weights, const floating[:, ::1] X,
     """
     cdef const Plan* plan = plan_in(encoded)
     cdef vector[double] inverses = vector[double](plan.n_inputs)
-    cdef Py_ssize_t n_packs = (sequences.shape[1] + pack_size - 1) // pack_size, task, p, n_faults = 0
+    cdef Py_ssize_t n_packs = (sequences.shape[1] + pack_size - 1) // pack_size, task, p
+    cdef Py_ssize_t n_faults = 0
     cdef vector[char] room
     cdef Team* teams = new_teams(room, n_packs, team_size)
     cdef Interrupt interrupt
@@ -63,7 +64,8 @@ def predict(bytes encoded, const float[::1] weights, const floating[:, ::1] X,
     notes = listen(&interrupt, None)
     if n_packs * team_size == 1:
         with nogil:
-            n_faults = not predict_pack(&request, &X[0, 0], 0, pack_size, on_cache_line(&memory[0, 0]))
+            n_faults = not predict_pack(&request, &X[0, 0], 0, pack_size,
+                                        on_cache_line(&memory[0, 0]))
     else:
         for task in prange(n_packs * team_size, nogil=True, schedule="dynamic",
                            num_threads=memory.shape[0]):

@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
+from untaught._kernels.common.units cimport inverse_of, standard
 from untaught._kernels.interrupt cimport Interrupt, finish, interrupted, listen
 from untaught._kernels.neural.dense cimport product, transpose_into
 from untaught._kernels.neural.losses cimport cross_entropy, squared_error
@@ -22,7 +23,6 @@ from untaught._kernels.neural.packs cimport (
 from untaught._kernels.neural.team cimport (
     Job, Product, Team, dismiss, is_shared, leads, new_teams, share_out,
 )
-from untaught._kernels.neural.units cimport inverse_of, standard
 from untaught._kernels.neural.unroll cimport (
     add_affine_gradient, affine, layer_backward, layer_forward, pass_back,
 )

@@ -147,5 +147,5 @@ cdef inline void do_share(const Team* team, Py_ssize_t worker) noexcept nogil:
     cdef Py_ssize_t left = worker * share * job.item_size
     if width > 0:
         job.multiply(job.n_rows, width, job.depth, job.a, job.a_row, job.a_step,
-                       job.b + left, job.b_row, job.start + left if job.start else NULL,
-                       job.start_row, job.out + left, job.out_row)
+                     job.b + left, job.b_row, job.start + left if job.start else NULL,
+                     job.start_row, job.out + left, job.out_row)

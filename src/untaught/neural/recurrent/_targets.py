@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from untaught._tables import levels
-from untaught._tables.arrays import as_floats, as_weights, check_finite, column_names
+from untaught._tables.arrays import as_floats, as_weights, check_finite
+from untaught._tables.frames import cells_of, column_names
 from untaught.neural.recurrent.sequences import Sequences, as_items, gathered, read_sequences
 
 
@@ -70,7 +71,7 @@ def encode_labels(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _as_labels(y: Any) -> np.ndarray:
     if np.ma.is_masked(y):
-        return levels.as_cells(y)
+        return cells_of(y)
     labels = np.asarray(y)
     if labels.dtype.kind in "Uf" and not hasattr(y, "dtype"):
         cells = np.array(y, object)  # NumPy turns a NaN among text into "nan", and rounds huge ints

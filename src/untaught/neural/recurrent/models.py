@@ -15,8 +15,9 @@ from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_integer
-from untaught._tables.arrays import column_names
-from untaught.neural._scaling import Scaler
+from untaught._tables.alignment import check_row_order
+from untaught._tables.frames import column_names
+from untaught._tables.units import Units
 from untaught.neural._training import split
 from untaught.neural.recurrent._targets import encode_labels, read_labels, read_values, read_weights
 from untaught.neural.recurrent.base import RecurrentModel
@@ -83,7 +84,8 @@ class SequenceModel(RecurrentModel, TableEstimator):
         self._check_fitted()
         return self._stack_.layout.named(self._stack_.weights)
 
-    def _read_inputs(self, X: Any) -> Sequences:
+    def _read_inputs(self, X: Any, y: Any) -> Sequences:
+        check_row_order(y, "y", X, "X")
         data = read_sequences(X, "X")
         data.check_finite("X")
         self._note_columns(data.named, data.rows.shape[1])
@@ -97,8 +99,8 @@ class SequenceModel(RecurrentModel, TableEstimator):
     ) -> None:
         rng = as_generator(self.random_state)
         truncation = check_integer("truncation", self.truncation)
-        self._every_step_, self._scaler_ = every_step, Scaler.of(data.rows)
-        data.rows = self._scaler_.apply(data.rows)
+        self._every_step_, self._scaler_ = every_step, Units.of(data.rows)
+        data.rows = self._scaler_.standardize(data.rows)
         if every_step:
             data = data.windows(truncation)
         self._stack_, history = self._train(
@@ -251,17 +253,17 @@ class RNNRegressor(RegressorMixin, SequenceModel):
             (n_sequences,) or (n_sequences, n_outputs) for whole sequences. For every step,
             (n_sequences, n_steps, n_outputs) or a list with an array for each sequence.
         """
-        data = self._read_inputs(X)
+        data = self._read_inputs(X, y)
         values, every_step = read_values(y, data)
         self._target_shape_, self._target_dtype_ = values.shape[1:], values.dtype.name
         values = values.reshape(len(values), -1)
-        self._target_scaler_ = Scaler.of(values)
-        self._learn(data, self._target_scaler_.apply(values), every_step)
+        self._target_scaler_ = Units.of(values)
+        self._learn(data, self._target_scaler_.standardize(values), every_step)
         return self
 
     def _values(self, X: Any) -> tuple[np.ndarray, Sequences]:
         scores, data = self._scores(X)
-        values = self._target_scaler_.undo(scores).reshape(-1, *self._target_shape_)
+        values = self._target_scaler_.restore(scores).reshape(-1, *self._target_shape_)
         dtype = np.promote_types(data.rows.dtype, self._target_dtype_)
         return values.astype(dtype, copy=False), data
 
@@ -323,7 +325,7 @@ class RNNClassifier(ClassifierMixin, SequenceModel):
             Labels of any type. For a label at every step, (n_sequences, n_steps) or a list with an
             array for each sequence.
         """
-        data = self._read_inputs(X)
+        data = self._read_inputs(X, y)
         labels, every_step = read_labels(y, data)
         self.classes_, codes = encode_labels(labels)
         self._learn(data, codes.astype(np.float32)[:, None], every_step, len(self.classes_))

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from untaught._tables.arrays import as_floats, check_finite, column_names, is_from
+from untaught._tables.arrays import as_floats, check_finite
+from untaught._tables.frames import Table, column_names, is_series
 
 
 @dataclass(slots=True)
@@ -20,7 +21,7 @@ class Sequences:
     table: np.ndarray  # int64 rows: the sequences' numbers, longest first; starts; lengths
     longest: int
     listed: bool = False  # they came one by one, and per-step results go back that way
-    named: Any = None  # the first of them that is a table with named columns
+    named: Table = None  # the first of them that is a table with named columns
 
     @classmethod
     def at(cls, rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray | int) -> Self:
@@ -102,11 +103,18 @@ def as_items(data: Any) -> list[Any] | None:
             return None
         nested = all(type(item) in (list, tuple) and len(item) == len(data[0]) for item in data)
         return None if nested else list(data)
-    if is_from(data, "polars", "Series"):
-        return [item.to_numpy() for item in data] if data.dtype.is_nested() else None
-    if getattr(data, "ndim", 0) == 1 and data.dtype == object:
-        return as_items([np.asarray(item) if type(item) is list else item for item in data])
+    cells = np.asarray(data) if is_series(data) else data
+    if type(cells) is np.ndarray and cells.ndim == 1 and cells.dtype == object:
+        return as_items([_unnested(item) for item in cells])
     return None
+
+
+def _unnested(item: Any) -> Any:
+    """A list, or the array of rows that polars and Arrow make of one, as a plain array."""
+    of_objects = type(item) is np.ndarray and item.dtype == object and item.ndim == 1
+    if of_objects and len(item) and type(item[0]) is np.ndarray:
+        return np.stack(list(item))
+    return np.asarray(item) if type(item) is list else item
 
 
 def read_sequences(data: Any, name: str) -> Sequences:
@@ -152,21 +160,14 @@ def _read_block(data: Any, name: str) -> Sequences:
         )
     n_sequences, n_steps = values.shape[:2]
     table = (_small_table if n_sequences <= 64 else even_table)(n_sequences, n_steps)
-    return Sequences(values.reshape(n_sequences * n_steps, -1), table, n_steps)
-
-
-def _bare(item: Any) -> Any:
-    """A pandas table of plain numbers as an array: asking for its types costs ten times more."""
-    if type(item) is not np.ndarray and is_from(item, "pandas", "DataFrame"):
-        values = item.to_numpy()
-        return values if values.dtype.kind in "biuf" else item
-    return item
+    named = data[0] if values.ndim == 3 and values is not data and _has_names(data[0]) else None
+    return Sequences(values.reshape(n_sequences * n_steps, -1), table, n_steps, False, named)
 
 
 def _read_items(items: list[Any], name: str, columns: list[Any] | None) -> list[np.ndarray]:
     parts = []
     for e, item in enumerate(items):
-        values = as_floats(_bare(item), f"Sequence {e} of {name}")
+        values = as_floats(item, f"Sequence {e} of {name}")
         if values.ndim not in (1, 2) or values.size == 0:
             raise ValueError(
                 f"Sequence {e} of {name} must have the shape (steps,) or (steps, features), and "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from untaught._checks.memory import check_memory
 from untaught._kernels.neural import recurrence
 from untaught._runtime import tuning
 from untaught._runtime.scratch import WIDEST_VECTOR, aligned_empty, aligned_zeros
-from untaught.neural._scaling import Scaler
+from untaught._tables.units import Units
 from untaught.neural._training import Network
 from untaught.neural.recurrent.layout import GATES, Layout
 from untaught.neural.recurrent.sequences import Sequences
@@ -23,7 +24,6 @@ from untaught.storage.fields import (
     Field,
     Group,
     Known,
-    Record,
     choice,
     whole,
 )
@@ -74,21 +74,19 @@ class Stack:
             named[f"bias_hh_{name}"] = bias.ravel()
         return cls(layout, layout.flatten(named, np.float32))
 
-    def predict(
-        self, data: Sequences, every_step: bool, scaler: Scaler | None = None
-    ) -> np.ndarray:
+    def predict(self, data: Sequences, every_step: bool, units: Units | None = None) -> np.ndarray:
         """The read-out for each row of the data, or for the last step of each sequence.
 
-        Without a `scaler`, the data are standardised already.
+        Without `units`, the data are standardised already.
         """
         layout, n_sequences = self.layout, len(data)
-        scaler = scaler or Scaler.neutral(layout.n_inputs)
+        units = units or _standard_units(layout.n_inputs)
         out = np.empty((len(data.rows) if every_step else n_sequences, layout.n_outputs), "f4")
         plan, size = layout.plan(tuning.STRETCH_ROWS, learning=False), layout.pack_size(n_sequences)
         work = n_sequences * data.longest * layout.table.step_work
         n_threads, team_size = layout.teams(-(-n_sequences // size), size, work)
         memory = np.empty((n_threads, plan.tape_size + plan.scratch_size + WIDEST_VECTOR), "f4")
-        given = self.weights, data.rows, scaler.mean, scaler.scale, data.table
+        given = self.weights, data.rows, units.center, units.scale, data.table
         if not recurrence.predict(plan.encoded, *given, size, every_step, out, memory, team_size):
             data.check_finite("X")
         return out
@@ -148,6 +146,11 @@ class Stack:
         )
 
 
+@cache
+def _standard_units(size: int) -> Units:
+    return Units(size, np.zeros(size), np.ones(size))
+
+
 def _parts(layout: Layout) -> np.ndarray:
     """Blocks of each matrix's rows, with the fields of the kernels' `Part`."""
     parts = []
@@ -164,7 +167,11 @@ def _parts(layout: Layout) -> np.ndarray:
 
 
 def saved_units(size: str | int | Callable[[Known], int]) -> Field:
-    return Record(Scaler, mean=Array("f8", size), scale=Array("f8", size))
+    return Converted(
+        Group(mean=Array("f8", size), scale=Array("f8", size)),
+        lambda units: {"mean": units.center, "scale": units.scale},
+        lambda state, _: Units(len(state["mean"]), state["mean"], state["scale"]),
+    )
 
 
 def saved_stack(sizes: Callable[[Known], tuple[int, int]]) -> Field:

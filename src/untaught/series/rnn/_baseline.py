@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from untaught.neural._scaling import Scaler
+from untaught._tables.units import Units
 from untaught.series.rnn._linear_path import LinearPath
 from untaught.series.rnn._logarithm import Logarithm
 from untaught.series.rnn._outliers import are_seasonal, bridged, find_spikes
@@ -21,7 +21,7 @@ class Baseline:
 
     logarithm: Logarithm | None
     differenced: bool
-    scaler: Scaler
+    scaler: Units
     y: np.ndarray
     z: np.ndarray
     times: np.ndarray  # that have a whole window before them
@@ -40,8 +40,8 @@ class Baseline:
     ) -> Self:
         """Take differences if the series wanders. The season is a multiple of `calendar`."""
         y = logarithm.apply(values) if logarithm else values
-        scaler = Scaler.of(y[~np.isnan(y), None])
-        z = scaler.apply_exactly(y)
+        scaler = Units.of(y[~np.isnan(y), None])
+        z = scaler.standardize_exactly(y)
         runs, found = known_run(z), find_period(z)
         period = found if found % calendar == 0 else calendar
         window = window or automatic_window(runs, period)
@@ -49,10 +49,10 @@ class Baseline:
         differenced = logarithm is not None or path.has_unit_root or not scaler.scale.any()
         if differenced:
             steps = np.diff(y, prepend=np.nan)
-            scaler = Scaler.of(steps[~np.isnan(steps), None])
+            scaler = Units.of(steps[~np.isnan(steps), None])
             if not scaler.scale.any():  # a line needs a unit for its later errors
-                scaler = Scaler(scaler.mean, np.array([np.nanmax(np.abs(y)) or 1.0]))
-            z = scaler.apply_exactly(steps)
+                scaler = Units(1, scaler.center, np.array([np.nanmax(np.abs(y)) or 1.0]))
+            z = scaler.standardize_exactly(steps)
             path = LinearPath.fit(z, x, window, period)
         errors = path.errors(z, x)[times]
         return cls(logarithm, differenced, scaler, y, z, times, period, path, errors)

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.special import fdtri, stdtrit
 
 from untaught._checks.memory import check_memory
-from untaught.neural._scaling import Scaler
 from untaught.neural.recurrent.sequences import Sequences
 from untaught.neural.recurrent.stack import Stack, saved_stack
 from untaught.series.rnn._linear_path import LINEAR_PATH, LinearPath
@@ -84,11 +83,10 @@ class NextStep:
         rows = self._inputs(z, x)
         data = Sequences.at(rows.reshape(n_paths * length, -1), np.arange(n_paths) * length, window)
         oldest_first, low, high = self.path.lags[::-1].copy(), self.low[0], self.high[0]
-        neutral = Scaler.neutral(rows.shape[-1])
         for t in range(window, length):
             z[:, t] += z[:, t - window : t] @ oldest_first
             if self.stack:
-                z[:, t] += self.scale * self.stack.predict(data, False, neutral)[:, 0]
+                z[:, t] += self.scale * self.stack.predict(data, every_step=False)[:, 0]
                 rows[:, t, 0] = np.minimum(np.maximum(z[:, t], low), high)
                 data.table[1] += 1
         return z[:, window:]

@@ -8,7 +8,7 @@ from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import auto_or, check_flag, check_integer
-from untaught.neural._scaling import Scaler
+from untaught._tables.units import Units
 from untaught.neural.recurrent.base import History, RecurrentModel
 from untaught.neural.recurrent.stack import saved_units
 from untaught.series.forecaster import Forecaster
@@ -151,7 +151,7 @@ class RNNForecaster(RecurrentModel, Forecaster):
     def _fit(self, values: np.ndarray, X: np.ndarray | None) -> None:
         first = max(0, len(values) - int(np.isnan(values[::-1]).argmin()) - MOST_POINTS)
         values, X = values[first:], None if X is None else X[first:]
-        self._regressor_scaler_ = None if X is None else Scaler.of(X)
+        self._regressor_scaler_ = None if X is None else Units.of(X)
         x = self._standard_regressors(X, len(values))
         window = auto_or(check_integer, "window", self.window, high=LONGEST_WINDOW)
         base, wild = choose_baseline(values, x, window, self._timeline_.period)
@@ -264,11 +264,11 @@ class RNNForecaster(RecurrentModel, Forecaster):
 
     def _standard(self, y: np.ndarray) -> np.ndarray:
         """What the model reads of each point but the first."""
-        return self._scaler_.apply_exactly(y[1:] - y[:-1] if self.differenced_ else y[1:])
+        return self._scaler_.standardize_exactly(y[1:] - y[:-1] if self.differenced_ else y[1:])
 
     def _continued(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The forecast from the point before a window and that window, as far as x goes."""
-        ahead = self._scaler_.undo(self._next_step_.roll(self._standard(y)[None], x[None])[0])
+        ahead = self._scaler_.restore(self._next_step_.roll(self._standard(y)[None], x[None])[0])
         return y[-1] + np.cumsum(ahead) if self.differenced_ else ahead
 
     def _errors(self, y: np.ndarray, x: np.ndarray, runs: np.ndarray) -> np.ndarray:
@@ -279,4 +279,4 @@ class RNNForecaster(RecurrentModel, Forecaster):
     def _standard_regressors(self, X: np.ndarray | None, n_rows: int) -> np.ndarray:
         if X is None or self._regressor_scaler_ is None:
             return np.empty((n_rows, 0))
-        return self._regressor_scaler_.apply_exactly(X)
+        return self._regressor_scaler_.standardize_exactly(X)
