@@ -14,7 +14,7 @@ from bench import data
 from bench.conftest import by
 from untaught import PCA, KMeans
 from untaught._tables.rows import Rows
-from untaught.cluster.kmeans._streamed_lloyd import sums_about
+from untaught.cluster.kmeans.passes import sums_about
 
 BLOCK_ROWS, N_BLOCKS, K, N_ITER = 781_250, 4, 20, 10  # blocks of 100 MB
 WORDS = "3.1M × 16, float64"

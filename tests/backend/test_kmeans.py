@@ -11,7 +11,9 @@ from scipy.spatial.distance import cdist
 from bench.baseline import kmeans as twin
 from tests.contract import threads
 from untaught import backend
+from untaught._tables.rows import Block
 from untaught.cluster.kmeans import nearest
+from untaught.cluster.kmeans.passes import sums_about
 
 RTOL = {np.float32: 2e-6, np.float64: 1e-13}
 
@@ -62,7 +64,7 @@ def test_cluster_sums_agree_with_their_twins(isa, dtype, route, rng):
     centers = X[:30].astype(float)
     labels, squares = twin.assign(X.astype(float), centers)
     means, totals = twin.update_centers(X.astype(float), labels, 30, weights)
-    hits, offsets, spreads = nearest.cluster_sums(X, weights, centers)
+    hits, offsets, spreads = sums_about(Block(X, weights), centers)
     assert_allclose(hits, totals)
     assert_allclose(centers + offsets / hits[:, None], means)
     assert_allclose(spreads.sum(axis=1), np.bincount(labels, weights * squares))

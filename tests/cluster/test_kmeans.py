@@ -7,11 +7,12 @@ import sklearn.cluster
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 from bench.baseline import kmeans as twin
 from tests.contract import TableContract, blobs, threads
 from untaught import KMeans
-from untaught._tables.rows import Rows
+from untaught._tables.rows import Block
 from untaught.cluster.kmeans import _lloyd
 from untaught.cluster.kmeans._seeding import seeder
 
@@ -99,7 +100,7 @@ def test_many_columns_give_the_same_bits_on_any_number_of_threads():
     assert_array_equal(*fits)
 
 
-@pytest.mark.parametrize("options", [{}, {"tol": 0}, {"tol": 1e-2}, {"max_iter": 3}])
+@pytest.mark.parametrize("options", [{}, {"tol": 0}, {"tol": 1e-2}, {"max_iter": 3, "tol": 0}])
 def test_agrees_with_scikit_learn_from_given_centres(rng, options):
     X = rng.standard_normal((5000, 6))
     ours = KMeans(9, init=X[:9], **options).fit(X)
@@ -152,7 +153,7 @@ def test_more_starts_are_never_worse(iris, init):
 
 def test_seeding_is_as_good_as_its_twin(isa, dtype, rng):
     X = blobs(1000, 5, 40).astype(dtype)
-    draw = seeder("k-means++", Rows(X), 30)
+    draw = seeder("k-means++", Block(X), 30)
     ours = np.mean([twin.assign(X, draw(rng))[1].sum() for _ in range(30)])
     theirs = np.mean([twin.assign(X, twin.greedy_seeds(X, 30, rng))[1].sum() for _ in range(30)])
     assert ours == pytest.approx(theirs, rel=0.06)
@@ -188,6 +189,57 @@ def test_cosine_counts_direction_alone(isa, dtype, rng):
     assert_allclose(model.transform(X), gaps, atol=1e-6)
     assert_array_equal(model.predict(X), gaps.argmin(axis=1))
     assert_allclose([model.inertia_, -model.score(X)], gaps.min(axis=1).sum(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("n_samples", [4000, 12_000])
+def test_cosine_converges_where_means_are_short(dtype, rng, n_samples):
+    X = (rng.standard_normal((n_samples, 48)) + 0.3).astype(dtype)
+    units = X / np.linalg.norm(X, axis=1, keepdims=True)
+    model = KMeans(12, metric="cosine", random_state=0).fit(X)
+    means = twin.update_centers(units, model.labels_, 12)[0]
+    assert model.n_iter_ < 200
+    assert_allclose(
+        model.cluster_centers_, means / np.linalg.norm(means, axis=1)[:, None], atol=2e-3
+    )
+
+
+def test_a_fit_that_runs_out_of_iterations_says_so(rng):
+    X = rng.standard_normal((3000, 6))
+    for options in {"init": X[:9]}, {"random_state": 0}:
+        with pytest.warns(ConvergenceWarning, match="did not converge in 3 iterations"):
+            KMeans(9, max_iter=3, **options).fit(X)
+    needed = KMeans(9, init=X[:9]).fit(X).n_iter_
+    KMeans(9, init=X[:9], max_iter=needed).fit(X)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_new_model_that_is_given_centres_works(iris, metric):
+    fitted, new = KMeans(3, metric=metric, random_state=0).fit(iris), KMeans(3, metric=metric)
+    new.cluster_centers_ = fitted.cluster_centers_.tolist()
+    assert_array_equal(new.predict(iris), fitted.labels_)
+    assert_allclose(new.transform(iris), fitted.transform(iris))
+    assert "3 clusters" in new.summary()
+    assert_allclose(new.partial_fit(iris).cluster_centers_, fitted.cluster_centers_)
+
+
+def test_edited_centres_are_honoured(iris):
+    model = KMeans(3, random_state=0).fit(iris[::2]).partial_fit(iris[1::2])
+    labels, centers = model.predict(iris), model.cluster_centers_
+    centers[:] = centers[::-1].copy()
+    assert_array_equal(model.predict(iris), 2 - labels)
+    assert_allclose(model.partial_fit(iris[:1]).cluster_centers_, centers, atol=0.01)
+    model.cluster_centers_ = centers[:, :2]
+    with pytest.raises(ValueError, match="must have 4 columns"):
+        model.predict(iris)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_grown_model_is_no_worse(iris, metric):
+    small = KMeans(7, metric=metric, random_state=0).fit(iris)
+    large = small.grown(9, iris)
+    assert large.inertia_ < small.inertia_
+    assert large.get_params() == small.with_clusters(9).get_params()
+    assert large.cluster_scores(iris) == {"inertia": pytest.approx(large.inertia_)}
 
 
 def test_cosine_refuses_a_row_without_direction():

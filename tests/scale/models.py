@@ -25,7 +25,7 @@ X = np.round(blobs(600, 5) * 4) + 100
 MODELS = {
     "k-means": KMeans(3, init=X[[0, 3, 6]], tol=0),
     "k-means, seeded": KMeans(3, n_init=1, refine=False, random_state=0),
-    "k-means, empty clusters": KMeans(3, init=[X[0], X[0] + 1000, X[0] - 1000], max_iter=3),
+    "k-means, empty clusters": KMeans(3, init=[X[0], X[0] + 1000, X[0] - 1000], max_iter=3, tol=0),
     "k-means, cosine": KMeans(3, init=X[:3], metric="cosine"),
     "fuzzy": FuzzyCMeans(3, n_init=1, max_iter=3, random_state=0),
     "Gaussian": GaussianMixture(3, init_params="k-means++", random_state=0),

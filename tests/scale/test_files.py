@@ -18,7 +18,7 @@ from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, 
 from untaught import PCA, Autoencoder, KMeans, VariationalAutoencoder, VectorQuantizer
 from untaught._runtime import tuning
 from untaught._tables import suppliers
-from untaught.cluster.kmeans import _lloyd, _streamed_lloyd
+from untaught.cluster.kmeans import _lloyd, nearest
 from untaught.neural import _paging
 
 
@@ -59,7 +59,7 @@ def test_blocks_that_remember_take_the_steps_of_memory(
     isa, dtype, route, init, mapped, monkeypatch
 ):
     monkeypatch.setattr(tuning, "FILE_SHARE", 100)
-    monkeypatch.setattr(_streamed_lloyd, "choose_route", lambda *shape, repeated: route)
+    monkeypatch.setattr(nearest, "choose_route", lambda *shape: route)
     table = (64 * blobs(6001, 3, 2) + 20_000).astype(dtype)
     model = KMeans(9, init=table[:9] if init == "given" else init, n_init=2, refine=False, tol=0)
     expected = clone(model.set_params(random_state=0)).fit(table)
@@ -163,7 +163,7 @@ def test_networks_learn_a_sorted_curve_from_a_file(kind, early_stopping, mapped,
     "model",
     [
         *(MODELS[name] for name in ("fuzzy", "Gaussian", "categorical", "map", "quantizer", "PCA")),
-        KMeans(3, max_iter=3, metric="cosine"),
+        KMeans(3, max_iter=3, tol=0, metric="cosine"),
         Autoencoder(1, hidden_sizes=4, max_epochs=1, batch_size=256),
     ],
 )
@@ -186,7 +186,7 @@ import re, resource, sys
 import numpy as np
 from untaught import PCA, KMeans
 
-models = KMeans(2, max_iter=2, random_state=0), PCA(1)
+models = KMeans(2, max_iter=2, tol=0, random_state=0), PCA(1)
 for model in models:  # so that libraries and threads have taken what they need
     model.fit(np.random.default_rng(0).random((50_000, 64)))
 used = 1024 * int(re.search(r"VmData:\\s+(\\d+)", open("/proc/self/status").read())[1])

@@ -6,7 +6,7 @@ from sklearn.base import clone
 from bench.baseline import kmeans as twin
 from tests.contract import blobs, named
 from untaught import KMeans, load, save
-from untaught.cluster.kmeans import _mini_batch
+from untaught.cluster.kmeans import nearest
 
 X = blobs(3000)
 
@@ -30,7 +30,7 @@ def test_centres_are_running_means(n_batches):
     ("route", "n_features"), [("exact", 1), ("boxes", 3), ("floats", 13), ("bytes", 67)]
 )
 def test_steps_equal_the_twins(isa, dtype, route, n_features, rng, monkeypatch):
-    monkeypatch.setattr(_mini_batch, "choose_route", lambda *shape: route)
+    monkeypatch.setattr(nearest, "choose_route", lambda *shape: route)
     table, weights = rng.standard_normal((800, n_features)).astype(dtype), rng.random(800)
     centers, totals, joined = table[:30].astype(float), np.zeros(30), []
     model = KMeans(30, init=centers, refine=False)

@@ -1,27 +1,23 @@
 """The two steps of k-means."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_integer
 from untaught._kernels.common import layout
-from untaught._tables.arrays import FLOAT64, as_matrix, as_weights, check_column_order
-from untaught.cluster.kmeans.nearest import (  # noqa: F401
+from untaught._tables.alignment import check_column_order
+from untaught._tables.arrays import FLOAT64, as_matrix, as_weights
+from untaught._tables.frames import Table
+from untaught.cluster.kmeans.nearest import (
     MAX_CLUSTERS,
-    choose_route,
     cluster_means,
-    directions,
-    distances_to,
     nearest_centers,
-    pass_work,
     refuse_non_finite,
-    safe_units,
 )
 
 
-def assign(X: Any, centers: Any) -> tuple[np.ndarray, np.ndarray]:
+def assign(X: Table, centers: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Find the nearest centre of each row: the E step of k-means.
 
     The result is that of comparing sums of squared differences in float64, whatever the type and
@@ -61,7 +57,7 @@ def assign(X: Any, centers: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def update_centers(
-    X: Any, labels: Any, n_clusters: int, weights: Any = None
+    X: Table, labels: ArrayLike, n_clusters: int, weights: ArrayLike | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find the mean of each cluster: the M step of k-means.
 

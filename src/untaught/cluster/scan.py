@@ -17,8 +17,8 @@ from untaught._tables.arrays import as_weights
 from untaught._tables.rows import Rows
 from untaught._tables.suppliers import is_streamed, open_stream, read_rows
 from untaught.cluster.fuzzy import FuzzyCMeans
-from untaught.cluster.kmeans._streamed_lloyd import farthest_rows
 from untaught.cluster.kmeans.model import KMeans
+from untaught.cluster.kmeans.passes import farthest_rows
 from untaught.cluster.mixture._mixture import Mixture
 from untaught.cluster.mixture.categorical import CategoricalMixture
 from untaught.cluster.quantizer import VectorQuantizer

@@ -4,6 +4,8 @@
 #
 # A bound is stored in 16 bits, as the distance plus the centre's travel until then. Taking off the
 # travel until now ages it, so no bound is rewritten unless its pair is measured again.
+#
+# Uses byte_screen.pxi: ByteScreen, Strip and its lists of pairs; rounding.pxi: Code.
 cimport cython
 from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int8_t, int16_t, int32_t, uint64_t
@@ -77,41 +79,41 @@ cdef class BoundScreen(ByteScreen):
         if row < self.n_bounded:
             self.upper[row] = INFINITY
 
-    cdef void gather(self, Block* block, Py_ssize_t n_rows) noexcept nogil:
-        cdef Py_ssize_t n_known = max(0, min(n_rows, self.n_bounded - block.start)), place
+    cdef void gather(self, Strip* strip, Py_ssize_t n_rows) noexcept nogil:
+        cdef Py_ssize_t n_known = max(0, min(n_rows, self.n_bounded - strip.start)), place
         if not self.bounds_hold:
             n_known = 0
-        self.age_upper(block, n_known)
+        self.age_upper(strip, n_known)
         for place in range(n_known):
-            self.check_bounds(block, place)
-        self.sift_suspects(block)
+            self.check_bounds(strip, place)
+        self.sift_suspects(strip)
         for place in range(n_known, n_rows):
-            self.wait_for_tile(block, block.start + place)
+            self.wait_for_tile(strip, strip.start + place)
 
-    cdef void age_upper(self, Block* block, Py_ssize_t n_rows) noexcept nogil:
+    cdef void age_upper(self, Strip* strip, Py_ssize_t n_rows) noexcept nogil:
         """Renew the bound on each row's distance to its own centre, if that has moved."""
-        cdef const int32_t* labels = self.table.labels + block.start
+        cdef const int32_t* labels = self.table.labels + strip.start
         cdef const float* drift = self.table.drift
-        cdef float* upper = self.upper + block.start
+        cdef float* upper = self.upper + strip.start
         cdef float aged, rounded_up = 1 + 4 * ROUNDING
         cdef Py_ssize_t count = 0, place, i
         for place in range(n_rows):
-            block.suspects[count] = place << PLACE_SHIFT | labels[place]
+            strip.suspects[count] = place << PLACE_SHIFT | labels[place]
             count += drift[labels[place]] > 0
-        self.measure(block, block.suspects, count)
+        self.measure(strip, strip.suspects, count)
         for i in range(count):
-            place = block.suspects[i] >> PLACE_SHIFT
+            place = strip.suspects[i] >> PLACE_SHIFT
             aged = (upper[place] + drift[labels[place]]) * rounded_up
-            upper[place] = min(aged, block.highs[i])
+            upper[place] = min(aged, strip.highs[i])
 
-    cdef void check_bounds(self, Block* block, Py_ssize_t place) noexcept nogil:
+    cdef void check_bounds(self, Strip* strip, Py_ssize_t place) noexcept nogil:
         """List a row's suspects. Its own centre is always one, and alone needs no measuring."""
-        cdef Py_ssize_t row = block.start + place, count = 0, word, part, c
+        cdef Py_ssize_t row = strip.start + place, count = 0, word, part, c
         cdef const int16_t* lower = self.lower + row * self.padded
         cdef const int16_t* travel = self.travel_up
         cdef float units = min(self.upper[row] * self.per_unit + 2, <float>TOP)
         cdef batch[int16_t] upper = batch[int16_t](<int16_t>units), limit
-        cdef int32_t* suspects = block.suspects + block.n_suspects
+        cdef int32_t* suspects = strip.suspects + strip.n_suspects
         cdef uint64_t mask
         for word in range(self.padded // WORD):
             mask = 0
@@ -122,38 +124,38 @@ cdef class BoundScreen(ByteScreen):
                 mask |= (load(lower + c) <= limit).mask() << (part * 2 * FLOAT_LANES)
             count += list_sparse_bits(mask, (place << PLACE_SHIFT) + word * WORD, suspects + count)
         for part in range((self.depth + 63) // 64 if self.much_moved else 0):
-            prefetch(self.row_levels + (row + BLOCK_ROWS) * self.depth + 64 * part)
-        block.upper[place] = self.upper[row]
+            prefetch(self.row_levels + (row + STRIP_ROWS) * self.depth + 64 * part)
+        strip.upper[place] = self.upper[row]
         if count > self.few or units >= TOP:  # at TOP even the padding would be a suspect
-            self.wait_for_tile(block, row)
+            self.wait_for_tile(strip, row)
         else:
-            block.n_suspects += count * (count > 1)
+            strip.n_suspects += count * (count > 1)
 
-    cdef void sift_suspects(self, Block* block) noexcept nogil:
-        cdef int32_t* suspects = block.suspects
-        cdef Py_ssize_t n_suspects = block.n_suspects, count = 0, place, i
-        self.measure(block, suspects, n_suspects)
-        self.raise_lower(block, suspects, n_suspects)
+    cdef void sift_suspects(self, Strip* strip) noexcept nogil:
+        cdef int32_t* suspects = strip.suspects
+        cdef Py_ssize_t n_suspects = strip.n_suspects, count = 0, place, i
+        self.measure(strip, suspects, n_suspects)
+        self.raise_lower(strip, suspects, n_suspects)
         for i in range(n_suspects):
             place = suspects[i] >> PLACE_SHIFT
-            if block.highs[i] < block.upper[place]:
-                block.upper[place] = self.upper[block.start + place] = block.highs[i]
+            if strip.highs[i] < strip.upper[place]:
+                strip.upper[place] = self.upper[strip.start + place] = strip.highs[i]
         for i in range(n_suspects):
-            block.finalists[count] = suspects[i]
-            count += block.lows[i] <= block.upper[suspects[i] >> PLACE_SHIFT]
-        block.n_finalists = count
+            strip.finalists[count] = suspects[i]
+            count += strip.lows[i] <= strip.upper[suspects[i] >> PLACE_SHIFT]
+        strip.n_finalists = count
 
-    cdef void wait_for_tile(self, Block* block, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t turn = block.n_waiting, depth = self.depth
+    cdef void wait_for_tile(self, Strip* strip, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t turn = strip.n_waiting, depth = self.depth
         if row < self.n_bounded and self.n_passes > 1:
-            block.waiting[turn], block.codes[turn] = row, self.row_codes[row]
-            memcpy(block.levels + turn * depth, self.row_levels + row * depth, depth)
-            block.n_waiting += 1
+            strip.waiting[turn], strip.codes[turn] = row, self.row_codes[row]
+            memcpy(strip.levels + turn * depth, self.row_levels + row * depth, depth)
+            strip.n_waiting += 1
             return
-        self.round_row(block, row)
+        self.round_row(strip, row)
         if row < self.n_bounded:
-            self.row_codes[row] = block.codes[turn]
-            memcpy(self.row_levels + row * depth, block.levels + turn * depth, depth)
+            self.row_codes[row] = strip.codes[turn]
+            memcpy(self.row_levels + row * depth, strip.levels + turn * depth, depth)
 
     cdef inline batch[int32_t] products(self, bint vnni, const int32_t* pairs,
                                         Py_ssize_t start) noexcept nogil:
@@ -181,9 +183,9 @@ cdef class BoundScreen(ByteScreen):
             return fold(fold(groups[0], groups[2]), fold(groups[1], groups[3]))
         return fold(groups[0], groups[1]) if FLOAT_LANES == 8 else groups[0]
 
-    cdef void measure(self, Block* block, int32_t* pairs, Py_ssize_t count) noexcept nogil:
+    cdef void measure(self, Strip* strip, int32_t* pairs, Py_ssize_t count) noexcept nogil:
         """Put each pair's interval in `lows` and `highs`."""
-        cdef const Code* codes = self.row_codes + block.start
+        cdef const Code* codes = self.row_codes + strip.start
         cdef float aparts[FLOAT_LANES]
         cdef float steps[FLOAT_LANES]
         cdef float norms[FLOAT_LANES]
@@ -202,14 +204,14 @@ cdef class BoundScreen(ByteScreen):
                 norms[i], errors[i] = code.norm + self.norms[c], code.error + self.errors[c]
                 totals[i] = code.total
             if self.vnni:
-                products = self.products(True, pairs + first, block.start)
+                products = self.products(True, pairs + first, strip.start)
             else:
-                products = self.products(False, pairs + first, block.start)
+                products = self.products(False, pairs + first, strip.start)
             products = products - load(&totals[0]) * batch[int32_t](self.zero_level)
             distance = fnma(load(&steps[0]) * batch[float](2), to_float(products), load(&norms[0]))
             distance = sqrt(absolute(fma(load(&aparts[0]), load(&aparts[0]), distance)))
-            (distance - load(&errors[0])).store(block.lows + first)
-            (distance + load(&errors[0])).store(block.highs + first)
+            (distance - load(&errors[0])).store(strip.lows + first)
+            (distance + load(&errors[0])).store(strip.highs + first)
             first += FLOAT_LANES
 
     cdef inline batch[int32_t] in_units(self, const float* lows,
@@ -217,10 +219,10 @@ cdef class BoundScreen(ByteScreen):
         cdef batch[float] units = fma(load(lows), batch[float](self.per_unit), load(travel))
         return to_int(minimum(maximum(units, batch[float](0)), batch[float](TOP)))
 
-    cdef void raise_lower(self, const Block* block, const int32_t* pairs,
+    cdef void raise_lower(self, const Strip* strip, const int32_t* pairs,
                           Py_ssize_t count) noexcept nogil:
         """Store `lows` where they are better than the stored bounds. `pairs` is padded."""
-        cdef int16_t* lower = self.lower + block.start * self.padded
+        cdef int16_t* lower = self.lower + strip.start * self.padded
         cdef int16_t* bound
         cdef float travel[FLOAT_LANES]
         cdef int32_t units[FLOAT_LANES]
@@ -228,7 +230,7 @@ cdef class BoundScreen(ByteScreen):
         while first < count:
             for i in range(FLOAT_LANES):
                 travel[i] = self.travel_down[pairs[first + i] & CENTER_MASK]
-            self.in_units(block.lows + first, travel).store(units)
+            self.in_units(strip.lows + first, travel).store(units)
             for i in range(min(count - first, FLOAT_LANES)):
                 bound = lower + (pairs[first + i] >> PLACE_SHIFT) * self.padded
                 bound += pairs[first + i] & CENTER_MASK
@@ -247,15 +249,15 @@ cdef class BoundScreen(ByteScreen):
             for i in range(FLOAT_LANES):
                 lower[v * FLOAT_LANES + i] = <int16_t>units[i]
 
-    cdef void note_settled(self, Block* block, int32_t* rivals, Py_ssize_t count) noexcept nogil:
+    cdef void note_settled(self, Strip* strip, int32_t* rivals, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i
-        if block.start + BLOCK_ROWS > self.n_bounded < self.table.n_samples:
-            return  # the block's last rows have no bounds, and the others' still hold
+        if strip.start + STRIP_ROWS > self.n_bounded < self.table.n_samples:
+            return  # the strip's last rows have no bounds, and the others' still hold
         for i in range(count):
-            block.lows[i] = sqrtf(block.lows[i])
-            block.highs[i] = sqrtf(block.highs[i]) * <float>(1 + 4 * ROUNDING) + <float>1e-15
+            strip.lows[i] = sqrtf(strip.lows[i])
+            strip.highs[i] = sqrtf(strip.highs[i]) * <float>(1 + 4 * ROUNDING) + <float>1e-15
         for i in range(count):
-            self.upper[block.start + (rivals[i] >> PLACE_SHIFT)] = block.highs[i]
+            self.upper[strip.start + (rivals[i] >> PLACE_SHIFT)] = strip.highs[i]
         for i in range(FLOAT_LANES):
             rivals[count + i] = 0
-        self.raise_lower(block, rivals, count)
+        self.raise_lower(strip, rivals, count)

@@ -5,6 +5,9 @@
 #
 # Shifting moves a point by at most 2 roundings of its length, and |c| <= |z| + d, so each of these
 # distances is off by at most (4 |z| + (n_features + 6) d) roundings.
+#
+# Uses table.pxi: Table and its accessors; screen.pxi: Screen, list_bits, ROUNDING;
+# float_screen.pxi: TILE_ROWS, pack_listed, keep_two_least.
 cimport cython
 from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
@@ -107,9 +110,9 @@ cdef class BoxScreen(Screen):
                 z = (center_at(table, c)[j] - table.shift[j]) * table.scale
                 self.centers[j * self.padded + c] = max(-1e17, min(z, 1e17))
 
-    cdef Py_ssize_t assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
-                           int thread) noexcept nogil:
-        cdef Py_ssize_t n_features = self.table.n_features, n_exact = 0, box, first
+    cdef void assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
+                     int thread) noexcept nogil:
+        cdef Py_ssize_t n_features = self.table.n_features, box, first
         cdef uint32_t* scratch = self.keys + thread * self.keys_size
         cdef Sorted rows = self.own[thread]
         if self.kept.order:
@@ -119,10 +122,8 @@ cdef class BoxScreen(Screen):
             self.sort(table, start, stop - start, rows, scratch)
         for box in range((stop - start + BOX_ROWS - 1) // BOX_ROWS):
             first = box * BOX_ROWS
-            n_exact += self.assign_box(table, start, rows.order + first,
-                                       rows.tiles + first * n_features,
-                                       rows.boxes + box * self.box_size, <int32_t*>scratch)
-        return n_exact
+            self.assign_box(table, start, rows.order + first, rows.tiles + first * n_features,
+                            rows.boxes + box * self.box_size, <int32_t*>scratch)
 
     cdef void sort(self, const Table* table, Py_ssize_t start, Py_ssize_t count, Sorted rows,
                    uint32_t* keys) noexcept nogil:
@@ -193,18 +194,17 @@ cdef class BoxScreen(Screen):
     cdef inline float widening(self) noexcept nogil:
         return 1 + 2 * (self.table.n_features + 10) * ROUNDING
 
-    cdef Py_ssize_t assign_box(self, const Table* table, Py_ssize_t start, const uint16_t* order,
-                               const float* tile, const float* box,
-                               int32_t* candidates) noexcept nogil:
+    cdef void assign_box(self, const Table* table, Py_ssize_t start, const uint16_t* order,
+                         const float* tile, const float* box, int32_t* candidates) noexcept nogil:
         cdef float slack = <float>(10 * ROUNDING) * box[self.box_size - 1] + <float>1e-15
-        cdef Py_ssize_t count = self.list_candidates(box, slack, candidates), n_exact = 0, part, i
+        cdef Py_ssize_t count = self.list_candidates(box, slack, candidates), part, i
         cdef int32_t* labels = self.table.labels + start
         cdef int32_t found[BOX_ROWS]
         cdef uint64_t close = 0
         if count == 0:
             for i in range(BOX_ROWS):
                 self.settle(table, start + order[i])
-            return BOX_ROWS * self.table.n_clusters
+            return
         for part in range(BOX_ROWS // TILE_ROWS):
             close |= self.judge(tile + part * TILE_ROWS, candidates, count, slack,
                                 found + part * TILE_ROWS) << (part * TILE_ROWS)
@@ -212,9 +212,7 @@ cdef class BoxScreen(Screen):
             labels[order[i]] = found[i]
         while close:
             self.settle_among(table, start + order[lowest_bit(close)], candidates, count)
-            n_exact += count
             close &= close - 1
-        return n_exact
 
     cdef inline uint64_t judge(self, const float* tile, const int32_t* candidates, Py_ssize_t count,
                                float slack, int32_t* labels) noexcept nogil:

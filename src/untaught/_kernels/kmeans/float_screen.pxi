@@ -14,6 +14,8 @@
 # Where centres lie close together and far from the shift, as when one column's scale drowns the
 # rest, that leaves many close calls. They get a second look as sums of squared differences, whose
 # roots are off by only (4 |z| + (n + 6) d) roundings, before the exact formula.
+#
+# Uses table.pxi: Table and its accessors, shift_point; screen.pxi: Screen, list_bits, ROUNDING.
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
@@ -181,8 +183,8 @@ cdef class FloatScreen(Screen):
     cdef void forget(self, Py_ssize_t row) noexcept nogil:
         self.margins[row] = 0
 
-    cdef Py_ssize_t assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
-                           int thread) noexcept nogil:
+    cdef void assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
+                     int thread) noexcept nogil:
         cdef Table chunk = self.narrow if self.narrow.data else table[0]  # from `start` on
         chunk.data, chunk.labels = row_at(&chunk, start), self.table.labels + start
         if self.narrow.data and self.n_passes == 1:
@@ -195,7 +197,6 @@ cdef class FloatScreen(Screen):
             count = self.look(SQUARED_DIFFERENCE, &chunk, start, rows, count, tile)
         for i in range(count):
             self.settle(table, start + rows[i])
-        return count * chunk.n_clusters
 
     cdef Py_ssize_t look(self, Term term, const Table* chunk, Py_ssize_t start, int32_t* rows,
                          Py_ssize_t count, float* tile) noexcept nogil:

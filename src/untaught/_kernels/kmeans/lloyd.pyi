@@ -13,9 +13,6 @@ def assign(
     route: str,
     n_threads: int,
 ) -> bool: ...
-def cluster_sums(
-    X: ndarray, weights: ndarray | None, centers: ndarray, route: str, n_threads: int
-) -> tuple[ndarray, ...]: ...
 def update_centers(
     X: ndarray,
     labels: ndarray,
@@ -32,19 +29,20 @@ class Lloyd:
         weights: ndarray | None,
         centers: ndarray,
         spherical: bool,
-        hurried: bool,
+        over_relaxed: bool,
         max_iter: int,
         tol: float,
+        progress: Callable[[int], object],
         route: str,
         spare_bytes: int,
         n_threads: int,
-        progress: Any,
     ) -> None: ...
     def run(self, centers: ndarray) -> tuple[float, int]: ...
     def search(self, n_swaps: int, seed: int) -> None: ...
-    def results(self) -> tuple[ndarray, ndarray, tuple[ndarray, ...]]: ...
+    def results(self) -> tuple[ndarray, ndarray | None, ndarray, ndarray, bool]: ...
 
 class RowBlock:
+    scale: float
     def __init__(
         self,
         X: ndarray,
@@ -55,8 +53,10 @@ class RowBlock:
         n_threads: int,
     ) -> None: ...
     def step(
-        self, X: ndarray, weights: ndarray | None, centers: ndarray, scale: float, afresh: bool
-    ) -> tuple[ndarray, int, bool]: ...
+        self, X: ndarray, weights: ndarray | None, centers: ndarray, afresh: bool
+    ) -> tuple[ndarray, ndarray, ndarray]: ...
+    def labels(self, X: ndarray, centers: ndarray) -> ndarray: ...
+    def checksum(self) -> int: ...
 
 class LloydOfBlocks(Lloyd):
     def __init__(
@@ -65,34 +65,5 @@ class LloydOfBlocks(Lloyd):
         farthest: Callable[[ndarray], tuple[ndarray, ndarray, ndarray]],
         dtype: dtype,
         centers: ndarray,
-        spherical: bool,
-        hurried: bool,
-        max_iter: int,
-        tol: float,
-        progress: Any,
+        options: tuple[Any, ...],
     ) -> None: ...
-
-class Batch:
-    def __init__(
-        self,
-        X: ndarray,
-        weights: ndarray | None,
-        centers: ndarray,
-        route: str,
-        spare_bytes: int,
-        n_threads: int,
-    ) -> None: ...
-    def add_to(self, parts: Parts) -> float: ...
-    def labels(self, centers: ndarray) -> ndarray: ...
-
-class Parts:
-    def __init__(
-        self, weights: ndarray, means: ndarray, inertias: ndarray, column_inertias: ndarray
-    ) -> None: ...
-    def add_groups(
-        self, labels: ndarray, weights: ndarray, means: ndarray, inertias: ndarray
-    ) -> None: ...
-    def add_sums(
-        self, centers: ndarray, weights: ndarray, offsets: ndarray, squares: ndarray
-    ) -> float: ...
-    def find_centers(self, old: ndarray, spherical: bool, rounds: bool) -> tuple[ndarray, ...]: ...

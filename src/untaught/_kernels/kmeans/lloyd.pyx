@@ -3,13 +3,14 @@
 E step: give each row its nearest centre. M step: move each centre to the mean of its rows.
 The included files build up to it: the exact distance, screens that spare most of the exact
 work, the sums of each cluster, the passes that run them on threads, and the M step.
-The last two put the same passes to work on rows that come in blocks, and on a stream's batches.
+The last one puts the same solver to work on rows that come in blocks.
 """
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport upper_bound
 
+from untaught._kernels.interrupt cimport count_done, finish, listen
 from untaught._kernels.random cimport random_below, random_uniform
 
 import numpy as np
@@ -29,9 +30,9 @@ include "means.pxi"
 # make that this many times the variance within clusters, it would stop a fit at once, and the
 # variance within clusters is used instead.
 cdef double DISTANT = 1e4
-# Moving a centre by any multiple below 2 of its way to the mean lowers the inertia, and a long
-# stride gets as far in about half the iterations. The last steps are always plain ones.
-cdef double LONG_STRIDE = 1.8
+# Over-relaxation: moving a centre by any multiple below 2 of its way to the mean lowers the
+# inertia, and gets as far in about half the iterations. The last steps are always plain ones.
+cdef double OVER_RELAXATION = 1.8
 cdef double GAIN = 1e-9  # the relative fall in inertia that is more than rounding
 LEAST_GAIN = GAIN
 # A swap is given up after this many iterations, unless it is then within this share of one
@@ -49,16 +50,16 @@ cdef struct Ratings:  # of the best result so far
 
 cdef class Lloyd(Means):
     """One table's clustering, from any number of starts. Every weight must be positive."""
-    cdef object progress
-    cdef bint hurried, started
-    cdef Py_ssize_t max_iter, unreported
+    cdef bint over_relaxed, started, converged
+    cdef Py_ssize_t max_iter
     cdef double tol, least_movement, inertia
 
-    def __init__(self, X, const double[::1] weights, centers, bint spherical, bint hurried,
-                 Py_ssize_t max_iter, double tol, str route, Py_ssize_t spare_bytes, int n_threads,
-                 progress):
+    def __init__(self, X, const double[::1] weights, centers, bint spherical, bint over_relaxed,
+                 Py_ssize_t max_iter, double tol, progress, str route, Py_ssize_t spare_bytes,
+                 int n_threads):
         Nearest.__init__(self, X, centers, n_threads)
-        self.spherical, self.hurried, self.progress = spherical, hurried, progress
+        self.notes = listen(&self.interrupt, progress)
+        self.spherical, self.over_relaxed = spherical, over_relaxed
         self.max_iter, self.tol, self.rounds = max_iter, tol, self.table.single
         self.open_means(weights)
         self.sums.counted = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
@@ -73,7 +74,7 @@ cdef class Lloyd(Means):
         with nogil:
             self.place_centers(&centers[0, 0], self.table.n_features)
             n_iter = self.iterate(self.max_iter)
-        self.poll()
+        finish(&self.interrupt, self.notes)
         return self.inertia, n_iter
 
     def search(self, Py_ssize_t n_swaps, uint64_t seed):
@@ -90,10 +91,11 @@ cdef class Lloyd(Means):
             <double*>self.memory.take(8 * self.table.n_clusters),
         )
         cdef double least = INFINITY
+        cdef bint converged = False
         with nogil:
             for swap in range(n_swaps + 1):
                 if self.inertia < least * (1 - GAIN):
-                    least, n_tries = self.inertia, 0
+                    least, converged, n_tries = self.inertia, self.converged, 0
                     memcpy(best, self.table.centers, 8 * size)
                     self.rate_rows(&ratings)
                     self.rate_centers(ratings.costs)
@@ -107,14 +109,15 @@ cdef class Lloyd(Means):
                     if self.inertia < least * (1 + PROMISING / self.table.n_clusters):
                         self.iterate(self.max_iter)
             self.iterate(0)
-        self.poll()
+        self.converged = converged
+        finish(&self.interrupt, self.notes)
 
     def results(self):
-        """Centres, labels, and the clusters' sums."""
-        labels = np.empty(self.table.n_samples, np.int32)
-        cdef int32_t[::1] view = labels
-        memcpy(&view[0], self.table.labels, labels.nbytes)
-        return self.copy_centers(), labels, self.sums.as_arrays()
+        """Centres, labels, the clusters' weights and sums of squares, and whether it converged."""
+        tallies, _, squares = self.sums.views()
+        squares = squares / self.table.scale / self.table.scale
+        weights = tallies[:, WEIGHT].copy()
+        return self.copy_centers(), self.copy_labels(), weights, squares, self.converged
 
     cdef object copy_centers(self):
         centers = np.empty((self.table.n_clusters, self.table.n_features))
@@ -124,33 +127,31 @@ cdef class Lloyd(Means):
             memcpy(&view[c, 0], center_at(&self.table, c), 8 * self.table.n_features)
         return centers
 
-    cdef int poll(self) except -1:
-        self.progress.advance(self.unreported)
-        self.unreported = 0
-        return Nearest.poll(self)
-
     cdef Py_ssize_t iterate(self, Py_ssize_t max_iter) except -1 nogil:
         """Leaves labels that are nearest to the centres, and fresh sums."""
         cdef Py_ssize_t n_iter = 0, n_changed = 1
-        cdef bint hurried = self.hurried
-        cdef double movement, stride
+        cdef bint over_relaxed = self.over_relaxed, settled = False
+        cdef double movement, relaxation
         self.assign_afresh()
         if not self.started:
             self.least_movement = self.tol * self.column_variance()
             self.started = True
         self.can_repair = True
-        while n_iter < max_iter:
+        while n_iter < max_iter and not settled:
             n_iter += 1
-            self.unreported += 1
+            count_done(&self.interrupt, 1)
             if n_changed == 0:  # counted, as in scikit-learn, though it would change nothing
                 break
-            stride = LONG_STRIDE if hurried and 2 < n_iter < max_iter else 1
-            movement = self.move_centers(stride)
+            relaxation = OVER_RELAXATION if over_relaxed and 2 < n_iter < max_iter else 1
+            movement = self.move_centers(relaxation)
             n_changed = self.reassign(n_iter == max_iter)
-            if stride > 1 and (n_changed == 0 or movement <= 4 * stride * self.least_movement):
-                hurried, n_changed = False, 1
-            elif movement <= self.least_movement and not (self.can_repair and self.has_empty()):
-                break
+            if relaxation > 1 and (
+                n_changed == 0 or movement <= 4 * relaxation * self.least_movement
+            ):
+                over_relaxed, n_changed = False, 1
+            elif movement <= self.least_movement:
+                settled = not (self.can_repair and self.has_empty())
+        self.converged = settled or n_changed == 0
         if max_iter > 0:
             self.mend_sums(n_changed == 0)
         self.inertia = self.total_inertia()
@@ -187,7 +188,7 @@ cdef class Lloyd(Means):
     cdef void rate_rows(self, Ratings* ratings) noexcept nogil:
         cdef double total = 0
         cdef Py_ssize_t row, c
-        self.do_each(MEASURE, 0, self.n_chunks)
+        self.do_each(MEASURE, self.n_chunks)
         for row in range(self.table.n_samples):
             total += weight_of(&self.table, row) * self.squares[row]
             ratings.chances[row], ratings.labels[row] = total, self.table.labels[row]
@@ -206,7 +207,7 @@ cdef class Lloyd(Means):
                 cost = distance_between(table, center_at(table, c), center_at(table, other))
                 cost *= a * (b / (a + b)) if a > 0 else 0
                 costs[c], costs[other] = min(costs[c], cost), min(costs[other], cost)
-            self.spend(16.0 * c * table.stride)
+            self.stop_if_interrupted()
         return 0
 
     cdef Py_ssize_t draw_row(self, const Ratings* ratings, Py_ssize_t n_tries,
@@ -235,4 +236,3 @@ cdef class Lloyd(Means):
 
 
 include "blocks.pxi"
-include "batch.pxi"

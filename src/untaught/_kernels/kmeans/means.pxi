@@ -1,9 +1,13 @@
 # The M step: centres follow the running sums, empty clusters are repaired, and rounding that has
 # built up in the sums is taken out.
+#
+# Uses table.pxi: Table and its accessors; sums.pxi: Sums and its tallies; nearest.pxi: Nearest.
 from libc.math cimport fabs
 from libc.math cimport sqrt as root
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
+
+import numpy as np
 
 cdef double RESIDUE = 1e-24  # a mean's squared error, over its cluster's variance, worth mending
 
@@ -25,6 +29,11 @@ cdef class Means(Nearest):
         self.point = <double*>self.memory.take(8 * self.table.stride)
         return self.open_sums(weights)
 
+    cdef object copy_labels(self):
+        cdef int32_t[::1] labels = np.empty(self.table.n_samples, np.int32)
+        memcpy(&labels[0], self.table.labels, 4 * self.table.n_samples)
+        return labels.base
+
     cdef int assign_afresh(self) except -1 nogil:
         self.assign_rows()
         self.sums.note_labels()
@@ -34,20 +43,19 @@ cdef class Means(Nearest):
         self.sum_rows()
         return 0
 
-    cdef Py_ssize_t reassign(self, bint last=False) except -1 nogil:
+    cdef Py_ssize_t reassign(self, bint afresh=False) except -1 nogil:
         """The E step, with running sums. Returns 0 if no label changed.
 
-        After the `last` one, fresh sums will be wanted.
+        `afresh` says that fresh sums will be wanted next.
         """
         self.assign_rows()
-        cdef Py_ssize_t n_changed = self.do_each(ADD_CHANGES, 0,
-                                                 self.sums.n_shards * self.sums.n_parts)
+        cdef Py_ssize_t n_changed = self.do_each(ADD_CHANGES, self.sums.n_shards * self.sums.n_spans)
         self.sums.merge()
-        if self.sums.n_parts > 1:
+        if self.sums.n_spans > 1:
             self.sums.note_labels()
         return n_changed
 
-    cdef double move_centers(self, double stride) except -1 nogil:
+    cdef double move_centers(self, double relaxation) except -1 nogil:
         """The M step. Returns the sum of the centres' squared movements."""
         cdef double movement = 0
         cdef double* tallies
@@ -63,20 +71,10 @@ cdef class Means(Nearest):
             if tallies[COUNT] == 0:
                 self.sums.clear(c, 1)
             elif tallies[TRAFFIC] > 0:
-                tallies[TRAFFIC] = stride > 1
+                tallies[TRAFFIC] = relaxation > 1
                 self.mean_offset(c, self.point)
-                movement += self.shift_center(c, stride if stride > 1 and self.is_long(c) else 1)
+                movement += self.shift_center(c, relaxation)
         return movement
-
-    cdef bint is_long(self, Py_ssize_t c) noexcept nogil:
-        """Whether the offset in `point` dwarfs a centre's rounding, which a long stride needs."""
-        cdef const double* center = center_at(&self.table, c)
-        cdef double rounding = 10 * self.table.scale * (ROUNDING if self.table.single else 2e-16)
-        cdef double excess = 0
-        cdef Py_ssize_t j
-        for j in range(self.table.n_features):
-            excess += self.point[j] ** 2 - (center[j] * rounding) ** 2
-        return excess > 0
 
     cdef void mean_offset(self, Py_ssize_t c, double* out) noexcept nogil:
         cdef const double* offsets = self.sums.offsets_of(c)
@@ -85,14 +83,29 @@ cdef class Means(Nearest):
         for j in range(self.table.stride):
             out[j] = offsets[j] / weight if weight > 0 else 0
 
-    cdef double shift_center(self, Py_ssize_t c, double stride) noexcept nogil:
-        """Move a centre by `stride` times the offset in `point`, then onto the sphere."""
+    cdef double shift_center(self, Py_ssize_t c, double relaxation) noexcept nogil:
+        """Move a centre `relaxation` times its way to the mean, whose offset is in `point`.
+
+        On the sphere the way leads to the mean's direction: the mean itself lies far inside.
+        """
         cdef const double* center = center_at(&self.table, c)
         cdef double* point = self.point
-        cdef double unit = stride / self.table.scale, norm = 0
+        cdef double unit = 1 / self.table.scale
         cdef Py_ssize_t j
         for j in range(self.table.stride):
             point[j] = center[j] + point[j] * unit
+        self.project(center)
+        if relaxation > 1 and self.is_beyond_rounding(center):
+            for j in range(self.table.stride):
+                point[j] += (relaxation - 1) * (point[j] - center[j])
+            self.project(center)
+        return self.place_center(c)
+
+    cdef void project(self, const double* center) noexcept nogil:
+        """Bring `point` to the unit sphere, if centres keep to that. Zero stays at the centre."""
+        cdef double* point = self.point
+        cdef double norm = 0
+        cdef Py_ssize_t j
         if self.spherical:
             for j in range(self.table.stride):
                 norm += point[j] * point[j]
@@ -101,7 +114,15 @@ cdef class Means(Nearest):
                 norm = 1  # so that a centre which equals its rows stays equal to them
             for j in range(self.table.stride):
                 point[j] = point[j] / norm if norm > 0 else center[j]
-        return self.place_center(c)
+
+    cdef bint is_beyond_rounding(self, const double* center) noexcept nogil:
+        """Whether the way to `point` dwarfs a centre's rounding, as over-relaxation needs."""
+        cdef double scale = self.table.scale, excess = 0
+        cdef double rounding = 10 * scale * (ROUNDING if self.table.single else 2e-16)
+        cdef Py_ssize_t j
+        for j in range(self.table.n_features):
+            excess += ((self.point[j] - center[j]) * scale) ** 2 - (center[j] * rounding) ** 2
+        return excess > 0
 
     cdef double place_center(self, Py_ssize_t c) noexcept nogil:
         """Put a centre at `point`, rounded if need be. Returns its squared movement."""
@@ -121,10 +142,11 @@ cdef class Means(Nearest):
         return movement
 
     cdef void place_centers(self, const double* centers, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t c
+        cdef Py_ssize_t n_bytes = 8 * self.table.n_features, c
         for c in range(self.table.n_clusters):
-            memcpy(self.point, centers + c * step, 8 * self.table.n_features)
-            self.place_center(c)
+            if memcmp(center_at(&self.table, c), centers + c * step, n_bytes):
+                memcpy(self.point, centers + c * step, n_bytes)
+                self.place_center(c)
 
     cdef void take_row(self, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t j
@@ -143,7 +165,7 @@ cdef class Means(Nearest):
         cdef int32_t* labels = self.table.labels
         cdef double movement = 0
         cdef Py_ssize_t row, c
-        self.do_each(MEASURE, 0, self.n_chunks)
+        self.do_each(MEASURE, self.n_chunks)
         for c in range(self.table.n_clusters):
             if self.sums.tallies_of(c)[COUNT] > 0:
                 continue
@@ -158,7 +180,7 @@ cdef class Means(Nearest):
             self.sums.move_row(row, c, 1, self.sums.values)
             labels[row] = self.sums.counted[row] = c
             self.screen.forget(row)
-            self.spend(64.0 * self.table.n_samples)
+            self.stop_if_interrupted()
         return movement
 
     cdef Py_ssize_t claim_farthest(self) noexcept nogil:

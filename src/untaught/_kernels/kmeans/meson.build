@@ -1,5 +1,5 @@
-kernels = ['lloyd', 'neighborhood', 'distances']
+kernels = ['lloyd', 'parts', 'neighborhood', 'distances']
 headers = [
   'table', 'screen', 'float_screen', 'box_screen', 'rounding', 'byte_screen', 'bound_screen',
-  'sums', 'nearest', 'means', 'blocks', 'batch',
+  'sums', 'nearest', 'means', 'blocks',
 ]

@@ -1,8 +1,10 @@
 # Passes over all the rows: the choice of screen, threads, and room for Ctrl-C.
-from cpython.exc cimport PyErr_CheckSignals
+#
+# Uses table.pxi: Memory, Table, open_table, in_rows; each screen's class; sums.pxi: Sums.
 from cython.parallel cimport prange, threadid
 
 from untaught._kernels.common.columns cimport rows_in_cache
+from untaught._kernels.interrupt cimport Interrupt, finish, interrupted, listen
 from untaught._kernels.simd cimport HAS_VNNI
 
 cdef enum Task:
@@ -12,7 +14,6 @@ cdef enum Task:
     ADD_ALL
     ADD_CHANGES
 
-cdef double WORK_PER_POLL = 2.0 ** 30  # multiply-adds between two looks at Ctrl-C
 cdef dict SCREENS = {"exact": Screen, "floats": FloatScreen, "boxes": BoxScreen}
 
 
@@ -29,10 +30,12 @@ cdef class Nearest:
     cdef Py_ssize_t room_size
     cdef int n_threads
     cdef Py_ssize_t chunk, n_chunks
-    cdef double chunk_work, unpolled_work
+    cdef Interrupt interrupt
+    cdef list notes  # the interrupt's
 
     def __init__(self, X, centers, int n_threads):
         self.memory, self.X, self.n_threads = Memory(), X, n_threads
+        self.notes = listen(&self.interrupt, None)
         open_table(&self.table, self.memory, X, centers)
         if self.table.by_columns:
             self.room_size = min(rows_in_cache(self.table.row_bytes), self.table.n_samples)
@@ -56,7 +59,6 @@ cdef class Nearest:
             self.n_chunks = max(self.n_chunks, 4 * self.n_threads)
         self.chunk = round_up((n_samples + self.n_chunks - 1) // self.n_chunks, 64)
         self.n_chunks = (n_samples + self.chunk - 1) // self.chunk
-        self.chunk_work = self.chunk * self.table.n_clusters * (self.table.n_features + 5.0)
         return 0
 
     cdef int open_sums(self, const double[::1] weights) except -1:
@@ -73,56 +75,49 @@ cdef class Nearest:
         if task == ADD_ALL:
             self.sums.add_all(index, room)
             return 0
-        cdef Py_ssize_t start = index * self.chunk, n_exact = 0, row
+        cdef Py_ssize_t start = index * self.chunk, row
         cdef Py_ssize_t stop = min(start + self.chunk, self.table.n_samples)
         cdef Table table = in_rows(&self.table, start, stop, room)
         if task != MEASURE:
-            n_exact = self.screen.assign(&table, start, stop, thread)
+            if index and interrupted(&self.interrupt):
+                return 0
+            self.screen.assign(&table, start, stop, thread)
         if task != ASSIGN:
             for row in range(start, stop):
                 self.squares[row] = exact_distance(&table, row,
                                                    center_at(&table, table.labels[row]))
-        return n_exact
+        return 0
 
-    cdef Py_ssize_t do_each(self, Task task, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t do_each(self, Task task, Py_ssize_t count) noexcept nogil:
+        """Do the task for each chunk or shard. Returns how many rows changed cluster."""
         cdef Py_ssize_t total = 0, index
         if self.n_threads == 1:  # even a team of one takes longer to form than a small pass
-            for index in range(first, stop):
+            for index in range(count):
                 total += self.do(task, index, 0)
         else:
             # The same thread gets the same rows in each pass, whose state is then in its cache.
-            for index in prange(first, stop, schedule="static", num_threads=self.n_threads):
+            for index in prange(count, schedule="static", num_threads=self.n_threads):
                 total += self.do(task, index, threadid())
         return total
 
-    cdef int spend(self, double work) except -1 nogil:
-        self.unpolled_work += work
-        if self.unpolled_work >= WORK_PER_POLL:
-            self.unpolled_work = 0
+    cdef int stop_if_interrupted(self) except -1 nogil:
+        if interrupted(&self.interrupt):
             with gil:
-                self.poll()
+                finish(&self.interrupt, self.notes)
         return 0
 
-    cdef int poll(self) except -1:
-        return PyErr_CheckSignals()
-
     cdef int assign_rows(self, Task task=ASSIGN) except -1 nogil:
-        cdef Py_ssize_t slab = self.n_threads * <Py_ssize_t>max(WORK_PER_POLL / self.chunk_work, 1)
-        cdef Py_ssize_t first = 0, stop, n_exact, c
+        cdef Py_ssize_t c
         self.screen.follow_centers()
-        while first < self.n_chunks:
-            stop = min(first + slab, self.n_chunks)
-            n_exact = self.do_each(task, first, stop)
-            self.spend((stop - first) * (self.chunk_work + 500.0 * self.chunk)
-                       + 16.0 * n_exact * self.table.stride)
-            first = stop
+        self.do_each(task, self.n_chunks)
+        self.stop_if_interrupted()
         for c in range(self.table.n_clusters):
             self.table.drift[c] = 0
         return 0
 
     cdef void sum_rows(self) noexcept nogil:
         self.sums.clear(0, self.table.n_clusters)
-        self.do_each(ADD_ALL, 0, self.sums.n_shards * self.sums.n_parts)
+        self.do_each(ADD_ALL, self.sums.n_shards * self.sums.n_spans)
         self.sums.merge()
 
 
@@ -142,18 +137,6 @@ def assign(X, centers, int32_t[::1] labels, double[::1] squares, str route, int 
             for row in range(squares.shape[0]):
                 squares[row] = squares[row] * unit * unit
     return not nearest.screen.saw_non_finite
-
-
-def cluster_sums(X, const double[::1] weights, centers, str route, int n_threads):
-    """Assign the rows, and return the clusters' sums."""
-    cdef Nearest nearest = Nearest(X, centers, n_threads)
-    nearest.table.labels = <int32_t*>nearest.memory.take(4 * nearest.table.n_samples)
-    nearest.use_screen(route, False)
-    nearest.open_sums(weights)
-    with nogil:
-        nearest.assign_rows()
-        nearest.sum_rows()
-    return nearest.sums.as_arrays()
 
 
 def update_centers(X, const int32_t[::1] labels, const double[::1] weights,

@@ -5,6 +5,8 @@
 # `axis` is the direction in which the data spreads most, such as a photograph's brightness. Keeping
 # that part in float32 leaves the bytes a much finer step. By the triangle inequality, the distance
 # between two rounded points is within the sum of their `error`s of the true one.
+#
+# Uses table.pxi: Table, its probes, shift_point; screen.pxi: ROUNDING, TRUSTED.
 from libc.math cimport INFINITY, fabsf, sqrtf
 from libc.math cimport sqrt as root
 from libc.stdint cimport int8_t, int32_t

@@ -1,5 +1,7 @@
 # A screen finds each row's nearest centre with cheap arithmetic and a proven bound on its error,
 # and leaves the close calls to the exact formula. All screens therefore give the same labels.
+#
+# Uses table.pxi: Memory, Table, center_at, exact_distance.
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
@@ -57,13 +59,12 @@ cdef class Screen:
     cdef void forget(self, Py_ssize_t row) noexcept nogil:
         """Drop what is known of a row whose label was changed from outside."""
 
-    cdef Py_ssize_t assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
-                           int thread) noexcept nogil:
-        """Label a chunk of rows, as `table` has them. Returns how many exact distances it took."""
+    cdef void assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
+                     int thread) noexcept nogil:
+        """Label a chunk of rows, as `table` has them."""
         cdef Py_ssize_t row
         for row in range(start, stop):
             self.settle(table, row)
-        return (stop - start) * self.table.n_clusters
 
     cdef void settle(self, const Table* table, Py_ssize_t row) noexcept nogil:
         self.settle_among(table, row, NULL, table.n_clusters)

@@ -6,7 +6,9 @@
 # changed cluster are taken out and put in, which leaves the squares stale until the next.
 #
 # Shards of rows have sums of their own, merged in order into the first. Where the sums are too
-# large to have many shards, threads divide the clusters instead, which changes no order.
+# large to have many shards, threads also take spans of clusters, which changes no order.
+#
+# Uses table.pxi: Memory, Table and its accessors, offsets, in_rows.
 cimport cython
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -15,14 +17,12 @@ from untaught._kernels.common.columns cimport rows_in_cache
 from untaught._kernels.rows cimport shard_start
 from untaught._kernels.simd cimport DOUBLE_LANES, FLOAT_LANES, batch, fma, load, lowest_bit
 
-import numpy as np
-
 cdef enum:
     WEIGHT = 0
     COUNT = 1
     TRAFFIC = 2
     TALLIES = 8  # room for those three, in a whole cache line
-    BATCH_ROWS = 1024  # changed rows that are listed together
+    LISTED_ROWS = 1024  # changed rows that are listed together
     FETCHED_ROWS = 24  # and how many of them are on their way from memory
 
 
@@ -48,10 +48,11 @@ cdef inline void add_row(bint single, bint squares, const Table* table, Py_ssize
 @cython.final
 cdef class Sums:
     cdef Table* table
-    cdef double* values
+    cdef object array
+    cdef double* values  # the same
     cdef int32_t* counted  # the labels that the sums reflect
     cdef bint means_only  # then a full pass leaves out the squares
-    cdef Py_ssize_t width, shard_size, n_shards, n_parts
+    cdef Py_ssize_t width, shard_size, n_shards, n_spans
 
     cdef int open(self, Memory memory, Table* table, int n_threads) except -1:
         self.table = table
@@ -63,9 +64,11 @@ cdef class Sums:
             table.n_samples >= self.n_shards * max(4096, 64 * table.n_clusters)
         ):
             self.n_shards *= 2
-        self.n_parts = (n_threads + self.n_shards - 1) // self.n_shards
+        self.n_spans = (n_threads + self.n_shards - 1) // self.n_shards
         self.shard_size = n_bytes // 8 + 512  # a gap keeps each core's prefetcher to its own shard
-        self.values = <double*>memory.take(8 * (self.n_shards - 1) * self.shard_size + n_bytes)
+        self.array = memory.take_array((self.n_shards - 1) * self.shard_size + n_bytes // 8)
+        cdef double[::1] values = self.array
+        self.values = &values[0]
         return 0
 
     cdef inline double* offsets_of(self, Py_ssize_t cluster) noexcept nogil:
@@ -84,20 +87,11 @@ cdef class Sums:
             total += self.squares_of(cluster)[j]
         return total
 
-    cdef tuple as_arrays(self):
-        """Weights, counts, and the sums of offsets and of squares in the data's own units."""
-        cdef Py_ssize_t n_clusters = self.table.n_clusters, n_features = self.table.n_features, c, j
-        cdef double unit = 1 / self.table.scale
-        tallies = np.empty((2, n_clusters))
-        offsets, squares = np.empty((n_clusters, n_features)), np.empty((n_clusters, n_features))
-        cdef double[:, ::1] tallies_view = tallies, offsets_view = offsets, squares_view = squares
-        for c in range(n_clusters):
-            tallies_view[0, c] = self.tallies_of(c)[WEIGHT]
-            tallies_view[1, c] = self.tallies_of(c)[COUNT]
-            for j in range(n_features):
-                offsets_view[c, j] = self.offsets_of(c)[j] * unit
-                squares_view[c, j] = self.squares_of(c)[j] * unit * unit
-        return tallies[0], tallies[1], offsets, squares
+    cdef tuple views(self):
+        """The tallies, the sums of offsets and the sums of squares, with a row for each cluster."""
+        cdef Py_ssize_t n_features = self.table.n_features, stride = self.table.stride
+        rows = self.array[:self.table.n_clusters * self.width].reshape(-1, self.width)
+        return rows[:, 2 * stride:], rows[:, :n_features], rows[:, stride:stride + n_features]
 
     cdef void clear(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         memset(self.offsets_of(first), 0, 8 * self.width * count)
@@ -123,19 +117,19 @@ cdef class Sums:
             add_row(False, False, self.table, row, cluster, sign, sums + cluster * self.width)
 
     cdef void add_all(self, Py_ssize_t task, char* room) noexcept nogil:
-        cdef Py_ssize_t shard = task // self.n_parts, part = task % self.n_parts, end
+        cdef Py_ssize_t shard = task // self.n_spans, span = task % self.n_spans, end
         cdef Py_ssize_t start = shard_start(shard, self.n_shards, self.table.n_samples)
         cdef Py_ssize_t stop = shard_start(shard + 1, self.n_shards, self.table.n_samples)
         while start < stop:
             end = min(start + rows_in_cache(self.table.row_bytes), stop)
-            self.add_rows(in_rows(self.table, start, end, room), start, end, part,
+            self.add_rows(in_rows(self.table, start, end, room), start, end, span,
                           self.values + shard * self.shard_size)
             start = end
 
-    cdef inline void add_rows(self, Table table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t part,
+    cdef inline void add_rows(self, Table table, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t span,
                               double* sums) noexcept nogil:
-        cdef Py_ssize_t low = table.n_clusters * part // self.n_parts, width = self.width, row, c
-        cdef Py_ssize_t high = table.n_clusters * (part + 1) // self.n_parts
+        cdef Py_ssize_t low = table.n_clusters * span // self.n_spans, width = self.width, row, c
+        cdef Py_ssize_t high = table.n_clusters * (span + 1) // self.n_spans
         for row in range(start, stop):
             c = table.labels[row]
             if not low <= c < high:
@@ -148,21 +142,21 @@ cdef class Sums:
     cdef Py_ssize_t add_changes(self, Py_ssize_t task) noexcept nogil:
         """Move the rows whose label is not the counted one. Returns how many came in.
 
-        Where several parts read the same rows, the caller notes the new labels afterwards.
+        Where several spans read the same rows, the caller notes the new labels afterwards.
         """
         cdef const Table* table = self.table
-        cdef Py_ssize_t shard = task // self.n_parts, part = task % self.n_parts
-        cdef Py_ssize_t low = table.n_clusters * part // self.n_parts
-        cdef Py_ssize_t high = table.n_clusters * (part + 1) // self.n_parts
+        cdef Py_ssize_t shard = task // self.n_spans, span = task % self.n_spans
+        cdef Py_ssize_t low = table.n_clusters * span // self.n_spans
+        cdef Py_ssize_t high = table.n_clusters * (span + 1) // self.n_spans
         cdef Py_ssize_t start = shard_start(shard, self.n_shards, table.n_samples)
         cdef Py_ssize_t stop = shard_start(shard + 1, self.n_shards, table.n_samples)
         cdef double* sums = self.values + shard * self.shard_size
-        cdef Py_ssize_t changed[BATCH_ROWS + FLOAT_LANES]
+        cdef Py_ssize_t changed[LISTED_ROWS + FLOAT_LANES]
         cdef Py_ssize_t n_moved = 0, count, row, i
         cdef uint64_t mask
         while start < stop:
             count = 0
-            while start < stop and count < BATCH_ROWS:  # both label arrays are padded with zeros
+            while start < stop and count < LISTED_ROWS:  # both label arrays are padded with zeros
                 mask = (load(table.labels + start) != load(self.counted + start)).mask()
                 while mask:
                     changed[count] = start + lowest_bit(mask)
@@ -179,6 +173,6 @@ cdef class Sums:
                 if low <= table.labels[row] < high:
                     self.move_row(row, table.labels[row], 1, sums)
                     n_moved += 1
-                if self.n_parts == 1:
+                if self.n_spans == 1:
                     self.counted[row] = table.labels[row]
         return n_moved

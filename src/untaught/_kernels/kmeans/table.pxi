@@ -4,6 +4,8 @@
 #
 # `scale` is a power of two that brings the data's spread near 1. It rounds nothing, and keeps the
 # squares in range. Centres are float64 rows, padded with zeros to `stride`, whole vectors.
+#
+# Uses no other include.
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.math cimport INFINITY, frexp, ldexp
@@ -31,28 +33,31 @@ cdef enum:
 cdef class Memory:
     """Zeroed buffers on cache lines, which live as long as this object."""
     cdef vector[void*] small
-    cdef list large
+    cdef list arrays
 
     def __cinit__(self):
-        self.large = []
+        self.arrays = []
 
     def __dealloc__(self):
         for buffer in self.small:
             PyMem_Free(buffer)
 
     cdef void* take(self, Py_ssize_t n_bytes) except NULL:
-        cdef unsigned char[::1] array
-        cdef void* start
+        cdef double[::1] array
         if n_bytes >= HUGE_PAGE:
-            self.large.append(np.zeros(n_bytes + 64, np.uint8))
-            array = self.large[len(self.large) - 1]
-            start = &array[0]
-        else:
-            start = PyMem_Calloc(n_bytes + 64, 1)
-            if start == NULL:
-                raise MemoryError()
-            self.small.push_back(start)
+            array = self.take_array(n_bytes // 8 + 1)
+            return &array[0]
+        cdef void* start = PyMem_Calloc(n_bytes + 64, 1)
+        if start == NULL:
+            raise MemoryError()
+        self.small.push_back(start)
         return <void*>((<uintptr_t>start + 63) // 64 * 64)
+
+    cdef object take_array(self, Py_ssize_t size):
+        """Float64 zeros, at least this many, which Python may keep."""
+        cdef double[::1] array = np.zeros(size + 16)
+        self.arrays.append(array.base)
+        return array.base[-<uintptr_t>&array[0] % 64 // 8:]
 
 
 cdef struct Table:
@@ -266,19 +271,20 @@ cdef void find_scale(Table* table) noexcept nogil:
     table.radius = root(typical(spreads, n_rows))
 
 
-cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers) except -1:
-    """Point the table at X, whose rows or columns are each contiguous, and copy the centres in."""
+cdef const char* first_cell(X) except NULL:
     cdef const float[:, :] singles
     cdef const double[:, :] doubles
-    cdef Py_ssize_t c
-    table.single = X.itemsize == 4
-    table.weights = NULL
-    if table.single:
+    if X.itemsize == 4:
         singles = X
-        table.data = <const char*>&singles[0, 0]
-    else:
-        doubles = X
-        table.data = <const char*>&doubles[0, 0]
+        return <const char*>&singles[0, 0]
+    doubles = X
+    return <const char*>&doubles[0, 0]
+
+
+cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers) except -1:
+    """Point the table at X, whose rows or columns are each contiguous, and copy the centres in."""
+    cdef Py_ssize_t c
+    table.data, table.single = first_cell(X), X.itemsize == 4
     table.n_samples, table.n_features = X.shape
     table.n_clusters = centers.shape[0]
     table.stride = round_up(table.n_features, DOUBLE_LANES)

@@ -1,8 +1,7 @@
 """k-means on checked rows: how hard to search, and the restarts around the compiled solver."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,10 @@ from untaught._base.randomness import kernel_seed
 from untaught._kernels.kmeans import lloyd
 from untaught._runtime.threads import threads_for
 from untaught._tables.arrays import FLOAT64
-from untaught._tables.rows import MEMORY_FLOOR, Rows
-from untaught._tables.streams import Slices, Stream
-from untaught.cluster.kmeans._seeding import seeder
-from untaught.cluster.kmeans._streamed_lloyd import StreamedLloyd, center_bytes
-from untaught.cluster.kmeans.nearest import (
-    choose_route,
-    directions,
-    pass_work,
-    refuse_non_finite,
-)
-from untaught.cluster.kmeans.passes import labels_and_sizes  # noqa: F401
+from untaught._tables.rows import MEMORY_FLOOR, Block, Rows
+from untaught.cluster.kmeans._blocks import center_bytes, solver_of_blocks
+from untaught.cluster.kmeans._seeding import is_few, representative, seeder
+from untaught.cluster.kmeans.nearest import choose_route, directions, pass_work, refuse_non_finite
 
 # What "auto" spends on better optima, in multiply-adds: more for more clusters, which have more
 # poor optima, up to a few milliseconds' worth. A table so large that one more run would exceed it
@@ -33,7 +25,7 @@ MAX_STARTS, SWAPS_PER_START = 4, 32  # a swap gains more than a fresh start
 SWAPS_PER_CLUSTER = 15
 FORCED_SWAPS_PER_CLUSTER = 3  # with refine=True, whatever the size
 
-HURRIED_ROWS = 5000  # from here on, a run from a drawn start takes long strides
+OVER_RELAXED_ROWS = 5000  # from here on, a run from a drawn start uses over-relaxation
 ROW_BYTES = 32  # the solver's state for a row: three labels, a margin, a distance and a chance
 
 
@@ -43,6 +35,7 @@ class Clustering:
     labels: np.ndarray | None  # if the solver kept them
     weights: np.ndarray  # of each cluster
     squares: np.ndarray  # each cluster's inertia, column by column
+    converged: bool
     n_iter: int
 
 
@@ -62,6 +55,8 @@ class Search:
     def run(self, rows: Rows, rng: np.random.Generator, progress: Progress) -> Clustering:
         """Cluster finite rows whose weights are all positive."""
         n_starts, n_swaps = self._effort(rows)
+        if n_swaps and is_few(rows, self.n_clusters):
+            rows = rows.gathered()
         starts = self._starts(rows, n_starts, rng)
 
         with np.errstate(over="ignore", invalid="ignore"):  # which the inertia will show
@@ -74,12 +69,18 @@ class Search:
                     best, least, best_n_iter = start, inertia, n_iter
             if best is not start:
                 solver.run(best)
-            if n_swaps:
+            centers, labels, *results = solver.results()
+            if n_swaps and labels is not None:
                 solver.search(n_swaps, kernel_seed(rng))
-            centers, labels, (weights, _, _, squares) = solver.results()
-            if not squares.sum() < np.inf:
+                centers, labels, *results = solver.results()
+            elif n_swaps:
+                sample = representative(rows, centers, rng)
+                found = replace(self, init=centers, refine=True).run(sample, rng, progress).centers
+                if solver.run(found.astype(FLOAT64))[0] < least:
+                    centers, labels, *results = solver.results()
+            if not results[1].sum() < np.inf:
                 refuse_non_finite(rows.take(slice(1)).values)
-        return Clustering(centers.astype(rows.dtype), labels, weights.copy(), squares, best_n_iter)
+        return Clustering(centers.astype(rows.dtype), labels, *results, best_n_iter)
 
     def _starts(self, rows: Rows, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         draw = seeder(self.init, rows, self.n_clusters)
@@ -109,33 +110,18 @@ class Search:
         return (directions(start, "init") if self.spherical else start).astype(FLOAT64)
 
     def _solver(self, rows: Rows, start: np.ndarray, progress: Progress) -> Any:
-        if not isinstance(rows, Stream):
-            if (spare := self._spare_bytes(rows)) >= 0:
-                return self._compiled(rows, start, progress)
-            rows = Slices.of(rows.values, rows.weights, spare + ROW_BYTES * rows.n_samples)
-        options = self.spherical, self._hurried(rows), self.max_iter, self.tol, progress
-        return StreamedLloyd(rows, start, options, partial(self._compiled, progress=progress))
-
-    def _hurried(self, rows: Rows) -> bool:
-        return isinstance(self.init, str) and rows.n_samples >= HURRIED_ROWS
-
-    def _compiled(self, rows: Rows, start: np.ndarray, progress: Progress) -> Any:
+        over_relaxed = isinstance(self.init, str) and rows.n_samples >= OVER_RELAXED_ROWS
+        options = self.spherical, over_relaxed, self.max_iter, self.tol, progress.advance
+        if (block := rows.resident) is None:
+            return solver_of_blocks(rows, start, options)
+        if (spare := self._spare_bytes(block)) < 0:
+            blocks = block.in_blocks(spare + ROW_BYTES * rows.n_samples)
+            return solver_of_blocks(blocks, start, options)
         shape = rows.n_samples, rows.n_features, self.n_clusters
-        return lloyd.Lloyd(
-            rows.values,
-            rows.weights,
-            start,
-            self.spherical,
-            self._hurried(rows),
-            self.max_iter,
-            self.tol,
-            choose_route(*shape, True),
-            self._spare_bytes(rows),
-            threads_for(pass_work(*shape)),
-            progress,
-        )
+        route, n_threads = choose_route(*shape, True), threads_for(pass_work(*shape))
+        return lloyd.Lloyd(block.values, block.weights, start, *options, route, spare, n_threads)
 
-    def _spare_bytes(self, rows: Rows) -> int:
+    def _spare_bytes(self, rows: Block) -> int:
         """The memory that is left for bounds, beside the rows' and the centres' own state."""
         copies = rows.converted + self.spherical + rows.weighted
         taken = copies * rows.values.nbytes + ROW_BYTES * rows.n_samples

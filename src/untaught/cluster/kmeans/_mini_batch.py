@@ -7,26 +7,20 @@ clustered together with the parts, which stand in for the earlier rows.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from untaught._base.progress import Progress
 from untaught._base.randomness import RandomState, as_generator
-from untaught._kernels.kmeans import lloyd
-from untaught._runtime.threads import threads_for
+from untaught._kernels.kmeans import parts as kernel
+from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT32, FLOAT64
-from untaught._tables.rows import Rows
-from untaught._tables.streams import Stream
+from untaught._tables.rows import Block, Rows
 from untaught.cluster.kmeans._lloyd import Search
 from untaught.cluster.kmeans._seeding import representative
-from untaught.cluster.kmeans.nearest import (
-    choose_route,
-    nearest_centers,
-    pass_work,
-    refuse_non_finite,
-)
-from untaught.cluster.kmeans.passes import sums_about
+from untaught.cluster.kmeans.nearest import nearest_centers, open_block, refuse_non_finite
+from untaught.cluster.kmeans.passes import Sums, sums_about
 from untaught.storage.fields import Array, Tuple
 from untaught.storage.schema import D
 
@@ -37,7 +31,6 @@ APART = 0.15  # parts have drifted if their gap adds this share to their own ine
 LEAST_DRIFT = 0.01  # they are clustered again once such gaps add this share to the whole inertia,
 GROWTH = 1.5  # and whenever the gaps have grown by this factor
 LEAST_SWAPS = 40  # with many clusters, later batches do the rest
-BOUND_BYTES = 2**26  # for the bounds that spare most of a batch's second assignment
 
 
 class Groups(NamedTuple):
@@ -81,33 +74,37 @@ def absorb(
     Returns the new parts, their clusters, and the rows' labels if the rows are in memory.
     """
     centers = clusters.middles
-    new, misfit, batch = _step(Groups._make(map(np.array, parts)), centers, rows, search)
+    new, misfit, state = _step(Groups._make(map(np.array, parts)), centers, rows, search)
     may_regroup = search.refine is not False and clusters.weights.any()
     if may_regroup and (_surprises(clusters, rows, misfit) or _drifts(parts, centers, new)):
         search = replace(search, init=centers, least_swaps=LEAST_SWAPS)
         centers = _regrouped(parts, rows, search, as_generator(random_state))
-        new, _, batch = _step(_dealt(parts, centers), centers, rows, search)
-    return new.parts, new.clusters, batch.labels(new.clusters.middles) if batch else None
+        new, _, state = _step(_reassigned(parts, centers), centers, rows, search)
+    labels = state and state.labels(rows.gathered().values, new.clusters.middles)
+    return new.parts, new.clusters, labels
 
 
 def _step(
     parts: Groups, centers: np.ndarray, rows: Rows, search: Search
-) -> tuple[Outcome, float, lloyd.Batch | None]:
-    """Add the rows to the parts, in place. Also gives their inertia about the old centres."""
-    if isinstance(rows, Stream):
-        batch, misfit = None, lloyd.Parts(*parts).add_sums(centers, *sums_about(rows, centers))
+) -> tuple[Outcome, float, Any]:
+    """Add the rows to the parts, in place.
+
+    Also gives their inertia about the old centres, and their `RowBlock` if they are in memory.
+    """
+    if (block := rows.resident) is None:
+        state, sums, scale = None, sums_about(rows, centers), 1
     else:
-        shape = rows.n_samples, rows.n_features, len(centers)
-        options = choose_route(*shape), BOUND_BYTES, threads_for(pass_work(*shape))
-        batch = lloyd.Batch(rows.values, rows.weights, centers, *options)
-        misfit = batch.add_to(lloyd.Parts(*parts))
+        state = open_block(block.values, centers, tuning.KMEANS_BATCH_BOUND_BYTES)
+        tallies, offsets, squares = state.step(block.values, block.weights, centers, True)
+        sums, scale = Sums(tallies[:, 0], offsets, squares), state.scale
+    misfit = kernel.Parts(*parts).add_sums(centers, *sums, scale)
     if not misfit < np.inf:
         refuse_non_finite(centers.astype(rows.dtype))
-    return _outcome(parts, centers, search.spherical, rows.dtype == FLOAT32), misfit, batch
+    return _outcome(parts, centers, search.spherical, rows.dtype == FLOAT32), misfit, state
 
 
 def _outcome(parts: Groups, old: np.ndarray, spherical: bool, rounds: bool) -> Outcome:
-    centers, inertias, columns, gaps = lloyd.Parts(*parts).find_centers(old, spherical, rounds)
+    centers, inertias, columns, gaps = kernel.Parts(*parts).find_centers(old, spherical, rounds)
     weights = parts.weights[: len(old)] + parts.weights[len(old) :]
     return Outcome(parts, Groups(weights, centers, inertias, columns), gaps)
 
@@ -120,12 +117,12 @@ def _surprises(clusters: Groups, rows: Rows, misfit: float) -> bool:
 
 
 def _drifts(old: Groups, centers: np.ndarray, new: Outcome) -> bool:
-    """Whether the drift has passed one more of its marks."""
-    mark = _drift_mark(new)
-    return mark > -np.inf and mark > _drift_mark(_outcome(old, centers, False, False))
+    """Whether the gaps between drifted parts have grown to the next power of GROWTH."""
+    level = _drift_level(new)
+    return level > -np.inf and level > _drift_level(_outcome(old, centers, False, False))
 
 
-def _drift_mark(outcome: Outcome) -> float:
+def _drift_level(outcome: Outcome) -> float:
     """The rounded logarithm of the gaps between drifted parts, in rows' worth of inertia."""
     (weights, _, inertias, _), _, gaps = outcome
     within, total = inertias[: len(gaps)] + inertias[len(gaps) :], inertias.sum()
@@ -136,21 +133,21 @@ def _drift_mark(outcome: Outcome) -> float:
     return np.log(drift / per_row) // np.log(GROWTH)
 
 
-def _dealt(parts: Groups, centers: np.ndarray) -> Groups:
+def _reassigned(parts: Groups, centers: np.ndarray) -> Groups:
     """The same rows, once each part has joined its nearest centre."""
     new = Groups._make([*map(np.zeros_like, parts[:3]), parts.column_inertias.copy()])
     squares = np.empty(len(parts.weights))
     labels = nearest_centers(parts.middles, centers, squares)
     order = np.argsort(squares)  # so that outlying parts are the last to be merged
-    lloyd.Parts(*new).add_groups(*(x[order] for x in (labels, *parts[:3])))
+    kernel.Parts(*new).add_groups(*(x[order] for x in (labels, *parts[:3])))
     return new
 
 
 def _regrouped(parts: Groups, rows: Rows, search: Search, rng: np.random.Generator) -> np.ndarray:
-    earlier = Rows(parts.middles, parts.weights).present()
+    earlier = Block(parts.middles, parts.weights).present()
     sample = representative(rows, search.init, rng)
     weights = [part.row_weights() for part in (earlier, sample)]
-    both = Rows(np.vstack([earlier.values, sample.values], dtype=FLOAT64), np.concatenate(weights))
+    both = Block(np.vstack([earlier.values, sample.values], dtype=FLOAT64), np.concatenate(weights))
     if both.n_samples < search.n_clusters:
         return search.init
     return search.run(both, rng, Progress(False, "KMeans")).centers

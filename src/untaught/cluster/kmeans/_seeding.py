@@ -11,16 +11,17 @@ from untaught._base.randomness import kernel_seed
 from untaught._checks.parameters import check_choice
 from untaught._kernels.kmeans import distances
 from untaught._runtime import tuning
+from untaught._runtime.scratch import aligned_empty
 from untaught._runtime.threads import threads_for
-from untaught._tables.arrays import aligned_empty, as_matrix
-from untaught._tables.rows import Rows
-from untaught._tables.streams import Slices, Stream
-from untaught.cluster.kmeans.nearest import cluster_means, safe_units, squares_to
+from untaught._tables.arrays import as_matrix
+from untaught._tables.rows import Block, Rows
+from untaught._tables.sampling import even_positions, even_sample, weighted_positions
+from untaught._tables.units import safe_units
+from untaught.cluster.kmeans.nearest import cluster_means, squares_to
 
 # Greedy k-means++ costs as much as 2 + ln k iterations, so on many rows it runs on a sample.
 SAMPLE_ROWS = 8192
 SAMPLE_ROWS_PER_CLUSTER = 12
-MOST_RATED_ROWS = 2**23  # whose chances are worked out at once, at 32 bytes each
 
 Seeder = Callable[[np.random.Generator], np.ndarray]
 
@@ -50,74 +51,65 @@ def _sample_size(n_clusters: int) -> int:
     return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
 
 
-def _stratified(size: int, rng: np.random.Generator) -> np.ndarray:
-    """Even steps seldom draw a row twice. Short runs of them keep in step with no period."""
-    return (np.arange(size) + rng.random(size // 8 + 1).repeat(8)[:size]) / size
+def is_few(rows: Rows, n_clusters: int) -> bool:
+    """Whether the rows may serve as their own sample."""
+    return rows.n_samples <= 2 * _sample_size(n_clusters)
 
 
 def representative(
     rows: Rows, centers: np.ndarray, rng: np.random.Generator, size: int | None = None
-) -> Rows:
+) -> Block:
     """A weighted sample, in which half of a row's chance is for how badly the centres serve it.
 
     A uniform sample would miss small, distant groups. Unless its `size` is given, few rows are
     their own sample.
     """
-    if size is None:
-        size = _sample_size(len(centers))
-        if rows.n_samples <= 2 * size:
-            return rows.gathered()
-    if rows.n_samples > MOST_RATED_ROWS and not isinstance(rows, Stream):
-        rows = Slices.of(rows.values, rows.weights)
+    if size is None and is_few(rows, len(centers)):
+        return rows.gathered()
+    size = size or _sample_size(len(centers))
+    if rows.n_samples > tuning.KMEANS_RATED_ROWS:
+        rows = rows.in_blocks()
     misfits = rows.apply(partial(_misfits, centers)).kept()
     total, misfit = rows.total_weight, misfits.total_weight
     chances = misfits.apply(partial(_chances, total, misfit))
-    picks = chances.quantiles(_stratified(size, rng))
+    picks = weighted_positions(chances, size, rng)
     drawn = chances.take(picks)
-    return Rows(rows.take(picks).values, drawn.values[:, 0] / (drawn.row_weights() * size))
+    return Block(rows.take(picks).values, drawn.values[:, 0] / (drawn.row_weights() * size))
 
 
-def _misfits(centers: np.ndarray, block: Rows) -> Rows:
+def _misfits(centers: np.ndarray, block: Block) -> Block:
     """Rows whose one column is the weight w, and whose weight is w d²."""
     weights = np.broadcast_to(1.0, block.n_samples) if block.weights is None else block.weights
-    return Rows(weights[:, None], block.weigh(squares_to(block.values, centers)))
+    return Block(weights[:, None], block.weigh(squares_to(block.values, centers)))
 
 
-def _chances(total: float, misfit: float, block: Rows) -> Rows:
+def _chances(total: float, misfit: float, block: Block) -> Block:
     if not 0 < misfit < np.inf:
-        return Rows(block.values, block.values[:, 0] / total)
+        return Block(block.values, block.values[:, 0] / total)
     chances = block.row_weights() * (0.5 / misfit)
     chances += block.values[:, 0] * (0.5 / total)
-    return Rows(block.values, chances)
-
-
-def _in_memory(rows: Rows, n_clusters: int, rng: np.random.Generator) -> Rows:
-    """The rows, or if they are many and streamed, a random sample of them."""
-    size = 2 * _sample_size(n_clusters)
-    if isinstance(rows, Stream) and rows.n_samples > size:
-        return rows.take(np.sort(rng.choice(rows.n_samples, size, replace=False)))
-    return rows.gathered()
+    return Block(block.values, chances)
 
 
 def _random_rows(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     if not rows.weighted:
         return rows.take(rng.choice(rows.n_samples, n_clusters, replace=False)).values
-    rows = _in_memory(rows, n_clusters, rng)
-    chances = rows.row_weights() / rows.total_weight
-    return rows.values[rng.choice(rows.n_samples, n_clusters, replace=False, p=chances)]
+    some = even_sample(rows, 2 * _sample_size(n_clusters), rng)
+    chances = some.row_weights() / some.total_weight
+    return some.values[rng.choice(some.n_samples, n_clusters, replace=False, p=chances)]
 
 
 def _random_partition(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """The means of groups of equal size, so that none is empty."""
-    rows = _in_memory(rows, n_clusters, rng)
-    labels = rng.permutation(rows.n_samples) % n_clusters
-    return cluster_means(rows.values, labels, n_clusters, rows.weights)[0].astype(rows.dtype)
+    some = even_sample(rows, 2 * _sample_size(n_clusters), rng)
+    labels = rng.permutation(some.n_samples) % n_clusters
+    return cluster_means(some.values, labels, n_clusters, some.weights)[0].astype(rows.dtype)
 
 
 class _GreedySeeder:
     """Greedy k-means++ on all the given rows, which are packed once for any number of starts."""
 
-    def __init__(self, rows: Rows, n_clusters: int) -> None:
+    def __init__(self, rows: Block, n_clusters: int) -> None:
         self.values = rows.values
         dtype, scale = safe_units(rows.values)
         X = rows.values.astype(dtype, copy=False)
@@ -155,14 +147,14 @@ class _GreedySeeder:
 def _greedy(rows: Rows, n_clusters: int) -> Seeder:
     if n_clusters == 1:  # any row will do
         return lambda rng: rows.take(slice(1)).values.copy()
-    if rows.n_samples <= 2 * _sample_size(n_clusters):
+    if is_few(rows, n_clusters):
         return _GreedySeeder(rows.gathered(), n_clusters)
     return partial(_greedy_on_sample, rows, n_clusters)
 
 
 def rough_centers(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """A start from a small uniform sample, which shows the rows that a real one must not miss."""
-    scouts = rows.take(rng.integers(rows.n_samples, size=_sample_size(n_clusters) // 4))
+    scouts = rows.take(even_positions(rows.n_samples, _sample_size(n_clusters) // 4, rng))
     return _GreedySeeder(scouts, n_clusters)(rng)
 
 

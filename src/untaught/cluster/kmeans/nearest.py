@@ -1,6 +1,5 @@
 """Nearest centres, distances and sums for a float matrix: the calls of the k-means kernels."""
 
-import math
 from typing import Any, NoReturn
 
 import numpy as np
@@ -8,26 +7,24 @@ import numpy as np
 from untaught._checks.memory import check_memory
 from untaught._kernels.kmeans import distances, lloyd
 from untaught._runtime import tuning
+from untaught._runtime.scratch import aligned_empty
 from untaught._runtime.threads import row_blocks, threads_for
 from untaught._tables.arrays import (
-    FLOAT32,
     FLOAT64,
-    aligned_empty,
     check_finite,
-    column_names,
 )
 from untaught._tables.errors import CellError
+from untaught._tables.frames import column_names
+from untaught._tables.units import safe_units
 
 MAX_CLUSTERS = 2**24  # labels pass through float32 lanes
 MAX_BYTE_FEATURES = 2**16  # products of bytes must add up within 32 bits
-ROW_OVERHEAD = 300  # what a row costs beside its distances, in multiply-adds
 
 
 def pass_work(n_samples: int, n_features: int, n_clusters: int) -> int:
     """The cost of one assignment, in multiply-adds."""
-    return n_samples * (
-        n_clusters * (n_features + 5) + tuning.READ_COST * n_features + ROW_OVERHEAD
-    )
+    row_work = n_clusters * (n_features + 5) + tuning.READ_COST * n_features
+    return n_samples * (row_work + tuning.KMEANS_ROW_COST)
 
 
 def choose_route(n_samples: int, n_features: int, n_clusters: int, repeated: bool = False) -> str:
@@ -84,15 +81,14 @@ def cluster_means(
     return centers, totals
 
 
-def cluster_sums(
-    X: np.ndarray, weights: np.ndarray | None, centers: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Assign finite rows. Return each cluster's weight, sums of w (x - c), and of w (x - c)²."""
-    shape = X.shape[0], X.shape[1], len(centers)
-    centers = np.ascontiguousarray(centers, FLOAT64)
-    route, n_threads = choose_route(*shape), threads_for(pass_work(*shape))
-    totals, _, offsets, squares = lloyd.cluster_sums(X, weights, centers, route, n_threads)
-    return totals, offsets, squares
+def open_block(
+    X: np.ndarray, centers: np.ndarray, spare_bytes: int = -1, repeated: bool = False
+) -> Any:
+    """A `RowBlock`. With spare memory, it keeps bounds that speed up its later assignments."""
+    shape = *X.shape, len(centers)
+    route = choose_route(*shape, repeated)
+    n_threads = threads_for(pass_work(*shape))
+    return lloyd.RowBlock(X, centers, route, spare_bytes >= 0, spare_bytes, n_threads)
 
 
 def directions(values: np.ndarray, name: str = "X") -> np.ndarray:
@@ -103,24 +99,6 @@ def directions(values: np.ndarray, name: str = "X") -> np.ndarray:
         after = f" of {name} is all zeros, so it has no cosine distance."
         raise CellError("", undefined.argmax(), None, after)
     return units
-
-
-def safe_units(values: np.ndarray) -> tuple[np.dtype, float]:
-    """A float type and a power of two with which the squares of differences stay in range.
-
-    Values are never scaled down to fit float32: beside a few huge ones, such as a code for
-    "no data", the squares of all the others would underflow.
-    """
-    largest = max(float(values.max()), -float(values.min()))
-    exponent = math.frexp(largest)[1]
-    if values.dtype == FLOAT32 and abs(exponent) <= 50:
-        return FLOAT32, math.ldexp(1, max(-exponent, 0))
-    if exponent > 600 and np.median(np.abs(values[values != 0])) < math.ldexp(largest, -600):
-        raise ValueError(
-            f"A value of size {largest:.3g} is too far from the rest for float64 to hold the "
-            "squares of their distances. If it stands for a missing value, drop its row."
-        )
-    return FLOAT64, math.ldexp(1, min(max(-exponent, 0), 480 - exponent, 1000))
 
 
 def distances_to(X: np.ndarray, centers: np.ndarray, source: Any = None) -> np.ndarray:

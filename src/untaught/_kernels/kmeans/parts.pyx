@@ -1,88 +1,20 @@
-# A step of mini-batch k-means. A group of rows is a weight, a mean and an inertia about that mean,
-# and cluster c of k keeps its rows in two groups, its parts c and k + c. Merging two groups adds
-#
-#     w_a w_b / (w_a + w_b) |mean_a - mean_b|²
-#
-# to their inertia. When a third group joins a cluster, the cheapest pair of the three is merged.
+"""The M step of mini-batch k-means.
+
+A group of rows is a weight, a mean and an inertia about that mean, and cluster c of k keeps its
+rows in two groups, its parts c and k + c. Merging two groups adds
+
+    w_a w_b / (w_a + w_b) |mean_a - mean_b|²
+
+to their inertia. When a third group joins a cluster, the cheapest pair of the three is merged.
+"""
 cimport cython
 from libc.math cimport sqrt as root
 from libc.stdint cimport int32_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy
 
 from untaught._kernels.simd cimport DOUBLE_LANES, batch, fma, load, load_first, reduce_add
 
 import numpy as np
-
-
-@cython.final
-cdef class Batch(Nearest):
-    """Rows that are assigned twice, before and after the centres move. Bounds save most of that."""
-
-    def __init__(self, X, const double[::1] weights, centers, str route, Py_ssize_t spare_bytes,
-                 int n_threads):
-        Nearest.__init__(self, X, centers, n_threads)
-        self.table.labels = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
-        self.weights = weights
-        if weights is not None:
-            self.table.weights = &weights[0]
-        self.use_screen(route, True)
-        self.screen.use_spare(self.memory, spare_bytes)
-
-    def add_to(self, Parts parts):
-        """Add the rows to their nearest centres' parts. Returns their inertia about those centres.
-
-        One cluster is summed at a time: fresh memory for all their sums would cost more than that.
-        """
-        cdef const Table* table = &self.table
-        cdef Py_ssize_t n_bytes = 8 * (2 * table.stride + TALLIES), c, i
-        cdef double* sums = <double*>self.memory.take(n_bytes)
-        cdef Py_ssize_t* edges = <Py_ssize_t*>self.memory.take(8 * (table.n_clusters + 1))
-        cdef Py_ssize_t* order = <Py_ssize_t*>self.memory.take(8 * (table.n_samples + FETCHED_ROWS))
-        cdef double inertia = 0
-        with nogil:
-            self.assign_rows()
-            self.sort_rows(edges, order)
-            for c in range(table.n_clusters):
-                if edges[c] == edges[c + 1]:
-                    continue
-                memset(sums, 0, n_bytes)
-                for i in range(edges[c], edges[c + 1]):
-                    prefetch_row(table, order[i + FETCHED_ROWS])
-                    if table.single:
-                        add_row(True, True, table, order[i], c, 1, sums)
-                    else:
-                        add_row(False, True, table, order[i], c, 1, sums)
-                inertia += parts.add_rows(c, center_at(table, c), 1 / table.scale,
-                                          sums[2 * table.stride + WEIGHT], sums,
-                                          sums + table.stride)
-        return inertia
-
-    cdef void sort_rows(self, Py_ssize_t* edges, Py_ssize_t* order) noexcept nogil:
-        """A counting sort by label. Cluster c has the places from edges[c] up to the next edge."""
-        cdef const int32_t* labels = self.table.labels
-        cdef Py_ssize_t row, c
-        for row in range(self.table.n_samples):
-            edges[labels[row]] += 1
-        for c in range(self.table.n_clusters):
-            edges[c + 1] += edges[c]
-        for row in reversed(range(self.table.n_samples)):
-            edges[labels[row]] -= 1
-            order[edges[labels[row]]] = row
-
-    def labels(self, const double[:, ::1] centers):
-        cdef Table* table = &self.table
-        cdef Py_ssize_t n_bytes = 8 * table.n_features, c
-        cdef double* point = <double*>self.memory.take(8 * table.stride)
-        cdef int32_t[::1] labels = np.empty(table.n_samples, np.int32)
-        with nogil:
-            for c in range(table.n_clusters):
-                if memcmp(&centers[c, 0], center_at(table, c), n_bytes):
-                    memcpy(point, &centers[c, 0], n_bytes)
-                    add_drift(table, c, distance_between(table, point, center_at(table, c)))
-                    memcpy(center_at(table, c), point, n_bytes)
-            self.assign_rows()
-            memcpy(&labels[0], table.labels, 4 * table.n_samples)
-        return labels.base
 
 
 cdef struct Group:
@@ -202,13 +134,13 @@ cdef class Parts:
         self.add(c, Group(&weight, offsets, &inertia))
         return about_center
 
-    def add_sums(self, const double[:, ::1] centers, const double[::1] weights,
-                 double[:, ::1] offsets, double[:, ::1] squares):
-        """`add_rows` for every cluster."""
+    def add_sums(self, const double[:, ::1] centers, const double[:] weights, double[:, :] offsets,
+                 double[:, :] squares, double scale):
+        """`add_rows` for every cluster. Each row of the sums is contiguous."""
         cdef double inertia = 0
         cdef Py_ssize_t c
         for c in range(self.n_clusters):
-            inertia += self.add_rows(c, &centers[c, 0], 1, weights[c], &offsets[c, 0],
+            inertia += self.add_rows(c, &centers[c, 0], 1 / scale, weights[c], &offsets[c, 0],
                                      &squares[c, 0])
         return inertia
 

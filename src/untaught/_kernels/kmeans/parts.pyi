@@ -1,0 +1,13 @@
+from numpy import ndarray
+
+class Parts:
+    def __init__(
+        self, weights: ndarray, means: ndarray, inertias: ndarray, column_inertias: ndarray
+    ) -> None: ...
+    def add_groups(
+        self, labels: ndarray, weights: ndarray, means: ndarray, inertias: ndarray
+    ) -> None: ...
+    def add_sums(
+        self, centers: ndarray, weights: ndarray, offsets: ndarray, squares: ndarray, scale: float
+    ) -> float: ...
+    def find_centers(self, old: ndarray, spherical: bool, rounds: bool) -> tuple[ndarray, ...]: ...
