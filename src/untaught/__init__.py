@@ -26,6 +26,8 @@ _HOMES = {
     "RNNRegressor": "neural.recurrent.models",
     "RNNClassifier": "neural.recurrent.models",
     "RNNForecaster": "series.rnn.model",
+    "Forecaster": "series.forecaster",
+    "Distribution": "series.distribution",
     "Forecast": "series.forecast",
     "AR": "series.arima.ar",
     "ARIMA": "series.arima.model",

@@ -28,7 +28,9 @@ from untaught.series.diagnostics import adf as adf
 from untaught.series.diagnostics import kpss as kpss
 from untaught.series.diagnostics import ljung_box as ljung_box
 from untaught.series.diagnostics import pacf as pacf
+from untaught.series.distribution import Distribution as Distribution
 from untaught.series.forecast import Forecast as Forecast
+from untaught.series.forecaster import Forecaster as Forecaster
 from untaught.series.panel.many import forecast_many as forecast_many
 from untaught.series.rnn.model import RNNForecaster as RNNForecaster
 

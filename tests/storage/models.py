@@ -116,7 +116,7 @@ def questions(model, name):
     """Calls of every public method and attribute, by name."""
     case, found = CASES[name], {}
     for attribute in sorted({*vars(model), *dir(type(model))}):
-        if attribute.endswith("_") and not attribute.startswith("_"):
+        if attribute.endswith("_") and not attribute.startswith("_") and hasattr(model, attribute):
             found[attribute] = lambda attribute=attribute: getattr(model, attribute)
     for method in filter(lambda method: hasattr(model, method), OF_ROWS.split()):
         found[method] = lambda method=method: getattr(model, method)(case.X)

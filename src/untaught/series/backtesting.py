@@ -11,6 +11,7 @@ from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_flag, check_integer
 from untaught.backend._arma import Process
 from untaught.series._reading import Observations, read_series
+from untaught.series.batch import Collection, forecast_collection
 from untaught.series.forecast import COLUMNS
 from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon, half_width
 from untaught.series.time._timeline import Timeline
@@ -120,35 +121,35 @@ def _choose_origins(length: int, steps: int, n_origins: Any, stride: Any) -> np.
     return last - stride * np.arange(count)[::-1]
 
 
-def _history(series: Observations, origin: int, steps: int) -> Observations:
-    X = None if series.X is None else series.X[: origin + steps]
-    timeline = series.timeline.extended(origin - series.timeline.length)
-    return replace(series, values=series.values[:origin], X=X, timeline=timeline)
+def _part(series: Observations, start: int, stop: int) -> Observations:
+    X = None if series.X is None else series.X[start:stop]
+    timeline = series.timeline.extended(stop - series.timeline.length)
+    return replace(series, values=series.values[start:stop], X=X, timeline=timeline)
 
 
 def _refitted(
-    model: Forecaster, histories: list[Observations], steps: int, level: float, progress: Progress
+    model: Forecaster, series: Observations, points: np.ndarray, level: float, progress: Progress
 ) -> np.ndarray:
-    outcomes = model._forecast_each(histories, steps, level, progress)
-    for history, outcome in zip(histories, outcomes, strict=True):
-        if isinstance(outcome, Exception):
-            raise ValueError(f"On the first {len(history.values)} points: {outcome}") from outcome
-    return np.array(outcomes)
+    """Mean, std, lower and upper at the `points`, which are origins × steps."""
+    histories = Collection.of([_part(series, 0, origin) for origin in points[:, 0].tolist()])
+    future = None if series.X is None else series.X[points]
+    outcome = forecast_collection(model, histories, points.shape[1], progress, future)
+    for i, error in outcome.failures.items():
+        raise ValueError(f"On the first {points[i, 0]} points: {error}") from error
+    return outcome.table(level)
 
 
 def _updated(
-    model: Forecaster, histories: list[Observations], steps: int, level: float, progress: Progress
+    model: Forecaster, series: Observations, points: np.ndarray, level: float, progress: Progress
 ) -> np.ndarray:
-    model = model._fitted_copy(histories[0])
-    forecasts: list[np.ndarray] = []
-    for history in histories:
-        new, X = slice(model._timeline_.length, len(history.values)), history.X
-        if forecasts:
-            model._timeline_ = history.timeline
-            model._update(history.values[new].copy(), None if X is None else X[new])
-        forecasts.append(model._predict_interval(steps, None if X is None else X[-steps:], level))
+    model, tables = model._fitted_copy(_part(series, 0, int(points[0, 0]))), []
+    for row in points:
+        if tables:
+            model._update_observed(_part(series, model._timeline_.length, int(row[0])))
+        future = None if series.X is None else series.X[row]
+        tables.append(model._prediction(len(row), future).table(level))
         progress.advance()
-    return np.array(forecasts)
+    return np.stack(tables, axis=1)
 
 
 def _changes(past: np.ndarray, lag: int) -> np.ndarray:
@@ -228,9 +229,9 @@ def backtest(
     if n_first < 2 or np.isnan(actual).all():
         raise ValueError("y has too few observations before the first origin, or none after it.")
 
-    histories = [_history(series, int(origin), steps) for origin in origins]
+    histories = [_part(series, 0, int(origin)) for origin in origins]
     with Progress(verbose, "backtest", len(origins), "origin") as progress:
-        forecasts = run(model, histories, steps, level, progress)
+        forecasts = run(model, series, origins[:, None] + np.arange(steps), level, progress)
 
     period = series.timeline.period if given == "auto" else int(given)
     period = period if n_first > period else 1
@@ -240,7 +241,7 @@ def backtest(
         rows = np.stack([_naive(one.values, lag, steps, level) for one in histories], axis=1)
         return Scores(actual, rows[0], rows[1], rows[2], rows[3], scales)
 
-    mean, std, lower, upper = forecasts.swapaxes(0, 1)
+    mean, std, lower, upper = forecasts
     rivals = naive(1), naive(period) if period > 1 else None
     return Backtest(
         actual, mean, std, lower, upper, scales, *rivals, origins, level, series.timeline

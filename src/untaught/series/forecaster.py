@@ -1,71 +1,132 @@
 """The base of every forecaster: all that concerns the caller's data rather than the model."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from functools import lru_cache
-from statistics import NormalDist
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
+from sklearn.utils.metaestimators import available_if
 
 from untaught._base.estimator import Estimator, continued_fit, fresh_fit
 from untaught._base.progress import Progress
+from untaught._base.randomness import RandomState, as_generator
+from untaught._checks.errors import ParameterError
 from untaught._checks.memory import check_memory
-from untaught._checks.parameters import check_integer, check_real
-from untaught._runtime.threads import available_threads
+from untaught._checks.parameters import auto_or, check_integer, check_real
 from untaught.series._gaps import check_no_codes, has_codes
 from untaught.series._reading import Observations, read_series
 from untaught.series._regressors import read_future
+from untaught.series.distribution import Distribution, Prediction
 from untaught.series.forecast import Forecast
+from untaught.series.prepared import Batch, Fits, Prepared, appended
 from untaught.series.time._timeline import Timeline
+from untaught.series.transform import Transform, choose_box_cox
 
-ALMOST_SURE = 0.9999  # the interval that new observations are expected in
-
-Outcome = np.ndarray | Exception  # rows of mean, std, lower and upper, or why there are none
+Outcome = np.ndarray | Exception
 
 
-@lru_cache
 def half_width(level: float) -> float:
     """The standard deviations on each side of a normal interval that covers `level`."""
-    return -NormalDist().inv_cdf((1 - level) / 2)
+    return float(ndtri((1 + level) / 2))
 
 
-def check_horizon(steps: Any, level: Any) -> tuple[int, float]:
+def check_horizon(steps: int, level: float) -> tuple[int, float]:
     steps = check_integer("steps", steps)
     check_memory(128 * steps, "A forecast of that many steps")
+    if isinstance(level, float | Real) and 1 < level < 100:
+        raise ParameterError(f"level is a probability: write {level / 100:g}, not {level}.")
     return steps, check_real("level", level, above=0, below=1)
 
 
-class Forecaster(Estimator):
-    """A model of one series. A subclass writes `_fit`, `_predict` and `_update`.
+class _FromIntervals(Distribution):
+    def quantile(self, q: float) -> np.ndarray:
+        return self.df(abs(2 * q - 1))[2 if q < 0.5 else 3][self.skew]
 
-    They get `values` as an evenly spaced float64 array of their own, with NaN at gaps, and `X` as
-    None or a finite float64 array with a row for each point, which they must not modify or keep.
-    `_timeline_` has the length so far and the calendar's period.
+    std = property(lambda self: self.scale)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _FromIntervals(self.mean[index], self.scale[index], self.df, index)
+
+
+class Forecaster(Estimator):
+    """The base of every forecaster. A subclass writes `fit_series` and `predict_series`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from untaught import Distribution, Forecaster
+    >>> class Average(Forecaster):
+    ...     def fit_series(self, series):
+    ...         self.mean_, self.std_ = np.nanmean(series.values), np.nanstd(series.values)
+    ...
+    ...     def predict_series(self, steps, X):
+    ...         return Distribution(np.full(steps, self.mean_), np.full(steps, self.std_))
+    >>> Average().fit([1, 2, 6]).forecast(2).mean
+    array([3., 3.])
     """
 
+    period: Any = "auto"
+    outliers: Any = "auto"
+    holidays: Any = None
+    box_cox: Any = None
+    longest_period: int | None = None
+    exact: bool = False
+
+    series_: Prepared | None
+    transform_: Transform | None
     _timeline_: Timeline
     _dtype_: str
     n_features_in_: int  # regressors
     feature_names_in_: np.ndarray
 
-    def _fit(self, values: np.ndarray, X: np.ndarray | None) -> None:
-        raise NotImplementedError
+    def fit_series(self, series: Prepared) -> None:
+        """Learn from a prepared series. Keep the results in attributes that end in "_"."""
+        self._fit(series.values.copy(), series.X)
 
-    def _predict(self, steps: int, X: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and standard error of the next points."""
-        raise NotImplementedError
-
-    def _update(self, values: np.ndarray, X: np.ndarray | None) -> None:
-        """Take in the next points, which may all be gaps. Rebind arrays; do not modify them."""
-        raise NotImplementedError
+    def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
+        """Forecast the next points, on the prepared scale. X has a row for each, or is None."""
+        mean, std = self._predict_interval(steps, X, 0.5)[:2]
+        return _FromIntervals(
+            mean, std, lambda level: self._predict_interval(steps, X, level), slice(None)
+        )
 
     def _predict_interval(self, steps: int, X: np.ndarray | None, level: float) -> np.ndarray:
-        """Rows of mean, std, lower and upper. Override this where errors are not normal."""
         mean, std = self._predict(steps, X)
         margin = half_width(level) * std
         return np.array([mean, std, mean - margin, mean + margin])
+
+    def update_series(self, values: np.ndarray, X: np.ndarray | None, start: int) -> None:
+        """Take in the points from `start` on. By default the model is fitted again.
+
+        If it has seen more than `start` points, the later ones were revised. `series_` already has
+        them all. Rebind the model's arrays, and do not modify them.
+        """
+        if hasattr(self, "_update"):
+            return self._update(values.copy(), X)
+        assert self.series_ is not None
+        self.fit_series(self.series_)
+
+    def simulate_series(
+        self, steps: int, X: np.ndarray | None, n_paths: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Draw futures on the prepared scale, as paths × steps. Only `simulate` needs this."""
+        raise NotImplementedError
+
+    def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each prepared point less its forecast, and those errors scaled to one variance.
+
+        Both are NaN where there is no forecast. Fitted values and residuals need this.
+        """
+        raise AttributeError(f"{type(self).__name__} has no one_step_errors.")
+
+    def choose_transform(self, values: np.ndarray, period: int) -> Transform | None:
+        """Return the transform to apply before the fit: by default, that of `box_cox`."""
+        return choose_box_cox(self.box_cox, values, period, True)
+
+    def fit_batch(self, batch: Batch, progress: Progress) -> Fits | None:
+        """Fit many series at once, as each would be alone. None has them fitted one by one."""
+        return None
 
     @fresh_fit
     def fit(self, y: Any, X: Any = None) -> Self:
@@ -79,9 +140,7 @@ class Forecaster(Estimator):
         X : array-like of shape (n_samples, n_features), optional
             Regressors.
         """
-        series = read_series(y, X, period=getattr(self, "period", 1))
-        self._note_series(series)
-        self._fit(series.values.copy(), series.X)
+        self._fit_observed(read_series(y, X, period=self.period))
         return self
 
     def forecast(self, steps: int, X: Any = None, level: float = 0.95) -> Forecast:
@@ -99,7 +158,7 @@ class Forecaster(Estimator):
         steps, level = check_horizon(steps, level)
         future, timeline = self._read_future(steps, X)
         span, points = timeline.reach(steps)
-        values = self._predict_interval(span, future, level)[:, points]
+        values = self._prediction(span, future).table(level)[:, points]
         return Forecast(values.astype(self._dtype_, copy=False), level, timeline)
 
     @continued_fit
@@ -110,13 +169,95 @@ class Forecaster(Estimator):
         """
         self._check_fitted()
         series = read_series(y, X, after=self._timeline_)
-        regressors = self._match_regressors(series.X, series.columns)
+        series.X = self._match_regressors(series.X, series.columns)
         if has_codes(series.values):
-            expected = self._predict_interval(len(series.values), regressors, ALMOST_SURE)
+            expected = self._prediction(len(series.values), series.X).table(0.9999)
             check_no_codes(series.values, "y", usual=expected[[0, 2, 3]].ravel())
-        self._timeline_ = series.timeline
-        self._update(series.values.copy(), regressors)
+        self._update_observed(series)
         return self
+
+    @available_if(lambda self: type(self).simulate_series is not Forecaster.simulate_series)
+    def simulate(
+        self, steps: int, X: Any = None, *, n_paths: int = 1, random_state: RandomState = None
+    ) -> np.ndarray:
+        """Draw possible futures of the series, from the distribution that `forecast` describes.
+
+        Parameters
+        ----------
+        steps : int
+        X : array-like of shape (steps, n_features), optional
+            The future values of the regressors, if the model was fitted with any.
+        n_paths : int, default=1
+        random_state : int or Generator, optional
+
+        Returns
+        -------
+        ndarray of shape (n_paths, steps)
+        """
+        self._check_fitted()
+        steps, n_paths = check_integer("steps", steps), check_integer("n_paths", n_paths)
+        future, timeline = self._read_future(steps, X)
+        span, points = timeline.reach(steps)
+        paths = self.simulate_series(span, future, n_paths, as_generator(random_state))
+        paths = self.transform_.invert(paths) if self.transform_ else paths
+        return np.ascontiguousarray(paths[:, points], self._dtype_)
+
+    @property
+    def residuals_(self) -> Any:
+        self._check_fitted()
+        return self._along_series(self.one_step_errors()[1], "residual")
+
+    @property
+    def fitted_values_(self) -> Any:
+        self._check_fitted()
+        fitted = self.prepared_values() - self.one_step_errors()[0]
+        fitted = self.transform_.invert(fitted) if self.transform_ else fitted
+        return self._along_series(fitted, "fitted")
+
+    def prepared_values(self) -> np.ndarray:
+        """`series_.values`. A model overrides this if its older files hold them in another form."""
+        if self.series_ is None:
+            raise AttributeError("This model's file did not keep its series. Fit it again.")
+        return self.series_.values
+
+    def describe_preparation(self) -> str:
+        """A paragraph for a summary."""
+        return ""
+
+    def _along_series(self, values: np.ndarray, name: str) -> Any:
+        return self._timeline_.label(values.astype(self._dtype_, copy=False), name)
+
+    def _period(self, timeline: Timeline) -> int:
+        return auto_or(check_integer, "period", self.period) or timeline.period
+
+    def _fit_observed(self, series: Observations) -> None:
+        self._note_series(series)
+        period, values = Forecaster._period(self, series.timeline), series.values.copy()
+        self.periods_, self.outliers_ = (period,) * (period > 1), np.arange(0)
+        self.transform_ = self.choose_transform(values, period)
+        nonnegative = not self.transform_ and not (values < 0).any()
+        values = self.transform_.apply(values) if self.transform_ else values
+        X = None if series.X is None else series.X.copy()
+        names = self._regressor_names()
+        self.series_ = Prepared(values, X, names, period, self.periods_, nonnegative)
+        self.fit_series(self.series_)
+
+    def _update_observed(self, series: Observations) -> None:
+        start, self._timeline_, X = self._timeline_.length, series.timeline, series.X
+        values = self.transform_.apply(series.values) if self.transform_ else series.values
+        if old := self.series_:
+            self.series_ = Prepared(
+                appended(old.values, start, values),
+                None if old.X is None or X is None else appended(old.X, start, X),
+                old.names,
+                old.period,
+                old.periods,
+                old.nonnegative,
+            )
+        self.update_series(values, X, start)
+
+    def _prediction(self, steps: int, X: np.ndarray | None) -> Prediction:
+        return Prediction(self.predict_series(steps, X), self.transform_)
 
     def _unfitted_copy(self) -> Self:
         """A quick, silent clone. Each copy of a random generator starts from the same state."""
@@ -130,40 +271,9 @@ class Forecaster(Estimator):
         return copy
 
     def _fitted_copy(self, history: Observations) -> Self:
-        model, n = self._unfitted_copy(), len(history.values)
-        model._note_series(history)
-        model._fit(history.values.copy(), None if history.X is None else history.X[:n])
+        model = self._unfitted_copy()
+        model._fit_observed(history)
         return model
-
-    def _forecast_one(self, history: Observations, steps: int, level: float) -> Outcome:
-        """Fit a copy and forecast. Any regressors run on for `steps` rows past the values."""
-        future = None if history.X is None else history.X[-steps:]
-        try:
-            return self._fitted_copy(history)._predict_interval(steps, future, level)
-        except ValueError as error:
-            if str(error).partition(" must ")[0] in vars(self):
-                raise  # a parameter is at fault, not this series
-            return error
-
-    def _deserves_threads(self, length: int) -> bool:
-        """Whether a fit spends most of its time in kernels, rather than holding the interpreter."""
-        return True
-
-    def _forecast_each(
-        self, histories: Sequence[Observations], steps: int, level: float, progress: Progress
-    ) -> list[Outcome]:
-        """`_forecast_one` for each series, on all cores."""
-        length = sum(len(history.values) for history in histories) // max(len(histories), 1)
-        pool = ThreadPoolExecutor(available_threads())
-        apply: Any = pool.map if available_threads() > 1 and self._deserves_threads(length) else map
-        outcomes = []
-        try:
-            for outcome in apply(lambda one: self._forecast_one(one, steps, level), histories):
-                outcomes.append(outcome)
-                progress.advance()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-        return outcomes
 
     def _note_series(self, series: Observations) -> None:
         self._timeline_, self._dtype_ = series.timeline, series.dtype

@@ -2,9 +2,27 @@
 
 import re
 
+import numpy as np
+
+from untaught.series.prepared import Prepared
 from untaught.series.time._calendar import Grid
 from untaught.series.time._timeline import Timeline
-from untaught.storage.fields import TEXT, List, Maybe, Record, as_tuple, choice, whole
+from untaught.series.transform import TRANSFORM
+from untaught.storage.fields import (
+    FINITE,
+    FLAG,
+    SIZE,
+    TEXT,
+    Added,
+    Array,
+    Converted,
+    List,
+    Maybe,
+    Record,
+    as_tuple,
+    choice,
+    whole,
+)
 from untaught.storage.schema import COLUMN_NAMES
 
 LONGEST_SERIES = 2**40
@@ -31,9 +49,29 @@ TIMELINE = Record(
     # pandas would take what follows this prefix for the path of a file.
     zone=Maybe(TEXT.where(lambda zone, _: not zone.startswith("dateutil/"), "is not a zone.")),
 )
+PERIODS = Converted(
+    List(FINITE.where(lambda period, _: 2 <= period <= LONGEST_SERIES, "is not a period.")),
+    list,
+    lambda periods, _: tuple(int(period) if period.is_integer() else period for period in periods),
+)
+PREPARED = Record(
+    Prepared,
+    values=Array("f8", lambda known: known["timeline"].length, finite=False).where(
+        lambda values, _: not np.isinf(values).any(), "must not be infinite."
+    ),
+    X=Maybe(Array("f8", lambda known: len(known["values"]), "n_features_in")),
+    names=List(TEXT),
+    period=SIZE,
+    periods=PERIODS,
+    nonnegative=FLAG,
+)
 SERIES = {
     "n_features_in_": whole(0, 2**31 - 1),
     "feature_names_in_": COLUMN_NAMES,
     "_dtype_": choice("float32", "float64"),
     "_timeline_": TIMELINE,
+    "periods_": Added(PERIODS, []),
+    "outliers_": Added(Array("i8", None), np.arange(0)),
+    "transform_": Added(Maybe(TRANSFORM)),
+    "series_": Added(Maybe(PREPARED)),
 }

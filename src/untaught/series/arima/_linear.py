@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, table
 from untaught._checks.errors import warn
-from untaught._checks.parameters import check_integer
 from untaught.backend._arma import Process
-from untaught.series._boxcox import BoxCox
 from untaught.series.diagnostics import ljung_box
+from untaught.series.distribution import Distribution
 from untaught.series.forecaster import Forecaster
 
 
@@ -31,7 +29,6 @@ class LinearForecaster(Forecaster):
     _explained_: np.ndarray | None  # the regression, if there are regressors
     _betas_: np.ndarray
     _dropped_: list[int]
-    _transform_: BoxCox | None = None
     sigma2_: float
 
     def _title(self) -> str:
@@ -69,17 +66,11 @@ class LinearForecaster(Forecaster):
     aicc_ = property(lambda self: self._scores().aicc)
     bic_ = property(lambda self: self._scores().bic)
 
-    def _predict(self, steps: int, X: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
         mean, std = self._process_.predict(self._errors_, steps)
-        return (mean if X is None else mean + X @ self._betas_), std
-
-    def _predict_interval(self, steps: int, X: np.ndarray | None, level: float) -> np.ndarray:
-        forecast = super()._predict_interval(steps, X, level)
-        return self._transform_.invert_forecast(forecast) if self._transform_ else forecast
+        return Distribution(mean if X is None else mean + X @ self._betas_, std)
 
     def _update(self, values: np.ndarray, X: np.ndarray | None) -> None:
-        if self._transform_:
-            values = self._transform_.apply(values)
         if X is not None and self._explained_ is not None:
             explained = X @ self._betas_
             self._explained_ = np.concatenate([self._explained_, explained])
@@ -91,7 +82,7 @@ class LinearForecaster(Forecaster):
         _, d, _, _, D, _, period, _ = self._process_.order
         if d + D:
             return "drift", 1 / period**D, 0.0
-        return "intercept", 1.0, self._transform_.offset if self._transform_ else 0.0
+        return "intercept", 1.0, self.transform_.offset if self.transform_ else 0.0
 
     def _by_name(self, numbers: Any) -> dict[str, float]:
         """Label the AR and MA terms, the constant if there is one, and the regressors in use."""
@@ -113,53 +104,21 @@ class LinearForecaster(Forecaster):
         betas = np.delete(self._betas_, self._dropped_)
         return self._by_name([*self._process_.coefs, *constant, *betas])
 
-    def _along_series(self, values: np.ndarray, name: str) -> Any:
-        return self._timeline_.label(values.astype(self._dtype_, copy=False), name)
-
     def _residuals(self) -> np.ndarray:
+        return self.one_step_errors()[1]
+
+    def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:
         errors, variances = self._process_.innovations(self._errors_)
-        return errors / np.sqrt(variances)
+        return errors, errors / np.sqrt(variances)
 
-    @property
-    def residuals_(self) -> Any:
-        self._check_fitted()
-        return self._along_series(self._residuals(), "residual")
+    def prepared_values(self) -> np.ndarray:
+        return self._errors_ if self._explained_ is None else self._errors_ + self._explained_
 
-    @property
-    def fitted_values_(self) -> Any:
-        self._check_fitted()
-        fitted = self._errors_ - self._process_.innovations(self._errors_)[0]
-        if self._explained_ is not None:
-            fitted += self._explained_
-        fitted = self._transform_.invert(fitted) if self._transform_ else fitted
-        return self._along_series(fitted, "fitted")
-
-    def simulate(
-        self, steps: int, X: Any = None, *, n_paths: int = 1, random_state: RandomState = None
+    def simulate_series(
+        self, steps: int, X: np.ndarray | None, n_paths: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Draw possible futures of the series, from the distribution that `forecast` describes.
-
-        Parameters
-        ----------
-        steps : int
-        X : array-like of shape (steps, n_features), optional
-            The future values of the regressors, if the model was fitted with any.
-        n_paths : int, default=1
-        random_state : int or Generator, optional
-
-        Returns
-        -------
-        ndarray of shape (n_paths, steps)
-        """
-        self._check_fitted()
-        steps, n_paths = check_integer("steps", steps), check_integer("n_paths", n_paths)
-        future, timeline = self._read_future(steps, X)
-        span, points = timeline.reach(steps)
-        paths = self._process_.simulate(self._errors_, span, n_paths, as_generator(random_state))
-        if future is not None:
-            paths += future @ self._betas_
-        paths = self._transform_.invert(paths) if self._transform_ else paths
-        return np.ascontiguousarray(paths[:, points], self._dtype_)
+        paths = self._process_.simulate(self._errors_, steps, n_paths, rng)
+        return paths if X is None else paths + X @ self._betas_
 
     def _coefficient_table(self) -> str:
         return table(["", "estimate"], self.coef_.items())

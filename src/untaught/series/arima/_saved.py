@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from untaught.backend._arma import LONGEST_LAG, Process, check_size
-from untaught.series._boxcox import BoxCox
 from untaught.series.arima._estimation import Estimate
 from untaught.series.saved import SERIES
 from untaught.storage.fields import (
@@ -92,7 +91,6 @@ ARIMA = Schema(
         **SERIES,
         **OBSERVED,
         "period_": SIZE,
-        "_transform_": Maybe(Record(BoxCox, power=FINITE, pivot=FINITE)),
         "_estimate_": Record(
             Estimate,
             order=Tuple(*ORDER),

@@ -1,6 +1,5 @@
 """Seasonal ARIMA with regressors, by exact maximum likelihood."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -8,15 +7,11 @@ import numpy as np
 from untaught._base.progress import Progress, Verbose
 from untaught._base.report import table
 from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real
-from untaught._kernels.series import arima
-from untaught._runtime.threads import threads_for
-from untaught.backend._arma import Process, check_size
-from untaught.series._boxcox import choose_box_cox
-from untaught.series._reading import Observations
+from untaught.backend._arma import Process
 from untaught.series.arima import _saved
 from untaught.series.arima._estimation import Estimate, Plan, estimate
 from untaught.series.arima._linear import LinearForecaster
-from untaught.series.forecaster import Outcome, half_width
+from untaught.series.transform import Transform, choose_box_cox
 
 MOST_TERMS = 100  # in one factor: a fit takes time in proportion to the cube
 MOST_DIFFERENCES = 4
@@ -153,13 +148,16 @@ class ARIMA(LinearForecaster):
         constant = differences == 0 if constant is None else constant
         return Plan((*order, *seasonal, period, constant), *self._effort())
 
+    def choose_transform(self, values: np.ndarray, period: int) -> Transform | None:
+        if self.box_cox is None:
+            return None
+        order = self._plan(period).order
+        shift = check_constant(self.constant) is not False or order[1] > 0 or order[4] > 0
+        return choose_box_cox(self.box_cox, values, period, shift)
+
     def _fit(self, values: np.ndarray, X: np.ndarray | None) -> None:
         period = self._period(self._timeline_.period)
         plan = self._plan(period)
-        shift = check_constant(self.constant) is not False or plan.order[1] > 0 or plan.order[4] > 0
-        self._transform_ = choose_box_cox(self.box_cox, values, period, shift)
-        if self._transform_:
-            values = self._transform_.apply(values)
         with Progress(self.verbose, type(self).__name__, unit="model") as progress:
             found = self._estimate_ = estimate(plan, values, X, progress)
         self._note_regression(values, X, found.betas[1:], found.dropped)
@@ -175,44 +173,10 @@ class ARIMA(LinearForecaster):
         self.order_, self.seasonal_order_ = found.order[:3], found.order[3:6]
         self.constant_, self.n_iter_ = found.order[7], found.n_iter
         self.sigma2_ = found.deviation * found.deviation
-        self.box_cox_ = self._transform_.power if self._transform_ else None
+        self.box_cox_ = self.transform_.power if self.transform_ else None
 
     def _likelihood(self) -> tuple[float, int]:
         return self._estimate_.log_likelihood, self._estimate_.n_counted
-
-    def _deserves_threads(self, length: int) -> bool:
-        return threads_for(self._plan(2).work(length)) > 1
-
-    def _forecast_each(
-        self, histories: Sequence[Observations], steps: int, level: float, progress: Progress
-    ) -> list[Outcome]:
-        """One kernel call does all that it can. The rest go one by one, to learn their errors."""
-        if not histories:
-            return []
-        values = [history.values for history in histories]
-        lengths = np.array(list(map(len, values)))
-        periods = np.array([self._period(history.timeline.period) for history in histories])
-        joined, starts = np.concatenate(values), np.concatenate([[0], lengths.cumsum()])
-        try:
-            self._plan(int(periods.min()))
-            plan = self._plan(int(periods.max()))
-            check_size(plan.order, joined)
-        except ValueError:
-            return super()._forecast_each(histories, steps, level, progress)
-        done, moments = np.zeros(len(values), np.uint8), np.zeros((len(values), 2, steps))
-        if self.box_cox is None and histories[0].X is None:
-            queue = np.argsort(-lengths * periods)  # so that no thread is left with a long one
-            n_threads = min(threads_for(plan.work(len(joined))), len(values))
-            arima.forecast_each(
-                plan, joined, starts, periods, queue, moments, done, n_threads, progress.advance
-            )
-        mean, margin = moments[:, :1], half_width(level) * moments[:, 1:]
-        outcomes: list[Outcome] = list(np.hstack([moments, mean - margin, mean + margin]))
-        left = np.flatnonzero(done == 0).tolist()
-        retried = super()._forecast_each([histories[i] for i in left], steps, level, progress)
-        for i, outcome in zip(left, retried, strict=True):
-            outcomes[i] = outcome
-        return outcomes
 
     @property
     def std_errors_(self) -> dict[str, float]:

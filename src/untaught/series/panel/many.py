@@ -1,6 +1,7 @@
 """One forecaster over many series."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -14,6 +15,7 @@ from untaught._checks.memory import check_memory
 from untaught._tables.arrays import is_from
 from untaught.series._reading import Observations, read_labelled, read_series
 from untaught.series._regressors import as_regressors, read_throughout
+from untaught.series.batch import Collection, forecast_collection
 from untaught.series.forecast import Forecast
 from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon
 from untaught.series.panel._panel import Panel, WidePanel, read_panel, read_panel_regressors
@@ -72,6 +74,26 @@ def _report(failures: dict[int, Exception], names: list[Any]) -> None:
     warn("\n".join(lines))
 
 
+def _forecast_each(
+    model: Forecaster, histories: list[Observations], steps: int, level: float, progress: Progress
+) -> list[Any]:
+    """For each series, rows of mean, std, lower and upper, or an error."""
+    groups: dict[object, list[int]] = {}
+    for i, one in enumerate(histories):
+        regressors = None if one.X is None else (one.X.shape[1], *(one.columns or ()))
+        groups.setdefault(regressors, []).append(i)
+    results: list[Any] = [None] * len(histories)
+    for regressors, rows in groups.items():
+        group, future = [histories[i] for i in rows], None
+        if regressors:
+            future = np.stack([one.X[-steps:] for one in group])
+            group = [replace(one, X=one.X[:-steps]) for one in group]
+        outcome = forecast_collection(model, Collection.of(group), steps, progress, future)
+        for j, table in enumerate(outcome.table(level).swapaxes(0, 1)):
+            results[rows[j]] = outcome.failures.get(j, table)
+    return results
+
+
 def _on_cluster(
     client: Any,
     model: Forecaster,
@@ -80,13 +102,13 @@ def _on_cluster(
     level: float,
     progress: Progress,
 ) -> list[Any]:
-    """`Forecaster._forecast_each`, with a batch of series in each task."""
+    """`_forecast_each`, with a batch of series in each task."""
     if not is_from(client, "distributed", "Client"):
         raise TypeError(f"client must be a dask.distributed.Client, not {client!r:.60}.")
     from untaught._runtime.tasks import Task
 
     unfitted, outcomes = clone(model), []
-    task = Task(lambda batch: unfitted._forecast_each(batch(), steps, level, Progress(False, "")))
+    task = Task(lambda batch: _forecast_each(unfitted, batch(), steps, level, Progress(False, "")))
     size = len(histories) // (TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)) + 1
     # Dask would search a bare list, cell by cell, for its own objects.
     batches = [Task(partial(list, histories[i : i + size])) for i in range(0, len(histories), size)]
@@ -186,8 +208,8 @@ def forecast_many(
                 del histories[i]
     span = _common_span(list(histories.values()), steps)
     with Progress(verbose, "forecast_many", len(histories), "series") as progress:
-        each = model._forecast_each if client is None else partial(_on_cluster, client, model)
-        outcomes = each(list(histories.values()), span, level, progress)
+        each = _forecast_each if client is None else partial(_on_cluster, client)
+        outcomes = each(model, list(histories.values()), span, level, progress)
     forecasts: list[Forecast | None] = [None] * len(items)
     for (i, history), outcome in zip(histories.items(), outcomes, strict=True):
         if isinstance(outcome, Exception):

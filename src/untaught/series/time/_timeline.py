@@ -159,6 +159,13 @@ class Timeline:
         check_memory(64 * int(positions[-1]), f"The gap before the times of {name}")
         return positions - self.length
 
+    def latest(self, length: int) -> "Timeline":
+        """The timeline of its last points."""
+        if length == self.length or self.grid is None:
+            return self.extended(length - self.length)
+        origin = int(self.grid.times(np.array([self.length - length])).view(np.int64)[0])
+        return replace(self, length=length, grid=replace(self.grid, origin=origin))
+
     def extended(self, n_points: int) -> "Timeline":
         length = self.length + n_points
         return Timeline(length, self.library, self.name, self.grid, self.kind, self.zone)
