@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from functools import cache
 from threading import Event
 from typing import Any, TypeVar
@@ -33,16 +34,15 @@ def side_by_side(calls: Sequence[Callable[[], Result]], most: int) -> Iterator[R
     if width <= 1 or machine.threads_are_bound():  # bound, new threads would share this one's core
         yield from (call() for call in calls)
         return
-    stops, float_errors = (*worker.stops, Event()), np.geterr()
+    stops, context = (*worker.stops, Event()), copy_context()  # with NumPy's errstate in it
 
     def start_worker() -> None:
         worker.stops = stops
-        np.seterr(**float_errors)
         _openmp().limit(limits=threads // width)  # for this thread alone
 
     with one_blas_thread, ThreadPoolExecutor(width, initializer=start_worker) as pool:
         try:
-            yield from pool.map(lambda call: call(), calls)
+            yield from pool.map(lambda call: context.copy().run(call), calls)
         finally:
             stops[-1].set()
 
