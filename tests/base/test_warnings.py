@@ -3,14 +3,14 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 from tests.contract import threads
-from untaught import FuzzyCMeans
+from untaught import GaussianMixture
 from untaught._checks.errors import holding_warnings, warn
 from untaught._runtime.tasks import side_by_side
 
 
 def test_a_warning_points_at_the_callers_line(iris):
     with pytest.warns(UserWarning) as caught:
-        make_pipeline(FuzzyCMeans(3, max_iter=1, random_state=0)).fit(iris)
+        make_pipeline(GaussianMixture(3, max_iter=1, random_state=0)).fit(iris)
     assert {warning.filename for warning in caught} == {__file__}
 
 

@@ -72,7 +72,7 @@ def test_every_version_has_its_samples():
 
 
 def with_schema(monkeypatch, **changes):
-    monkeypatch.setattr(PCA, "_saved", replace(models.schema_of(PCA), **changes), raising=False)
+    monkeypatch.setattr(PCA, "_saved", replace(PCA._saved, **changes))
 
 
 def test_a_file_passes_through_the_later_steps_in_order(monkeypatch):
@@ -95,7 +95,7 @@ def test_a_file_passes_through_the_later_steps_in_order(monkeypatch):
 def test_an_added_field_or_parameter_needs_no_new_version(monkeypatch):
     tree = tree_of(saved(fitted("pca")))
     del tree["parameters"]["scale"], tree["parameters"]["whiten"]
-    fields = {**models.schema_of(PCA).fields, "n_later_": Added(COUNT, 7)}
+    fields = {**PCA._saved.fields, "n_later_": Added(COUNT, 7)}
     with_schema(monkeypatch, fields=fields, earlier_parameters={"whiten": True})
     model = loaded(forged(tree))
     assert (model.n_later_, model.scale, model.whiten) == (7, False, True)

@@ -10,7 +10,6 @@ from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from dataclasses import fields as fields_of
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -27,33 +26,8 @@ DAMAGE = (
     struct.error,
 )
 
-# All that a file can have built, besides the public models. Files hold none of these names.
-CLASSES = {
-    "Affine": "decompose._passes",
-    "BoxCox": "series._boxcox",
-    "CodeMixture": "neural.autoencoder.variational",
-    "Estimate": "series.arima._estimation",
-    "Grid": "series.time._calendar",
-    "Lattice": "cluster._lattice",
-    "Layers": "neural.autoencoder._layers",
-    "LinearPath": "series.rnn._linear_path",
-    "Logarithm": "series.rnn._logarithm",
-    "Moments": "decompose._moments",
-    "NextStep": "series.rnn._next_step",
-    "Process": "backend._arma",
-    "Scaler": "neural._scaling",
-    "Stack": "neural.recurrent.stack",
-    "Timeline": "series.time._timeline",
-    "Uncertainty": "series.rnn._uncertainty",
-    "Units": "decompose._passes",
-}
-
 Known = ChainMap[str, Any]
 Size = int | str  # a name is an earlier field, or else the first positive size given that name
-
-
-def own_class(name: str) -> Any:
-    return getattr(import_module(f"untaught.{CLASSES[name]}"), name)
 
 
 def require(condition: Any, complaint: str) -> None:
@@ -274,7 +248,7 @@ class Group(Field):
 class Record(Group):
     """A dataclass, with all its fields."""
 
-    def __init__(self, kind: Any, /, **fields: Field) -> None:
+    def __init__(self, kind: type, /, **fields: Field) -> None:
         super().__init__(**fields)
         self.kind = kind
 
@@ -284,5 +258,4 @@ class Record(Group):
         return super().dump(values)
 
     def load(self, tree: Any, known: Known) -> Any:
-        kind = own_class(self.kind) if isinstance(self.kind, str) else self.kind
-        return kind(**super().load(tree, known))
+        return self.kind(**super().load(tree, known))

@@ -4,17 +4,15 @@ from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
-from untaught.storage import clusterers, forecasters, recurrent, reducers
 from untaught.storage.fields import Field, Known, Maybe, choice, require, require_names
 from untaught.storage.schema import Schema, Tree
 
 VERSION = 2
 OUTPUT = Maybe(choice("default", "pandas", "polars"))  # as `set_output` chose it
-SCHEMAS = clusterers.SCHEMAS | reducers.SCHEMAS | recurrent.SCHEMAS | forecasters.SCHEMAS
 
 
 def schema_of(kind: type) -> Any:
-    return getattr(kind, "_saved", None) or SCHEMAS.get(kind.__name__)
+    return getattr(kind, "_saved", None)
 
 
 class Model(Field):
