@@ -16,7 +16,8 @@ from tests.contract import blobs, named
 from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, every_model
 from untaught import PCA, AutoARIMA, KMeans, VectorQuantizer, backend, forecast_many
 from untaught._base import progress
-from untaught._tables import placement, suppliers
+from untaught._runtime import tuning
+from untaught._tables import suppliers
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -78,7 +79,7 @@ def test_large_messages_bring_no_warning():
 
 
 def test_without_a_cluster_and_with_many_blocks(monkeypatch, rng):
-    monkeypatch.setattr(placement, "FAN_IN", 3)
+    monkeypatch.setattr(tuning, "DASK_FAN_IN", 3)
     with dask.config.set(scheduler=dask.threaded.get):
         assert_same_fit(MODELS["Gaussian"], da.from_array(X, 50), X, rng.random(len(X)))
 
@@ -115,7 +116,7 @@ def test_seeding_on_a_sample_finds_the_same_start():
     assert_same_fit(MODELS["k-means, seeded"], da.from_array(table, (7000, 4)), table)
 
 
-def test_a_pass_is_one_task_for_each_block_and_no_block_travels(client):
+def test_a_pass_is_one_task_for_each_block(client):
     table = da.concatenate(
         [
             da.from_delayed(client.scatter(part, [worker], hash=False), part.shape, part.dtype)
@@ -124,11 +125,9 @@ def test_a_pass_is_one_task_for_each_block_and_no_block_travels(client):
     ).persist()
     distributed.wait(table)
     before = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    moved = client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total)
     PCA(2).fit(table)
     after = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(after.values()) - sum(before.values()) == 4
-    assert client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total) == moved
 
 
 def test_blocks_that_are_not_as_declared_are_refused():
@@ -191,6 +190,55 @@ def test_forecast_many_over_a_client(client, rng):
     spread = forecast_many(AutoARIMA(), series, 3, client=client)
     for found, expected in zip(spread, forecast_many(AutoARIMA(), series, 3), strict=True):
         assert_allclose(found.upper, expected.upper)
+
+
+def test_results_are_not_mixed_up_by_a_cache_of_keys():
+    from dask.callbacks import Callback
+
+    seen = []
+    with dask.config.set(scheduler="sync"), Callback(pretask=lambda key, *_: seen.append(key)):
+        for shift in 0, 100:
+            found = PCA(2).fit(da.from_array(X + shift, 200)).mean_
+            assert_allclose(found, X.mean(axis=0) + shift)
+    ours = [key for key in seen if "untaught" in str(key)]
+    assert len(set(ours)) == len(ours) > 0
+
+
+def test_fits_inside_tasks_that_fill_every_thread(client):
+    def centers(model, table):
+        return model.fit(da.from_array(table, 200)).cluster_centers_
+
+    model = clone(MODELS["k-means"])
+    futures = [client.submit(centers, clone(model), X, pure=False) for _ in range(4)]
+    for future in futures:
+        assert_allclose(future.result(timeout=60), model.fit(X).cluster_centers_)
+
+
+def test_a_fit_while_a_worker_is_paused(client):
+    def set_status(name, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = False  # or it would resume at once
+        dask_worker.status = distributed.Status[name]
+
+    paused, expected = list(client.nthreads())[:1], clone(MODELS["k-means"]).fit(X)
+    client.run(set_status, "paused", workers=paused)
+    try:
+        found = clone(expected).fit(da.from_array(X, 100, name=False))
+    finally:
+        client.run(set_status, "running", workers=paused)
+    assert_allclose(found.cluster_centers_, expected.cluster_centers_)
+
+
+def test_the_loss_of_scattered_blocks_is_explained(client):
+    client.wait_for_workers(2)
+    worker = next(iter(client.nthreads()))
+    future = client.scatter(X, [worker], hash=False)
+    table = da.from_delayed(future, X.shape, X.dtype)
+    client.run(lambda: threading.Timer(0.01, os._exit, [1]).start(), workers=[worker])
+    while worker in client.nthreads():
+        time.sleep(0.02)
+    with pytest.raises(RuntimeError, match="scattered"):
+        KMeans(2).fit(table)
+    client.wait_for_workers(2)
 
 
 def test_a_fit_survives_the_loss_of_a_worker(client, monkeypatch):

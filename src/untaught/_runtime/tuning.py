@@ -24,6 +24,7 @@ KEPT_BYTES = 2**25  # what `Rows.apply` makes of a file is stored if it is no la
 CONVERTED_BYTES = 448e6  # a larger float copy of narrow numbers would break the memory promise
 FILE_SHARE = 1 / 6  # of a file's size, for caches: little enough for a file of twice the memory
 DASK_CACHE_SHARE = 1 / 2  # of the size of Dask's blocks, likewise
+DASK_FAN_IN = 32  # the statistics of more blocks are added up on the workers, so many at once
 UNTYPED_ROWS = 256  # asking pandas for the columns' types takes longer than converting this many
 HASH_COST = 64  # of looking up one label
 

@@ -14,9 +14,9 @@ from untaught._kernels.common import layout
 from untaught._runtime import tuning
 from untaught._runtime.tasks import Task
 from untaught._tables.arrays import FLOAT32, FLOAT64, as_weights, check_table_shape
+from untaught._tables.dask_blocks import Blocks, Functions
 from untaught._tables.errors import counting_from
 from untaught._tables.frames import bare, take_rows
-from untaught._tables.placement import Blocks, ClusterBlocks, Functions, sending_much
 from untaught._tables.rows import Block, BlockCache, Result, Rows, Statistics, Step, add_up
 from untaught._tables.streams import Jobs, Slices, Stream, after
 
@@ -71,8 +71,7 @@ def _add_weights(blocks: Blocks, weights: Any, sizes: tuple[int, ...]) -> None:
     """Check the weights, and cut them as the rows are."""
     n_samples = sum(sizes)
     if not dask.is_dask_collection(weights := bare(weights)):
-        with sending_much():
-            return blocks.add(da.from_array(as_weights(weights, n_samples), (sizes,), name=False))
+        return blocks.add(da.from_array(as_weights(weights, n_samples), (sizes,), name=False))
     if not isinstance(weights, da.Array):
         weights = weights.astype(FLOAT64).to_dask_array(lengths=True)
     elif np.isnan(weights.size):
@@ -100,7 +99,8 @@ class DaskRows(Stream):
     @classmethod
     def of(cls, X: Any, sample_weight: Any, survey: bool) -> Self:
         X = _in_row_blocks(X)
-        blocks = Blocks.of(X)
+        blocks = Blocks()
+        blocks.add(X)
         if survey or not isinstance(X, da.Array) or np.isnan(X.size) or X.dtype.kind not in "biuf":
             sizes, heads, plains = zip(*blocks.each(_survey), strict=True)
             head, plain = max(heads, key=len), all(plains)
@@ -145,7 +145,7 @@ class DaskRows(Stream):
         return self if rows is self else rows.kept()
 
     def kept(self) -> Rows:
-        if not isinstance(self.blocks, ClusterBlocks):
+        if self.blocks.client is None:
             return self
         work = partial(after, self.steps, lambda block: (block.values, block.weights))
         blocks = self.blocks.stored(self._functions(work, self._jobs), 1 + self.weighted)

@@ -60,6 +60,13 @@ def bare(data: Table) -> Table:
     return data.data if is_from(data, "xarray", "DataArray", "Variable") else data
 
 
+def in_memory(data: Table) -> Table:
+    """A Dask collection computed, and xarray's array of one or two dimensions in pandas."""
+    if is_from(data, "xarray", "DataArray") and data.ndim in (1, 2):
+        return data.to_pandas() if data.indexes else data.to_numpy()
+    return data.compute() if is_dask(data) else data
+
+
 def column_names(data: Table) -> list[Hashable] | None:
     """The labels of a table's columns, if it has any."""
     if is_from(data, "pandas", "DataFrame") or is_from(data, "dask.dataframe", "DataFrame"):
@@ -132,6 +139,8 @@ def to_array(data: Table, name: str) -> np.ndarray:
         return _side_by_side([to_array(column, name) for column in data.columns], len(data))
     if is_from(data, "pyarrow", "Array", "ChunkedArray"):
         return np.asarray(data.cast(getattr(data.type, "value_type", data.type), safe=False))
+    if is_from(data, "dask.dataframe", "DataFrame", "Series"):
+        return _from_pandas(data.compute())
     if is_from(data, "polars", "LazyFrame"):
         raise TypeError(f"{name} is a LazyFrame, which has no rows yet: pass {name}.collect().")
     if is_from(data, "xarray", "Dataset"):
