@@ -11,11 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from unittest import mock
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
+import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -25,6 +28,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from tests.contract_routes import RouteContract
 from tests.probes import in_a_fork, interrupted_thrice, needs_linux, new_threads, peak_bytes
 from untaught._base import progress
 from untaught._runtime import tuning
@@ -218,10 +222,25 @@ FORMS = {
     "pandas": named,
     "pandas nullable": lambda X: named(X).astype({"c0": "Int64", "c1": "Float64"}),
     "polars": lambda X: pl.DataFrame(X, orient="row"),
+    "Arrow": lambda X: pa.table(named(X)),
+    "xarray": xarray.DataArray,
 }
 
 
-class TableContract(Contract):
+NAMED_FORMS = {
+    "pandas": lambda table: table,
+    "NumPy's text": lambda table: table.set_axis(
+        pd.Index(list(map(np.str_, table)), object), axis=1
+    ),
+    "polars": pl.from_pandas,
+    "Arrow": pa.table,
+    "Dask": lambda table: dd.from_pandas(table, npartitions=1),
+    "xarray": xarray.DataArray,
+    "chunked xarray": lambda table: xarray.DataArray(table).chunk(),
+}
+
+
+class TableContract(RouteContract, Contract):
     """What also holds for a model of a table of numbers."""
 
     failing_checks = {}  # those of scikit-learn's checks that cannot apply, with the reasons
@@ -281,12 +300,16 @@ class TableContract(Contract):
         with pytest.raises(TypeError, match="sparse"):
             clone(self.model).fit(scipy.sparse.csr_array(small[0]))
 
-    def test_column_names_are_kept_and_checked(self, small):
+    @pytest.mark.parametrize("form", NAMED_FORMS)
+    def test_column_names_are_kept_and_checked(self, small, form):
         table = named(small[0])
-        model = clone(self.model).fit(table)
+        model = clone(self.model).fit(NAMED_FORMS[form](table))
         assert model.feature_names_in_.tolist() == table.columns.tolist()
+        assert_array_equal(
+            self.answer(model, (NAMED_FORMS[form](table),)), self.answer(model, (table,))
+        )
         with pytest.raises(ValueError, match="feature names"):
-            self.answer(model, (table.iloc[:, ::-1],))
+            self.answer(model, (NAMED_FORMS[form](table.iloc[:, ::-1]),))
 
     def test_passes_scikit_learns_checks(self):
         with warnings.catch_warnings():

@@ -16,11 +16,11 @@ from untaught._runtime.scratch import aligned_empty, aligned_zeros  # noqa: F401
 from untaught._runtime.threads import threads_for
 from untaught._tables import frames
 from untaught._tables.errors import CellError
-from untaught._tables.frames import Table, column_names, is_from
+from untaught._tables.frames import Table, column_names, is_from  # noqa: F401
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 MOST_LISTED = 50  # columns in one message
-_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 Fault = tuple[int, Any, str]  # a row, its cell, and why that is no number
 
 
@@ -72,7 +72,7 @@ def as_floats(
 def _unwrap(data: Table, name: str) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(data), np.nan, as_floats(np.asarray(data), name))
-    if is_from(data, "scipy.sparse", "sparray", "spmatrix"):
+    if frames.is_sparse(data):
         raise TypeError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
     if not isinstance(data, list | tuple):
         return frames.to_array(data, name)
@@ -88,7 +88,7 @@ def _parsed(
     """Objects or text as floats, or an error that names every column that is not of numbers."""
     columns = cells.T if cells.ndim == 2 else cells.reshape(1, -1)
     # NumPy would read its own dates as counts of some unit.
-    if not any(isinstance(cell, _TIMES) for cell in columns[:, :1].flat):
+    if not any(isinstance(cell, TIMES) for cell in columns[:, :1].flat):
         with suppress(TypeError, ValueError, OverflowError):
             return np.array(cells, dtype, order="C")
     faults = {j: fault for j, column in enumerate(columns) if (fault := _first_fault(column))}
@@ -102,12 +102,12 @@ def _parsed(
 
 def _first_fault(column: np.ndarray) -> Fault | None:
     with suppress(TypeError, ValueError, OverflowError):
-        if not isinstance(column[0], _TIMES):
+        if not isinstance(column[0], TIMES):
             column.astype(FLOAT64)
             return None
     for row, cell in enumerate(column.tolist()):
         try:
-            if isinstance(cell, _TIMES):
+            if isinstance(cell, TIMES):
                 return row, cell, "it is a date or a duration"
             float(math.nan if cell is None else cell)
         except (TypeError, ValueError, OverflowError) as error:
@@ -118,7 +118,7 @@ def _first_fault(column: np.ndarray) -> Fault | None:
 def _advice(columns: np.ndarray, faults: dict[int, Fault], names: Sequence[Hashable]) -> str:
     """What to do about each column that is not of numbers."""
     text = [names[j] for j, (_, cell, _) in faults.items() if isinstance(cell, str)]
-    times = [names[j] for j, (_, cell, _) in faults.items() if isinstance(cell, _TIMES)]
+    times = [names[j] for j, (_, cell, _) in faults.items() if isinstance(cell, TIMES)]
     if text and len(columns) == 1:
         for separator in ";\t|,":
             if separator in faults[0][1]:

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     import narwhals
 
 Table: TypeAlias = Any  # anything with rows and columns; the libraries are all optional
+_NUMPY_KINDS = (
+    dict.fromkeys("iuf", "number") | dict.fromkeys("bUS", "category") | dict.fromkeys("mM", "time")
+)
+
 Fills = dict[int, tuple[np.ndarray, np.ndarray]]  # by column: row positions, and their new values
 
 
@@ -48,6 +52,10 @@ def is_series(data: object) -> bool:
         or is_from(data, "polars", "Series")
         or is_from(data, "pyarrow", "Array", "ChunkedArray")
     )
+
+
+def is_sparse(data: object) -> bool:
+    return is_from(data, "scipy.sparse", "sparray", "spmatrix")
 
 
 def is_dask(data: object) -> bool:
@@ -106,11 +114,36 @@ def take_rows(
     return getattr(table, "iloc", table)[which, columns]
 
 
-def columns_of(frame: Table) -> list[Any]:
-    """A DataFrame's columns, as its library's series."""
-    if (library := library_of(frame)) == "pandas":
-        return [series for _, series in frame.items()]
-    return frame.get_columns() if library == "polars" else frame.columns
+def stacked(tables: Sequence[Table]) -> Table:
+    """The rows of tables of one kind, in one."""
+    if is_sparse(tables[0]):
+        return sys.modules["scipy.sparse"].vstack(tables, "csr")
+    if library_of(tables[0]) == "pandas":
+        return sys.modules["pandas"].concat(tables)
+    return np.concatenate(tables)
+
+
+def columns_of(table: Table) -> list[Any]:
+    """A DataFrame's columns as its library's series, and any other table's as arrays."""
+    if (library := library_of(table)) == "numpy" or column_names(table) is None:
+        return list((cells_of(table) if library == "numpy" else to_array(table, "X")).T)
+    if library == "pandas":
+        return [series for _, series in table.items()]
+    return table.get_columns() if library == "polars" else table.columns
+
+
+def declared_kind(series: Any) -> str | None:
+    """A column's kind by its type: "number", "category" or "time"; None if the type is open."""
+    import narwhals
+
+    if isinstance(series, np.ndarray):
+        return _NUMPY_KINDS.get(series.dtype.kind)
+    if is_from(series, "pyarrow", "Array"):
+        series = sys.modules["pyarrow"].chunked_array([series])
+    dtype = narwhals.from_native(series, series_only=True).dtype
+    if dtype in (narwhals.String, narwhals.Boolean, narwhals.Categorical, narwhals.Enum):
+        return "category"
+    return "number" if dtype.is_numeric() else "time" if dtype.is_temporal() else None
 
 
 def stored_bytes(frame: Table) -> float:

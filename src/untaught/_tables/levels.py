@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
-from numbers import Real
+from numbers import Number, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ from untaught._kernels.soft import distinct
 from untaught._runtime import tuning
 from untaught._runtime.threads import threads_for
 from untaught._tables import frames
-from untaught._tables.arrays import check_table_shape
+from untaught._tables.arrays import TIMES, check_table_shape
 from untaught._tables.errors import CellError
-from untaught._tables.frames import Table, is_from
+from untaught._tables.frames import Table
 
 
 class Column(NamedTuple):
@@ -87,7 +87,7 @@ def level_array(levels: list[Any]) -> np.ndarray:
 
 def read_table(X: Table) -> list[Column]:
     """The columns of an array, a list of rows, or a DataFrame."""
-    if is_from(X, "scipy.sparse", "sparray", "spmatrix"):
+    if frames.is_sparse(X):
         raise TypeError("X is sparse, and sparse input is not supported: use .toarray().")
     if not frames.is_frame(X):
         cells = frames.cells_of(X)
@@ -114,6 +114,32 @@ def read_column(series: Any, name: str, label: Any = 0) -> Column:
         return _read_array(frames.cells_of(series)[:, None], name, [label])[0]
     codes, cells, declared = found
     return _from_codes(codes, [_plain_cell(cell) for cell in cells], declared)
+
+
+def column_kinds(X: Table) -> list[str]:
+    """Each column's kind: "number", "time", or "category" for text, booleans and categoricals.
+
+    Its type decides, and in a column of objects its cells.
+    """
+    if frames.is_sparse(X):
+        return ["number"] * X.shape[1]
+    if frames.is_dask(X):
+        X = frames.bare(X)._meta
+    return [frames.declared_kind(c) or _kind_of_cells(c) for c in frames.columns_of(X)]
+
+
+def _kind_of_cells(column: Any) -> str:
+    cells = {type(cell): cell for cell in map(_plain_cell, frames.cells_of(column))}
+    kinds = {
+        "time"
+        if isinstance(cell, TIMES)
+        else "category"
+        if isinstance(cell, bool) or not isinstance(cell, Number)
+        else "number"
+        for cell in cells.values()
+        if cell is not None
+    }
+    return "category" if len(kinds) > 1 else kinds.pop() if kinds else "number"
 
 
 def read_labels(labels: Any, name: str) -> tuple[np.ndarray, list[Any]]:

@@ -13,7 +13,7 @@ from untaught._runtime import tuning
 from untaught._runtime.tasks import side_by_side
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.errors import counting_from
-from untaught._tables.frames import Table, take_rows
+from untaught._tables.frames import Table, stacked, take_rows
 from untaught._tables.rows import (
     Block,
     BlockCache,
@@ -144,10 +144,21 @@ class Stream(Rows):
     def take(self, which: slice | np.ndarray) -> Block:
         if isinstance(which, slice):
             which = np.arange(*which.indices(self.n_samples))
+        return self._assembled(len(which), *self._parts(self.steps, which))
+
+    def stored_rows(self, which: np.ndarray) -> Table:
+        """Some of the rows, as the user stores them."""
+        places, parts = self._parts((), which)
+        table = stacked([part.values for part in parts])
+        return take_rows(table, np.argsort(np.concatenate(places)))
+
+    def _parts(
+        self, steps: tuple[Step, ...], which: np.ndarray
+    ) -> tuple[list[np.ndarray], Iterable[Block]]:
+        """For each block that has some of these rows, which of them those are, and the rows."""
         places = _by_block(np.array(self.edges), which)
         jobs: Jobs = {i: (which[place] - self.edges[i],) for i, place in places.items()}
-        parts = self.run(partial(_picked, self.steps), jobs)
-        return self._assembled(len(which), places.values(), parts)
+        return list(places.values()), self.run(partial(_picked, steps), jobs)
 
     def gathered(self) -> Block:
         places = (slice(*self.edges[i : i + 2]) for i in self._jobs)

@@ -84,6 +84,25 @@ def check_rows(rows: Rows, columns: Sequence[Hashable] | None = None) -> None:
     list(rows.each(lambda block: check_finite(block.values, "X", columns)))
 
 
+def count_rows(X: Table) -> int:
+    """The length of any table, which Dask may have to compute."""
+    if is_dask(X):
+        return open_stream(X, survey=False).n_samples
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def rows_at(X: Table, positions: np.ndarray) -> Table:
+    """Some rows of any table, in memory and as it stores them, with its names."""
+    if (cells := frames.bare(X)) is not X:
+        return frames.like(X, rows_at(cells, positions))
+    if is_dask(X):
+        return open_stream(X, survey=False).stored_rows(positions)
+    if frames.is_sparse(X):
+        return X.tocsr()[positions]
+    is_table = frames.is_frame(X) or isinstance(X, np.ndarray)
+    return frames.take_rows(X if is_table else frames.cells_of(X), positions)
+
+
 def for_each_row(function: Callable[[Any], np.ndarray], X: Table, trial_cell: int = 1) -> Any:
     """``function(X)``, block by block if the table `is_streamed`.
 
