@@ -311,6 +311,14 @@ class TableContract(RouteContract, Contract):
         with pytest.raises(ValueError, match="feature names"):
             self.answer(model, (NAMED_FORMS[form](table.iloc[:, ::-1]),))
 
+    def test_columns_that_are_labelled_by_numbers(self, small):
+        table = pd.DataFrame(small[0]).rename(columns=lambda j: 2019 + j)
+        model = clone(self.model).fit(table)
+        assert "x0" not in getattr(model, "summary", str)()
+        assert_array_equal(self.answer(model, small), self.answer(model, (table,)))
+        with pytest.raises(ValueError, match="another order"):
+            self.answer(model, (table.iloc[:, ::-1],))
+
     def test_passes_scikit_learns_checks(self):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -1,12 +1,18 @@
+import io
+import pickle
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import xarray
 from numpy.testing import assert_array_equal
 
-from untaught._tables.arrays import aligned_empty, as_floats, as_matrix, as_weights, check_finite
+from untaught._runtime.scratch import aligned_empty
+from untaught._tables.arrays import as_floats, as_matrix, as_weights, check_finite
+from untaught._tables.errors import CellError, counting_from
 
 
 def test_column_major_input_is_transposed_at_every_remainder(isa, dtype, rng):
@@ -41,6 +47,8 @@ def test_a_bad_value_is_found_wherever_it_is(isa, dtype, bad):
         pd.DataFrame({"a": [True, pd.NA], "b": ["2.5", "4"]}),
         pd.DataFrame({"a": pd.Categorical([1, None]), "b": [2.5, 4]}),
         pl.DataFrame({"a": [1, None], "b": [2.5, 4]}),
+        pa.table({"a": [1, None], "b": [2.5, 4]}),
+        pa.record_batch({"a": [True, None], "b": pa.array([2.5, 4]).dictionary_encode()}),
         pl.DataFrame({"a": [True, None], "b": ["2.5", "4"]}),
     ],
 )
@@ -88,3 +96,50 @@ def test_bad_weights_are_refused(weights, cause):
 
 def test_aligned_arrays_start_on_a_cache_line():
     assert all(aligned_empty((n, 3), np.float32).ctypes.data % 64 == 0 for n in range(1, 40))
+
+
+FRAMES = [pd.DataFrame, pl.DataFrame, pa.table]
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_every_column_that_is_not_of_numbers_is_named_at_once(frame):
+    when = np.array(["2020-01-01", "2020-01-02"], "M8[ns]")
+    columns = {"x": [1, 2], "a": ["1", "b"], "when": when, "b": ["c", "d"], "void": [np.nan] * 2}
+    pattern = r"'b' at row 1, column 'a'.*text in the columns 'a', 'b'.*'when'.*value in.*'void'"
+    with pytest.raises(CellError, match=pattern) as caught:
+        as_matrix(frame(columns))
+    assert (caught.value.row, caught.value.column) == (1, "a")
+
+
+@pytest.mark.parametrize(
+    ("table", "advice"),
+    [
+        (pd.read_csv(io.StringIO("a;b\n1,5;2\n")), "sep=';'"),
+        (pd.read_csv(io.StringIO("a,b,\n1,2,\n3,4,\n")), "value in the column 'Unnamed: 2'"),
+        (pd.Series([1.0, 2]), r"to_frame\(\)"),
+        (pl.Series([1.0, 2]), r"to_frame\(\)"),
+        (pl.LazyFrame({"a": [1.0]}), r"collect\(\)"),
+        (xarray.Dataset({"a": ("row", [1.0])}), r"to_dataframe\(\)"),
+        (np.array([[1, np.datetime64("2020")]], object), "date"),
+    ],
+)
+def test_an_error_says_what_to_do(table, advice):
+    with pytest.raises((TypeError, ValueError), match=advice):
+        as_matrix(table)
+
+
+def test_a_tensor_of_a_type_that_numpy_lacks():
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor([[1.5, 2]], dtype=torch.bfloat16, requires_grad=True)
+    assert_array_equal(as_matrix(tensor), np.float32([[1.5, 2]]), strict=True)
+
+
+def test_a_cell_error_travels_with_its_place():
+    with pytest.raises(CellError) as caught, counting_from(100):
+        as_matrix([[0, 1], [2, np.inf]])
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (copy.row, copy.column, str(copy)) == (
+        101,
+        1,
+        "X contains infinity at row 101, column 1.",
+    )

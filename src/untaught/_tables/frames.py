@@ -60,7 +60,7 @@ def is_sparse(data: object) -> bool:
 
 def is_dask(data: object) -> bool:
     """Whether this is a Dask collection, or a chunked array of xarray's."""
-    return hasattr(type(data), "__dask_graph__") and hasattr(bare(data), "dask")
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(bare(data)), "__dask_graph__")
 
 
 def bare(data: Table) -> Table:

@@ -124,7 +124,8 @@ def column_kinds(X: Table) -> list[str]:
     if frames.is_sparse(X):
         return ["number"] * X.shape[1]
     if frames.is_dask(X):
-        X = frames.bare(X)._meta
+        meta = frames.bare(X)._meta
+        X = meta if frames.is_frame(meta) else np.empty((0, X.shape[1]), meta.dtype)
     return [frames.declared_kind(c) or _kind_of_cells(c) for c in frames.columns_of(X)]
 
 
