@@ -41,10 +41,33 @@ FORMS = {
 }
 
 
+def rough(seed):
+    """A series with some of: a trend, a season, steps, flat stretches, zeros, spikes and gaps."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([24, 36, 60, 150]))
+    t, has = np.arange(n), rng.random(8) < 0.4
+
+    def stretch():
+        return slice(start := rng.integers(n), start + rng.integers(1, n))
+
+    y = 10 + rng.standard_normal(n) * rng.choice([0, 0.1, 2])
+    y += has[0] * t * rng.normal(0, 0.2) + has[1] * 5 * np.sin(t * np.pi / 6)
+    y += has[2] * 20 * (t >= rng.integers(n))
+    if has[3]:
+        y[stretch()] = rng.choice([0, y[0]])
+    if has[4]:
+        y[rng.random(n) < rng.choice([0.5, 0.95])] = 0
+    y[rng.integers(n, size=2)] += has[5] * 200
+    if has[6]:
+        y[rng.random(n) < 0.1] = np.nan
+    return dated(y) if has[7] else y
+
+
 class ForecasterContract(Contract):
     """What also holds for a model of one series."""
 
     n_large = 2_000
+    n_rough = 60
     takes_regressors = True
     unit_tolerance = 1e-4  # as a share of the series' spread
 
@@ -99,6 +122,15 @@ class ForecasterContract(Contract):
         answer = self.fitted_answer((np.full(20, 42.5),))
         assert_allclose(answer[0], 42.5)
         assert np.isfinite(answer).all()
+
+    @pytest.mark.filterwarnings("ignore:.*(outlier|still rising)")
+    def test_answers_are_finite_and_of_a_sensible_size(self):
+        for seed in range(self.n_rough):
+            y = rough(seed)
+            size, model = np.nanmax(np.abs(y)), self.fit(y)
+            for forecast in model.forecast(6), model.update([np.nan, 0, size]).forecast(6):
+                assert np.abs(forecast.mean).max() <= 10 * size, seed
+                assert np.abs(as_array(forecast)).max() <= 100 * size, seed
 
     def test_gaps_leave_the_forecasts_near_the_data(self, y):
         y[[0, 40, 41, -1]] = np.nan

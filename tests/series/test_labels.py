@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from untaught import ARIMA, AutoARIMA, acf, forecast_many
-from untaught.series._reading import read_series
+from untaught.series.reading import read_series
 
 HOURS = pd.date_range("2020-03-28", periods=40, freq="h", tz="Europe/Paris")
 DAYS = pd.date_range("2020-03-10", periods=40)

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.series.contract import dated, wave
 from untaught import ARIMA, acf, backtest, forecast_many
-from untaught.series._reading import read_series
-from untaught.series._regressors import read_future
+from untaught.series.reading import read_series
+from untaught.series.regressors import read_future
 
 PERIODS = {
     "MS": 12, "ME": 12, "BMS": 12, "BME": 12, "2MS": 6, "QS": 4, "QE-NOV": 4, "YS": 1, "YE": 1,

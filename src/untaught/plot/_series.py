@@ -12,13 +12,12 @@ from untaught.plot._canvas import BLUE, GREY, ORANGE
 from untaught.plot._thinning import outline
 from untaught.plot._time import TimeAxis
 from untaught.series import diagnostics
-from untaught.series._gaps import interpolate, spread
-from untaught.series._reading import read_to_inspect
-from untaught.series.arima._linear import LinearForecaster
 from untaught.series.forecast import Forecast
-from untaught.series.forecaster import half_width
-from untaught.series.time._labels import split_labels
-from untaught.series.time._timeline import Timeline
+from untaught.series.forecaster import Forecaster, half_width
+from untaught.series.gaps import interpolate, spread
+from untaught.series.reading import read_to_inspect
+from untaught.series.time.labels import split_labels
+from untaught.series.time.timeline import Timeline
 
 WIDE = (8, 4)  # inches
 DOTTED_LAGS = 60
@@ -51,7 +50,7 @@ def forecast(
     """
     if not isinstance(result, Forecast):
         raise TypeError(f"This picture needs a Forecast, model.forecast(12), not {result!r:.60}.")
-    timeline, (mean, _, lower, upper) = result._timeline, result._values
+    timeline, (mean, _, lower, upper) = result.timeline, result.values
     given = {"history": history, "actual": actual}
     observed = {name: read_to_inspect(y) for name, y in given.items() if y is not None}
     ax = canvas.axes(ax, WIDE)
@@ -177,9 +176,10 @@ def residuals(model: Any, n_lags: int | None = None, *, ax: Axes | None = None) 
     3
     """
     if hasattr(model, "fit"):
-        canvas.check_model(model, LinearForecaster, "an AR or ARIMA model, or a series of errors")
-        values, timeline = model._residuals(), model._timeline_
-        title, period = model._residual_check(), getattr(model, "period_", timeline.period)
+        canvas.check_model(model, Forecaster, "a forecaster, or a series of errors")
+        values, timeline = np.asarray(model.residuals_, float), model.timeline
+        period = round(min(model.periods_, default=timeline.period))
+        title = "".join(line for line in _summary(model).splitlines() if "Ljung-Box" in line)
     else:
         series = read_to_inspect(model)
         values, timeline, title, period = series.values, series.timeline, "", series.timeline.period
@@ -196,6 +196,10 @@ def residuals(model: Any, n_lags: int | None = None, *, ax: Axes | None = None) 
     _correlogram(diagnostics.acf, values, n_lags, "autocorrelation", left, period)
     _draw_distribution(right, values[~np.isnan(values)])
     return ax
+
+
+def _summary(model: Forecaster) -> str:
+    return model.summary() if hasattr(model, "summary") else ""
 
 
 def _split(ax: Axes) -> list[Axes]:

@@ -8,7 +8,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from untaught.plot import _canvas as canvas
 from untaught.plot._thinning import outline
-from untaught.series.time._timeline import Timeline
+from untaught.series.time.timeline import Timeline
 
 DURATIONS = {"D": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 

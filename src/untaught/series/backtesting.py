@@ -8,13 +8,13 @@ import numpy as np
 from untaught._base.progress import Progress, Verbose
 from untaught._base.report import Report, table
 from untaught._checks.memory import check_memory
-from untaught._checks.parameters import check_flag, check_integer
+from untaught._checks.parameters import check_flag, check_integer, is_auto
 from untaught.backend._arma import Process
-from untaught.series._reading import Observations, read_series
 from untaught.series.batch import Collection, forecast_collection
 from untaught.series.forecast import COLUMNS
 from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon, half_width
-from untaught.series.time._timeline import Timeline
+from untaught.series.reading import Observations, read_series
+from untaught.series.time.timeline import Timeline
 
 USUAL_ORIGINS = 10
 
@@ -71,14 +71,14 @@ class Backtest(Scores):
     seasonal_naive: Scores | None
     origins: np.ndarray
     level: float
-    _timeline: Timeline
+    timeline: Timeline
 
     def to_frame(self) -> Any:
         """Return a pandas DataFrame with a row for each origin and step."""
         import pandas as pd
 
         steps = np.arange(self.actual.shape[1])
-        labels = self._timeline.labels(0, self._timeline.length)
+        labels = self.timeline.labels(0, self.timeline.length)
         columns = {
             "origin": np.asarray(labels)[self.origins - 1].repeat(len(steps)),
             "time": np.asarray(labels)[(self.origins[:, None] + steps).ravel()],
@@ -233,7 +233,7 @@ def backtest(
     with Progress(verbose, "backtest", len(origins), "origin") as progress:
         forecasts = run(model, series, origins[:, None] + np.arange(steps), level, progress)
 
-    period = series.timeline.period if given == "auto" else int(given)
+    period = series.timeline.period if is_auto(given) else int(given)
     period = period if n_first > period else 1
     scales = np.array([np.abs(_changes(one.values, period)).mean() for one in histories])
 

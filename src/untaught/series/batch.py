@@ -9,11 +9,11 @@ import numpy as np
 from untaught._base.progress import Progress
 from untaught._checks.errors import ParameterError
 from untaught._runtime.tasks import side_by_side
-from untaught.series._reading import Observations
 from untaught.series.distribution import Prediction
 from untaught.series.forecaster import Forecaster
 from untaught.series.prepared import Batch
-from untaught.series.time._timeline import Timeline
+from untaught.series.reading import Observations
+from untaught.series.time.timeline import Timeline
 
 
 @dataclass(slots=True)

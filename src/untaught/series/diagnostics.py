@@ -15,7 +15,7 @@ from untaught._checks.parameters import check_choice, check_integer
 from untaught._kernels.series import arima
 from untaught.backend._arma import LONGEST_LAG
 from untaught.series._correlation import Centred, autocorrelations, centre, partial_autocorrelations
-from untaught.series._reading import read_values
+from untaught.series.reading import read_values
 
 NOISE = 1e-10  # a regression that leaves less of the spread than this leaves only rounding
 WELL_POSED = 1e-5  # of each column's squares must be its own, for the normal equations to serve

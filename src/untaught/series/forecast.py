@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from untaught._base.report import table
-from untaught.series.time._timeline import Timeline
+from untaught.series.time.timeline import Timeline
 
 COLUMNS = ("mean", "std", "lower", "upper")
 
@@ -34,15 +34,15 @@ class Forecast:
     6   5.0  1.41   2.23   7.77
     """
 
-    _values: np.ndarray  # a row for each of COLUMNS
+    values: np.ndarray  # a row for each of COLUMNS
     level: float
-    _timeline: Timeline  # of the past
+    timeline: Timeline  # of the past
 
     def __len__(self) -> int:
-        return self._values.shape[1]
+        return self.values.shape[1]
 
     def _column(self, name: str) -> Any:
-        return self._timeline.label(self._values[COLUMNS.index(name)], name, future=True)
+        return self.timeline.label(self.values[COLUMNS.index(name)], name, future=True)
 
     @property
     def mean(self) -> Any:
@@ -62,21 +62,21 @@ class Forecast:
 
     @property
     def index(self) -> Any:
-        return self._timeline.next_labels(len(self))
+        return self.timeline.next_labels(len(self))
 
     def to_frame(self) -> Any:
         """Return the four columns as a DataFrame: of polars for polars data, else of pandas."""
-        columns = dict(zip(COLUMNS, self._values, strict=True))
-        if self._timeline.library == "polars":
+        columns = dict(zip(COLUMNS, self.values, strict=True))
+        if self.timeline.library == "polars":
             import polars as pl
 
             frame = pl.DataFrame(columns)
-            return frame.insert_column(0, self.index) if self._timeline.grid else frame
+            return frame.insert_column(0, self.index) if self.timeline.grid else frame
         import pandas as pd
 
         return pd.DataFrame(columns, self.index)
 
     def __repr__(self) -> str:
-        labels = self.index.astype(str) if self._timeline.library == "pandas" else self.index
-        rows = zip(labels, *self._values, strict=True)
+        labels = self.index.astype(str) if self.timeline.library == "pandas" else self.index
+        rows = zip(labels, *self.values, strict=True)
         return f"Forecast with {100 * self.level:g}% intervals\n{table(['', *COLUMNS], rows)}"

@@ -14,13 +14,13 @@ from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.errors import ParameterError
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import auto_or, check_integer, check_real
-from untaught.series._gaps import check_no_codes, has_codes
-from untaught.series._reading import Observations, read_series
-from untaught.series._regressors import read_future
 from untaught.series.distribution import Distribution, Prediction
 from untaught.series.forecast import Forecast
+from untaught.series.gaps import check_no_codes, has_codes
 from untaught.series.prepared import Batch, Fits, Prepared, appended
-from untaught.series.time._timeline import Timeline
+from untaught.series.reading import Observations, read_series
+from untaught.series.regressors import read_future
+from untaught.series.time.timeline import Timeline
 from untaught.series.transform import Transform, choose_box_cox
 
 Outcome = np.ndarray | Exception
@@ -213,6 +213,12 @@ class Forecaster(Estimator):
         fitted = self.prepared_values() - self.one_step_errors()[0]
         fitted = self.transform_.invert(fitted) if self.transform_ else fitted
         return self._along_series(fitted, "fitted")
+
+    @property
+    def timeline(self) -> Timeline:
+        """When the fitted series was observed."""
+        self._check_fitted()
+        return self._timeline_
 
     def prepared_values(self) -> np.ndarray:
         """`series_.values`. A model overrides this if its older files hold them in another form."""

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from untaught.series.prepared import Prepared
-from untaught.series.time._calendar import Grid
-from untaught.series.time._timeline import Timeline
+from untaught.series.time.calendar import Grid
+from untaught.series.time.timeline import Timeline
 from untaught.series.transform import TRANSFORM
 from untaught.storage.fields import (
     FINITE,

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from untaught._tables.arrays import as_floats, column_names, is_from
-from untaught.series._regressors import Regressors, as_regressors
 from untaught.series.forecast import COLUMNS, Forecast
-from untaught.series.time._labels import (
+from untaught.series.regressors import Regressors, as_regressors
+from untaught.series.time.labels import (
     DATE_NAMES,
     Labels,
     names_time,
@@ -56,8 +56,8 @@ class WidePanel(Panel):
         if not good:
             return self._frame({})
         names, index = [self.names[i] for i in places], good[0].index
-        values = np.stack([forecast._values for forecast in good], axis=1).reshape(-1, len(index))
-        timeline = good[0]._timeline
+        values = np.stack([forecast.values for forecast in good], axis=1).reshape(-1, len(index))
+        timeline = good[0].timeline
         if self.library == "polars":
             labels = [f"{name}_{column}" for column in COLUMNS for name in names]
             frame = self._frame(dict(zip(labels, values, strict=True)))
@@ -80,7 +80,7 @@ class LongPanel(Panel):
     def answer(self, forecasts: list[Forecast | None]) -> Any:
         places, good = self._successes(forecasts)
         steps = len(good[0]) if good else 0
-        values = np.hstack([forecast._values for forecast in good] or [np.empty((4, 0))])
+        values = np.hstack([forecast.values for forecast in good] or [np.empty((4, 0))])
         rows = np.repeat(np.array(places, int), steps)
         ids = self.ids.gather(rows) if self.library == "polars" else self.ids.array.take(rows)
         keys = {self.ids.name: ids, self.parts[0][1].name or "time": self._times(good)}
@@ -91,7 +91,7 @@ class LongPanel(Panel):
         """One column. Among dates, a series whose own fit no grid has missing ones."""
         if not forecasts:
             return []
-        steps, timelines = len(forecasts[0]), [forecast._timeline for forecast in forecasts]
+        steps, timelines = len(forecasts[0]), [forecast.timeline for forecast in forecasts]
         model = next((line for line in timelines if line.grid), timelines[0])
         future = {
             line: line.raw_labels(line.length + line.ahead(steps))

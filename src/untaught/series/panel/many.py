@@ -13,12 +13,12 @@ from untaught._base.progress import Progress, Verbose
 from untaught._checks.errors import warn
 from untaught._checks.memory import check_memory
 from untaught._tables.arrays import is_from
-from untaught.series._reading import Observations, read_labelled, read_series
-from untaught.series._regressors import as_regressors, read_throughout
 from untaught.series.batch import Collection, forecast_collection
 from untaught.series.forecast import Forecast
 from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon
 from untaught.series.panel._panel import Panel, WidePanel, read_panel, read_panel_regressors
+from untaught.series.reading import Observations, read_labelled, read_series
+from untaught.series.regressors import as_regressors, read_throughout
 
 FAILURES_SHOWN = 10
 TASKS_PER_THREAD = 4  # evens out series that differ in cost

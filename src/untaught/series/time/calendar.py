@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-DAY = np.timedelta64(1, "D")
+DAY, MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 WORKING_WEEK, WHOLE_WEEK = "1111100", "1111111"
 HALF_MONTHS = ("SMS", "SME")
 LONGEST_CLOSURE = 10  # working days in a row that can be holidays
@@ -45,15 +45,15 @@ class Grid:
     def times(self, positions: np.ndarray) -> np.ndarray:
         start, counts = self._start(), positions * self.step
         if self.unit in ("tick", "clock"):
-            return start + counts
+            return start + counts.astype(f"m8[{self.tick}]")
         if self.unit == "offset":
             return self._offset_points(periods=positions.max() + 1)[positions]
         first_day = start.astype("M8[D]")
         if self.unit == "day":
             days = np.busday_offset(first_day, counts, weekmask=self.weekdays)
         else:
-            months = start.astype("M8[M]") + counts
-            days = np.minimum(months.astype("M8[D]") + (self.day - 1), months + 1 - DAY)
+            months = start.astype("M8[M]") + counts * MONTH
+            days = np.minimum(months + (self.day - 1) * DAY, months + MONTH - DAY)
             roll: Any = self.roll
             days = np.busday_offset(days, 0, roll, self.weekdays, np.array(self.holidays, "M8[D]"))
         return days + (start - first_day)

@@ -10,7 +10,7 @@ import numpy as np
 from untaught._checks.errors import warn
 from untaught._kernels.series import arima
 from untaught._tables.arrays import FLOAT64, as_floats, is_from
-from untaught.series._gaps import (
+from untaught.series.gaps import (
     CODES,
     check_no_codes,
     describe_code,
@@ -18,9 +18,9 @@ from untaught.series._gaps import (
     interpolate,
     spread,
 )
-from untaught.series._regressors import read_past
-from untaught.series.time._labels import NO_LABELS, Labels, split_series
-from untaught.series.time._timeline import Timeline, read_timeline
+from untaught.series.regressors import read_past
+from untaught.series.time.labels import NO_LABELS, Labels, split_series
+from untaught.series.time.timeline import Timeline, read_timeline
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """When a series was observed: its gaps, its period, and the labels of its past and future."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 
 from untaught._checks.errors import warn
 from untaught._checks.memory import check_memory
-from untaught.series.time._calendar import Grid, are_even, find_grid
-from untaught.series.time._labels import Labels
+from untaught.series.time.calendar import Grid, are_even, find_grid
+from untaught.series.time.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,11 @@ class Timeline:
     def raw_labels(self, positions: np.ndarray) -> np.ndarray:
         if self.grid is None:
             return positions
-        times = self.grid.times(positions)
-        if (times[1:] < times[:-1]).any() or (times[:1].view(np.int64) < self.grid.origin).any():
-            raise ValueError(f"These times run past the last date that {times.dtype} can hold.")
-        return times
+        with suppress(OverflowError):  # before NumPy 2.5, times wrap around instead
+            ticks = (times := self.grid.times(positions)).view(np.int64)
+            if (ticks[1:] >= ticks[:-1]).all() and (ticks[:1] >= self.grid.origin).all():
+                return times
+        raise ValueError(f"These times run past the last date in units of {self.grid.tick}.")
 
     def as_labels(self, raw: np.ndarray) -> Any:
         if self.kind == "count":

@@ -6,9 +6,9 @@ import numpy as np
 
 from untaught._tables.alignment import check_row_order
 from untaught._tables.arrays import FLOAT64, as_floats, check_finite, column_names, is_from
-from untaught.series._gaps import check_no_codes, interpolate, spread
-from untaught.series.time._labels import Labels, split_labels
-from untaught.series.time._timeline import Timeline
+from untaught.series.gaps import check_no_codes, interpolate, spread
+from untaught.series.time.labels import Labels, split_labels
+from untaught.series.time.timeline import Timeline
 
 Named = tuple[np.ndarray, list[str] | None]
 

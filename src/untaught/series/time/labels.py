@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from untaught._tables.arrays import column_names, is_from
-from untaught.series.time._calendar import find_grid
-from untaught.series.time._text import forms_of, read_dates
+from untaught._tables.frames import column_names, in_memory, is_from, library_of
+from untaught.series.time.calendar import find_grid
+from untaught.series.time.text import forms_of, read_dates
 
 TIME_NAMES = ("ds", "date", "time", "timestamp", "year")  # numbers under these names are times
 DATE_NAMES = (*TIME_NAMES, "quarter", "month", "week")  # and text under these is meant as dates
@@ -175,6 +175,7 @@ def split_labels(data: Any) -> tuple[Any, Labels]:
     """The numbers and the labels of their rows. A lone column of dates is the index."""
     if type(data) is np.ndarray:
         return data, NO_LABELS
+    data = data.to_pandas() if library_of(data) == "pyarrow" else in_memory(data)
     if is_from(data, "pandas", "Series", "DataFrame"):
         if data.ndim == 2 and data.shape[1] > 1 and len(dates := time_columns(data)) == 1:
             data = data.set_index(dates[0])
