@@ -1,7 +1,5 @@
 from numpy import ndarray
 
-GROUP: int
-
 def tile_rows(itemsize: int) -> int: ...
 def to_points(
     X: ndarray, points: ndarray, zeros: ndarray, scale: float, scratch: ndarray, out: ndarray
@@ -14,7 +12,6 @@ def greedy_steps(
     totals: ndarray,
     points: ndarray,
     winner: int,
-    n_trials: int,
     seed: int,
     chosen: ndarray,
     n_threads: int,

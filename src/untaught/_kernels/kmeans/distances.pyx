@@ -9,31 +9,21 @@ from libc.math cimport INFINITY
 from libc.math cimport sqrt as root
 from libc.stdint cimport uint64_t
 
+from untaught._kernels.measure cimport measure_strip
 from untaught._kernels.random cimport random_uniform
 from untaught._kernels.rows cimport pack_rows, unpack_rows
 from untaught._kernels.simd cimport (
     absolute, any_lane, batch, fma, lanes_of, load, load_first, maximum, minimum, prefetch,
-    reduce_add, reduce_max, sqrt,
+    reduce_add, reduce_max,
 )
-from untaught._kernels.tile cimport SCALARS, VECTORS, add_squared_differences
+from untaught._kernels.tile cimport SQUARED_DIFFERENCE, VECTORS
 
 cdef enum:
     SPAN = 64  # points whose distances are written out together
 
-GROUP = SCALARS  # arrays of points are padded to a multiple of this many
-
 
 def tile_rows(Py_ssize_t itemsize):
     return VECTORS * sizeof(batch[float]) // itemsize
-
-
-cdef inline void group_squares(const floating* tile, const floating* points, Py_ssize_t n_features,
-                               batch[floating]* squares) noexcept nogil:
-    cdef int i
-    for i in range(SCALARS * VECTORS):
-        squares[i] = batch[floating](0)
-    add_squared_differences(SCALARS, VECTORS, n_features, points, n_features, 1, tile,
-                            VECTORS * lanes_of(tile), squares)
 
 
 cdef void pack_tile(const floating* X, Py_ssize_t count, Py_ssize_t n_features,
@@ -56,18 +46,16 @@ cdef void pack_columns(const floating* X, Py_ssize_t column_step, Py_ssize_t cou
 cdef bint write_distances(const floating* tile, Py_ssize_t count, Py_ssize_t n_features,
                           const floating* points, Py_ssize_t n_points, floating unit,
                           floating* span, floating* out) noexcept nogil:
-    cdef Py_ssize_t lanes = lanes_of(tile), first = 0, n_columns, group, i
-    cdef batch[floating] squares[SCALARS * VECTORS]
+    cdef Py_ssize_t lanes = lanes_of(tile), first = 0, n_columns, i
     cdef batch[floating] distance, non_finite = batch[floating](0)
     while first < n_points:
         n_columns = min(n_points - first, SPAN)
-        for group in range((n_columns + SCALARS - 1) // SCALARS):
-            group_squares(tile, points + (first + group * SCALARS) * n_features, n_features,
-                          squares)
-            for i in range(SCALARS * VECTORS):
-                distance = sqrt(squares[i]) * batch[floating](unit)
-                non_finite = non_finite | (distance - distance)
-                distance.store(span + (group * SCALARS * VECTORS + i) * lanes)
+        measure_strip(SQUARED_DIFFERENCE, True, tile, VECTORS * lanes, points + first * n_features,
+                      n_columns, n_features, span, VECTORS * lanes)
+        for i in range(n_columns * VECTORS):
+            distance = load(span + i * lanes) * batch[floating](unit)
+            non_finite = non_finite | (distance - distance)
+            distance.store(span + i * lanes)
         unpack_rows(span, VECTORS * lanes, count, n_columns, out + first, n_points)
         first += SPAN
     return not any_lane(non_finite != non_finite)
@@ -113,21 +101,20 @@ cdef void try_points(const floating* tile, Py_ssize_t n_features, const floating
 
     squares[winner] holds the rows' d² so far, from the last round.
     """
-    cdef Py_ssize_t lanes = lanes_of(tile), group, s, v
-    cdef batch[floating] fresh[SCALARS * VECTORS]
+    cdef Py_ssize_t lanes = lanes_of(tile), p, v
     cdef batch[floating] so_far[VECTORS]
     cdef batch[floating] least, total
     for v in range(VECTORS):
         so_far[v] = load(squares + (winner * VECTORS + v) * lanes)
-    for group in range(n_points // SCALARS):
-        group_squares(tile, points + group * SCALARS * n_features, n_features, fresh)
-        for s in range(SCALARS):
-            total = batch[floating](0)
-            for v in range(VECTORS):
-                least = minimum(so_far[v], fresh[s * VECTORS + v])
-                least.store(squares + ((group * SCALARS + s) * VECTORS + v) * lanes)
-                total = fma(least, load(weights + v * lanes), total)
-            totals[group * SCALARS + s] = reduce_add(total)
+    measure_strip(SQUARED_DIFFERENCE, False, tile, VECTORS * lanes, points, n_points, n_features,
+                  squares, VECTORS * lanes)
+    for p in range(n_points):
+        total = batch[floating](0)
+        for v in range(VECTORS):
+            least = minimum(so_far[v], load(squares + (p * VECTORS + v) * lanes))
+            least.store(squares + (p * VECTORS + v) * lanes)
+            total = fma(least, load(weights + v * lanes), total)
+        totals[p] = reduce_add(total)
 
 
 cdef Py_ssize_t draw_row(const floating[:, ::1] weights, const floating[:, :, ::1] squares,
@@ -150,22 +137,21 @@ cdef Py_ssize_t draw_row(const floating[:, ::1] weights, const floating[:, :, ::
 
 def greedy_steps(const floating[:, :, ::1] tiles, const floating[:, ::1] weights,
                  floating[:, :, ::1] squares, double[:, ::1] totals, floating[:, ::1] points,
-                 Py_ssize_t winner, Py_ssize_t n_trials, uint64_t seed, Py_ssize_t[::1] chosen,
-                 int n_threads):
-    """Fill `chosen` with rows: each time, the best of `n_trials` that are drawn by w d².
+                 Py_ssize_t winner, uint64_t seed, Py_ssize_t[::1] chosen, int n_threads):
+    """Fill `chosen` with rows: each time, the best of some `points` that are drawn by w d².
 
     squares (tiles, points, tile_rows) and totals (tiles, points) carry the search from one call to
     the next, as does the `winner` that is returned. A winner of -1 starts it, by weight alone.
     """
     cdef Py_ssize_t n_tiles = tiles.shape[0], n_features = tiles.shape[1], width = tiles.shape[2]
-    cdef Py_ssize_t n_points = points.shape[0], step, count, p, t, j
+    cdef Py_ssize_t step, count, p, t, j
     cdef Py_ssize_t rows[64]
     cdef double total, least
     cdef bint first
     with nogil:
         for step in range(chosen.shape[0]):
             first = winner < 0
-            count, winner = 1 if first else n_trials, max(winner, 0)
+            count, winner = 1 if first else points.shape[0], max(winner, 0)
             if first:
                 reset(weights, squares, totals, 1)
             total = column_total(totals, winner)
@@ -176,7 +162,7 @@ def greedy_steps(const floating[:, :, ::1] tiles, const floating[:, ::1] weights
             if first:
                 reset(weights, squares, totals, INFINITY)
             for t in prange(n_tiles, schedule="static", num_threads=n_threads):
-                try_points(&tiles[t, 0, 0], n_features, &points[0, 0], n_points, &weights[t, 0],
+                try_points(&tiles[t, 0, 0], n_features, &points[0, 0], count, &weights[t, 0],
                            &squares[t, 0, 0], winner, &totals[t, 0])
             least, winner = INFINITY, 0
             for p in range(count):

@@ -114,10 +114,9 @@ class _GreedySeeder:
         dtype, scale = safe_units(rows.values)
         X = rows.values.astype(dtype, copy=False)
         self.n_clusters = n_clusters
-        self.n_trials = 2 + int(math.log(n_clusters))
         width = distances.tile_rows(X.itemsize)
         n_tiles = -(-rows.n_samples // width)
-        n_points = -(-self.n_trials // distances.GROUP) * distances.GROUP
+        n_points = 2 + int(math.log(n_clusters))
 
         weights = np.zeros(n_tiles * width, X.dtype)
         weights[: len(X)] = 1 if rows.weights is None else rows.weights / rows.weights.max()
@@ -138,9 +137,7 @@ class _GreedySeeder:
         winner = -1
         for done in range(0, self.n_clusters, n_steps):
             part, seed = chosen[done : done + n_steps], kernel_seed(rng)
-            winner = distances.greedy_steps(
-                *self.state, winner, self.n_trials, seed, part, n_threads
-            )
+            winner = distances.greedy_steps(*self.state, winner, seed, part, n_threads)
         return self.values.take(chosen, axis=0)
 
 

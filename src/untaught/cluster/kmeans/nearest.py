@@ -118,7 +118,7 @@ def distances_to(X: np.ndarray, centers: np.ndarray, source: Any = None) -> np.n
 
 def _fill_distances(X: np.ndarray, centers: np.ndarray, scale: float, out: np.ndarray) -> bool:
     n_clusters, n_features = centers.shape
-    points = np.zeros((n_clusters + distances.GROUP, n_features), out.dtype)
+    points = np.zeros((n_clusters + 1, n_features), out.dtype)  # the last is the origin
     np.multiply(centers, out.dtype.type(scale), out=points[:n_clusters])
     row_work = pass_work(1, n_features + tuning.READ_COST, n_clusters)
     shape = threads_for(len(X) * row_work), n_features + 64, distances.tile_rows(out.itemsize)
