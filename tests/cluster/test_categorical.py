@@ -195,6 +195,7 @@ def test_levels_are_matched_by_value_and_not_by_code():
         model.predict(X.iloc[:, ::-1])
 
 
+@pytest.mark.filterwarnings("ignore:.*never saw")
 def test_counts_are_copies_and_zero_deletes():
     X = draw(2000)[:, :5]
     patterns, counts = np.unique(X, axis=0, return_counts=True)
@@ -210,11 +211,44 @@ def test_the_unit_of_the_weights_does_not_matter(weight):
     assert_allclose(fit(X, 2, np.full(300, weight)).weights_, fit(X, 2).weights_)
 
 
-def test_gaps_and_new_levels_carry_no_evidence():
+def test_gaps_carry_no_evidence():
     model = fit(draw(500))
-    assert_allclose(model.predict_proba([[None] * 10, ["new"] * 10]), [model.weights_] * 2)
-    scores = model.score_samples([[level] + [0] * 9 for level in (0, 1, None, 7)])
-    assert_allclose(scores[2:], np.logaddexp(*scores[:2]))
+    assert_allclose(model.predict_proba([[None] * 10]), [model.weights_])
+    scores = model.score_samples([[level] + [0] * 9 for level in (0, 1, None)])
+    assert_allclose(scores[2], np.logaddexp(*scores[:2]))
+
+
+def test_a_few_unseen_levels_are_named_and_score_low():
+    model = fit(draw(500))
+    X = [[level] + [0] * 9 for level in (0, 1, None, 7)]
+    with pytest.warns(
+        UserWarning, match="'x0' has levels that the fit never saw in 1 of 4 rows: 7"
+    ):
+        posteriors, scores = model.predict_proba(X), model.score_samples(X)
+    assert_allclose(posteriors[3], posteriors[2])
+    assert scores.argmin() == 3
+
+
+def test_a_column_of_mostly_unseen_levels_is_refused():
+    X = pd.DataFrame(np.where(draw(100) > 0, "yes", "no")).add_prefix("q")
+    with pytest.raises(ValueError, match=r"'q0' has levels .* 'No', 'Yes'\. It knows 'no', 'yes'"):
+        fit(X, 2).predict(X.map(str.title))
+
+
+def test_a_declared_column_may_have_few_known_cells():
+    rare = pd.Categorical([*"abcdefghijabcd"] + [None] * 586)
+    assert len(fit(pd.DataFrame(draw(600)).assign(rare=rare), 2).categories_[-1]) == 10
+
+
+def test_edited_probabilities_are_followed():
+    X, model = draw(200), fit(draw(200))
+    expected = model.predict_proba(X)[:, ::-1]
+    for array in model.weights_, *model.probabilities_:
+        array[:] = array[::-1]
+    assert_allclose(model.predict_proba(X), expected)
+    model.probabilities_ = model.probabilities_[1:]
+    with pytest.raises(ValueError, match="probabilities_ must have"):
+        model.predict(X)
 
 
 def test_an_impossible_row_gets_finite_probabilities():

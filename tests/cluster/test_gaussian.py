@@ -355,6 +355,16 @@ def test_changes_in_place_are_followed(iris, dtype):
     assert_array_equal(model.predict(iris), expected)
 
 
+@kinds
+@pytest.mark.parametrize("name", ["covariances_", "precisions_", "precisions_cholesky_"])
+def test_spreads_that_are_edited_in_place_are_followed(iris, kind, name):
+    edited, assigned = fit(iris, 2, kind), fit(iris, 2, kind)
+    before = edited.score(iris)
+    getattr(edited, name)[...] *= 4
+    setattr(assigned, name, 4 * getattr(assigned, name))
+    assert edited.score(iris) == assigned.score(iris) < before
+
+
 def test_a_mixture_that_is_badly_built_is_explained():
     model = GaussianMixture(2)
     model.weights_, model.means_ = [0.5, 0.5], [[0, 0], [1, 1]]
@@ -365,5 +375,5 @@ def test_a_mixture_that_is_badly_built_is_explained():
         with pytest.raises(ValueError, match=f"covariances_ must .*{message}"):
             model.predict([[0, 0]])
     model.covariances_, model.n_features_in_ = [np.eye(2)] * 2, 1
-    with pytest.raises(ValueError, match="n_features_in_ must be"):
+    with pytest.raises(ValueError, match="means_"):
         model.predict([[0]])

@@ -2,7 +2,6 @@
 
 import math
 from ctypes import addressof, c_char
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -38,17 +37,3 @@ def thread_scratch(n_threads: int, size: int, dtype: DTypeLike) -> np.ndarray:
     page = PAGE // np.dtype(dtype).itemsize
     width = size if n_threads == 1 else (size // page + 2) * page
     return aligned_zeros((n_threads, width), dtype)
-
-
-class HasScratch:
-    """An owner of `thread_scratch`. A copy that travels to a Dask task has it for one thread."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = vars(self)
-        return state | {name: state[name][:1] for name in state.keys() & {"_scratch", "_queues"}}
-
-
-def shard_sums(n_shards: int, n_rows: int, *row_shape: int) -> np.ndarray:
-    """Float64 zeros for each shard, which spare rows after `n_rows` keep a page apart."""
-    spare = 0 if n_shards == 1 else PAGE // (8 * math.prod(row_shape)) + 1
-    return np.zeros((n_shards, n_rows + spare, *row_shape))

@@ -38,6 +38,12 @@ KMEANS_BATCH_BOUND_BYTES = 2**26  # for the bounds that spare most of a batch's 
 
 # Mixtures
 
+JOINT_LEVELS = 256  # of a group of categorical items, whose table should stay in the cache
+ROWS_PER_JOINT_LEVEL = 64  # with fewer, building the tables costs more than they save
+MAX_PATTERNS = 2**21  # of levels that are worth tallying, and the rows that are tallied at once
+PROJECTED_FROM = 16  # columns: with fewer, eigenvectors are about as quick as a projection
+PROJECTED_BYTES = 2**24  # of the covariances that are raised to the floor at once
+
 # Decompositions and autoencoders
 
 PCA_SMALL_WORK = 2**18  # below this, float64 costs no more than float32

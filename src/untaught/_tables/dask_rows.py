@@ -10,6 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 
+from untaught._checks.errors import holding_warnings
 from untaught._kernels.common import layout
 from untaught._runtime import tuning
 from untaught._runtime.tasks import Task
@@ -162,7 +163,8 @@ def lazily(function: Callable[[Any], np.ndarray], X: Any, trial_cell: int) -> An
         starts = np.cumsum([0, *X.chunks[0]]).tolist()
     else:
         trial, starts = _trial_frame(X._meta, trial_cell), [math.nan] * X.npartitions
-    empty = function(trial)[:0]
+    with holding_warnings():  # about cells that are not the user's
+        empty = function(trial)[:0]
 
     def on_block(table: Any, number: int) -> np.ndarray:
         start = starts[number]

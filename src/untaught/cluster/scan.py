@@ -19,7 +19,7 @@ from untaught._tables.suppliers import is_streamed, open_stream, read_rows
 from untaught.cluster.fuzzy import FuzzyCMeans
 from untaught.cluster.kmeans.model import KMeans
 from untaught.cluster.kmeans.passes import farthest_rows
-from untaught.cluster.mixture._mixture import Mixture
+from untaught.cluster.mixture.base import BaseMixture
 from untaught.cluster.mixture.categorical import CategoricalMixture
 from untaught.cluster.quantizer import VectorQuantizer
 from untaught.cluster.silhouette import silhouette_samples
@@ -107,7 +107,9 @@ def scan_clusters(
     >>> scan_clusters(KMeans(random_state=0), X, range(1, 6)).suggested_k
     3
     """
-    if not isinstance(model, KMeans | FuzzyCMeans | Mixture | SelfOrganizingMap | VectorQuantizer):
+    if not isinstance(
+        model, KMeans | FuzzyCMeans | BaseMixture | SelfOrganizingMap | VectorQuantizer
+    ):
         raise TypeError(f"model must be one of untaught's clusterers, not {model!r}.")
     if not isinstance(getattr(model, "init", ""), str):
         raise ValueError("The model's init is an array, which suits only one number of clusters.")
@@ -156,7 +158,7 @@ def _checked_ks(ks: Iterable[int] | None, n_samples: int) -> list[int]:
 def _as_counts(sample_weight: Any, n_samples: int, model: Any) -> np.ndarray | None:
     """BIC's penalty grows with the total weight, so for a mixture a row counts at least once."""
     weights = as_weights(sample_weight, n_samples)
-    if weights is None or not isinstance(model, Mixture):
+    if weights is None or not isinstance(model, BaseMixture):
         return weights
     return weights * max(np.count_nonzero(weights) / weights.sum(), 1)
 
@@ -185,7 +187,7 @@ def _no_worse(fitted: KMeans, smaller: KMeans, X: Any, sample_weight: Any) -> KM
 def _labels(model: Any, X: Any) -> np.ndarray:
     if isinstance(model, VectorQuantizer):
         return np.asarray(model.transform(X))[:, 0]
-    return np.asarray(model.predict(X) if isinstance(model, Mixture) else model.labels_)
+    return np.asarray(model.predict(X) if isinstance(model, BaseMixture) else model.labels_)
 
 
 def _own_scores(model: Any, X: Any, weights: Any) -> dict[str, float]:
@@ -196,7 +198,7 @@ def _own_scores(model: Any, X: Any, weights: Any) -> dict[str, float]:
             "objective": model.objective_,
             "partition_coefficient": model.partition_coefficient_,
         }
-    if isinstance(model, Mixture):
+    if isinstance(model, BaseMixture):
         return {"bic": model.bic(X, weights), "aic": model.aic(X, weights)}
     if isinstance(model, VectorQuantizer):
         return {"distortion": model.distortion(X, weights)}
@@ -217,7 +219,7 @@ class _Silhouettes:
         self.values = rows.take(self.picks).values
         self.weights = np.ones(len(self.picks)) if weights is None else weights[self.picks]
         self.metric = getattr(model, "metric", "euclidean")
-        self.is_mixture = isinstance(model, Mixture)
+        self.is_mixture = isinstance(model, BaseMixture)
         rises = np.diff(np.sort(self.values, axis=0), axis=0)
         self.steps = np.min(rises, axis=0, where=rises > 0, initial=np.inf)
         self.steps[np.count_nonzero(rises, axis=0) < FEWEST_STEPS] = 0

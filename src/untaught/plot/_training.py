@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from untaught.cluster.mixture._mixture import Mixture
+from untaught.cluster.mixture.base import BaseMixture
 from untaught.neural.autoencoder.base import BaseAutoencoder
 from untaught.neural.recurrent.base import RecurrentModel
 from untaught.plot import _canvas as canvas
@@ -32,10 +32,12 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.loss_curve(Autoencoder(max_epochs=20).fit(load_iris().data)).get_xlabel()
     'epoch'
     """
-    canvas.check_model(model, BaseAutoencoder | RecurrentModel | Mixture, "a network or a mixture")
+    canvas.check_model(
+        model, BaseAutoencoder | RecurrentModel | BaseMixture, "a network or a mixture"
+    )
     ax = canvas.axes(ax)
     canvas.count_along(ax.xaxis)
-    if isinstance(model, Mixture):
+    if isinstance(model, BaseMixture):
         _curve(ax, model.lower_bounds_, BLUE, "-")
         canvas.label_axes(ax, "iteration", "mean log-likelihood of a row")
         return ax

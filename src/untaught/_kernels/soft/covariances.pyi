@@ -2,13 +2,13 @@ from numpy import ndarray
 
 def estimate(
     sums: ndarray,
+    sizes: ndarray,
     spherical: bool,
     ridge: float,
-    weights: ndarray,
     means: ndarray,
     covariances: ndarray,
     squares: ndarray,
-) -> tuple[float, float]: ...
+) -> float: ...
 def work_size(depth: int) -> int: ...
 def factorize(
     covariances: ndarray,
@@ -18,6 +18,6 @@ def factorize(
     factors: ndarray,
     precisions: ndarray,
 ) -> bool: ...
-def strains(
+def conditioning(
     means: ndarray, squares: ndarray, precisions: ndarray
 ) -> tuple[float, float, float]: ...

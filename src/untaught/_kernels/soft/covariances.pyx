@@ -10,8 +10,6 @@ from untaught._kernels.simd cimport DOUBLE_LANES, batch, load, round_up
 from untaught._kernels.soft.moments cimport Moments, lay_out
 from untaught._kernels.tile cimport SCALARS, VECTORS, multiply_add
 
-cdef double TINY = 1e-300  # stands in for a weight of 0
-
 
 cdef void subtract_shift(
     const double* first, double size, double total, double[:, ::1] covariance,
@@ -50,13 +48,13 @@ cdef void level_out(double* row, Py_ssize_t size) noexcept nogil:
 
 
 def estimate(
-    const double[::1] sums, bint spherical, double ridge, double[::1] weights,
+    const double[::1] sums, const double[::1] sizes, bint spherical, double ridge,
     double[:, ::1] means, double[:, :, ::1] covariances, double[:, ::1] squares,
 ):
     """Move `means`, about which `sums` were taken, and fill in the other parameters.
 
-    `squares` are the variances about the old means, which set the rounding error. Return the mean
-    negative log-likelihood, and the largest of the squares.
+    `squares` are the variances about the old means, which set the rounding error. Return the
+    largest of them.
     """
     cdef Py_ssize_t n_components = means.shape[0], n_features = means.shape[1], c, i, j
     cdef Py_ssize_t n_spreads = covariances.shape[0], depth = covariances.shape[1]
@@ -64,17 +62,16 @@ def estimate(
     cdef double total = 0, largest = 0, size, pooled
     with nogil:
         for c in range(n_components):
-            total += max(sums[at.weights + c], TINY)
+            total += sizes[c]
         for c in range(n_components):
-            size = max(sums[at.weights + c], TINY)
-            weights[c], pooled = size / total, size if n_spreads > 1 else total
+            size, pooled = sizes[c], sizes[c] if n_spreads > 1 else total
             if c < n_spreads:
                 read_second(&sums[at.second + c * at.step], at.padded, pooled, covariances[c],
                             &squares[c, 0])
-            subtract_shift(&sums[at.first + c * at.padded], size, pooled,
+            subtract_shift(&sums[c * at.padded], size, pooled,
                            covariances[min(c, n_spreads - 1)])
             for j in range(n_features):
-                means[c, j] += sums[at.first + c * at.padded + j] / size
+                means[c, j] += sums[c * at.padded + j] / size
         for c in range(n_spreads):
             if spherical:
                 level_out(&covariances[c, 0, 0], n_features)
@@ -84,7 +81,7 @@ def estimate(
                 largest = INFINITY if isnan(squares[c, j]) else max(largest, squares[c, j])
                 for i in range(j + 1, depth):
                     covariances[c, j, i] = covariances[c, i, j]
-    return -sums[at.weights + n_components] / total, largest
+    return largest
 
 
 cdef inline void eliminate_panel(
@@ -194,7 +191,7 @@ def factorize(
     return True
 
 
-def strains(
+def conditioning(
     const double[:, ::1] means, const double[:, ::1] squares, const double[:, ::1] precisions,
 ):
     """The greatest variance or precision, square × precision, and mean² × precision."""

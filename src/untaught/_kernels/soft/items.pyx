@@ -2,7 +2,7 @@
 
 Row j of `items` says where item j is packed: its level l adds l × STRIDE to the joint code of a
 group, whose rows of the table begin at OFFSET. Digits from N_LEVELS up to RADIX mean "missing".
-`chances` has a column for each class, a row for each level, and a last row of class weights.
+`chances` has a column for each class and a row for each level.
 """
 from libc.stdint cimport int32_t, uint8_t, uint16_t
 
@@ -61,7 +61,7 @@ cdef inline batch[double] logs_at(
 
 
 def tabulate(const Py_ssize_t[:, ::1] items, const double[:, ::1] chances, double[:, ::1] table):
-    """Write the logarithms of each joint level's chances, and then those of the classes."""
+    """Write the logarithms of each joint level's chances."""
     cdef Py_ssize_t padded = table.shape[1], level, stride, v, c, j, digit, t
     cdef batch[double] term
     cdef double* group
@@ -78,33 +78,23 @@ def tabulate(const Py_ssize_t[:, ::1] items, const double[:, ::1] chances, doubl
                 for t in range(stride):
                     (load(group + t * padded) + term).store(group + (digit * stride + t) * padded)
             level += items[j, N_LEVELS]
-        logs_at(chances, level, c).store(&table[table.shape[0] - 1, c])
 
 
 def count_levels(
     const Py_ssize_t[:, ::1] items, double[:, ::1] counts, double alpha, double[:, ::1] chances,
 ):
-    """Turn the counts of `latent.accumulate`, which this spoils, into smoothed, relative chances.
-
-    Return the total weight.
-    """
+    """Turn the counts of joint levels, which this spoils, into each level's count plus `alpha`."""
     cdef Py_ssize_t n_components = chances.shape[1], padded = counts.shape[1]
-    cdef Py_ssize_t last = chances.shape[0] - 1, level, stride, v, c, j, digit, t
+    cdef Py_ssize_t level, stride, v, c, j, digit, t
     cdef batch[double] share, count
-    cdef double total = 0
     cdef double* group
-    for c in range(n_components):
-        chances[last, c] = counts[counts.shape[0] - 2, c]
-        total += chances[last, c]
-    # The least share spares an empty class a division by zero.
-    cdef batch[double] added = batch[double](max(alpha, 1e-300 * total))
     for v in range((n_components + DOUBLE_LANES - 1) // DOUBLE_LANES):
-        c, level = v * DOUBLE_LANES, last
+        c, level = v * DOUBLE_LANES, chances.shape[0]
         for j in range(items.shape[0] - 1, -1, -1):
             group, stride = &counts[items[j, OFFSET], c], items[j, STRIDE]
             level -= items[j, N_LEVELS]
             for digit in range(items[j, RADIX]):
-                count = added
+                count = batch[double](alpha)
                 for t in range(stride):
                     share = load(group + (digit * stride + t) * padded)
                     count = count + share
@@ -113,11 +103,10 @@ def count_levels(
                 if digit < items[j, N_LEVELS]:
                     store_first(&chances[level + digit, c],
                                 min(n_components - c, <Py_ssize_t>DOUBLE_LANES), count)
-    return total
 
 
 def normalize(const Py_ssize_t[:, ::1] items, double[:, ::1] chances):
-    """Scale positive chances to sum to 1: over each item's levels, and over the classes."""
+    """Scale positive chances to sum to 1 over each item's levels."""
     cdef Py_ssize_t n_components = chances.shape[1], first = 0, j, c, level
     cdef double total
     for j in range(items.shape[0]):
@@ -128,8 +117,3 @@ def normalize(const Py_ssize_t[:, ::1] items, double[:, ::1] chances):
             for level in range(first, first + items[j, N_LEVELS]):
                 chances[level, c] /= total
         first += items[j, N_LEVELS]
-    total = 0
-    for c in range(n_components):
-        total += chances[first, c]
-    for c in range(n_components):
-        chances[first, c] /= total

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from untaught._kernels.soft import covariances as kernel
-from untaught._runtime.threads import threads_for
+from untaught._runtime import tuning
+from untaught._runtime.threads import available_threads, threads_for
 
 FLOOR_SHARE = 1e-6  # of a column's variance within the tightest component that has any
 CLEARANCE = 1e-3  # a floor that is found to cover real spread drops to this share of it
 RESOLUTION = 64 * np.finfo(np.float64).eps  # of a second moment, relative to its size
-PROJECTED_FROM = 16  # columns: with fewer, eigenvectors are about as quick as a projection
 PROJECTION_ERROR = 1e-6  # of the floor
 
 
@@ -68,7 +68,8 @@ def factorized(covariances: np.ndarray, floor: np.ndarray) -> tuple[Spreads, boo
     """
     count, depth, n_features = covariances.shape
     factors, precisions = np.empty(covariances.shape), np.empty((count, n_features))
-    n_threads = min(threads_for(count * depth**3), count)
+    # All of the threads or one, since OpenMP restarts threads when a team changes size.
+    n_threads = available_threads() if count > 1 and threads_for(count * depth**3) > 1 else 1
     scratch = np.empty((n_threads, kernel.work_size(depth)))
     clear = kernel.factorize(covariances, floor, RESOLUTION * depth, scratch, factors, precisions)
     return Spreads(covariances, factors, precisions, floor, np.zeros(count, np.intp)), clear
@@ -97,12 +98,13 @@ def above_floor(
     if depth == 1:
         return spreads, thinnest
 
-    doubtful = np.flatnonzero(~((floors * spreads.precisions).sum(axis=1, where=~flat) <= 1))
-    if len(doubtful) and spreads.covariances is raw:
+    unsure = np.flatnonzero(~((floors * spreads.precisions).sum(axis=1, where=~flat) <= 1))
+    if len(unsure) and spreads.covariances is raw:
         spreads = spreads._replace(covariances=raw.copy())
-    if len(doubtful) and depth >= PROJECTED_FROM:
-        doubtful = _raise_null_spaces(spreads, doubtful, raw[doubtful], floors[doubtful])
-    for c in doubtful.tolist():
+    if len(unsure) and depth >= tuning.PROJECTED_FROM:
+        groups = np.array_split(unsure, min(raw.nbytes // tuning.PROJECTED_BYTES + 1, len(unsure)))
+        unsure = np.concatenate([_raise_null_spaces(spreads, g, raw[g], floors[g]) for g in groups])
+    for c in unsure.tolist():
         heights = _raise_directions(spreads, c, floors[c], np.flatnonzero(~flat[c]))
         real = heights > depth * (blur[c] / floors[c]).sum(where=~flat[c])
         thinnest[c] = heights[real].min(initial=thinnest[c])
@@ -139,8 +141,8 @@ def _raise_null_spaces(
     shifted = raw / units
     diagonals(shifted)[:] += 1
     rounding = RESOLUTION / 64 * diagonals(shifted).sum(axis=1)
-    factors = factorized(shifted, spreads.floor)[0].factors
-    inverses = factors.mT @ factors
+    inverses = factorized(shifted, spreads.floor)[0].factors
+    inverses = inverses.mT @ inverses
     added = np.matmul(inverses.mT, inverses, out=shifted)
     nullity = diagonals(added).sum(axis=1)
     error = np.maximum(np.abs(nullity - np.einsum("cij,cij->c", added, added)), rounding)

@@ -6,24 +6,30 @@ from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from untaught._base.estimator import fresh_fit
-from untaught._base.iteration import best_run, converge
+from untaught._base.assignment import Editable, derived
+from untaught._base.estimator import by_rows, fresh_fit
+from untaught._base.iteration import best_run
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, cell_text, table
-from untaught._checks.parameters import check_integer, check_real
+from untaught._checks.parameters import auto_or, check_integer, check_real
 from untaught._kernels.soft import items
 from untaught._tables.alignment import check_alignment
-from untaught._tables.arrays import FLOAT64, as_floats, as_weights, column_names
+from untaught._tables.arrays import FLOAT64, as_weights
+from untaught._tables.frames import Fills, Table, column_names, filled, library_of, new_table
 from untaught._tables.levels import Column, level_array, read_table
-from untaught._tables.rows import Rows
+from untaught._tables.rows import Block, Rows
+from untaught._tables.sampling import even_sample
 from untaught._tables.suppliers import is_streamed, open_stream
-from untaught.cluster._starts import read_n_init, weighted_rows
-from untaught.cluster.mixture._census import levels_of, take_census
-from untaught.cluster.mixture._filling import Fills, filled, library_of, new_table
-from untaught.cluster.mixture._latent import MAX_LEVELS, Classes, LatentPasses, PackedTable
-from untaught.cluster.mixture._mixture import EM_PARTS, EM_RUN, Mixture, Scorer, restore_run
+from untaught.cluster._starts import weighted_rows
+from untaught.cluster.mixture._categorical_kind import MAX_LEVELS, CategoricalKind, PackedTable
+from untaught.cluster.mixture._em import EM, State
+from untaught.cluster.mixture._gaussian_parameters import read_array
+from untaught.cluster.mixture._level_counts import count_levels, levels_of, unseen_rows
+from untaught.cluster.mixture._passes import evaluate
+from untaught.cluster.mixture.base import EM_PARTS, EM_RUN, BaseMixture, restore_run
 from untaught.storage.fields import (
     Labels,
     List,
@@ -31,24 +37,25 @@ from untaught.storage.fields import (
     require,
     shares,
 )
-from untaught.storage.schema import TABLE, D, Schema, State
+from untaught.storage.schema import TABLE, D, Schema, Tree
 
 # n_init="auto" tries several starts briefly, on a sample, and runs the most promising to the end.
 TRIALS, TRIAL_ITERATIONS, TRIAL_TOL, TRIAL_ROWS_PER_CLASS = 10, 40, 1e-4, 500
 START_SPREAD = 0.3  # of the log probabilities: classes that start alike find better optima
 START_ROWS = 10_000  # that are enough to tell the levels' frequencies
+UNSEEN = 0.01  # the probability of a level that the fit never saw, as a share of the rarest one's
 PRODUCT_COST = 256  # per multiply-add in `impute`, which keeps its blocks of products small
 MARKS, LEAST_MARK = 5, 0.1  # levels that `summary` shows for a class, and their least excess
 
 
-def _rebuild_classes(model: Any, state: State) -> None:
+def _rebuild_classes(model: "CategoricalMixture", state: Tree) -> None:
     n_levels = list(map(len, model.categories_))
     require(0 < max(n_levels) <= MAX_LEVELS, "categories: there are none, or too many.")
     model.probabilities_ = np.split(state["probabilities"], np.cumsum(n_levels)[:-1], axis=1)
     restore_run(model, state)
 
 
-class CategoricalMixture(Mixture):
+class CategoricalMixture(BaseMixture):
     """Hidden classes behind categorical columns that are independent within each class.
 
     EM learns Pr(class) and Pr(level | class) for every column. Cells may be booleans, text, numbers
@@ -97,10 +104,12 @@ class CategoricalMixture(Mixture):
     array([['fever', True, 'dry']], dtype=object)
     """
 
+    categories_: Editable[list[np.ndarray]] = Editable()
+    probabilities_: Editable[list[np.ndarray]] = Editable()
     _saved = Schema(
         {
             **TABLE,
-            "_library_": choice("numpy", "pandas", "polars"),
+            "_library_": choice("numpy", "pandas", "polars", "pyarrow"),
             "weights_": shares("k"),
             "categories_": List(Labels(), D),
             "probabilities": shares("k", lambda known: sum(map(len, known["categories"]))),
@@ -130,11 +139,11 @@ class CategoricalMixture(Mixture):
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the classes. A row of weight w counts as w copies; `y` is ignored."""
         n_components = check_integer("n_components", self.n_components)
         alpha = check_real("alpha", self.alpha, at_least=0, at_most=1e15)
-        n_init = read_n_init(self.n_init)
+        n_init = auto_or(check_integer, "n_init", self.n_init)
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_real("tol", self.tol, at_least=0)
         rng = as_generator(self.random_state)
@@ -142,19 +151,20 @@ class CategoricalMixture(Mixture):
         check_alignment(X, sample_weight, {})
         levels, packed, codes = _packed(X, sample_weight)
         rows, unit = weighted_rows(codes)
-        rows, alpha = packed.condensed(rows), alpha / unit
-        passes = LatentPasses(packed, n_components)
+        em = EM(packed.condensed(rows), [CategoricalKind(packed, alpha / unit)])
         with Progress(self.verbose, type(self).__name__) as progress:
-            starts = _random_starts(passes, rows, n_init or TRIALS, rng)
+            starts = _random_starts(em.rows, packed, n_components, n_init or TRIALS, rng)
             if n_init is None:
-                starts = iter([_best_trial(passes, rows, alpha, starts, max_iter, rng, progress)])
-            step = partial(passes.step, rows, alpha, tol)
-            run = best_run(converge(step, start, max_iter, tol, progress) for start in starts)
+                starts = iter(
+                    [_best_trial(em, packed, n_components, starts, max_iter, rng, progress)]
+                )
+            run = best_run(em.run(start, max_iter, tol, True, progress) for start in starts)
 
-        chances = run.state.chances.T[np.argsort(-run.state.chances[-1], kind="stable")]
+        order = np.argsort(-run.state.weights, kind="stable")
+        chances = run.state.parameters[0].T[order]
         chances[chances < items.IMPOSSIBLE] = 0
         edges = accumulate(map(len, levels), initial=0)
-        self.weights_ = chances[:, -1].copy()
+        self.weights_ = run.state.weights[order]
         self.categories_ = [level_array(item) for item in levels]
         self.probabilities_ = [chances[:, first:stop] for first, stop in pairwise(edges)]
         self._library_ = library_of(X)
@@ -162,32 +172,42 @@ class CategoricalMixture(Mixture):
         self._note_run(run)
         return self
 
-    def _read_columns(self, X: Any) -> list[Column]:
+    @derived
+    def _classes(self) -> tuple[list[list[Any]], np.ndarray]:
+        """Each column's levels, and the chances as the kernels take them."""
+        levels = [np.asarray(item, object).tolist() for item in self.categories_]
+        shape = len(self._priors), sum(map(len, levels))
+        if list(map(np.shape, self.probabilities_)) != [(shape[0], len(item)) for item in levels]:
+            raise ValueError(
+                "probabilities_ must have a row for each of weights_, and a column for each level "
+                "in categories_."
+            )
+        return levels, read_array("probabilities_", np.hstack(self.probabilities_), shape).T.copy()
+
+    @by_rows
+    def _evaluate(self, X: Table, output: str) -> np.ndarray:
         self._check_fitted()
         self._match_names(X)
-        columns = read_table(X)
+        columns, (levels, chances) = read_table(X), self._classes
         self._match_width(len(columns))
-        return columns
-
-    def _scorer(self, X: Any) -> Scorer:
-        columns = self._read_columns(X)
-        positions = _positions(columns, [item.tolist() for item in self.categories_])
-        n_levels = list(map(len, self.categories_))
+        positions, n_levels = _positions(columns, levels), list(map(len, levels))
         gaps = list(map(list.__contains__, positions, n_levels))
         packed = PackedTable(n_levels, gaps, len(columns[0].codes))
-        passes = LatentPasses(packed, len(self.weights_))
-        chances = np.concatenate([*self.probabilities_, np.reshape(self.weights_, (-1, 1))], axis=1)
-        if chances.shape[1] != packed.n_levels + 1:
-            raise ValueError("probabilities_ must have a column for each level in categories_.")
-        passes.load(as_floats(chances.T, "probabilities_", FLOAT64))
-        rows = Rows(packed.pack(columns, positions))
-        return Scorer(rows, passes.evaluate, passes.row_work, FLOAT64)
+        codes, terms = Block(packed.pack(columns, positions)), [packed.term(chances)]
+        result = evaluate(terms, self._priors, codes, output, FLOAT64, FLOAT64)
+        for j, column in enumerate(columns):
+            if gaps[j] and levels[j] and positions[j].count(n_levels[j]) > column.cells.count(None):
+                unseen = unseen_rows(column, positions[j], levels[j], self._column_labels()[j])
+                if output == "densities":
+                    shares = self._priors @ self.probabilities_[j]
+                    result[unseen] += np.log(UNSEEN * shares[shares > 0].min())
+        return result
 
     def _n_parameters(self) -> int:
         free = sum(max(len(item) - 1, 0) for item in self.categories_)
         return len(self.weights_) * (free + 1) - 1
 
-    def impute(self, X: Any) -> Any:
+    def impute(self, X: Table) -> Any:
         """Return a copy of `X` in which each missing cell has its most probable level.
 
         A DataFrame stays a DataFrame; all else becomes an array. A column that had no level in the
@@ -200,7 +220,7 @@ class CategoricalMixture(Mixture):
             if len(gaps) and len(levels):
                 likeliest = partial(_most_probable, self.probabilities_[j])
                 work = PRODUCT_COST * self.probabilities_[j].size
-                fills[j] = gaps, levels[Rows(posteriors[gaps]).map(likeliest, work, (), np.intp)]
+                fills[j] = gaps, levels[Block(posteriors[gaps]).map(likeliest, work, (), np.intp)]
         return filled(X, fills)
 
     def sample(
@@ -212,7 +232,7 @@ class CategoricalMixture(Mixture):
         `random_state` defaults to the model's.
         """
         self._check_fitted()
-        classes, rng = self._draw_components(self.weights_, n_samples, random_state)
+        classes, rng = self._draw_components(n_samples, random_state)
         members = [np.flatnonzero(classes == c) for c in range(len(self.weights_))]
         columns = []
         for levels, probabilities in zip(self.categories_, self.probabilities_, strict=True):
@@ -264,22 +284,22 @@ def _positions(columns: list[Column], levels: list[list[Any]]) -> list[list[int]
     return [column.positions(item) for column, item in zip(columns, levels, strict=True)]
 
 
-def _packed(X: Any, sample_weight: Any) -> tuple[list[list[Any]], PackedTable, Rows]:
+def _packed(X: Table, sample_weight: ArrayLike | None) -> tuple[list[list[Any]], PackedTable, Rows]:
     """A table's levels, the packing that suits it, and its rows as joint codes."""
     if streamed := is_streamed(X):
         cells = open_stream(X, sample_weight)
-        counts = cells.each(lambda block: take_census(read_table(block.values), block.weights))
+        counts = cells.each(lambda block: count_levels(read_table(block.values), block.weights))
         n_samples = cells.n_samples
     else:
         columns = read_table(X)
         n_samples = len(columns[0].codes)
         weights = as_weights(sample_weight, n_samples)
-        counts = [take_census(columns, weights)]
+        counts = [count_levels(columns, weights)]
     levels, gaps = levels_of(counts, column_names(X))
     packed = PackedTable(list(map(len, levels)), gaps, n_samples)
 
-    def codes_of(columns: list[Column], weights: np.ndarray | None) -> Rows:
-        return Rows(packed.pack(columns, _positions(columns, levels)), weights)
+    def codes_of(columns: list[Column], weights: np.ndarray | None) -> Block:
+        return Block(packed.pack(columns, _positions(columns, levels)), weights)
 
     if streamed:
         return (
@@ -291,36 +311,30 @@ def _packed(X: Any, sample_weight: Any) -> tuple[list[list[Any]], PackedTable, R
 
 
 def _random_starts(
-    passes: LatentPasses, rows: Rows, count: int, rng: np.random.Generator
-) -> Iterator[Classes]:
+    rows: Rows, packed: PackedTable, n_components: int, count: int, rng: np.random.Generator
+) -> Iterator[State]:
     """Classes of equal weight, scattered about the levels' overall frequencies."""
-    uniform = passes.normalized(np.ones((passes.table.n_levels + 1, passes.n_components)))
-    some = rows.take(np.arange(0, rows.n_samples, rows.n_samples // START_ROWS + 1))
-    alpha = some.total_weight / passes.n_components / START_ROWS  # for levels that those rows lack
-    overall, _ = passes.improved(some, alpha, uniform)
+    some, weights = even_sample(rows, START_ROWS), np.full(n_components, 1 / n_components)
+    kind = CategoricalKind(packed, some.total_weight / START_ROWS)  # for levels that the rows lack
+    uniform = packed.normalized(np.ones((packed.n_levels, 1)))
+    (overall,) = EM(some, [kind]).improved(State(np.ones(1), (uniform,))).parameters
     for _ in range(count):
-        chances = overall.copy()
-        chances[:-1] *= np.exp(START_SPREAD * rng.standard_normal(chances[:-1].shape))
-        yield Classes(passes.normalized(chances))
+        factors = np.exp(START_SPREAD * rng.standard_normal((len(overall), n_components)))
+        yield State(weights, (packed.normalized(overall * factors),))
 
 
 def _best_trial(
-    passes: LatentPasses,
-    rows: Rows,
-    alpha: float,
-    starts: Iterator[Classes],
+    em: EM,
+    packed: PackedTable,
+    n_components: int,
+    starts: Iterator[State],
     max_iter: int,
     rng: np.random.Generator,
     progress: Progress,
-) -> Classes:
-    size = TRIAL_ROWS_PER_CLASS * passes.n_components
-    if rows.n_samples > 2 * size:
-        picks = (
-            rows.quantiles(rng.random(size)) if rows.weighted else rng.choice(rows.n_samples, size)
-        )
-        rows = Rows(rows.take(picks).values)
+) -> State:
+    if em.rows.n_samples > 2 * (size := TRIAL_ROWS_PER_CLASS * n_components):
         # EM never revives a probability of 0, which a level that the sample lacks would get.
-        alpha = 0.5
-    step, max_iter = partial(passes.step, rows, alpha, TRIAL_TOL), min(max_iter, TRIAL_ITERATIONS)
-    best = best_run(converge(step, start, max_iter, TRIAL_TOL, progress) for start in starts).state
-    return Classes(best.chances)
+        em = EM(Block(even_sample(em.rows, size, rng).values), [CategoricalKind(packed, 0.5)])
+    max_iter = min(max_iter, TRIAL_ITERATIONS)
+    best = best_run(em.run(start, max_iter, TRIAL_TOL, True, progress) for start in starts).state
+    return State(best.weights, best.parameters)

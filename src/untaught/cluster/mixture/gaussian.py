@@ -1,29 +1,31 @@
 """The mixture of Gaussians."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 from scipy.linalg import solve_triangular
 from sklearn.exceptions import NotFittedError
 
-from untaught._base.estimator import continued_fit, fresh_fit
-from untaught._base.iteration import best_run, converge
+from untaught._base.assignment import Editable, derived
+from untaught._base.estimator import by_rows, continued_fit, fresh_fit
+from untaught._base.iteration import best_run
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, table
 from untaught._checks.parameters import auto_or, check_choice, check_flag, check_integer, check_real
 from untaught._runtime.blas import blas_threads_for
 from untaught._tables.arrays import FLOAT64, as_floats, as_matrix
-from untaught._tables.rows import Rows
+from untaught._tables.frames import Table
+from untaught._tables.rows import Block, Rows
 from untaught.cluster._starts import weighted_rows
 from untaught.cluster.mixture import _gaussian_parameters as parameters
 from untaught.cluster.mixture import _gaussian_start as starting
 from untaught.cluster.mixture._covariance import diagonals
-from untaught.cluster.mixture._gaussian_em import RANGES, Components, GaussianEM
-from untaught.cluster.mixture._gaussian_passes import GaussianPasses
-from untaught.cluster.mixture._mixture import EM_PARTS, EM_RUN, Mixture, Scorer, restore_run
+from untaught.cluster.mixture._em import EM, State
+from untaught.cluster.mixture._gaussian_kind import RANGES, GaussianKind, gaussian_term
+from untaught.cluster.mixture._passes import evaluate
+from untaught.cluster.mixture.base import EM_PARTS, EM_RUN, BaseMixture, restore_run
 from untaught.storage.fields import (
     COUNT,
     Array,
@@ -34,7 +36,7 @@ from untaught.storage.fields import (
     choice,
     shares,
 )
-from untaught.storage.schema import FLOAT, TABLE, D, Schema, State
+from untaught.storage.schema import FLOAT, TABLE, D, Schema, Tree
 
 Arrays = tuple[np.ndarray, ...]
 GAUSSIAN_ARRAYS = "weights", "means", "covariances", "precisions_cholesky"
@@ -50,16 +52,12 @@ def _spreads(known: Known) -> Field:
     )
 
 
-def _gaussian_array(position: int) -> Callable[[Any], np.ndarray]:
-    return lambda model: model._arrays()[position]
-
-
-def _rebuild_gaussians(model: Any, state: State) -> None:
+def _rebuild_gaussians(model: "GaussianMixture", state: Tree) -> None:
     model._keep(state["kind"], state["dtype"], *(state[name] for name in GAUSSIAN_ARRAYS))
     restore_run(model, state)
 
 
-class GaussianMixture(Mixture):
+class GaussianMixture(BaseMixture):
     """A mixture of Gaussians, fitted by EM, with scikit-learn's names.
 
     Parameters
@@ -116,15 +114,18 @@ class GaussianMixture(Mixture):
     array([1., 4.])
     """
 
-    means_: np.ndarray
-    _assigned_ = ""  # the spreads that count, once the user has assigned any parameter
+    means_: Editable[np.ndarray] = Editable()
+    covariances_: Editable[np.ndarray] = Editable()
+    precisions_: Editable[np.ndarray] = Editable()
+    precisions_cholesky_: Editable[np.ndarray] = Editable()
+    _edited_ = ""  # the one of those three that counts, once the user has changed any parameter
     _floor_: np.ndarray | None = None
     _n_collapsed_ = 0
 
     _saved = Schema(
         {
             **TABLE,
-            "kind": choice("full", "tied", "diag", "spherical"),
+            "kind": choice(*parameters.FORMS),
             "dtype": choice("float32", "float64"),  # of the attributes; the arrays may be wider
             "weights": shares("k", types=FLOAT),
             "means": Array(FLOAT, "k", D),
@@ -135,9 +136,12 @@ class GaussianMixture(Mixture):
             **EM_RUN,
         },
         {
-            "kind": lambda model: model._kind,
+            "kind": lambda model: model._form_,
             "dtype": lambda model: model._dtype.name,
-            **{name: _gaussian_array(i) for i, name in enumerate(GAUSSIAN_ARRAYS)},
+            **{
+                name: lambda model, i=i: model._arrays()[i]
+                for i, name in enumerate(GAUSSIAN_ARRAYS)
+            },
             "_floor_": lambda model: model._floor_,
             "_n_collapsed_": lambda model: model._n_collapsed_,
             **EM_PARTS,
@@ -155,9 +159,9 @@ class GaussianMixture(Mixture):
         max_iter: int = 100,
         n_init: int = 1,
         init_params: str = "kmeans",
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
         random_state: RandomState = None,
         warm_start: bool = False,
         verbose: Verbose = None,
@@ -176,25 +180,14 @@ class GaussianMixture(Mixture):
         self.warm_start = warm_start
         self.verbose = verbose
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name in parameters.SPREADS:
-            self._assigned_, self._floor_, self._kind_ = name, None, ""
-        elif name in ("weights_", "means_"):
-            self._assigned_ = self._assigned_ or "precisions_cholesky_"
-        if name == "means_":
-            self.n_features_in_ = as_matrix(value, name).shape[1]
-            if len(vars(self).get("feature_names_in_", ())) not in (0, self.n_features_in_):
-                del self.feature_names_in_
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the components. A row of weight w counts as w copies; `y` is ignored."""
         warm = check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
         return (continued_fit if warm else fresh_fit)(type(self)._fit)(self, X, sample_weight, warm)
 
-    def _fit(self, X: Any, sample_weight: Any, warm: bool) -> Self:
+    def _fit(self, X: Table, sample_weight: ArrayLike | None, warm: bool) -> Self:
         n_components = check_integer("n_components", self.n_components)
-        kind = check_choice("covariance_type", self.covariance_type, parameters.KINDS)
+        form = check_choice("covariance_type", self.covariance_type, parameters.FORMS)
         tol = check_real("tol", self.tol, at_least=0)
         ridge = auto_or(check_real, "reg_covar", self.reg_covar, at_least=0) or 0
         max_iter = check_integer("max_iter", self.max_iter)
@@ -207,124 +200,134 @@ class GaussianMixture(Mixture):
             raise ValueError(
                 f"n_components={n_components} needs as many rows, but n_samples={rows.n_samples}."
             )
-        em = GaussianEM(rows, n_components, kind, ridge)
-        n_starts = n_init if self.means_init is None and not warm else 1
+        kind = GaussianKind(n_components, rows.n_features, rows.dtype, form, ridge)
+        n_starts, em = n_init if self.means_init is None and not warm else 1, EM(rows, [kind])
         starts = (
-            self._last_fit(em) if warm else self._start(em, method, n_init == 1, rng)
+            self._last_fit(rows, kind)
+            if warm
+            else self._start(rows, kind, method, n_init == 1, rng)
             for _ in range(n_starts)
         )
         blas = blas_threads_for(rows.n_features)
         with blas, Progress(self.verbose, type(self).__name__) as progress:
-            run = best_run(converge(em.step, start, max_iter, tol, progress) for start in starts)
-            self._keep_fit(run.state, kind, rows.dtype)
+            run = best_run(em.run(start, max_iter, tol, False, progress) for start in starts)
+            self._keep_fit(run.state, form, rows.dtype)
         self._note_run(run)
         return self
 
     def _start(
-        self, em: GaussianEM, method: str, alone: bool, rng: np.random.Generator
-    ) -> Components:
-        k, d = em.n_components, em.rows.n_features
+        self, rows: Rows, kind: GaussianKind, method: str, alone: bool, rng: np.random.Generator
+    ) -> State:
+        k, d = kind.n_components, rows.n_features
         if self.means_init is None:
-            start = starting.seeded_start(em, method, alone, rng)
+            weights, start = starting.seeded_start(rows, kind, method, alone, rng)
         else:
-            start = starting.start_at(em, self.means_init)
+            means = parameters.read_array("means_init", self.means_init, (k, d))
+            weights, start = starting.start_at(rows, kind, means)
         if self.weights_init is not None:
             weights = parameters.read_weights("weights_init", self.weights_init, k)
-            start = start._replace(weights=weights / weights.sum())
         if self.precisions_init is not None:
-            given = parameters.read_factors("precisions_init", self.precisions_init, em.kind, k, d)
+            given = parameters.read_factors(
+                "precisions_init", self.precisions_init, kind.form, k, d
+            )
             start = starting.with_factors(start, given)
-        return start
+        return State(weights, (start,))
 
-    def _last_fit(self, em: GaussianEM) -> Components:
-        weights, means, factors = (array.astype(FLOAT64) for array in self._parameters())
-        if (em.n_components, em.kind) != (len(weights), self._kind):
+    def _last_fit(self, rows: Rows, kind: GaussianKind) -> State:
+        means, factors = (array.astype(FLOAT64) for array in self._gaussians)
+        if (kind.n_components, kind.form) != (len(means), self._form_):
             raise ValueError(
                 "warm_start needs the n_components and covariance_type of the last fit."
             )
+        start = starting.with_factors(
+            starting.partition(rows, kind, means)[1], factors, self._floor_
+        )
         loss = -getattr(self, "lower_bound_", -np.inf)
-        start = starting.with_factors(em.start(means), factors, self._floor_)
-        return start._replace(weights=weights, means=means, loss=loss)
+        return State(self._priors, (start._replace(means=means),), loss)
 
-    def _keep_fit(self, fit: Components, kind: str, dtype: np.dtype) -> None:
+    def _keep_fit(self, state: State, form: str, dtype: np.dtype) -> None:
         """Show the fit in the data's type, unless its variances are beyond that type's range."""
-        covariances, factors, precisions, self._floor_, n_raised = fit.spreads
-        self._n_collapsed_ = int(np.count_nonzero(n_raised)) * len(fit.weights) // len(n_raised)
-        if dtype != fit.dtype and max(precisions.max(), covariances.max()) >= RANGES[dtype]:
+        means, (covariances, factors, precisions, self._floor_, n_raised), exact = state.parameters[
+            0
+        ]
+        self._n_collapsed_ = int(np.count_nonzero(n_raised)) * len(means) // len(n_raised)
+        if dtype != exact and max(precisions.max(), covariances.max()) >= RANGES[dtype]:
             dtype = FLOAT64
-        spreads = (parameters.for_users(kind, array, fit.dtype) for array in (covariances, factors))
-        self._keep(
-            kind, dtype, fit.weights.astype(fit.dtype), fit.means.astype(fit.dtype), *spreads
-        )
+        spreads = (parameters.for_users(form, array, exact) for array in (covariances, factors))
+        self._keep(form, dtype, state.weights.astype(exact), means.astype(exact), *spreads)
 
-    def _keep(self, kind: str, dtype: DTypeLike, *arrays: np.ndarray) -> None:
+    def _keep(self, form: str, dtype: DTypeLike, *arrays: np.ndarray) -> None:
         """Set the attributes from weights, means, covariances and the precisions' roots."""
-        weights, means, covariances, roots = (array.astype(dtype, copy=False) for array in arrays)
-        factors = parameters.for_kernels(kind, arrays[3], means.shape[1])
-        self.__dict__.update(
-            weights_=weights,
-            means_=means,
-            covariances_=covariances,
-            precisions_=parameters.for_users(kind, parameters.precisions_of(factors), dtype),
-            precisions_cholesky_=roots,
-            _unrounded_=() if means is arrays[1] else arrays,  # float32 blurs a thin component
-            _kind_=kind,
-            _assigned_="",
-        )
+        shown = (array.astype(dtype, copy=False) for array in arrays)
+        self.weights_, self.means_, self.covariances_, self.precisions_cholesky_ = shown
+        factors = parameters.for_kernels(form, arrays[3], self.means_.shape[1])
+        self.precisions_ = parameters.for_users(form, parameters.precisions_of(factors), dtype)
+        self._unrounded_ = () if self.means_ is arrays[1] else arrays  # float32 blurs thin ones
+        self._form_, self._edited_ = form, ""
 
-    @property
-    def _kind(self) -> str:
-        return vars(self).get("_kind_") or check_choice(
-            "covariance_type", self.covariance_type, parameters.KINDS
-        )
+    def _adopt(self, names: list[str]) -> None:
+        if spreads := [name for name in names if name in parameters.SPREADS]:
+            self._form_ = check_choice("covariance_type", self.covariance_type, parameters.FORMS)
+            self._edited_, self._floor_ = spreads[-1], None
+        self._edited_, self._unrounded_ = self._edited_ or "precisions_cholesky_", ()
+        if "means_" in names:
+            self.n_features_in_ = as_matrix(self.means_, "means_").shape[1]
+            for labels in ("feature_names_in_", "_other_labels_"):
+                if len(vars(self).get(labels, ())) not in (0, self.n_features_in_):
+                    delattr(self, labels)
 
-    def _check_fitted(self) -> None:
-        super()._check_fitted()
-        if self._assigned_ and not vars(self).keys() >= {"weights_", "means_", self._assigned_}:
-            raise NotFittedError("Call fit, or assign all of weights_, means_ and covariances_.")
+    @derived
+    def _gaussians(self) -> Arrays:
+        """The means and factors, as the kernels take them."""
+        if name := self._edited_:
+            if not vars(self).keys() >= {"weights_", "means_", name}:
+                raise NotFittedError(
+                    "Call fit, or assign all of weights_, means_ and covariances_."
+                )
+            shape = len(self._priors), self.n_features_in_
+            means = parameters.read_array("means_", self.means_, shape)
+            factors = parameters.read_factors(name, getattr(self, name), self._form_, *shape)
+        else:
+            _, means, _, roots = self._arrays()
+            factors = parameters.for_kernels(self._form_, roots, means.shape[1])
+        return means.copy(), factors.copy()
 
     def _arrays(self) -> Arrays:
-        """What `_keep` takes: the attributes, made consistent if assigned, or else unrounded."""
-        if self._assigned_:
-            weights, means, factors = self._parameters()
-            spreads = parameters.covariances_of(factors), factors
-            return weights, means, *(parameters.for_users(self._kind, a, FLOAT64) for a in spreads)
-        state = vars(self)
-        shown = self.weights_, self.means_, state["covariances_"], state["precisions_cholesky_"]
-        pairs = zip(shown, state["_unrounded_"], strict=False)
-        untouched = all(np.array_equal(a, b.astype(a.dtype)) for a, b in pairs)
-        return (untouched and state["_unrounded_"]) or shown
+        """What `_keep` takes: the attributes, made consistent if edited, or else unrounded."""
+        if not self._edited_:
+            names = "weights_", "means_", "covariances_", "precisions_cholesky_"
+            return self._unrounded_ or tuple(vars(self)[name] for name in names)
+        means, factors = self._gaussians
+        spreads = parameters.covariances_of(factors), factors
+        return (
+            self._priors,
+            means,
+            *(parameters.for_users(self._form_, a, FLOAT64) for a in spreads),
+        )
 
-    def _parameters(self) -> Arrays:
-        """The weights, means and factors, as the kernels take them."""
-        self._check_fitted()
-        if name := self._assigned_:
-            means = as_matrix(self.means_, "means_", FLOAT64)
-            factors = parameters.read_factors(name, getattr(self, name), self._kind, *means.shape)
-            return parameters.read_weights("weights_", self.weights_, len(means)), means, factors
-        weights, means, _, roots = self._arrays()
-        return weights, means, parameters.for_kernels(self._kind, roots, means.shape[1])
-
-    def _scorer(self, X: Any) -> Scorer:
-        values = self._read(X)
-        weights, means, factors = self._parameters()
+    @by_rows
+    def _evaluate(self, X: Table, output: str) -> np.ndarray:
+        values, (means, factors) = self._read(X), self._gaussians
         if means.shape[1] != values.shape[1]:
             raise ValueError("n_features_in_ must be the number of columns of means_.")
-        dtype = np.promote_types(values.dtype, means.dtype)
-        passes = GaussianPasses(len(values), len(means), factors.shape, dtype)
-        passes.load(weights, means, factors)
-        shown = np.promote_types(values.dtype, self._dtype)
-        return Scorer(Rows(values), passes.evaluate, passes.row_work, shown)
+        dtype, shown = (np.promote_types(values.dtype, t) for t in (means.dtype, self._dtype))
+        terms = [gaussian_term(means, factors, dtype)]
+        return evaluate(terms, self._priors, Block(values), output, dtype, shown)
 
-    @property
+    @derived
     def _dtype(self) -> np.dtype:
         return as_floats(self.means_, "means_").dtype
 
+    @property
+    def cluster_centers_(self) -> np.ndarray:
+        """`means_`, by the name that it has in other clusterers."""
+        return self.means_
+
     def _n_parameters(self) -> int:
-        k, d = len(self.weights_), self.n_features_in_
+        k, d = self._gaussians[0].shape
         triangle = d * (d + 1) // 2
         spread = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
-        return spread[self._kind] + k * d + k - 1
+        return spread[self._form_] + k * d + k - 1
 
     def sample(
         self, n_samples: int = 1, random_state: RandomState = None
@@ -333,8 +336,9 @@ class GaussianMixture(Mixture):
 
         `random_state` defaults to the model's.
         """
-        weights, means, factors = self._parameters()
-        components, rng = self._draw_components(weights, n_samples, random_state)
+        self._check_fitted()
+        means, factors = self._gaussians
+        components, rng = self._draw_components(n_samples, random_state)
         X = rng.standard_normal((len(components), self.n_features_in_), self._dtype)
         for c, mean in enumerate(means):
             rows, factor = np.flatnonzero(components == c), factors[min(c, len(factors) - 1)]
@@ -349,8 +353,8 @@ class GaussianMixture(Mixture):
         self._check_fitted()
         weights, means, covariances, _ = self._arrays()
         (k, d), columns = means.shape, self._column_labels()
-        deviations = np.sqrt(diagonals(parameters.for_kernels(self._kind, covariances, d)))
-        title = f"{k} Gaussians with {self._kind} covariance"
+        deviations = np.sqrt(diagonals(parameters.for_kernels(self._form_, covariances, d)))
+        title = f"{k} Gaussians with {self._form_} covariance"
         return Report.of(
             f"{self._headline(title)}\nMean log-likelihood {self.lower_bound_:.6g}."
             if hasattr(self, "lower_bound_")

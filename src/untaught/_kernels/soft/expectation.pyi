@@ -1,0 +1,23 @@
+from numpy import ndarray
+
+TILE_ROWS: int
+
+def accumulate(
+    scratch: ndarray,
+    sums: ndarray,
+    bindings: list[tuple[object, ...]],
+    priors: ndarray,
+    n_samples: int,
+    weights: ndarray | None,
+    labels: ndarray | None,
+) -> None: ...
+def estimate_priors(sizes: ndarray, priors: ndarray) -> float: ...
+def evaluate(
+    scratch: ndarray,
+    bindings: list[tuple[object, ...]],
+    priors: ndarray,
+    n_samples: int,
+    densities: ndarray | None = None,
+    posteriors: ndarray | None = None,
+    labels: ndarray | None = None,
+) -> None: ...
