@@ -167,7 +167,11 @@ class TableEstimator(Estimator):
             )
 
     def _column_labels(self) -> list[str]:
-        """The columns' own labels, or x0, x1, ..."""
-        if hasattr(self, "feature_names_in_"):
-            return self.feature_names_in_.tolist()
-        return vars(self).get("_other_labels_") or [f"x{j}" for j in range(self.n_features_in_)]
+        return labels_of_columns(self)
+
+
+def labels_of_columns(model: BaseEstimator) -> list[str]:
+    """The labels of the columns that a model was fitted on, or x0, x1, ..."""
+    if hasattr(model, "feature_names_in_"):
+        return model.feature_names_in_.tolist()
+    return vars(model).get("_other_labels_") or [f"x{j}" for j in range(model.n_features_in_)]

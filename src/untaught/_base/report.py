@@ -56,6 +56,19 @@ class Report(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+class ShownAsReport:
+    """A result that shows as its `summary`, at a prompt and in a notebook."""
+
+    def summary(self) -> Report:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
 class Table(str):
     """The text of a table, which may be cut short, and all of its cells."""
 

@@ -7,7 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
+from sklearn.utils.validation import check_is_fitted
 
+from untaught._base.estimator import labels_of_columns
 from untaught._base.report import cell_text
 
 # Colours chosen for colour-blind readers: Okabe and Ito's eight, then two of Paul Tol's.
@@ -39,12 +41,12 @@ def axes(
 def check_model(model: Any, kind: Any, description: str) -> None:
     if not isinstance(model, kind):
         raise TypeError(f"This picture needs {description}, not {type(model).__name__}.")
-    model._check_fitted()
+    check_is_fitted(model)
 
 
 def column_labels(model: Any, names: Iterable[Any] | None) -> list[str]:
     """The given names, or else those that the model was fitted with."""
-    return model._column_labels() if names is None else checked_names(names, model.n_features_in_)
+    return labels_of_columns(model) if names is None else checked_names(names, model.n_features_in_)
 
 
 def checked_names(names: Iterable[Any], n_features: int) -> list[str]:

@@ -84,7 +84,7 @@ def on_plane(values: np.ndarray) -> np.ndarray:
 
 def chosen_components(model: Any, components: Any) -> list[int]:
     """One or two positions among a reducer's codes."""
-    n_components = model._n_features_out
+    n_components = len(model.get_feature_names_out())
     if components is None:
         return list(range(min(n_components, 2)))
     if np.shape(components) != (2,):
