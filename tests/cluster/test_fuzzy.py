@@ -42,7 +42,7 @@ def test_the_kernel_agrees_with_its_twin(isa, dtype, rng, m):
         memberships = backend.fuzzy_memberships(X, centers, m)
         assert memberships.dtype == dtype
         assert_allclose(memberships, twin.fuzzy_memberships(*exact, m), atol=TOLERANCE[dtype])
-        model = FuzzyCMeans(n_clusters, m=m, init=centers, max_iter=1).fit(X, None, weights)
+        model = FuzzyCMeans(n_clusters, m=m, init=centers, max_iter=1, tol=0).fit(X, None, weights)
         expected = twin.fuzzy_step(exact[0], weights, exact[1], m)
         assert_allclose(model.cluster_centers_, expected, atol=TOLERANCE[dtype])
 
@@ -59,7 +59,7 @@ def test_reproduces_r_on_iris(iris, iris_r, tol, error):
 
 @pytest.mark.parametrize("m", [1.5, 2, 4])
 def test_the_attributes_describe_the_final_centres(iris, m):
-    model = FuzzyCMeans(3, m=m, max_iter=2, random_state=0).fit(iris)
+    model = FuzzyCMeans(3, m=m, max_iter=2, tol=0, random_state=0).fit(iris)
     memberships = model.predict_proba(iris)
     assert (model.n_iter_, model.converged_) == (2, False)
     assert_array_equal(model.labels_, model.predict(iris))
@@ -76,7 +76,7 @@ def test_no_iteration_raises_the_objective(seed, n_clusters, n_features, m):
     X, weights = blobs(40, n_features, seed=seed), rng.uniform(0, 2, 40)
     centers, objectives = 9 * rng.standard_normal((n_clusters, n_features)), []
     for _ in range(8):
-        model = FuzzyCMeans(n_clusters, m=m, init=centers, max_iter=1).fit(X, None, weights)
+        model = FuzzyCMeans(n_clusters, m=m, init=centers, max_iter=1, tol=0).fit(X, None, weights)
         centers = model.cluster_centers_
         objectives.append(model.objective_)
     assert (np.diff(objectives) <= 1e-12 * objectives[0]).all()
@@ -111,7 +111,7 @@ def test_a_huge_fuzzifier_does_not_underflow(dtype, m):
     X, centers = blobs(60), blobs(3, seed=1)
     logs = np.log(twin.fuzzy_memberships(X, centers, m)) * m
     pulls = np.exp(logs - logs.max(axis=0))
-    model = FuzzyCMeans(3, m=m, init=centers, max_iter=1).fit(X.astype(dtype))
+    model = FuzzyCMeans(3, m=m, init=centers, max_iter=1, tol=0).fit(X.astype(dtype))
     expected = pulls.T @ X / pulls.sum(axis=0)[:, None]
     assert_allclose(model.cluster_centers_, expected, atol=m * TOLERANCE[dtype] / 10)
 
@@ -233,3 +233,8 @@ def test_the_summary_names_the_columns_and_the_figures(iris):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         backend.fuzzy_memberships(*arguments)
+
+
+def test_a_fit_that_max_iter_ends_says_so(iris):
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        FuzzyCMeans(3, max_iter=2, random_state=0).fit(iris)

@@ -36,6 +36,19 @@ KMEANS_BATCH_BOUND_BYTES = 2**26  # for the bounds that spare most of a batch's 
 
 # Fuzzy clusters, maps, quantizers and silhouettes
 
+MEMBERSHIP_COST, POWER_COST = 12, 60  # of one fuzzy membership, and of one power
+CONVERSION_COST = 1024  # of a value that is converted, which makes blocks of four million
+HELD_CELLS = 2**20  # of distances or differences that NumPy works on at once
+ROOT_COST = 16  # of a silhouette's square root and sums, for one pair of rows
+# A cluster of so many rows fills enough tiles to measure each of its pairs once. From so many
+# columns on, half the rows repay the extra calls.
+MIRRORED_ROWS, MIRRORED_COLUMNS = 192, 128
+ENTRY_COST = 2  # of a sparse row's entry, for each centre
+PACKING_COST = 32  # of packing one value of a centre for sparse rows
+LOOKUP_COST = 16  # of one entry of a query's table of distances
+TABLE_BYTES = 2**23  # the most for the tables of a vector of queries; beyond, they go one by one
+CODED_COLUMNS = 32  # wider subspaces are encoded one by one, with the screens of k-means
+
 # Mixtures
 
 JOINT_LEVELS = 256  # of a group of categorical items, whose table should stay in the cache

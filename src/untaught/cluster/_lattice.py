@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from untaught._kernels.kmeans import neighborhood
+from untaught._runtime import tuning
 from untaught.storage.fields import FLAG, SIZE, Record
 
 HEXAGON_HEIGHT = 0.75**0.5  # between rows, when neighbours are 1 apart
@@ -41,6 +42,17 @@ class Lattice:
         higher = lower + steps
         kept = (higher < self.n_units) & self.touch(lower, higher % self.n_units)
         return np.column_stack([kept.nonzero()[0], higher[kept]])
+
+    def u_matrix(self, centers: np.ndarray) -> np.ndarray:
+        """Each unit's mean distance to its neighbours, laid out as the grid."""
+        pairs, totals = self.neighbors(), np.zeros(self.n_units)
+        for some in np.array_split(pairs, len(pairs) * centers.shape[1] // tuning.HELD_CELLS + 1):
+            steps = centers[some[:, 0]].astype(np.float64) - centers[some[:, 1]]
+            totals += np.bincount(
+                some.ravel(), np.linalg.norm(steps, axis=1).repeat(2), len(totals)
+            )
+        means = totals / np.bincount(pairs.ravel(), minlength=self.n_units).clip(1)
+        return means.astype(centers.dtype).reshape(self.n_rows, self.n_columns)
 
     def move_units(
         self, centers: np.ndarray, hits: np.ndarray, offsets: np.ndarray, sigma: float

@@ -1,13 +1,11 @@
 """The rows that a soft clustering works on, and the centres that it starts from."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from untaught._base.progress import Progress
-from untaught._checks.parameters import check_integer
-from untaught._tables.rows import Rows
+from untaught._tables.rows import Block, Rows
 from untaught.cluster.kmeans._lloyd import Search
 
 LLOYD_ITERATIONS = 10  # enough to rank seedings and to bring centres into the thick of their groups
@@ -20,18 +18,13 @@ def weighted_rows(rows: Rows) -> tuple[Rows, float]:
         return rows, 1.0
     heaviest = max(rows.each(lambda block: block.row_weights().max()))
     unit = 2.0 ** (math.frexp(heaviest)[1] - 1)
-    return rows.apply(lambda b: Rows(b.values, b.row_weights() / unit)).present(), unit
-
-
-def read_n_init(n_init: Any) -> int | None:
-    """The number of starts; None for "auto"."""
-    return None if isinstance(n_init, str) and n_init == "auto" else check_integer("n_init", n_init)
+    return rows.apply(lambda b: Block(b.values, b.row_weights() / unit)).present(), unit
 
 
 def kmeans_centers(
     rows: Rows, n_clusters: int, init: str, alone: bool, rng: np.random.Generator
 ) -> np.ndarray:
-    """The centres of a brief k-means. If this start is `alone`, k-means searches for a good one."""
+    """The centres of a brief k-means. For a fit's only start, `alone`, it searches harder."""
     refine = None if alone and n_clusters >= MANY_CLUSTERS else False
     search = Search(n_clusters, init, None if alone else 1, refine, LLOYD_ITERATIONS)
     return search.run(rows, rng, Progress(False, "KMeans")).centers

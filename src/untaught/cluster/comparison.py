@@ -1,15 +1,20 @@
 """Clusters set against known classes."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from untaught._base.report import MAX_COLUMNS, Report, table
 from untaught._tables.alignment import check_row_order
 from untaught._tables.levels import level_array, read_labels
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_CELLS = 25_000_000  # matching takes time cubic in the side, and cannot be interrupted
 
@@ -41,12 +46,12 @@ class Comparison:
     table: np.ndarray
     classes: np.ndarray
     clusters: np.ndarray
-    matching: dict[Any, Any]
+    matching: dict[Hashable, Hashable]
     accuracy: float
     adjusted_rand_index: float
     normalized_mutual_information: float
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pd.DataFrame":
         """Return the table as a pandas DataFrame."""
         import pandas as pd
 
@@ -67,7 +72,7 @@ class Comparison:
         )
 
 
-def compare_with_classes(labels: Any, classes: Any) -> Comparison:
+def compare_with_classes(labels: ArrayLike, classes: ArrayLike) -> Comparison:
     """Tabulate clusters against known classes, match them one to one, and score the agreement.
 
     Parameters

@@ -2,14 +2,15 @@
 
 import math
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from untaught._base.estimator import TableEstimator, by_rows, fresh_fit
+from untaught._base.estimator import by_rows, fresh_fit
 from untaught._base.iteration import best_run, converge
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
@@ -19,22 +20,23 @@ from untaught._checks.parameters import auto_or, check_integer, check_real
 from untaught._kernels.soft import cmeans
 from untaught._runtime.threads import row_blocks
 from untaught._tables.arrays import FLOAT64
+from untaught._tables.frames import Table
 from untaught._tables.rows import Rows
+from untaught._tables.units import in_units, working_units
+from untaught.cluster._centers import CenterModel, edited_points
 from untaught.cluster._starts import kmeans_centers, weighted_rows
 from untaught.cluster.kmeans._seeding import seeder
-from untaught.cluster.kmeans.nearest import nearest_centers
 from untaught.cluster.kmeans.passes import farthest_rows, labels_and_sizes
-from untaught.cluster.memberships import FuzzyPasses, in_units, memberships, working_units
+from untaught.cluster.memberships import FuzzyPasses, memberships
 from untaught.storage.fields import COUNT, FINITE, FLAG, REAL, Array, positions
 from untaught.storage.schema import FLOAT, TABLE, D, Schema
 
 MERGED = 0.05  # centres that are closer than this share of their clusters' radii count as one
-COARSE = 1e-5  # of a cluster's radius: float32 centres that lose more to rounding could stall
-PAIR_COST = 256  # multiply-adds for a pair of centres, which keeps their blocks small
+COARSE = 1e-5  # float32 centres could stall if rounding moves them by this share of their radius
 TINY = np.finfo(np.float64).tiny
 
 
-class FuzzyCMeans(ClusterMixin, TableEstimator):
+class FuzzyCMeans(ClusterMixin, CenterModel):
     """Clusters to which every row belongs by degrees.
 
     It minimises the sum, over rows and clusters, of ``weight * u ** m * d ** 2``, where ``d`` is
@@ -61,6 +63,7 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        It may be assigned or edited. The other attributes go on describing the fit.
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre, in which it has its greatest membership.
     objective_ : float
@@ -73,7 +76,8 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
     Warns
     -----
     ConvergenceWarning
-        If centres merge, as they can with many columns. A lower `m` keeps them apart.
+        If centres merge, as they can with many columns. A lower `m` keeps them apart. Also if
+        `max_iter` ends a fit whose `tol` is not 0.
 
     Examples
     --------
@@ -104,7 +108,7 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         n_clusters: int = 8,
         *,
         m: float = 2.0,
-        init: Any = "k-means++",
+        init: str | ArrayLike = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
@@ -121,8 +125,16 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the centres. A row of weight w counts as w copies; `y` is ignored."""
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the centres.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies.
+        """
         m = self._m_ = check_real("m", self.m, above=1)
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_real("tol", self.tol, at_least=0)
@@ -147,10 +159,18 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         self._radii_ = np.sqrt(spreads / np.maximum(pulls, TINY)) / scale
         if note := self._merger_note():
             warn(note, ConvergenceWarning)
+        elif tol and not run.converged:
+            warn(f"The centres still moved after {max_iter=} iterations.", ConvergenceWarning)
         return self
 
+    fit_predict = CenterModel.fit_predict  # the mixin's takes weights only by name
+
+    def _adopt(self, names: list[str]) -> None:
+        n_clusters = len(vars(self).get("_radii_", ()))
+        self.cluster_centers_ = edited_points(self, "cluster_centers_", n_clusters)
+
     def _starts(self, rows: Rows) -> list[np.ndarray]:
-        """A centre on a row gets all of that row's pull and is slow to leave it: k-means helps."""
+        """Seeds are moved by a brief k-means, since a fuzzy centre is slow to leave a row."""
         n_clusters = check_integer("n_clusters", self.n_clusters)
         n_init = auto_or(check_integer, "n_init", self.n_init)
         rng = as_generator(self.random_state)
@@ -165,7 +185,7 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
         _, unit = working_units(self.cluster_centers_)
         centers, radii = self.cluster_centers_.astype(FLOAT64) * unit, self._radii_ * unit
         merged = np.empty(len(centers), bool)
-        for block in row_blocks(len(centers), 16 * centers.size + PAIR_COST * len(centers)):
+        for block in row_blocks(len(centers), 16 * (centers.size + 16 * len(centers))):
             near = cdist(centers[block], centers) <= MERGED * np.minimum(radii[block, None], radii)
             merged[block] = near.sum(axis=1) > 1
         if not merged.any():
@@ -178,28 +198,31 @@ class FuzzyCMeans(ClusterMixin, TableEstimator):
             "clusters."
         )
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
-        """Find the centres, and return `labels_`."""
-        return self.fit(X, y, sample_weight).labels_
-
     @by_rows
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the cluster in which each row has its greatest membership."""
-        values = self._read(X, finite=False, any_order=True)
-        return nearest_centers(values, self.cluster_centers_, source=X)
+    def predict_proba(self, X: Table) -> np.ndarray:
+        """Return the memberships, shaped (n_samples, n_clusters). Each row sums to 1.
 
-    @by_rows
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the memberships, shaped (n_samples, n_clusters). Each row sums to 1."""
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        """
         values = self._read(X)
-        return memberships(values, self.cluster_centers_, self._m_)
+        return memberships(values, self._centers, self._m_)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the objective on these rows, negated so that higher is better."""
+    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return the objective on these rows, negated so that higher is better.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies.
+        """
         self._check_fitted()
         rows, unit = weighted_rows(self._read_rows(X, sample_weight))
-        _, scale = working_units(self.cluster_centers_.astype(FLOAT64))
-        centers = in_units(self.cluster_centers_, FLOAT64, scale)
+        _, scale = working_units(self._centers.astype(FLOAT64))
+        centers = in_units(self._centers, FLOAT64, scale)
         passes = FuzzyPasses(rows.n_samples, centers.shape, self._m_, scale)
         return -passes.objective(_sums(passes, rows, centers)[:, 1]) * unit
 
@@ -241,7 +264,7 @@ def _step(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> tuple[np.ndar
     if not math.isfinite(change):
         raise ValueError("The distances in X overflow float64: rescale the data.")
     if starved is not None and loss > 0:
-        # Near m = 1 all of a centre's pulls can underflow. It goes where it is needed most.
+        # Near m = 1 all of a centre's memberships can underflow. It moves to the farthest row.
         if (farthest := farthest_rows(rows, moved / passes.scale, 1)).n_samples:
             moved[starved] = in_units(farthest.values[0], moved.dtype, passes.scale)
         change = math.inf

@@ -4,14 +4,11 @@ import numpy as np
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.soft import cmeans
+from untaught._runtime import tuning
 from untaught._runtime.passes import Passes
 from untaught._runtime.threads import row_blocks
-from untaught._tables.arrays import FLOAT32, FLOAT64
-from untaught.cluster.kmeans.nearest import safe_units
-
-SHARE_COST, POWER_COST = 12, 60  # multiply-adds that one membership, and one power, are worth
-COPY_COST = 1024  # for each value, which makes blocks of four million
-ORDINARY = {FLOAT32: 2.0**20, FLOAT64: 2.0**200}  # magnitudes whose squares have room to spare
+from untaught._tables.arrays import FLOAT64
+from untaught._tables.units import in_units, working_units
 
 
 def memberships(X: np.ndarray, centers: np.ndarray, m: float) -> np.ndarray:
@@ -26,19 +23,6 @@ def memberships(X: np.ndarray, centers: np.ndarray, m: float) -> np.ndarray:
     return out.astype(X.dtype, copy=False)
 
 
-def working_units(points: np.ndarray) -> tuple[np.dtype, float]:
-    """`safe_units`, but with a scale of 1 where that will do, since any other costs a copy."""
-    limit = ORDINARY[points.dtype]
-    return (points.dtype, 1.0) if 1 / limit < abs(points).max() < limit else safe_units(points)
-
-
-def in_units(values: np.ndarray, dtype: np.dtype, scale: float) -> np.ndarray:
-    if scale == 1:
-        return values.astype(dtype, copy=False)
-    with np.errstate(over="ignore"):  # an infinite row is equally far from all centres
-        return np.multiply(values, scale, dtype=dtype)
-
-
 class FuzzyPasses:
     """The kernel's scratch, for passes over up to `n_samples` rows with centres of this shape.
 
@@ -48,13 +32,15 @@ class FuzzyPasses:
     def __init__(self, n_samples: int, shape: tuple[int, ...], m: float, scale: float) -> None:
         n_clusters, self._n_features = shape
         self.m, self.scale = m, scale
-        self.row_work = n_clusters * (3 * shape[1] + SHARE_COST + POWER_COST * (m != 2))
+        self.row_work = n_clusters * (
+            3 * shape[1] + tuning.MEMBERSHIP_COST + tuning.POWER_COST * (m != 2)
+        )
         self._passes = Passes(n_samples, self.row_work, cmeans.scratch_size(*shape), FLOAT64)
 
     def block_work(self, given: np.dtype, wanted: np.dtype) -> float:
-        """The work of a row that cuts the blocks, which are small if they must be copied."""
+        """The work that a row counts for in cutting blocks: more, if blocks must be converted."""
         copied = given != wanted or self.scale != 1
-        return max(self.row_work, copied * COPY_COST * self._n_features)
+        return max(self.row_work, copied * tuning.CONVERSION_COST * self._n_features)
 
     def memberships(self, X: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
         X = in_units(X, centers.dtype, self.scale)
@@ -63,7 +49,7 @@ class FuzzyPasses:
     def sums(self, X: np.ndarray, weights: np.ndarray | None, centers: np.ndarray) -> np.ndarray:
         """For each cluster, the sums of pull, pull × d², weight × u² and pull × (x - centre).
 
-        A pull is weight × u^m × k^(m - 1). Padding follows.
+        A row's pull on a centre is its weight in the centre's mean, weight × u^m × k^(m - 1).
         """
         X = in_units(X, centers.dtype, self.scale)
 

@@ -5,8 +5,11 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 
+from untaught._base.assignment import Editable, ReadOnly, derived
 from untaught._base.estimator import TableEstimator, by_rows, fresh_fit
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
@@ -15,8 +18,10 @@ from untaught._checks.memory import check_memory
 from untaught._checks.parameters import auto_or, check_integer, check_real
 from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT64, as_matrix, describe_cell
-from untaught._tables.rows import Rows
-from untaught._tables.suppliers import for_each_row, is_dask, weighted_total
+from untaught._tables.frames import Table, is_dask
+from untaught._tables.rows import Block, Rows
+from untaught._tables.suppliers import for_each_row, weighted_total
+from untaught.cluster._centers import edited_points
 from untaught.cluster.kmeans._lloyd import Search
 from untaught.cluster.kmeans._seeding import representative, rough_centers
 from untaught.cluster.kmeans.nearest import MAX_CLUSTERS, nearest_centers, squares_to
@@ -25,7 +30,6 @@ from untaught.storage.schema import FLOAT, TABLE, D, Schema
 
 ROWS_PER_CODE, LEAST_ROWS = 256, 16_384  # more rows lower the distortion by under one percent
 ROUGH_CODES = 16  # enough to tell which rows lie far from the rest
-CACHED_BYTES = 2**23  # of rows that stay in cache while one subspace after another reads them
 
 
 class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
@@ -52,7 +56,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     Attributes
     ----------
     codebook_ : ndarray of shape (n_codes, n_features)
-        Row c holds word c of every subspace, side by side.
+        Row c holds word c of every subspace, side by side. It may be assigned or edited.
     subspace_edges_ : ndarray of shape (n_subspaces + 1,)
         Subspace s has the columns from ``subspace_edges_[s]`` up to the next edge.
     distortion_ : float
@@ -71,6 +75,9 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     >>> codes.dtype, quantizer.inverse_transform(codes)[0], quantizer.distortion_
     (dtype('uint8'), array([0.5, 5. ]), 0.25)
     """
+
+    codebook_ = Editable[np.ndarray]()
+    subspace_edges_ = ReadOnly[np.ndarray]()
 
     _saved = Schema(
         {
@@ -108,8 +115,16 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the codebook. A row of weight w counts as w copies; `y` is ignored."""
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the codebook.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies.
+        """
         rows = self._read_rows(X, sample_weight).present()
         n_codes = check_integer("n_codes", self.n_codes, 1, MAX_CLUSTERS)
         n_subspaces = check_integer("n_subspaces", self.n_subspaces)
@@ -136,6 +151,13 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         )
         return self
 
+    def _adopt(self, names: list[str]) -> None:
+        self.codebook_ = edited_points(self, "codebook_", None)
+
+    @derived
+    def _words(self) -> np.ndarray:
+        return self.codebook_.copy()
+
     def _sample(self, rows: Rows, n_codes: int, rng: np.random.Generator) -> Rows:
         if self.max_samples is None:
             return rows
@@ -150,29 +172,39 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
     @property
     def _code_type(self) -> np.dtype:
-        return np.min_scalar_type(len(self.codebook_) - 1)
+        return np.min_scalar_type(len(self._words) - 1)
 
     def _block_work(self, values: np.ndarray) -> float:
         return tuning.WORK_PER_BLOCK / max(
-            CACHED_BYTES / values[0].nbytes, 16 * len(self.codebook_)
+            tuning.BLOCK_BYTES / values[0].nbytes, 16 * len(self._words)
         )
 
     @by_rows
-    def transform(self, X: Any) -> np.ndarray:
-        """Return codes of shape (n_samples, n_subspaces), in the smallest unsigned type."""
+    def transform(self, X: Table) -> np.ndarray:
+        """Return codes of shape (n_samples, n_subspaces), in the smallest unsigned type.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        """
         values = self._read(X, any_order=True)
         subspaces = self._subspaces()
 
         def encode(block: np.ndarray, out: np.ndarray) -> None:
             for s, columns in enumerate(subspaces):
-                out[:, s] = nearest_centers(block[:, columns], self.codebook_[:, columns])
+                out[:, s] = nearest_centers(block[:, columns], self._words[:, columns])
 
-        return Rows(values).map(
+        return Block(values).map(
             encode, self._block_work(values), (len(subspaces),), self._code_type
         )
 
-    def inverse_transform(self, X: Any) -> Any:
-        """Return the rows that the codes `X` stand for."""
+    def inverse_transform(self, X: Table) -> Any:
+        """Return the rows that the codes `X` stand for.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_subspaces)
+        """
         self._check_fitted()
         if not is_dask(X):
             return self._decoded(X)
@@ -180,16 +212,16 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             X = X.to_frame() if hasattr(X, "to_frame") else X[:, None]
         return for_each_row(self._decoded, X, trial_cell=0)
 
-    def _decoded(self, X: Any) -> np.ndarray:
+    def _decoded(self, X: Table) -> np.ndarray:
         codes, subspaces = self._read_codes(X), self._subspaces()
-        check_memory(len(codes) * self.codebook_[0].nbytes, f"Decoding {len(codes)} rows")
-        decoded = np.empty((len(codes), self.n_features_in_), self.codebook_.dtype)
+        check_memory(len(codes) * self._words[0].nbytes, f"Decoding {len(codes)} rows")
+        decoded = np.empty((len(codes), self.n_features_in_), self._words.dtype)
         for s, columns in enumerate(subspaces):
-            decoded[:, columns] = self.codebook_[:, columns].take(codes[:, s], axis=0)
+            decoded[:, columns] = self._words[:, columns].take(codes[:, s], axis=0)
         return decoded
 
-    def _read_codes(self, X: Any) -> np.ndarray:
-        codes, n_codes = np.asarray(X), len(self.codebook_)
+    def _read_codes(self, X: Table) -> np.ndarray:
+        codes, n_codes = np.asarray(X), len(self._words)
         if codes.ndim == 1 and self._n_features_out == 1:
             codes = codes[:, None]
         if codes.dtype.kind not in "iu" or codes.ndim != 2 or not codes.size:
@@ -209,28 +241,43 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             )
         return codes.astype(self._code_type, copy=False)
 
-    def distortion(self, X: Any, sample_weight: Any = None) -> float:
-        """Return the mean squared distance from a row to its decoding."""
+    def distortion(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
+        """Return the mean squared distance from a row to its decoding.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies.
+        """
         total, weight = weighted_total(self._squares(X), sample_weight)
         return total / weight
 
     @by_rows
-    def _squares(self, X: Any) -> np.ndarray:
+    def _squares(self, X: Table) -> np.ndarray:
         values, squares = self._read(X, any_order=True), 0.0
         for columns in self._subspaces():
-            squares = squares + squares_to(values[:, columns], self.codebook_[:, columns])
+            squares = squares + squares_to(values[:, columns], self._words[:, columns])
         return np.asarray(squares)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return minus the distortion, so that higher is better."""
+    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return minus the distortion, so that higher is better.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies.
+        """
         return -self.distortion(X, sample_weight)
 
     def summary(self) -> Report:
         """Report the size of the codes, the compression and the distortion."""
         self._check_fitted()
         return Report.of(
-            f"{self.n_features_in_} columns in {self._n_features_out} × {self._code_type}, with "
-            f"{len(self.codebook_)} words each: compression {self.compression_ratio_:.4g} to 1, "
+            f"{self.n_features_in_} columns in {self._n_features_out} x {self._code_type}, with "
+            f"{len(self._words)} words each: compression {self.compression_ratio_:.4g} to 1, "
             f"distortion {self.distortion_:.6g}"
         )
 
@@ -238,11 +285,11 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     def _n_features_out(self) -> int:
         return len(self.subspace_edges_) - 1
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
 
 
-def _subspace(columns: slice, block: Rows) -> Rows:
-    return Rows(np.ascontiguousarray(block.values[:, columns]), block.weights)
+def _subspace(columns: slice, block: Block) -> Block:
+    return Block(np.ascontiguousarray(block.values[:, columns]), block.weights)

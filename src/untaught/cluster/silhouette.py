@@ -1,33 +1,31 @@
 """The silhouette: how much nearer each row is to its own cluster than to the next best."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.parameters import check_choice, check_integer
 from untaught._kernels.validation import pairs
+from untaught._runtime import tuning
 from untaught._runtime.scratch import thread_scratch
 from untaught._runtime.threads import row_blocks, shards_for, threads_for
 from untaught._tables.alignment import check_row_order
 from untaught._tables.arrays import as_matrix, as_weights
+from untaught._tables.frames import Table
 from untaught._tables.levels import read_labels
-from untaught.cluster.kmeans.nearest import directions, safe_units
+from untaught._tables.units import safe_units
+from untaught.cluster.kmeans.nearest import directions
 
 METRICS = ("euclidean", "sqeuclidean", "cosine")
-ROOT_COST = 16  # multiply-adds that a square root and the sums of one distance are worth
-# A cluster this large fills enough tiles to measure each of its pairs once. With many columns, half
-# the size repays the extra calls.
-MIRRORED_ROWS, MANY_COLUMNS = 192, 128
 
 
 def silhouette_samples(
-    X: Any,
-    labels: Any,
+    X: Table,
+    labels: ArrayLike,
     *,
     metric: str = "euclidean",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     verbose: Verbose = None,
 ) -> np.ndarray:
     """Compute each row's silhouette, exactly, in memory linear in the rows.
@@ -64,11 +62,11 @@ def silhouette_samples(
 
 
 def silhouette_score(
-    X: Any,
-    labels: Any,
+    X: Table,
+    labels: ArrayLike,
     *,
     metric: str = "euclidean",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     sample_size: int | None = None,
     random_state: RandomState = None,
     verbose: Verbose = None,
@@ -103,7 +101,9 @@ def silhouette_score(
     return float(np.average(_silhouettes(values, codes, weights, metric, verbose), weights=weights))
 
 
-def _read(X: Any, labels: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _read(
+    X: Table, labels: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     check_row_order(labels, "labels", X, "X")
     check_row_order(sample_weight, "sample_weight", X, "X")
     values = as_matrix(X)
@@ -122,7 +122,7 @@ def _silhouettes(
     if np.count_nonzero(totals) < 2:
         raise ValueError("A silhouette needs at least 2 clusters, but the labels have only 1.")
 
-    # Large clusters go first. One without any weight is deleted, and its rows score 0.
+    # Rows are sorted by cluster, largest first. Those of a cluster without weight score 0.
     sizes = np.bincount(codes) * (totals > 0)
     clusters = np.argsort(-sizes, kind="stable")
     ranks = np.argsort(clusters).astype(np.min_scalar_type(len(clusters)))
@@ -162,7 +162,7 @@ def _sum_distances(
     def sweep(cluster: int, end: int, mirror: np.ndarray | None) -> None:
         """Measure the rows from the start of a cluster to `end`, against it and all later ones."""
         first = int(bounds[cluster])
-        row_work = (n_samples - first) * (n_features + ROOT_COST)
+        row_work = (n_samples - first) * (n_features + tuning.ROOT_COST)
         for block in row_blocks(end - first, row_work):
             count = block.stop - block.start
             n_shards = shards_for(2 * count, row_work / 2, 8 * n_samples)  # of 32 rows or more
@@ -177,7 +177,7 @@ def _sum_distances(
                 mirror[first:] += mirrors[:, first:].sum(axis=0)
             progress.advance(count)
 
-    least = MIRRORED_ROWS // 2 if n_features >= MANY_COLUMNS else MIRRORED_ROWS
+    least = tuning.MIRRORED_ROWS // (2 if n_features >= tuning.MIRRORED_COLUMNS else 1)
     n_large = int(np.count_nonzero(bounds[1:] - bounds[:-1] >= least))
     for cluster in range(n_large):
         end, mirror = int(bounds[cluster + 1]), np.zeros(n_samples)

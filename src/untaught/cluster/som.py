@@ -1,12 +1,15 @@
 """Kohonen's self-organizing map, trained in batches."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, gen_batches
 
-from untaught._base.estimator import TableEstimator, by_rows, fresh_fit
+from untaught._base.assignment import ReadOnly
+from untaught._base.estimator import by_rows, fresh_fit
 from untaught._base.iteration import converge
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
@@ -15,13 +18,15 @@ from untaught._checks.memory import check_memory
 from untaught._checks.parameters import auto_or, check_choice, check_integer, check_real
 from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT64, as_matrix, check_finite
-from untaught._tables.rows import Rows
+from untaught._tables.frames import Table
+from untaught._tables.rows import Block, Rows
+from untaught._tables.sampling import even_sample, weighted_positions
 from untaught._tables.suppliers import weighted_total
+from untaught.cluster._centers import CenterModel, edited_points
 from untaught.cluster._lattice import SAVED_LATTICE, Lattice
 from untaught.cluster.kmeans.nearest import (
     MAX_CLUSTERS,
     distances_to,
-    nearest_centers,
     refuse_non_finite,
     squares_to,
 )
@@ -36,11 +41,10 @@ WIDE_SIGMA, SAMPLE_ROWS_PER_UNIT = 1.2, 24
 PLANE_ROWS = 4096  # a sample of this many gives the principal plane
 PLANE_REACH = 1.5  # the grid starts this many standard deviations to either side of the mean
 LONGEST_SIDE = 2**15  # smoothing takes time with its square
-DISTANCE_CELLS = 2**20  # rows × units whose distances are held at once
 GRID = (lambda known: known["lattice"].n_rows), (lambda known: known["lattice"].n_columns)
 
 
-class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
+class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CenterModel):
     """A grid of units that is fitted to the data, so that similar rows land on nearby units.
 
     Each epoch gives every row its nearest unit, and moves each unit to the mean of all rows,
@@ -73,6 +77,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_units, n_features)
+        It may be assigned or edited; `u_matrix_` is brought in line at the model's next use.
     labels_ : ndarray of shape (n_samples,)
         Each row's unit.
     hits_ : ndarray of shape `shape`
@@ -96,7 +101,9 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
     ([0, 1, 2, 3], 0.0)
     """
 
-    cluster_centers_: np.ndarray
+    unit_coordinates_ = ReadOnly[np.ndarray]()
+    neighbors_ = ReadOnly[np.ndarray]()
+    topology_ = ReadOnly[str]()
 
     _saved = Schema(
         {
@@ -119,7 +126,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
         shape: tuple[int, int] = (10, 10),
         *,
         topology: str = "rectangular",
-        init: Any = "pca",
+        init: str | ArrayLike = "pca",
         sigma: float | str = "auto",
         final_sigma: float = 0.64,
         max_iter: int = 20,
@@ -138,14 +145,22 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train the map. A row of weight w counts as w copies; `y` is ignored."""
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Train the map.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies.
+        """
         everyone = self._read_rows(X, sample_weight)
         rows, lattice = everyone.present(), self._checked_lattice()
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_real("tol", self.tol, at_least=0)
         size = max(SAMPLE_ROWS_PER_UNIT * lattice.n_units, PLANE_ROWS)
-        sample = _thinned(rows, size) if isinstance(self.init, str) else rows
+        sample = even_sample(rows, size) if isinstance(self.init, str) else rows
         epoch = partial(_epoch, rows, sample, lattice, self._widths(lattice), max_iter)
         with Progress(self.verbose, type(self).__name__, max_iter) as progress:
             run = converge(epoch, (self._start(rows, lattice), 0), max_iter, tol, progress)
@@ -153,11 +168,15 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
         self._lattice_, self.n_iter_ = lattice, run.n_iter
         self.cluster_centers_ = run.state[0].astype(rows.dtype)
         self.labels_, hits = labels_and_sizes(self, X, everyone)
-        shape = lattice.n_rows, lattice.n_columns
-        self.hits_ = hits.reshape(shape)
+        self.hits_ = hits.reshape(lattice.n_rows, lattice.n_columns)
         self._lay_out()
-        self.u_matrix_ = _u_matrix(self.cluster_centers_, self.neighbors_).reshape(shape)
+        self.u_matrix_ = lattice.u_matrix(self.cluster_centers_)
         return self
+
+    def _adopt(self, names: list[str]) -> None:
+        n_units = np.size(vars(self).get("hits_"))
+        self.cluster_centers_ = edited_points(self, "cluster_centers_", n_units)
+        self.u_matrix_ = self._lattice_.u_matrix(self.cluster_centers_)
 
     def _lay_out(self) -> None:
         lattice = self._lattice_
@@ -189,61 +208,82 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
                 raise ValueError(f"init must have shape {expected}, not {centers.shape}.")
             return centers.copy()
         if check_choice("init", self.init, ("pca", "random")) == "random":
-            return rows.take(rows.quantiles(rng.random(lattice.n_units))).values.astype(FLOAT64)
+            return rows.take(
+                rng.permutation(weighted_positions(rows, lattice.n_units, rng))
+            ).values.astype(FLOAT64)
         return _on_principal_plane(rows, lattice)
 
     @by_rows
-    def predict(self, X: Any) -> np.ndarray:
-        """Return each row's nearest unit."""
-        values = self._read(X, finite=False, any_order=True)
-        return nearest_centers(values, self.cluster_centers_, source=X)
+    def grid_positions(self, X: Table) -> np.ndarray:
+        """Return the (row, column) on the grid of each row's nearest unit.
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
-        """Train the map and return each row's unit."""
-        return self.fit(X, sample_weight=sample_weight).labels_
-
-    @by_rows
-    def grid_positions(self, X: Any) -> np.ndarray:
-        """Return the (row, column) on the grid of each row's nearest unit."""
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        """
         return np.column_stack(np.divmod(self.predict(X), self._lattice_.n_columns))
 
     @by_rows
-    def transform(self, X: Any) -> np.ndarray:
-        """Return the distance from each row to each unit."""
-        return distances_to(self._read(X, finite=False, any_order=True), self.cluster_centers_, X)
+    def transform(self, X: Table) -> np.ndarray:
+        """Return the distance from each row to each unit.
 
-    def quantization_error(self, X: Any, sample_weight: Any = None) -> float:
-        """Return the mean distance from a row to its nearest unit."""
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        """
+        return distances_to(self._read(X, finite=False, any_order=True), self._centers, X)
+
+    def quantization_error(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
+        """Return the mean distance from a row to its nearest unit.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies.
+        """
         total, weight = weighted_total(self._distances(X), sample_weight)
         return total / weight
 
     @by_rows
-    def _distances(self, X: Any) -> np.ndarray:
-        squares = squares_to(self._read(X, any_order=True), self.cluster_centers_)
+    def _distances(self, X: Table) -> np.ndarray:
+        squares = squares_to(self._read(X, any_order=True), self._centers)
         check_finite(squares, "The squared distance")
         return np.sqrt(squares, out=squares)
 
-    def topographic_error(self, X: Any, sample_weight: Any = None) -> float:
-        """Return the share of rows whose two nearest units are not neighbours."""
-        total, weight = weighted_total(self._is_torn(X), sample_weight)
+    def topographic_error(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of rows whose two nearest units are not neighbours.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies.
+        """
+        total, weight = weighted_total(self._nearest_two_are_apart(X), sample_weight)
         return total / weight
 
     @by_rows
-    def _is_torn(self, X: Any) -> np.ndarray:
-        rows = Rows(self._read(X, any_order=True))
+    def _nearest_two_are_apart(self, X: Table) -> np.ndarray:
+        values, centers = self._read(X, any_order=True), self._centers
+        units = np.empty((2, len(values)), np.intp)
+        for block in gen_batches(len(values), tuning.HELD_CELLS // len(centers) + 1):
+            distances = distances_to(values[block], centers)
+            units[0, block] = distances.argmin(axis=1)
+            distances[np.arange(len(distances)), units[0, block]] = np.inf
+            units[1, block] = distances.argmin(axis=1)
+        return ~self._lattice_.touch(*units)
 
-        def two_nearest(values: np.ndarray, out: np.ndarray) -> None:
-            distances = distances_to(values, self.cluster_centers_)
-            out[:, 0] = distances.argmin(axis=1)
-            distances[np.arange(len(out)), out[:, 0]] = np.inf
-            out[:, 1] = distances.argmin(axis=1)
+    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return minus the quantization error, so that higher is better.
 
-        row_work = tuning.WORK_PER_BLOCK * len(self.cluster_centers_) / DISTANCE_CELLS
-        units = rows.map(two_nearest, row_work, (2,), np.int32)
-        return ~self._lattice_.touch(*units.T)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return minus the quantization error, so that higher is better."""
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w counts as w copies.
+        """
         return -self.quantization_error(X, sample_weight)
 
     def summary(self) -> Report:
@@ -251,16 +291,16 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Table
         self._check_fitted()
         n_rows, n_columns = self.hits_.shape
         return Report.of(
-            f"A {n_rows} × {n_columns} {self.topology_} map after {self.n_iter_} epochs; "
+            f"A {n_rows} x {n_columns} {self.topology_} map after {self.n_iter_} epochs; "
             f"{np.count_nonzero(self.hits_)} of its {self.hits_.size} units have rows",
             table(["hits", *range(n_columns)], ([r, *hits] for r, hits in enumerate(self.hits_))),
         )
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
+        return self.hits_.size
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
@@ -289,17 +329,9 @@ def _epoch(
     return (centers, epoch + 1), loss, movement / loss if settled and loss else np.inf
 
 
-def _thinned(rows: Rows, size: int) -> Rows:
-    """An even sample, in step with no period of the rows; all of them if they are few."""
-    if rows.n_samples <= 2 * size:
-        return rows
-    shares = np.sort(np.arange(size) * (5**0.5 - 1) / 2 % 1)
-    return Rows(rows.take(rows.quantiles(shares)).values)
-
-
 def _on_principal_plane(rows: Rows, lattice: Lattice) -> np.ndarray:
     """A regular grid whose longer side lies along the first principal axis."""
-    rows = _thinned(rows, PLANE_ROWS).gathered()
+    rows = even_sample(rows, PLANE_ROWS)
     shares, offsets = (
         rows.row_weights() / rows.total_weight,
         rows.values - rows.values[0].astype(FLOAT64),
@@ -307,7 +339,9 @@ def _on_principal_plane(rows: Rows, lattice: Lattice) -> np.ndarray:
     mean = np.einsum("i,ij", shares, offsets)  # not by BLAS, whose idle threads would spin
     # With their mirror images, these rows have mean 0 and twice the weighted covariance as scatter.
     offsets = (offsets - mean) * np.sqrt(shares)[:, None]
-    axes = principal_axes(Rows(np.concatenate([offsets, -offsets])), min(2, rows.n_features), False)
+    axes = principal_axes(
+        Block(np.concatenate([offsets, -offsets])), min(2, rows.n_features), False
+    )
     deviations = np.sqrt(axes.variances * (rows.n_samples - 0.5))
     places = lattice.coordinates()
     sides = places.max(axis=0)
@@ -315,15 +349,3 @@ def _on_principal_plane(rows: Rows, lattice: Lattice) -> np.ndarray:
     places = places[:, np.argsort(-sides, kind="stable")[: len(axes.variances)]]
     grid = np.einsum("ua,aj->uj", PLANE_REACH * places * deviations, axes.vectors, order="C")
     return rows.values[0] + (mean + grid)
-
-
-def _u_matrix(centers: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-    def measure(pairs: np.ndarray, out: np.ndarray) -> None:
-        out[:] = np.linalg.norm(centers[pairs[:, 0]].astype(FLOAT64) - centers[pairs[:, 1]], axis=1)
-
-    gaps = Rows(neighbors).map(
-        measure, tuning.WORK_PER_BLOCK * centers.shape[1] / DISTANCE_CELLS, (), FLOAT64
-    )
-    totals = np.bincount(neighbors.ravel(), gaps.repeat(2), len(centers))
-    counts = np.bincount(neighbors.ravel(), minlength=len(centers))
-    return (totals / np.maximum(counts, 1)).astype(centers.dtype)

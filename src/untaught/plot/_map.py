@@ -1,11 +1,11 @@
 """The picture of a self-organizing map."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from numpy.typing import ArrayLike
 
+from untaught._tables.frames import Table
 from untaught.cluster.som import SelfOrganizingMap
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import MOST_ENTRIES, PALETTE
@@ -14,7 +14,13 @@ from untaught.plot._points import Groups, color_keys
 WIDEST_DOT = 0.7  # of a unit
 
 
-def u_matrix(model: Any, X: Any = None, classes: Any = None, *, ax: Axes | None = None) -> Axes:
+def u_matrix(
+    model: SelfOrganizingMap,
+    X: Table = None,
+    classes: ArrayLike | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a map's units, the darker the farther from their neighbours. Ridges part clusters.
 
     Parameters
