@@ -3,13 +3,17 @@ PYTHON ?= python3
 SOURCE := pyproject.toml meson.build meson.options $(shell find src -type f ! -name '*.pyc')
 NATIVE := -Csetup-args=-Disa=native
 
-.PHONY: tour test lint bench peers wheel sanitize clean
+.PHONY: tour test test-oldest lint bench peers wheel sanitize clean
 
 tour: .venv-tour/installed
 	.venv-tour/bin/python examples/tour.py
 
 test: .venv-test/installed
-	.venv-test/bin/python -m pytest
+	.venv-test/bin/python -m pytest $(ARGS)
+
+# The same tests, with the lowest supported versions of the dependencies.
+test-oldest: .venv-oldest/installed
+	.venv-oldest/bin/python -m pytest -p no:cacheprovider $(ARGS)
 
 lint: .venv-test/installed
 	.venv-test/bin/pip install --quiet --group lint
@@ -43,8 +47,6 @@ clean:
 	rm -rf .venv-* build dist tour-output .benchmarks
 
 INSTALL_tour := ".[plot]" pillow $(NATIVE)
-INSTALL_test := ".[test]"
-INSTALL_bench := ".[bench]"
 INSTALL_sanitize := ".[test]" $(NATIVE) -Csetup-args=-Dboundscheck=true \
 	-Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Db_lundef=false \
 	-Csetup-args=-Doptimization=1
@@ -53,6 +55,24 @@ INSTALL_sanitize := ".[test]" $(NATIVE) -Csetup-args=-Dboundscheck=true \
 .venv-%/bin/pip:
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/python -m pip install --quiet "pip>=25.1"
+
+# One abi3 wheel serves the tests and the benchmark, on this Python and on every later one.
+build/wheel/built: $(SOURCE) | .venv-build/bin/pip
+	@echo "Compiling the kernels, which takes a few minutes"
+	rm -rf build/wheel
+	.venv-build/bin/pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	touch $@
+
+EXTRA_test := test
+EXTRA_oldest := test
+EXTRA_bench := bench
+GROUP_oldest := --group oldest
+
+.venv-test/installed .venv-oldest/installed .venv-bench/installed: \
+.venv-%/installed: build/wheel/built | .venv-%/bin/pip
+	.venv-$*/bin/pip install --quiet --no-deps --force-reinstall build/wheel/*.whl
+	.venv-$*/bin/pip install --quiet "$$(ls build/wheel/*.whl)[$(EXTRA_$*)]" $(GROUP_$*)
+	touch $@
 
 .venv-%/installed: $(SOURCE) | .venv-%/bin/pip
 	@echo "Compiling the kernels, which takes a few minutes"
