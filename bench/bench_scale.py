@@ -13,7 +13,7 @@ from sklearn.decomposition import IncrementalPCA
 from bench import data
 from bench.conftest import by
 from untaught import PCA, KMeans
-from untaught._tables.rows import Rows
+from untaught._tables.rows import Block
 from untaught.cluster.kmeans.passes import sums_about
 
 BLOCK_ROWS, N_BLOCKS, K, N_ITER = 781_250, 4, 20, 10  # blocks of 100 MB
@@ -45,7 +45,7 @@ def blocks(tmp_path_factory):
 
 def distortion(model, X=None):
     X = table() if X is None else X
-    return sums_about(Rows(X), np.asarray(model.cluster_centers_)).squares.sum() / len(X)
+    return sums_about(Block(X), np.asarray(model.cluster_centers_)).squares.sum() / len(X)
 
 
 def lloyd(kind=KMeans):
@@ -83,7 +83,7 @@ def test_pca_in_memory(measure, library):
 
 @by("untaught")
 def test_the_same_passes_in_memory(measure, library):
-    rows, centers = Rows(table()), table()[:K]
+    rows, centers = Block(table()), table()[:K]
     job = f"{N_ITER + 1} whole k-means passes in memory: {WORDS}"
     measure(job, lambda: [sums_about(rows, centers) for _ in range(N_ITER + 1)])
 

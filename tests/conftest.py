@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from untaught import _kernels
 
-pytest.register_assert_rewrite("tests.contract", "tests.contract_routes")
+pytest.register_assert_rewrite("tests.contract", "tests.contract_inputs", "tests.contract_routes")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

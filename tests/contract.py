@@ -17,7 +17,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import scipy.sparse
 import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -28,6 +27,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from tests.contract_inputs import InputContract, takes_gaps
 from tests.contract_routes import RouteContract
 from tests.probes import in_a_fork, interrupted_thrice, needs_linux, new_threads, peak_bytes
 from untaught._base import progress
@@ -240,7 +240,7 @@ NAMED_FORMS = {
 }
 
 
-class TableContract(RouteContract, Contract):
+class TableContract(InputContract, RouteContract, Contract):
     """What also holds for a model of a table of numbers."""
 
     failing_checks = {}  # those of scikit-learn's checks that cannot apply, with the reasons
@@ -288,6 +288,8 @@ class TableContract(RouteContract, Contract):
 
     @pytest.mark.parametrize(("cell", "word"), [(np.nan, "NaN"), (-np.inf, "inf"), ("?", r"\?")])
     def test_a_bad_cell_is_located(self, small, cell, word):
+        if word == "NaN" and takes_gaps(self.model):
+            pytest.skip("NaN is a gap")
         good = named(small[0])
         bad = good.astype({"c2": object}) if isinstance(cell, str) else good.copy()
         bad.loc[7, "c2"] = cell
@@ -295,10 +297,6 @@ class TableContract(RouteContract, Contract):
             clone(self.model).fit(bad)
         with pytest.raises(ValueError, match=f"{word}.*row 7, column 'c2'"):
             self.answer(clone(self.model).fit(good), (bad,))
-
-    def test_sparse_input_is_refused(self, small):
-        with pytest.raises(TypeError, match="sparse"):
-            clone(self.model).fit(scipy.sparse.csr_array(small[0]))
 
     @pytest.mark.parametrize("form", NAMED_FORMS)
     def test_column_names_are_kept_and_checked(self, small, form):
@@ -322,7 +320,10 @@ class TableContract(RouteContract, Contract):
     def test_passes_scikit_learns_checks(self):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            check_estimator(clone(self.model), expected_failed_checks=self.failing_checks)
+            on_sparse = {k.replace("dense", "sparse"): v for k, v in self.failing_checks.items()}
+            check_estimator(
+                clone(self.model), expected_failed_checks=self.failing_checks | on_sparse
+            )
 
     def test_works_in_a_pipeline_under_grid_search(self, small):
         table = named(small[0]).set_axis(np.arange(self.n_small) + 100)

@@ -68,7 +68,8 @@ class TestCategoricalMixture(Contract):
     def test_passes_scikit_learns_checks(self):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            check_estimator(self.model, expected_failed_checks=self.failing_checks)
+            on_sparse = {k.replace("dense", "sparse"): v for k, v in self.failing_checks.items()}
+            check_estimator(self.model, expected_failed_checks=self.failing_checks | on_sparse)
 
     def test_grid_search_finds_the_number_of_classes(self):
         search = GridSearchCV(self.model, {"n_components": [1, 3], "alpha": [1]}, cv=2)

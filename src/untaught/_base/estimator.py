@@ -1,9 +1,9 @@
 """The base of every model: scikit-learn's protocol, all-or-nothing fits, and column names."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from threading import Lock, RLock
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,8 +12,9 @@ from sklearn.exceptions import NotFittedError
 
 from untaught._base.assignment import Assignable, is_learned
 from untaught._tables.alignment import check_alignment, check_names, check_order, text_names
-from untaught._tables.arrays import as_matrix
+from untaught._tables.arrays import as_matrix, refuse_categories
 from untaught._tables.frames import Table, column_names, is_dask
+from untaught._tables.gaps import find_gaps, imputed, refuse_empty_columns
 from untaught._tables.rows import Rows
 from untaught._tables.suppliers import for_each_row, is_streamed, read_rows
 
@@ -47,19 +48,28 @@ def continued_fit(method: Method) -> Method:
     return cast(Method, run)
 
 
-def by_rows(method: Method) -> Method:
-    """Let a method that gives a result for each row of X take a streamed X, block by block."""
+@overload
+def by_rows(method: Method, /) -> Method: ...
+@overload
+def by_rows(*, sparse: bool = False, narrow: bool = False) -> Callable[[Method], Method]: ...
+def by_rows(method: Any = None, /, *, sparse: bool = False, narrow: bool = False) -> Any:
+    """Let a method that gives a result for each row of X take a streamed X, block by block.
+
+    The options are those with which the method reads X (see `as_matrix`).
+    """
+    if method is None:
+        return partial(by_rows, sparse=sparse, narrow=narrow)
 
     @wraps(method)
-    def run(self: Any, X: Table, *args: Any, **kwargs: Any) -> Any:
-        if not is_streamed(X):
+    def run(self: "TableEstimator", X: Table, *args: Any, **kwargs: Any) -> Any:
+        if not is_streamed(X, sparse=sparse, narrow=narrow):
             return method(self, X, *args, **kwargs)
-        self._check_fitted()
-        model = object.__new__(type(self))  # labels are as long as the data, and would travel
-        model.__dict__ = {name: value for name, value in vars(self).items() if name != "labels_"}
-        return for_each_row(lambda block: method(model, block, *args, **kwargs), X)
+        model = self._for_travel()
+        return for_each_row(
+            lambda block: method(model, block, *args, **kwargs), X, sparse=sparse, narrow=narrow
+        )
 
-    return cast(Method, run)
+    return run
 
 
 class Estimator(Assignable, BaseEstimator):
@@ -87,6 +97,7 @@ class TableEstimator(Estimator):
 
     n_features_in_: int
     feature_names_in_: np.ndarray
+    n_missing_: int = 0  # cells of the rows that it was fitted on
     _other_labels_: list[str]  # of columns that have no names, if they are not 0, 1, 2, ...
 
     def __getstate__(self) -> dict[str, Any]:
@@ -96,31 +107,30 @@ class TableEstimator(Estimator):
             return state | {"labels_": np.asarray(state["labels_"])}
         return state
 
-    def _read_training(
-        self,
-        X: Table,
-        dtype: DTypeLike | None = None,
-        *,
-        finite: bool = True,
-        any_order: bool = False,
-    ) -> np.ndarray:
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _for_travel(self) -> Self:
+        """A copy to send to blocks, without the labels, which are as long as the data."""
+        self._check_fitted()
+        model = object.__new__(type(self))
+        model.__dict__ = {name: value for name, value in vars(self).items() if name != "labels_"}
+        return model
+
+    def _read_training(self, X: Table, dtype: DTypeLike | None = None, **options: bool) -> Any:
         """Return the table as a float array (see `as_matrix`), and note its columns."""
-        values = as_matrix(X, "X", dtype, finite=finite, any_order=any_order)
+        refuse_categories(X)
+        values = as_matrix(X, "X", dtype, **options)
         self._note_columns(X, values.shape[1])
         return values
 
-    def _read(
-        self,
-        X: Table,
-        dtype: DTypeLike | None = None,
-        *,
-        finite: bool = True,
-        any_order: bool = False,
-    ) -> np.ndarray:
+    def _read(self, X: Table, dtype: DTypeLike | None = None, **options: bool) -> Any:
         """Return new rows as a float array, once their columns are known to match the fit's."""
         self._check_fitted()
         self._match_names(X)
-        values = as_matrix(X, "X", dtype, finite=finite, any_order=any_order)
+        values = as_matrix(X, "X", dtype, **options)
         self._match_width(values.shape[1])
         return values
 
@@ -134,11 +144,32 @@ class TableEstimator(Estimator):
             check_alignment(X, sample_weight, vars(self))
         if not first:
             self._match_names(X)
-        rows = read_rows(X, sample_weight, **options)
+        rows = read_rows(X, sample_weight, check_types=first, **options)
         if first:
             self._note_columns(X, rows.n_features)
         self._match_width(rows.n_features)
+        return rows if rows.missing is None else self._note_gaps(rows, X, first)
+
+    def _find_gaps(self, rows: Rows, X: Table, first: bool = True) -> Rows:
+        """What ``gaps=True`` does, for rows that were read with ``finite=False``.
+
+        Only the `first` table of a fit needs a value in every column.
+        """
+        return self._note_gaps(find_gaps(rows, X), X, first)
+
+    def _note_gaps(self, rows: Rows, X: Table, first: bool) -> Rows:
+        if rows.missing is not None and self._ledger.fitting:
+            if first:
+                refuse_empty_columns(rows, X)
+            self.n_missing_ = int(rows.missing.sum()) + (0 if first else self.n_missing_)
         return rows
+
+    def _imputed(self, X: Table, estimate: Callable[[Self, np.ndarray], np.ndarray]) -> Table:
+        """The result of `impute`. ``estimate(model, rows)`` is as in `imputed`."""
+        model = self._for_travel() if is_dask(X) else self
+        self._check_fitted()
+        self._match_names(X)
+        return imputed(X, partial(estimate, model), model._match_width)
 
     def _note_columns(self, X: Table, n_features: int) -> None:
         self.n_features_in_ = n_features

@@ -22,6 +22,7 @@ BLOCK_BYTES, WIDE_BLOCK_ROWS, WIDE_FACTOR = 2**23, 8192, 8
 OPEN_BYTES = 2**27  # of all the blocks that are worked on at once
 KEPT_BYTES = 2**25  # what `Rows.apply` makes of a file is stored if it is no larger
 CONVERTED_BYTES = 448e6  # a larger float copy of narrow numbers would break the memory promise
+DENSE_BYTES = 2**26  # a sparse table that is no larger as floats is made dense at once
 FILE_SHARE = 1 / 6  # of a file's size, for caches: little enough for a file of twice the memory
 DASK_CACHE_SHARE = 1 / 2  # of the size of Dask's blocks, likewise
 DASK_FAN_IN = 32  # the statistics of more blocks are added up on the workers, so many at once

@@ -12,15 +12,20 @@ from numpy.typing import DTypeLike
 from untaught._checks.memory import check_memory
 from untaught._kernels.common import layout
 from untaught._runtime import tuning
-from untaught._runtime.scratch import aligned_empty, aligned_zeros  # noqa: F401
 from untaught._runtime.threads import threads_for
 from untaught._tables import frames
 from untaught._tables.errors import CellError
 from untaught._tables.frames import Table, column_names, is_from  # noqa: F401
+from untaught._tables.sparse import as_csr, as_dense, cell_of_entry
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 MOST_LISTED = 50  # columns in one message
 TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
+NARROW = frozenset(map(np.dtype, (np.uint8, np.int8, np.float16)))  # which some kernels read as is
+Names = Sequence[Hashable] | None
+FOR_CATEGORIES = (
+    "Mixture takes categories and numbers together; for other models, drop or encode them."
+)
 Fault = tuple[int, Any, str]  # a row, its cell, and why that is no number
 
 
@@ -30,11 +35,8 @@ def check_column_order(table: Table, name: str, X: Table) -> None:
     alignment.check_column_order(table, name, X)
 
 
-def describe_cell(index: Sequence[int], columns: Sequence[Any] | None = None) -> str:
-    """Words for a position, counted from 0: "row 3, column 'age'"."""
-    if len(index) == 2:
-        return f"row {index[0]}, column {columns[index[1]] if columns else int(index[1])!r}"
-    return f"row {index[0]}" if len(index) == 1 else f"position {tuple(map(int, index))}"
+def describe_cell(index: Sequence[int], columns: Names = None) -> str:
+    return str(CellError.at(" ", index, columns, "")).strip()
 
 
 def as_floats(
@@ -73,7 +75,7 @@ def _unwrap(data: Table, name: str) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(data), np.nan, as_floats(np.asarray(data), name))
     if frames.is_sparse(data):
-        raise TypeError(f"{name} is sparse, and sparse input is not supported: use .toarray().")
+        return as_dense(data, name) if data.ndim == 2 else data.toarray()
     if not isinstance(data, list | tuple):
         return frames.to_array(data, name)
     try:
@@ -127,8 +129,8 @@ def _advice(columns: np.ndarray, faults: dict[int, Fault], names: Sequence[Hasha
     advice = ""
     if text:
         advice += (
-            f" There is text in {listed(text)}: drop or encode what is not a number, and read a "
-            "code for a gap, such as '?', as missing."
+            f" There is text in {listed(text)}: read a code for a gap, such as '?', as missing. "
+            + FOR_CATEGORIES
         )
     if times:
         advice += (
@@ -139,7 +141,7 @@ def _advice(columns: np.ndarray, faults: dict[int, Fault], names: Sequence[Hasha
 
 
 def _on_empty(values: np.ndarray, names: Sequence[Hashable]) -> str:
-    empty = [names[j] for j in np.flatnonzero(np.isnan(values).all(axis=0))]
+    empty = [names[j] for j in np.flatnonzero(np.isnan(values).all(axis=0)).tolist()]
     if not empty or len(values) == 1:
         return ""
     return f" None of {len(values):,} rows has a value in {listed(empty)}: drop what is empty."
@@ -151,16 +153,46 @@ def listed(names: Sequence[Hashable]) -> str:
     return f"the column{'s' * (len(names) > 1)} {', '.join(map(repr, names[:MOST_LISTED]))}{more}"
 
 
-def check_finite(values: np.ndarray, name: str, columns: Sequence[Hashable] | None = None) -> None:
-    """Raise an error that locates the first NaN or infinity of a contiguous float array."""
-    flat = values.ravel("K")
-    if layout.all_finite(flat, threads_for(tuning.READ_COST * flat.size)):
+def refuse_categories(X: Table) -> None:
+    """The codes of an unordered categorical may be numbers, but their distances mean nothing."""
+    if names := frames.unordered_columns(X):
+        advice = (
+            f". There are unordered categories or text in {listed(names)}. {FOR_CATEGORIES} If "
+            "they are quantities, convert them to numbers."
+        )
+        raise CellError("X has a category at ", 0, names[0], advice)
+
+
+def is_finite(values: Table) -> bool:
+    """For a contiguous or sparse array, of floats or of a `NARROW` type."""
+    flat = values.ravel("K") if isinstance(values, np.ndarray) else values.data
+    if flat.itemsize >= 4:
+        return layout.all_finite(flat, threads_for(tuning.READ_COST * flat.size))
+    if flat.dtype.kind != "f":
+        return True
+    # In float16, which NumPy converts slowly, a full exponent is an infinity or a NaN.
+    return flat.view("i2").max(initial=0) < 0x7C00 and flat.view("u2").max(initial=0) < 0xFC00
+
+
+def cell_error(
+    values: Table, is_bad: np.ndarray, name: str, names: Names, advice: str = ""
+) -> ValueError:
+    """The error for the first of the marked cells, or of the marked entries of a sparse table."""
+    first, sparse = int(np.argmax(is_bad)), frames.is_sparse(values)
+    index = cell_of_entry(values, first) if sparse else np.unravel_index(first, values.shape)
+    found = "NaN (a missing value)" if np.isnan(values[index]) else "infinity"
+    return CellError.at(f"{name} contains {found} at ", index, names, f".{advice}")
+
+
+def check_finite(values: Table, name: str, columns: Names = None, *, gaps: bool = False) -> None:
+    """Raise an error that locates the first infinity or, unless there may be `gaps`, NaN."""
+    if is_finite(values):
         return
-    first = int(np.argmin(np.isfinite(values)))
-    found = "NaN (a missing value)" if np.isnan(values.flat[first]) else "infinity"
-    advice = _on_empty(values, columns or range(values.shape[1])) if values.ndim == 2 else ""
-    index = np.unravel_index(first, values.shape)
-    raise CellError.at(f"{name} contains {found} at ", index, columns, f".{advice}")
+    cells = values.data if frames.is_sparse(values) else values
+    if (is_bad := np.isinf(cells) if gaps else ~np.isfinite(cells)).any():
+        is_table = cells.ndim == 2 and not gaps
+        advice = _on_empty(cells, columns or range(cells.shape[1])) if is_table else ""
+        raise cell_error(values, is_bad, name, columns, advice)
 
 
 def check_table_shape(shape: tuple[int, ...], name: str, source: Table = None) -> None:
@@ -186,17 +218,34 @@ def as_matrix(
     *,
     finite: bool = True,
     any_order: bool = False,
-) -> np.ndarray:
+    gaps: bool = False,
+    sparse: bool = False,
+    narrow: bool = False,
+) -> Any:
     """Return `data` as a non-empty 2-D float array.
 
     A caller whose own pass notices a NaN or an infinity gives ``finite=False``, and calls
-    `check_finite` for the error when it does.
+    `check_finite` for the error when it does. The other options say what else its kernels read:
+    NaN for `gaps`; a `sparse` table as in `as_csr`; and a complete array of a `NARROW` type.
     """
+    if sparse and type(data) is not np.ndarray and frames.is_sparse(data):
+        check_table_shape(data.shape, name)
+        values = as_csr(data, name, dtype)
+        if not gaps:
+            check_finite(values, name)
+        return values if not gaps or is_finite(values) else as_matrix(values, name, gaps=True)
+    if narrow and is_narrow(data) and is_finite(values := np.ascontiguousarray(data)):
+        check_table_shape(values.shape, name)
+        return values
     values = as_floats(data, name, dtype, any_order=any_order)
     check_table_shape(values.shape, name, data)
-    if finite:
-        check_finite(values, name, None if values is data else column_names(data))
+    if finite and not is_finite(values):
+        check_finite(values, name, column_names(data), gaps=gaps)
     return values
+
+
+def is_narrow(data: Table) -> bool:
+    return type(data) in (np.ndarray, np.memmap) and data.dtype in NARROW
 
 
 def as_weights(weights: Any, n_samples: int, name: str = "sample_weight") -> np.ndarray | None:

@@ -14,7 +14,7 @@ import dask.threaded
 from dask.core import flatten
 
 from untaught._runtime import tuning
-from untaught._tables.frames import is_from
+from untaught._tables.frames import is_from, take_rows
 from untaught._tables.rows import BlockCache, add_up
 
 LARGE_GRAPH, NEVER = "distributed.admin.large-graph-warning-threshold", 2**62
@@ -28,6 +28,10 @@ def _named(tasks: Tasks) -> Graph:
     """With keys that no other pass has, since Dask takes equal keys for equal results."""
     name = f"untaught-{uuid4().hex}"
     return {(name, i): task for i, task in tasks.items()}
+
+
+def _piece(rows: slice, block: Any) -> Any:
+    return block[rows] if block.ndim == 1 else take_rows(block, rows)
 
 
 def _new_cache(*blocks: object) -> BlockCache:
@@ -58,11 +62,15 @@ class Blocks:
     """
 
     def __init__(self) -> None:
-        self._get = dask.base.get_scheduler() or dask.threaded.get
+        self._get: Any = dask.base.get_scheduler() or dask.threaded.get
         owner = getattr(self._get, "__self__", None)
         self.client: Any = owner if is_from(owner, "distributed", "Client") else None
         self._collections: list[dict[int, Any]] = []  # each block's future, or else its key
         self._recipes: Graph = {}
+
+    @property
+    def numbers(self) -> list[int]:
+        return list(self._collections[0])
 
     @_submitting()
     def add(self, collection: Any) -> None:
@@ -90,8 +98,17 @@ class Blocks:
         stored._collections = [dict(zip(functions, part, strict=True)) for part in futures]
         return stored
 
+    def cut(self, pieces: Sequence[tuple[int, slice]]) -> "Blocks":
+        """Smaller blocks: each is some rows of one of these, which its task takes for itself."""
+        cut = copy(self)
+        cut._collections = [
+            {i: (partial(_piece, rows), blocks[j]) for i, (j, rows) in enumerate(pieces)}
+            for blocks in self._collections
+        ]
+        return cut
+
     def each(self, function: Callable[..., Any]) -> Sequence[Any]:
-        return self.compute(dict.fromkeys(self._collections[0], function))
+        return self.compute(dict.fromkeys(self.numbers, function))
 
     @_submitting()
     def compute(

@@ -17,7 +17,7 @@ from untaught._runtime.tasks import Task
 from untaught._tables.arrays import FLOAT32, FLOAT64, as_weights, check_table_shape
 from untaught._tables.dask_blocks import Blocks, Functions
 from untaught._tables.errors import counting_from
-from untaught._tables.frames import bare, take_rows
+from untaught._tables.frames import Table, bare, float_type, is_sparse, take_rows
 from untaught._tables.rows import Block, BlockCache, Result, Rows, Statistics, Step, add_up
 from untaught._tables.streams import Jobs, Slices, Stream, after
 
@@ -56,7 +56,7 @@ def _survey(cache: None, table: Any) -> tuple[int, Any, bool]:
     plain = type(table) is np.ndarray and table.flags.c_contiguous and table.flags.aligned
     if plain and table.dtype.kind not in "biu":
         plain = table.dtype in (FLOAT32, FLOAT64) and layout.all_finite(table.ravel(), 1)
-    return len(table), take_rows(table, slice(1)).copy(), plain
+    return table.shape[0], take_rows(table, slice(1)).copy(), plain
 
 
 def _in_row_blocks(X: Any) -> Any:
@@ -102,9 +102,10 @@ class DaskRows(Stream):
         X = _in_row_blocks(X)
         blocks = Blocks()
         blocks.add(X)
-        if survey or not isinstance(X, da.Array) or np.isnan(X.size) or X.dtype.kind not in "biuf":
+        is_declared = isinstance(X._meta, np.ndarray) and X.dtype.kind in "biuf"
+        if survey or not is_declared or np.isnan(X.size):
             sizes, heads, plains = zip(*blocks.each(_survey), strict=True)
-            head, plain = max(heads, key=len), all(plains)
+            head, plain = max(heads, key=lambda head: head.shape[0]), all(plains)
         else:
             sizes, head, plain = X.chunks[0], np.ones((1, X.shape[1]), X.dtype), True
         check_table_shape((sum(sizes), head.shape[1]), "X")
@@ -113,7 +114,8 @@ class DaskRows(Stream):
         return cls(
             sizes=np.array(sizes),
             example=Block(head, None if sample_weight is None else np.ones(1)),
-            cache_bytes=tuning.DASK_CACHE_SHARE * max(np.asarray(head).nbytes, 32),
+            cache_bytes=tuning.DASK_CACHE_SHARE
+            * max(0 if is_sparse(head) else np.asarray(head).nbytes, 32),
             plain=plain,
             blocks=blocks,
             stored=head,
@@ -123,6 +125,16 @@ class DaskRows(Stream):
     def declared(self) -> Block:
         """Partitions of a DataFrame can differ in type."""
         return Block(self.meta)
+
+    def _cut(self, block_rows: int) -> Self:
+        stored = self.blocks.each(lambda cache, values, *weights: values.shape[0])
+        pieces = [
+            (i, slice(start, min(start + block_rows, size)))
+            for i, size in zip(self.blocks.numbers, stored, strict=True)
+            for start in range(0, size, block_rows)
+        ]
+        sizes = np.array([rows.stop - rows.start for _, rows in pieces])
+        return replace(self, sizes=sizes, blocks=self.blocks.cut(pieces))
 
     def _functions(self, work: Callable[..., Any], jobs: Jobs) -> Functions:
         task, width = Task(partial(_on_block, work, self.filters)), self.stored.shape[1]
@@ -137,8 +149,8 @@ class DaskRows(Stream):
     def add_up(
         self, work: Callable[..., Statistics], caches: BlockCache | None = None
     ) -> Statistics:
-        narrow = self.plain and self.stored.dtype != self.dtype
-        work = partial(_in_slices if narrow else after, self.steps, work)
+        narrow = self.plain and self.stored.dtype != self.example.values.dtype
+        work = partial(_in_slices if narrow else after, self._all_steps, work)
         return add_up(self.blocks.compute(self._functions(work, self._jobs), True, caches))
 
     def present(self) -> Rows:
@@ -146,7 +158,7 @@ class DaskRows(Stream):
         return self if rows is self else rows.kept()
 
     def kept(self) -> Rows:
-        if self.blocks.client is None:
+        if self.blocks.client is None or (is_sparse(self.stored) and not self.sparse):
             return self
         work = partial(after, self.steps, lambda block: (block.values, block.weights))
         blocks = self.blocks.stored(self._functions(work, self._jobs), 1 + self.weighted)
@@ -160,22 +172,51 @@ def lazily(function: Callable[[Any], np.ndarray], X: Any, trial_cell: int) -> An
     X = _in_row_blocks(X)
     if isinstance(X, da.Array):
         trial = np.full((1, X.shape[1]), trial_cell, X.dtype)
-        starts = np.cumsum([0, *X.chunks[0]]).tolist()
     else:
-        trial, starts = _trial_frame(X._meta, trial_cell), [math.nan] * X.npartitions
+        trial = _trial_frame(X._meta, trial_cell)
     with holding_warnings():  # about cells that are not the user's
         empty = function(trial)[:0]
-
-    def on_block(table: Any, number: int) -> np.ndarray:
-        start = starts[number]
-        with counting_from(0, number) if math.isnan(start) else counting_from(int(start)):
-            return function(table) if len(table) else empty
-
-    task = Task(on_block)
+    task = Task(partial(_counted_from, _starts(X), function, empty))
     if not isinstance(X, da.Array):
         return X.map_partitions(_on_partition, task, meta=empty, enforce_metadata=False)
     chunks, dropped = (X.chunks[0], *empty.shape[1:]), [1] * (empty.ndim == 1)
     return X.map_blocks(_on_chunk, task, chunks=chunks, drop_axis=dropped, meta=empty)
+
+
+def each_block_replaced(function: Callable[[Table], Table], X: Any) -> Any:
+    """A collection like X, of the floats that `function` makes of each block."""
+    X = _in_row_blocks(X)
+    if isinstance(X, da.Array):
+        X = X.astype(float_type(X.dtype))
+    else:  # any partition may have gaps in a column whose type allows them
+        X = X.astype(
+            {
+                name: FLOAT64
+                for name, t in X.dtypes.items()
+                if t.kind not in "f" and not (isinstance(t, np.dtype) and t.kind in "biu")
+            }
+        )
+    task = Task(partial(_counted_from, _starts(X), function, None))
+    if isinstance(X, da.Array):
+        return X.map_blocks(_on_chunk, task, meta=X._meta)
+    return X.map_partitions(_on_partition, task, meta=X._meta)
+
+
+def _starts(X: Any) -> list[float]:
+    """The first row of each block, or NaN."""
+    if isinstance(X, da.Array):
+        return np.cumsum([0, *X.chunks[0]]).tolist()
+    return [math.nan] * X.npartitions
+
+
+def _counted_from(
+    starts: list[float], function: Callable[[Table], Any], empty: Any, table: Table, number: int
+) -> Any:
+    if not table.shape[0]:
+        return table if empty is None else empty
+    start = starts[number]
+    with counting_from(0, number) if math.isnan(start) else counting_from(int(start)):
+        return function(table)
 
 
 def _trial_frame(empty: Any, cell: int) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 
 class CellError(ValueError, TypeError):
@@ -17,7 +17,7 @@ class CellError(ValueError, TypeError):
 
     @classmethod
     def at(
-        cls, before: str, index: Sequence[int], names: Sequence[Hashable] | None, after: str = "."
+        cls, before: str, index: Sequence[Any], names: Sequence[Hashable] | None, after: str = "."
     ) -> Self | ValueError:
         """The error for an index into an array of any shape, whose columns may have names."""
         if len(index) == 2:

@@ -111,7 +111,10 @@ def take_rows(
     """Rows, and perhaps only some columns, by position."""
     if library_of(table) == "pyarrow":
         return as_frame(table)[which, columns].to_native()
-    return getattr(table, "iloc", table)[which, columns]
+    if is_sparse(table):
+        table = table.tocsr()[which]
+        return table if isinstance(columns, slice) and columns == np.s_[:] else table[:, columns]
+    return (table.iloc if hasattr(table, "iloc") else table)[which, columns]
 
 
 def stacked(tables: Sequence[Table]) -> Table:
@@ -146,6 +149,27 @@ def declared_kind(series: Any) -> str | None:
     return "number" if dtype.is_numeric() else "time" if dtype.is_temporal() else None
 
 
+def unordered_columns(table: Table) -> list[Hashable]:
+    """If a DataFrame has a categorical column without an order, all such and those of text."""
+    if is_from(table, "pandas", "DataFrame") or is_from(table, "dask.dataframe", "DataFrame"):
+        dtypes = [getattr(dtype, "pyarrow_dtype", dtype) for dtype in table.dtypes.tolist()]
+    elif (library := library_of(table)) == "numpy":
+        return []
+    else:
+        dtypes = table.dtypes if library == "polars" else table.schema.types
+    unordered = {
+        t
+        for t in set(dtypes)
+        if getattr(t, "ordered", None) is False or str(t).startswith("Categorical")
+    }
+    if not unordered:
+        return []
+    texts = {t for t in set(dtypes) if "str" in str(t).lower()}
+    return [
+        n for n, t in zip(column_names(table) or [], dtypes, strict=True) if t in unordered | texts
+    ]
+
+
 def stored_bytes(frame: Table) -> float:
     if library_of(frame) == "pandas":
         return frame.memory_usage().sum()
@@ -168,7 +192,7 @@ def to_array(data: Table, name: str) -> np.ndarray:
         return _from_polars(data)
     if is_from(data, "pyarrow", "Table", "RecordBatch"):
         if _holds_arrays(data):
-            return np.stack(np.asarray(data.column(0)))
+            return np.stack(list(np.asarray(data.column(0))))
         return _side_by_side([to_array(column, name) for column in data.columns], len(data))
     if is_from(data, "pyarrow", "Array", "ChunkedArray"):
         return np.asarray(data.cast(getattr(data.type, "value_type", data.type), safe=False))
@@ -225,7 +249,7 @@ def _from_polars(data: Table) -> np.ndarray:
         return (data.cast(float) if str(data.dtype).endswith("Int128") else data).to_numpy()
     if _holds_arrays(data):
         return data.to_series().to_numpy()
-    kinds = set(map(type, data.dtypes))
+    kinds: set[Any] = set(map(type, data.dtypes))
     if all(kind.is_numeric() and not kind.__name__.endswith("Int128") for kind in kinds):
         return data.to_numpy()
     return _side_by_side([_from_polars(column) for column in data], len(data))
@@ -344,6 +368,25 @@ def filled(table: Table, fills: Fills) -> Table:
     frame = as_frame(table)
     columns = (_filled_series(frame[:, j], *fill) for j, fill in fills.items())
     return frame.with_columns(*columns).to_native()
+
+
+def with_floats(frame: Table, columns: Mapping[int, np.ndarray]) -> Table:
+    """A copy with these columns, by position. One that held floats keeps its type."""
+    if library_of(frame) == "pandas":
+        frame = frame.copy()
+        for j, values in columns.items():
+            dtype = frame.dtypes.iloc[j]
+            column = sys.modules["pandas"].Series(values, frame.index)
+            frame.isetitem(j, column.astype(dtype) if dtype.kind == "f" else column)
+        return frame
+    import narwhals
+
+    table = as_frame(frame)
+    for j, values in columns.items():
+        old = table[:, j]
+        new = narwhals.new_series(old.name, values, backend=old.implementation)
+        table = table.with_columns(new.cast(old.dtype) if old.dtype.is_float() else new)
+    return table.to_native() if columns else table.clone().to_native()
 
 
 def _filled_array(data: Table, fills: Fills) -> np.ndarray:

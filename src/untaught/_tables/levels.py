@@ -13,7 +13,7 @@ from untaught._kernels.soft import distinct
 from untaught._runtime import tuning
 from untaught._runtime.threads import threads_for
 from untaught._tables import frames
-from untaught._tables.arrays import TIMES, check_table_shape
+from untaught._tables.arrays import TIMES, as_floats, check_table_shape
 from untaught._tables.errors import CellError
 from untaught._tables.frames import Table
 
@@ -88,7 +88,7 @@ def level_array(levels: list[Any]) -> np.ndarray:
 def read_table(X: Table) -> list[Column]:
     """The columns of an array, a list of rows, or a DataFrame."""
     if frames.is_sparse(X):
-        raise TypeError("X is sparse, and sparse input is not supported: use .toarray().")
+        X = as_floats(X, "X")
     if not frames.is_frame(X):
         cells = frames.cells_of(X)
         if cells.ndim == 1 and len(cells) and isinstance(cells[0], list | tuple):
@@ -157,9 +157,6 @@ def read_labels(labels: Any, name: str) -> tuple[np.ndarray, list[Any]]:
     if codes.max() == len(levels):
         raise ValueError(f"{name} has a missing value at row {codes.argmax()}.")
     return codes, levels
-
-
-as_cells = frames.cells_of
 
 
 def _read_array(table: np.ndarray, name: str, names: list[Any] | None = None) -> list[Column]:

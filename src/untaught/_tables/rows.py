@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +11,9 @@ from numpy.typing import DTypeLike
 from untaught._checks.memory import check_memory
 from untaught._runtime import tuning
 from untaught._runtime.threads import row_blocks
-from untaught._tables.arrays import as_floats
+from untaught._tables.arrays import FLOAT32, FLOAT64, as_floats
+from untaught._tables.frames import float_type, is_sparse
+from untaught._tables.sparse import as_csr
 
 MEMORY_FLOOR = 512e6  # a fit may use this many bytes, or twice the size of X
 
@@ -46,10 +48,9 @@ class Rows(ABC):
     Blocks are fixed by the shape and `row_work`, the multiply-adds that a pass spends on a row.
     """
 
-    def __new__(cls, *arguments: Any, **options: Any) -> Any:
-        return object.__new__(Block if cls is Rows else cls)
-
     cache_bytes: float = 0  # the memory that each row may take up in a `BlockCache`
+    # If there may be gaps, the missing cells in each column of the table that these rows are from.
+    missing: np.ndarray | None = None
 
     @property
     @abstractmethod
@@ -61,7 +62,13 @@ class Rows(ABC):
 
     @property
     @abstractmethod
-    def dtype(self) -> np.dtype: ...
+    def dtype(self) -> np.dtype:
+        """The float type of results, which the values have unless they were read as `narrow`."""
+
+    @property
+    @abstractmethod
+    def sparse(self) -> bool:
+        """Whether the values are CSR arrays (see `as_csr`)."""
 
     @property
     @abstractmethod
@@ -104,13 +111,24 @@ class Rows(ABC):
     def present(self) -> "Rows":
         """These rows without those of weight 0, which count as deleted."""
 
+    def with_missing(self, missing: np.ndarray | None) -> Self:
+        rows = object.__new__(type(self))
+        rows.__dict__ = vars(self) | {"missing": missing}
+        return rows
+
+    @abstractmethod
+    def dense(self) -> "Rows":
+        """These rows in dense blocks, each of which is small enough to make when it is needed."""
+
     def astype(self, dtype: DTypeLike) -> "Rows":
         """These rows in another float type."""
+        if self.sparse:
+            return self.apply(lambda block: block.as_csr(dtype))
         return self.apply(lambda block: block.as_floats(dtype, any_order=True))
 
     def row_major(self) -> "Rows":
         """These rows in C order, if they were read in any order."""
-        return self.apply(Block.as_floats)
+        return self if self.sparse else self.apply(Block.as_floats)
 
     def narrowed(self) -> "Rows":
         """For exact kernels: the same numbers, in float32 blocks where that saves work."""
@@ -153,11 +171,11 @@ class Rows(ABC):
 
 
 class Block(Rows):
-    """Rows in memory: their values, and float64 weights or None."""
+    """Rows in memory: a dense or sparse array of values, and float64 weights or None."""
 
     converted = False  # whether the values are a copy of the user's, which uses up memory
 
-    def __init__(self, values: np.ndarray, weights: np.ndarray | None = None) -> None:
+    def __init__(self, values: Any, weights: np.ndarray | None = None) -> None:
         self.values, self.weights = values, weights
 
     @property
@@ -170,7 +188,12 @@ class Block(Rows):
 
     @property
     def dtype(self) -> np.dtype:
-        return self.values.dtype
+        dtype = self.values.dtype
+        return dtype if dtype is FLOAT64 or dtype is FLOAT32 else float_type(dtype)
+
+    @property
+    def sparse(self) -> bool:
+        return type(self.values) is not np.ndarray and is_sparse(self.values)
 
     @property
     def weighted(self) -> bool:
@@ -195,8 +218,22 @@ class Block(Rows):
     def as_floats(self, dtype: DTypeLike | None = None, any_order: bool = False) -> "Block":
         return Block(as_floats(self.values, "X", dtype, any_order=any_order), self.weights)
 
+    def as_csr(self, dtype: DTypeLike | None = None) -> "Block":
+        return Block(as_csr(self.values, "X", dtype), self.weights)
+
+    def dense(self) -> Rows:
+        if not self.sparse:
+            return self
+        if self.n_samples * self.n_features * self.dtype.itemsize > tuning.DENSE_BYTES:
+            return self.in_blocks(MEMORY_FLOOR / 4).dense()
+        block = self.as_floats()
+        block.converted = True
+        return block
+
     def take(self, which: slice | np.ndarray) -> "Block":
-        return Block(self.values[which], None if self.weights is None else self.weights[which])
+        block = Block(self.values[which], None if self.weights is None else self.weights[which])
+        block.missing = self.missing
+        return block
 
     def gathered(self) -> "Block":
         return self
@@ -212,7 +249,7 @@ class Block(Rows):
 
     def apply(self, step: Step) -> "Block":
         block = step(self)
-        block.converted = self.converted
+        block.converted, block.missing = self.converted, self.missing
         return block
 
     def where(self, keep: Keep) -> "Block":
@@ -225,7 +262,7 @@ class Block(Rows):
     def in_blocks(self, cache_bytes: float = 0) -> Rows:
         from untaught._tables.streams import Slices  # which is made of blocks
 
-        return Slices.of(self.values, self.weights, cache_bytes)
+        return Slices.of(self.values, self.weights, cache_bytes).with_missing(self.missing)
 
     def each(self, work: Callable[["Block"], Result]) -> Iterable[Result]:
         return [work(self)]
@@ -245,5 +282,6 @@ class Block(Rows):
     ) -> np.ndarray:
         out = new_result(self.n_samples, row_shape, dtype)
         for block in row_blocks(self.n_samples, row_work):
-            fill(self.values[block], out[block])
+            whole = block.stop - block.start == len(out)  # a slice of sparse rows is a copy
+            fill(self.values if whole else self.values[block], out[block])
         return out

@@ -50,4 +50,5 @@ def even_sample(rows: Rows, size: int, rng: np.random.Generator | None = None) -
     if not rows.weighted:
         return rows.take(even_positions(rows.n_samples, size, rng))
     drawn = rows.take(weighted_positions(rows, size, rng))
-    return Block(drawn.values, np.full(size, rows.total_weight / size))
+    drawn.weights = np.full(size, rows.total_weight / size)
+    return drawn

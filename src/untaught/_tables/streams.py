@@ -13,7 +13,7 @@ from untaught._runtime import tuning
 from untaught._runtime.tasks import side_by_side
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.errors import counting_from
-from untaught._tables.frames import Table, stacked, take_rows
+from untaught._tables.frames import Table, is_sparse, stacked, take_rows
 from untaught._tables.rows import (
     Block,
     BlockCache,
@@ -28,7 +28,6 @@ from untaught._tables.rows import (
 )
 
 Jobs = dict[int, tuple[Any, ...]]  # by the number of a block: further arguments for the work on it
-Memo = BlockCache
 
 
 def joined(parts: Iterable[np.ndarray], n_samples: int) -> np.ndarray:
@@ -62,6 +61,15 @@ def _chosen(keep: Keep, block: Block) -> Block:
     return _picked((), block, np.flatnonzero(keep(block)))
 
 
+def _marked(missing: np.ndarray, block: Block) -> Block:
+    return block.with_missing(missing)
+
+
+def dense_block_rows(n_features: float) -> int:
+    usual = tuning.BLOCK_BYTES / (8 * n_features)
+    return int(max(usual, min(tuning.WIDE_BLOCK_ROWS, tuning.WIDE_FACTOR * usual), 1))
+
+
 def _narrow_floats(convert: Step, block: Block) -> Block:
     fits = np.can_cast(getattr(block.values, "dtype", FLOAT64), FLOAT32)
     return block.as_floats(FLOAT32) if fits else convert(block)
@@ -77,6 +85,7 @@ class Stream(Rows):
     sizes: np.ndarray  # of the blocks, after the filters
     example: Block  # one row, after the steps
     cache_bytes: float = 0
+    missing: np.ndarray | None = None
     filters: tuple[Step, ...] = ()  # steps that need a whole block, since they drop rows
     steps: tuple[Step, ...] = ()  # these follow, and may be given any rows of a block
     narrow_steps: tuple[Step, ...] | None = None  # the steps of `narrowed`, if they differ
@@ -85,6 +94,26 @@ class Stream(Rows):
     @abstractmethod
     def run(self, work: Callable[..., Result], jobs: Jobs) -> Iterable[Result]:
         """``work(stored_block, *arguments)`` for each job, in order."""
+
+    @abstractmethod
+    def _cut(self, block_rows: int) -> Self:
+        """This stream with no stored block of more rows. Its sizes are those before the filters."""
+
+    def cut_for_dense(self) -> Self:
+        """This stream, with sparse blocks cut into pieces that can be made dense."""
+        if not self.sparse:
+            return self
+        cut = self._cut(dense_block_rows(self.n_features))
+        if not self.filters:
+            return cut
+        return replace(cut, sizes=cut._counted(lambda block: np.ones(block.n_samples)))
+
+    def dense(self) -> Self:
+        return self.cut_for_dense().apply(Block.as_floats) if self.sparse else self
+
+    @property
+    def _all_steps(self) -> tuple[Step, ...]:
+        return self.steps if self.missing is None else (*self.steps, partial(_marked, self.missing))
 
     def declared(self) -> Block:
         """A stored block whose types stand for those of all."""
@@ -100,11 +129,7 @@ class Stream(Rows):
         jobs = self._jobs
         if caches is not None:
             jobs = {i: (caches.setdefault(i, BlockCache()),) for i in jobs}
-        return add_up(self.run(partial(after, self.steps, work), jobs))
-
-    @property
-    def memo_bytes(self) -> float:
-        return self.cache_bytes
+        return add_up(self.run(partial(after, self._all_steps, work), jobs))
 
     @cached_property
     def _jobs(self) -> Jobs:
@@ -134,6 +159,10 @@ class Stream(Rows):
         return self.example.dtype
 
     @property
+    def sparse(self) -> bool:
+        return self.example.sparse
+
+    @property
     def weighted(self) -> bool:
         return self.example.weighted
 
@@ -144,7 +173,7 @@ class Stream(Rows):
     def take(self, which: slice | np.ndarray) -> Block:
         if isinstance(which, slice):
             which = np.arange(*which.indices(self.n_samples))
-        return self._assembled(len(which), *self._parts(self.steps, which))
+        return self._assembled(len(which), *self._parts(self._all_steps, which))
 
     def stored_rows(self, which: np.ndarray) -> Table:
         """Some of the rows, as the user stores them."""
@@ -161,23 +190,34 @@ class Stream(Rows):
         return list(places.values()), self.run(partial(_picked, steps), jobs)
 
     def gathered(self) -> Block:
-        places = (slice(*self.edges[i : i + 2]) for i in self._jobs)
+        places = [slice(*self.edges[i : i + 2]) for i in self._jobs]
         return self._assembled(self.n_samples, places, self.each(Block.gathered))
 
-    def _assembled(self, n_samples: int, places: Iterable[Any], parts: Iterable[Block]) -> Block:
-        values = new_result(n_samples, (self.n_features,), self.dtype)
+    def _assembled(self, n_samples: int, places: list[Any], parts: Iterable[Block]) -> Block:
+        if not places:
+            return self.example.take(slice(0))
         weights = np.empty(n_samples) if self.weighted else None
+        if self.sparse:  # the parts are stacked, and each row notes where it is in the stack
+            values, stack, start = np.empty(n_samples, np.intp), [], 0
+        else:
+            values = new_result(n_samples, (self.n_features,), self.example.values.dtype)
         for place, part in zip(places, parts, strict=True):
-            values[place] = part.values
+            if self.sparse:
+                values[place] = np.arange(start, start := start + part.n_samples)
+                stack.append(part.values)
+            else:
+                values[place] = part.values
             if weights is not None:
                 weights[place] = part.weights
-        return Block(values, weights)
+        block = Block(stacked(stack)[values] if self.sparse else values, weights)
+        return block.with_missing(self.missing)
 
     def columns(self, which: slice | np.ndarray) -> np.ndarray:
         """They are picked before the steps, which must treat each column on its own."""
         jobs: Jobs = dict.fromkeys(self._jobs, (slice(None), which))
-        parts = self.run(partial(_picked, self.steps), jobs)
-        return joined((part.values for part in parts), self.n_samples)
+        parts = self.run(partial(_picked, self._all_steps), jobs)
+        values = (part.values for part in parts)
+        return stacked(list(values)) if self.sparse else joined(values, self.n_samples)
 
     def quantiles(self, shares: np.ndarray) -> np.ndarray:
         if not self.weighted:
@@ -188,7 +228,7 @@ class Stream(Rows):
         places = _by_block(marks, targets)
         jobs: Jobs = {i: ((targets[place] - marks[i]) / totals[i],) for i, place in places.items()}
         positions = np.empty(len(shares), np.intp)
-        found = self.run(partial(after, self.steps, Block.quantiles), jobs)
+        found = self.run(partial(after, self._all_steps, Block.quantiles), jobs)
         for (i, place), within in zip(places.items(), found, strict=True):
             positions[place] = self.edges[i] + within
         return positions
@@ -201,7 +241,9 @@ class Stream(Rows):
     def where(self, keep: Keep) -> Rows:
         if np.array_equal(sizes := self._counted(keep), self.sizes):
             return self
-        filters = (*self.filters, *self.steps, partial(_chosen, keep))
+        if not sizes.any():
+            return self.example.take(slice(0))
+        filters: tuple[Step, ...] = (*self.filters, *self.steps, partial(_chosen, keep))
         return replace(self, sizes=sizes, filters=filters, steps=(), narrow_steps=None).kept()
 
     def present(self) -> Rows:
@@ -210,7 +252,7 @@ class Stream(Rows):
             sizes := self._counted(Block.row_weights), self.sizes
         ):
             return self
-        filters = (*self.filters, partial(_chosen, Block.row_weights))
+        filters: tuple[Step, ...] = (*self.filters, partial(_chosen, Block.row_weights))
         return replace(self, sizes=sizes, filters=filters)
 
     def apply(self, step: Step) -> Self:
@@ -226,7 +268,7 @@ class Stream(Rows):
         return replace(self, steps=self.narrow_steps or self.steps)
 
     def each(self, work: Callable[[Block], Result]) -> Iterable[Result]:
-        return self.run(partial(after, self.steps, work), self._jobs)
+        return self.run(partial(after, self._all_steps, work), self._jobs)
 
     def sum(self, statistics: Callable[[Block], Statistics], row_work: float) -> Statistics:
         return self._in_turn().add_up(lambda block: block.sum(statistics, row_work))
@@ -260,8 +302,7 @@ class Slices(Stream):
     @classmethod
     def of(cls, table: Table, weights: np.ndarray | None, cache_bytes: float = 0) -> Self:
         n_samples, n_features = table.shape
-        usual = tuning.BLOCK_BYTES / (8 * n_features)
-        block_rows = int(max(usual, min(tuning.WIDE_BLOCK_ROWS, tuning.WIDE_FACTOR * usual), 1))
+        block_rows = dense_block_rows(1 + table.nnz / n_samples if is_sparse(table) else n_features)
         source = Block(table, weights)
         return cls(
             sizes=np.diff(np.arange(0, n_samples, block_rows), append=n_samples),
@@ -270,6 +311,11 @@ class Slices(Stream):
             source=source,
             block_rows=block_rows,
         )
+
+    def _cut(self, block_rows: int) -> Self:
+        n_samples = self.source.n_samples
+        sizes = np.diff(np.arange(0, n_samples, block_rows), append=n_samples)
+        return replace(self, sizes=sizes, block_rows=block_rows)
 
     def _on_block(self, work: Callable[..., Result], i: int, *arguments: Any) -> Result:
         start = i * self.block_rows
@@ -286,5 +332,6 @@ class Slices(Stream):
         return replace(self, one_at_a_time=True)
 
     def kept(self) -> Rows:
-        row_bytes = self.example.values.nbytes + 8 * self.weighted
-        return self.gathered() if self.n_samples * row_bytes <= tuning.KEPT_BYTES else self
+        row_bytes = self.n_features * self.example.values.dtype.itemsize + 8 * self.weighted
+        is_small = self.n_samples * row_bytes <= tuning.KEPT_BYTES
+        return self.gathered() if is_small else self

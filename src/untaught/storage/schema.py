@@ -27,11 +27,12 @@ COLUMN_NAMES = Converted(List(TEXT, D), list, lambda names, _: np.array(names, o
 TABLE = {
     "n_features_in_": SIZE,
     "feature_names_in_": COLUMN_NAMES,
+    "n_missing_": Added(Maybe(COUNT)),
     "_other_labels_": Added(Maybe(List(TEXT, D))),
 }
 TRAINING = {"loss_curve_": List(REAL), "validation_curve_": List(REAL), "best_epoch_": COUNT}
 # Each is null in a file if the model has no such attribute.
-OPTIONAL = ("feature_names_in_", "_other_labels_", "labels_")
+OPTIONAL = ("feature_names_in_", "n_missing_", "_other_labels_", "labels_")
 
 State = Tree = dict[str, Any]
 

@@ -1,6 +1,7 @@
-"""Passes that bring input into the form the other kernels expect: row-major and finite."""
+"""Passes over input: whether it is finite, where its gaps are, and columns turned into rows."""
 from cython cimport floating
 from cython.parallel cimport prange
+from libc.math cimport INFINITY
 
 from untaught._kernels.common.columns cimport rows_in_cache, turn_columns
 from untaught._kernels.rows cimport shard_start
@@ -36,3 +37,32 @@ def columns_to_rows(const floating[:, ::1] columns, floating[:, ::1] rows, int n
         start = block * size
         turn_columns(&columns[0, start], n_samples, min(size, n_samples - start), n_features,
                      &rows[start, 0])
+
+
+cdef Py_ssize_t count_in_rows(const floating* X, Py_ssize_t n_samples, Py_ssize_t n_features,
+                              Py_ssize_t* by_row, Py_ssize_t* by_column) noexcept nogil:
+    """The compiler vectorises the inner loop, which most rows of most tables skip."""
+    cdef Py_ssize_t i, j, count, n_infinite = 0
+    cdef const floating* row
+    for i in range(n_samples):
+        row, count = X + i * n_features, 0
+        if not span_is_finite(row, n_features):
+            for j in range(n_features):
+                count += row[j] != row[j]
+                by_column[j] += row[j] != row[j]
+                n_infinite += (row[j] == INFINITY) | (row[j] == -INFINITY)
+        by_row[i] = count
+    return n_infinite
+
+
+def count_gaps(const floating[:, ::1] X, Py_ssize_t[::1] by_row, Py_ssize_t[:, ::1] by_column):
+    """Count the NaNs in each row, and for each thread in each column. Return the infinities."""
+    cdef Py_ssize_t n_samples = X.shape[0], shard, start, stop, n_infinite = 0
+    cdef int n_threads = by_column.shape[0]
+    for shard in prange(n_threads, nogil=True, num_threads=n_threads):
+        start = shard_start(shard, n_threads, n_samples)
+        stop = shard_start(shard + 1, n_threads, n_samples)
+        if start < stop:
+            n_infinite += count_in_rows(&X[start, 0], stop - start, X.shape[1], &by_row[start],
+                                        &by_column[shard, 0])
+    return n_infinite
