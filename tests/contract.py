@@ -240,6 +240,16 @@ NAMED_FORMS = {
 }
 
 
+def check_as_scikit_learn_does(model, failing):
+    failing = failing | {name.replace("dense", "sparse"): why for name, why in failing.items()}
+    if hasattr(model, "predict_proba"):
+        for kind in "array", "matrix":
+            failing[f"check_estimator_sparse_{kind}"] = "it takes the model for a classifier"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        check_estimator(clone(model), expected_failed_checks=failing)
+
+
 class TableContract(InputContract, RouteContract, Contract):
     """What also holds for a model of a table of numbers."""
 
@@ -318,12 +328,7 @@ class TableContract(InputContract, RouteContract, Contract):
             self.answer(model, (table.iloc[:, ::-1],))
 
     def test_passes_scikit_learns_checks(self):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            on_sparse = {k.replace("dense", "sparse"): v for k, v in self.failing_checks.items()}
-            check_estimator(
-                clone(self.model), expected_failed_checks=self.failing_checks | on_sparse
-            )
+        check_as_scikit_learn_does(self.model, self.failing_checks)
 
     def test_works_in_a_pipeline_under_grid_search(self, small):
         table = named(small[0]).set_axis(np.arange(self.n_small) + 100)

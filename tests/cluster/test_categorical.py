@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
-from sklearn.utils.estimator_checks import check_estimator
 
 from bench.baseline import soft as twin
-from tests.contract import FORMS, Contract
+from tests.contract import FORMS, Contract, check_as_scikit_learn_does
 from untaught import CategoricalMixture
 
 WEIGHTS = np.array([0.5, 0.3, 0.2])
@@ -66,10 +65,7 @@ class TestCategoricalMixture(Contract):
         assert_array_equal(self.fitted_answer((FORMS[form](X),)), self.fitted_answer(small))
 
     def test_passes_scikit_learns_checks(self):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            on_sparse = {k.replace("dense", "sparse"): v for k, v in self.failing_checks.items()}
-            check_estimator(self.model, expected_failed_checks=self.failing_checks | on_sparse)
+        check_as_scikit_learn_does(self.model, self.failing_checks)
 
     def test_grid_search_finds_the_number_of_classes(self):
         search = GridSearchCV(self.model, {"n_components": [1, 3], "alpha": [1]}, cv=2)
