@@ -2,13 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
 from bench.baseline import arma as twin
-from tests.series.reference import Dense
 from untaught.backend import arma_loglik
-from untaught.backend._arma import Process
 
 pytestmark = pytest.mark.usefixtures("isa", "one_blas_thread")
 
@@ -66,41 +63,3 @@ def test_units_only_shift_the_likelihood(scale, rng):
 def test_bad_input_is_named(y, ar, words):
     with pytest.raises(ValueError, match=words):
         arma_loglik(y, ar, [])
-
-
-MODELS = [
-    ((0, 1, 0, 0, 0, 0, 1), []),
-    ((1, 0, 1, 0, 0, 0, 1), [0.7, 0.4]),
-    ((3, 1, 0, 0, 0, 0, 1), [0.5, -0.3, 0.2]),
-    ((1, 2, 2, 0, 0, 0, 1), [0.3, -1.2, 0.25]),
-    ((0, 1, 1, 0, 1, 1, 12), [-0.4, -1.0]),
-    ((5, 0, 1, 2, 1, 1, 4), [0.4, 0.1, 0, 0.1, -0.2, 0.3, 0.3, -0.2, -0.6]),
-    ((1, 0, 0, 1, 0, 0, 40), [0.5, 0.6]),
-]
-GAPS = {
-    "none": [],
-    "two": [70, 71],
-    "early and last": [1, 3, 9, 15, -2, -1],
-    "a third": np.flatnonzero(np.random.default_rng(0).random(149) < 1 / 3) + 1,
-    "a long one": range(40, 100),
-}
-
-
-@pytest.mark.parametrize("gaps", GAPS)
-@pytest.mark.parametrize(("order", "coefs"), MODELS)
-def test_likelihood_and_forecasts_are_those_of_the_dense_covariance(order, coefs, gaps, rng):
-    y = rng.standard_normal(150).cumsum()
-    y[list(GAPS[gaps])] = np.nan
-    process, dense = Process((*order, False), np.array(coefs)), Dense(order, np.array(coefs), 195)
-    assert process.log_likelihood(y)[0] == pytest.approx(dense.log_likelihood(y), abs=1e-5)
-    mean, covariance = dense.predict(y)
-    assert_allclose(process.predict(y, 45), [mean, np.sqrt(covariance.diagonal())], atol=1e-5)
-
-
-def test_paths_have_the_covariance_of_the_forecast_errors(rng):
-    order, coefs = (1, 1, 1, 0, 1, 1, 4), np.array([0.5, -0.9, -1.0])
-    y = np.r_[rng.standard_normal(14), np.nan, 0.5, np.nan]
-    mean, covariance = Dense(order, coefs, 23).predict(y)
-    paths = Process((*order, False), coefs).simulate(y, 6, 100_003, rng)
-    assert_allclose(paths.mean(axis=0), mean, atol=0.03)
-    assert_allclose(np.cov(paths.T), covariance, atol=0.05)

@@ -13,6 +13,7 @@ METHODS = ["yule-walker", "burg", "ols"]
 
 class TestAR(ForecasterContract):
     model = AR()
+    threaded = False  # one series is a few passes of a serial recursion
 
     def long_fit(self):
         return AR(max_order=2000, method="ols"), self.data(200_000)
@@ -20,7 +21,6 @@ class TestAR(ForecasterContract):
 
 class TestLeastSquaresAR(TestAR):
     model = AR(3, method="ols")
-    exact_across_threads = False
 
 
 @pytest.mark.parametrize(
@@ -73,3 +73,22 @@ def test_an_exact_alternation_is_continued(method):
 def test_too_high_an_order_is_refused():
     with pytest.raises(ValueError, match="too short for order=9"):
         AR(9).fit(wave(10))
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("missing", [0.1, 0.3])
+def test_gaps_do_not_make_noise_look_predictable(method, missing, rng):
+    orders, covered = [], []
+    for y in rng.standard_normal((200, 105)):
+        model = AR(method=method).fit(np.where(rng.random(100) < missing, np.nan, y[:100]))
+        forecast = model.forecast(5)
+        orders.append(model.order_)
+        covered.append((forecast.lower < y[100:]) & (y[100:] < forecast.upper))
+    assert np.median(orders) == 0
+    assert np.mean(covered) > 0.92
+
+
+def test_a_forecast_that_overflows_is_refused(rng):
+    model = AR(method="ols").fit(1.2 ** np.arange(40) + rng.standard_normal(40))
+    with pytest.raises(ValueError, match="overflows at step"):
+        model.forecast(10_000)

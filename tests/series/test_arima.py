@@ -107,7 +107,7 @@ def test_a_long_period_gives_a_small_model(period, rng):
     y = rng.standard_normal(period * 5 // 2)
     model = ARIMA((0, 0, 0), (0, 1, 0), period=period).fit(y)
     assert_allclose(model.forecast(period).mean, y[-period:], atol=1e-12)
-    assert len(pickle.dumps(model)) < y.nbytes + 2000
+    assert len(pickle.dumps(model)) < y.nbytes + 4 * 8 * period + 2000  # the state is four rows
 
 
 def test_a_yearly_cycle_of_days_is_estimated(rng):

@@ -10,7 +10,7 @@ from bench.baseline import arma as twin
 from tests.series.contract import ForecasterContract, dated, wave
 from tests.series.reference import SERIES
 from untaught import ARIMA, AutoARIMA
-from untaught._kernels.series import arima
+from untaught._kernels.series import statistics
 
 AIR = np.log(SERIES["AirPassengers"]["values"])
 
@@ -25,14 +25,16 @@ class TestAutoARIMA(ForecasterContract):
 
 def test_seasonal_strength_is_rs(classic, isa):
     if classic["nsdiffs"] and np.isfinite(classic["values"]).all():
-        strength = arima.seasonal_strength(classic["values"], classic["period"])
+        strength = statistics.seasonal_strength(classic["values"], classic["period"])
         assert strength == pytest.approx(classic["nsdiffs"]["seasonal_strength"], abs=1e-9)
 
 
 @pytest.mark.parametrize(("n", "period"), [(9, 4), (25, 12), (61, 2), (100, 7), (333, 24)])
 def test_seasonal_strength_is_the_twins(n, period, rng, isa):
     y = rng.standard_normal(n).cumsum() + np.arange(n) % period
-    assert arima.seasonal_strength(y, period) == pytest.approx(twin.seasonal_strength(y, period))
+    assert statistics.seasonal_strength(y, period) == pytest.approx(
+        twin.seasonal_strength(y, period)
+    )
 
 
 def test_the_choice_is_about_as_good_as_rs(classic):
@@ -88,11 +90,15 @@ def test_a_jump_across_a_gap_is_not_amplified(end, box_cox, rng):
         assert np.abs(AutoARIMA(box_cox=box_cox).fit(y).forecast(5).mean).max() < 20
 
 
-@pytest.mark.parametrize("n", [2, 3, 5, 14, 24])
+@pytest.mark.parametrize("n", [2, 3, 5, 14, 23])
 def test_a_short_series_gets_a_model_without_seasons(n):
     model = AutoARIMA(period=12).fit(wave(n))
     assert model.seasonal_order_ == (0, 0, 0)
     assert np.isfinite(model.forecast(3).to_frame()).all(axis=None)
+
+
+def test_two_cycles_of_a_strong_season_are_enough():
+    assert AutoARIMA(period=12).fit(wave(24)).seasonal_order_[1] == 1
 
 
 @pytest.mark.parametrize("gaps", [[], [9, 30]])

@@ -67,17 +67,19 @@ def altered_array(array, rng):
 def reorder(state, rng):
     """Another ARIMA process that agrees with itself, over a series with other gaps."""
     p, d, q, P, D, Q = (pick(rng, [0, 0, 1, 1, 2, 4]) for _ in range(6))
-    process = state.get("process") or state["estimate"]
-    if "conditional" in process and rng.random() < 0.5:
-        process["conditional"], p, d, q, P, D, Q = True, pick(rng, [0, 1, 35, 71]), 0, 0, 0, 0, 0
-    process["order"] = [p, d, q, P, D, Q, pick(rng, [1, 2, 4, 17, 35, 71, 300]), rng.random() < 0.5]
+    process = state["process"]
+    if "estimate" not in state and rng.random() < 0.5:
+        process["conditional"][0], p, d, q, P, D, Q = True, pick(rng, [0, 1, 35, 71]), 0, 0, 0, 0, 0
+    order = [p, d, q, P, D, Q, pick(rng, [1, 2, 4, 17, 35, 71, 300]), rng.random() < 0.5]
     coefs = rng.normal(size=p + q + P + Q) * pick(rng, [0, 0.2, 0.2, 2, 1e200])
-    process |= (
-        {"coefs": coefs.tolist(), "curvature": []} if "tried" in process else {"coefs": coefs}
-    )
-    gaps = rng.random(len(state["errors"])) < pick(rng, [0, 0.1, 0.5, 0.9])
-    gaps[:: process["order"][6] + rng.integers(2)] |= rng.random() < 0.3
-    state["errors"][gaps] = np.nan
+    process |= {"orders": np.array([order], np.int32), "coefs": coefs[None]}
+    process["states"] = [np.zeros(0), np.zeros(2, np.int64)]  # so that the series is filtered again
+    if "estimate" in state:
+        state["estimate"] |= {"order": order, "coefs": coefs.tolist(), "curvature": []}
+    values = state["series"]["values"]
+    gaps = rng.random(len(values)) < pick(rng, [0, 0.1, 0.5, 0.9])
+    gaps[:: order[6] + rng.integers(2)] |= rng.random() < 0.3
+    values[gaps] = np.nan
 
 
 def use(model, name):

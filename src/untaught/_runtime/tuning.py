@@ -90,3 +90,8 @@ STRETCH_ROWS = 128  # steps of all of a pack's sequences that a prediction holds
 TAPE_BYTES = 2**28  # for all threads together
 
 # Series
+
+ARIMA_FIT_WORK = 4_000  # for each point and each coefficient
+AR_FIT_WORK = 10  # for each point and each lag
+FILTER_WORK = 400  # for each point of one pass of a known model
+DIRECT_LAGS = 2000  # of autocorrelations: with more, a Fourier transform is quicker

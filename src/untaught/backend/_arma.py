@@ -1,90 +1,23 @@
-"""An ARIMA process with known coefficients: its likelihood, innovations and forecasts."""
+"""The exact likelihood of an ARMA model."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from untaught._checks.memory import check_memory
 from untaught._kernels.series import arima
 from untaught._tables.arrays import FLOAT64, as_floats, check_finite
-
-LONGEST_LAG = 20_000  # starting the filter takes time in proportion to its square
-
-Order = tuple[int, int, int, int, int, int, int, bool]  # p, d, q, P, D, Q, period, constant
+from untaught.series.arima.order import Order, check_size
 
 
-def allow_interrupt(finished: int) -> None:
-    """A kernel's callback where there is no progress to show: any Python call sees Ctrl-C."""
-
-
-def check_size(order: Order, values: np.ndarray, n_regressors: int = 0) -> None:
-    """Refuse a model whose lags are too long, or whose filter would not fit in memory."""
-    p, d, q, P, D, Q, period, _ = order
-    lag = max(p + abs(d) + (P + abs(D)) * period, q + Q * period)
-    if lag > LONGEST_LAG:
-        raise ValueError(
-            f"The orders and period reach back {lag:,} points, and the limit is {LONGEST_LAG:,}."
-        )
-    if lag + n_regressors > 1000 or len(values) > 1e6:
-        width = n_regressors + min(int(np.isnan(values).sum()), 2 * lag)
-        check_memory(64 * width * (lag + width) + 16 * len(values) * (n_regressors + 4), "The fit")
-
-
-@dataclass(slots=True)
-class Process:
-    """Its methods take a float64 series with NaN at gaps, long enough to be differenced."""
-
-    order: Order
-    coefs: np.ndarray  # AR, MA, seasonal AR, seasonal MA
-    mean: float = 0.0  # of the differenced series
-    deviation: float = 1.0  # of the innovations
-    mean_error: float = 0.0  # the mean's standard error, where forecasts allow for it
-    conditional: bool = False  # on the first p values, for an AR model that is not stationary
-
-    def log_likelihood(self, values: np.ndarray) -> tuple[float, int]:
-        """With the variance profiled out, and its number of terms. NaN if not stationary."""
-        return arima.innovations(self, values, None, None, allow_interrupt)
-
-    def innovations(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One-step errors and their variances over the innovations'; NaN where there are none."""
-        errors, weights = np.zeros((2, len(values)))
-        arima.innovations(self, values, errors, weights, allow_interrupt)
-        errors[weights == 0] = weights[weights == 0] = np.nan
-        return errors, 1 / weights
-
-    def predict(self, values: np.ndarray, steps: int) -> np.ndarray:
-        """A row of means and a row of standard errors."""
-        out = np.empty((2, steps))
-        arima.predict(self, values, out, allow_interrupt)
-        return out
-
-    def simulate(
-        self, values: np.ndarray, steps: int, n_paths: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Possible futures, as paths × steps."""
-        p, d, q, P, D, Q, period, _ = self.order
-        state = p + d + q + (P + D + Q) * period
-        check_memory(8 * n_paths * (2 * steps + state), "That many paths")
-        errors = np.empty((steps, n_paths))
-        arima.simulate(self, values, int(rng.bit_generator.random_raw()), errors, allow_interrupt)
-        mean = self.predict(values, steps)[0]
-        paths = mean + self.deviation * errors.T
-        if self.mean_error:
-            shifted = replace(self, mean=self.mean + self.mean_error).predict(values, steps)[0]
-            paths += rng.standard_normal((n_paths, 1)) * (shifted - mean)
-        return paths
-
-
-def _as_vector(data: Any, name: str) -> np.ndarray:
+def _as_vector(data: ArrayLike | None, name: str) -> np.ndarray:
     values = as_floats(() if data is None else data, name, FLOAT64)
     if values.ndim > 1:
         raise ValueError(f"{name} must have one dimension, but its shape is {values.shape}.")
     return values if values.ndim else values.reshape(1)
 
 
-def arma_loglik(y: Any, ar: Any = (), ma: Any = ()) -> float:
+def arma_loglik(y: ArrayLike, ar: ArrayLike = (), ma: ArrayLike = ()) -> float:
     """The exact Gaussian log-likelihood of a zero-mean ARMA model, at its best variance.
 
     The model is ``y[t] = ar[0] y[t-1] + ... + e[t] + ma[0] e[t-1] + ...``, with R's signs.
@@ -109,10 +42,9 @@ def arma_loglik(y: Any, ar: Any = (), ma: Any = ()) -> float:
     -3.6521
     """
     values, ar, ma = _as_vector(y, "y"), _as_vector(ar, "ar"), _as_vector(ma, "ma")
-    order = (len(ar), 0, len(ma), 0, 0, 0, 1, False)
+    order, coefs = Order(len(ar), 0, len(ma)), np.concatenate([ar, ma])
     check_size(order, values)
-    process = Process(order, np.concatenate([ar, ma]))
-    result, n_terms = process.log_likelihood(values) if len(values) else (math.nan, 0)
+    result, n_terms = arima.log_likelihood_of(order, coefs, 0, False, values)
     if math.isfinite(result):
         return result
     check_finite(ar, "ar")

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from untaught._kernels.series import arima
-
-DIRECT_LAGS = 2000  # with more, a Fourier transform is quicker than a product for each lag
+from untaught._kernels.series import statistics
+from untaught._runtime import tuning
 
 
 @dataclass(slots=True)
@@ -22,36 +21,34 @@ class Centred:
 
 
 def centre(values: np.ndarray) -> Centred:
-    low, high, mean, count = arima.survey(values)
+    low, high, mean, count = statistics.survey(values)
     scale = 2.0 ** min(1 - math.frexp(max(-low, high))[1], 1000)
     z = np.empty(len(values))
-    squares = arima.rescale(values, mean, scale, z)
+    squares = statistics.rescale(values, mean, scale, z)
     return Centred(z, mean, 1 / scale, squares if low < high else 0.0, count)
 
 
-def lag_products(values: np.ndarray, n_lags: int) -> np.ndarray:
-    if n_lags > DIRECT_LAGS:
-        size = 1 << (len(values) + n_lags).bit_length()
-        return np.fft.irfft(np.abs(np.fft.rfft(values, size)) ** 2, size)[: n_lags + 1]
-    products = np.zeros(n_lags + 1)
-    arima.lag_products(values, products)
-    return products
+def _lag_products(values: np.ndarray, n_lags: int) -> np.ndarray:
+    size = 1 << (len(values) + n_lags).bit_length()
+    return np.fft.irfft(np.abs(np.fft.rfft(values, size)) ** 2, size)[: n_lags + 1]
 
 
-def autocorrelations(z: np.ndarray, n_lags: int) -> np.ndarray:
+def autocorrelations(series: Centred, n_lags: int) -> np.ndarray:
     """From lag 0. As in R, a sum is divided by its number of pairs plus its lag."""
-    products = lag_products(z, n_lags)
-    if products[0] != products[0]:
-        known = ~np.isnan(z)
-        pairs = lag_products(known.astype(float), n_lags) + np.arange(n_lags + 1)
-        products = lag_products(np.where(known, z, 0), n_lags) / pairs
-        products = products.clip(-products[0], products[0])
-    return products / products[0]
+    z, has_gaps = series.z, series.count < len(series.z)
+    if n_lags <= tuning.DIRECT_LAGS:
+        correlations = np.empty(n_lags + 1)
+        statistics.autocorrelations(z, has_gaps, correlations)
+        return correlations
+    products = _lag_products(np.nan_to_num(z), n_lags)
+    if has_gaps:
+        products /= _lag_products(np.isfinite(z), n_lags) + np.arange(n_lags + 1)
+    return (products / products[0]).clip(-1, 1)
 
 
 def partial_autocorrelations(correlations: np.ndarray) -> np.ndarray:
     """From lag 1. They are 0 from any lag at which gaps make the correlations inconsistent."""
     partials = np.zeros(len(correlations) - 1)
     if len(partials):
-        arima.partials_of(correlations, partials)
+        statistics.partials_of(correlations, partials)
     return partials

@@ -9,7 +9,8 @@ from untaught._base.progress import Progress, Verbose
 from untaught._base.report import Report, table
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_flag, check_integer, is_auto
-from untaught.backend._arma import Process
+from untaught.series.arima.order import Order
+from untaught.series.arima.process import Processes, alone
 from untaught.series.batch import Collection, forecast_collection
 from untaught.series.forecast import COLUMNS
 from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon, half_width
@@ -163,8 +164,8 @@ def _naive(past: np.ndarray, lag: int, steps: int, level: float) -> np.ndarray:
     """A random walk from the last value, or from the last season."""
     changes = _changes(past, lag)
     deviation = float(np.hypot.reduce(changes, initial=0)) / max(len(changes), 1) ** 0.5
-    walk = Process((0, 0, 0, 0, 1, 0, lag, False), np.zeros(0), deviation=deviation)
-    mean, std = walk.predict(past, steps)
+    walk = Processes.of(Order(D=1, period=lag), [], [0.0], deviation).replay(alone(past))
+    (mean,), (std,), _ = walk.moments(steps, None)
     return np.array([mean, std, mean - half_width(level) * std, mean + half_width(level) * std])
 
 

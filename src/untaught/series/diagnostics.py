@@ -3,18 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dpotrf
 from scipy.special import chdtrc
 
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_choice, check_integer
-from untaught._kernels.series import arima
-from untaught.backend._arma import LONGEST_LAG
+from untaught._kernels.series import statistics
 from untaught.series._correlation import Centred, autocorrelations, centre, partial_autocorrelations
+from untaught.series.arima.order import LONGEST_LAG
 from untaught.series.reading import read_values
 
 NOISE = 1e-10  # a regression that leaves less of the spread than this leaves only rounding
@@ -65,7 +66,7 @@ class Diagnosis:
     null: str
 
 
-def _read(y: Any) -> Centred:
+def _read(y: ArrayLike) -> Centred:
     series = centre(read_values(y))
     if series.squares == 0:
         raise ValueError("y is constant, so it has no autocorrelation to measure or test.")
@@ -76,12 +77,12 @@ def _without_gaps(series: Centred) -> np.ndarray:
     return series.z if series.count == len(series.z) else series.z[series.z == series.z]
 
 
-def _check_lags(name: str, lags: Any, usual: float, n: int, low: int = 0) -> int:
+def _check_lags(name: str, lags: int | None, usual: float, n: int, low: int = 0) -> int:
     most = n - 1
     return max(min(int(usual), most), low) if lags is None else check_integer(name, lags, low, most)
 
 
-def acf(y: Any, n_lags: int | None = None) -> np.ndarray:
+def acf(y: ArrayLike, n_lags: int | None = None) -> np.ndarray:
     """Sample autocorrelations.
 
     Those of white noise lie within ±1.96 / √n, 19 times in 20. Those of an MA(q) series do so
@@ -105,11 +106,11 @@ def acf(y: Any, n_lags: int | None = None) -> np.ndarray:
     >>> acf([1, 2, 3, 4, 5], 2).round(2)
     array([ 1. ,  0.4, -0.1])
     """
-    z = _read(y).z
-    return autocorrelations(z, _check_lags("n_lags", n_lags, 10 * math.log10(len(z)), len(z)))
+    n = len((series := _read(y)).z)
+    return autocorrelations(series, _check_lags("n_lags", n_lags, 10 * math.log10(n), n))
 
 
-def pacf(y: Any, n_lags: int | None = None) -> np.ndarray:
+def pacf(y: ArrayLike, n_lags: int | None = None) -> np.ndarray:
     """Sample partial autocorrelations. Those of an AR(p) series are near 0 after lag p.
 
     The parameters and the result are as for `acf`: element k is for lag k, and the first is 1.
@@ -125,7 +126,7 @@ def pacf(y: Any, n_lags: int | None = None) -> np.ndarray:
     return np.concatenate([[1], partial_autocorrelations(correlations)])
 
 
-def ljung_box(y: Any, lags: int | None = None, *, n_coefs: int = 0) -> Diagnosis:
+def ljung_box(y: ArrayLike, lags: int | None = None, *, n_coefs: int = 0) -> Diagnosis:
     """Test whether a series, usually a model's residuals, is white noise.
 
     Parameters
@@ -150,18 +151,32 @@ def ljung_box(y: Any, lags: int | None = None, *, n_coefs: int = 0) -> Diagnosis
     True
     """
     series = _read(y)
-    z, n = series.z, series.count
+    n = series.count
     n_coefs = check_integer("n_coefs", n_coefs, 0, n - 2)
     lags = _check_lags("lags", lags, max(10, n_coefs + 3), n, n_coefs + 1)
-    correlations = autocorrelations(z, lags)[1:]
+    correlations = autocorrelations(series, lags)[1:]
     statistic = (
         n * (n + 2) * float(correlations.dot(correlations / np.arange(n - 1.0, n - 1 - lags, -1)))
     )
     return Diagnosis(statistic, float(chdtrc(lags - n_coefs, statistic)), lags, "white noise")
 
 
+def describe_residuals(residuals: np.ndarray, period: int, n_coefs: int) -> str:
+    """A sentence on the Ljung-Box test; empty if the residuals are too few or all equal."""
+    low, high, _, n = statistics.survey(np.ascontiguousarray(residuals))
+    lags = max(min(max(2 * period, 10), n // 5), n_coefs + 3)
+    if lags >= n or low == high:
+        return ""
+    test = ljung_box(residuals, lags, n_coefs=n_coefs)
+    verdict = "autocorrelation is left" if test.p_value < 0.05 else "consistent with noise"
+    return (
+        f"Ljung-Box test of the residuals to lag {lags}: statistic {test.statistic:.4g}, "
+        f"p-value {test.p_value:.2g} ({verdict})"
+    )
+
+
 def kpss(
-    y: Any, lags: int | None = None, *, regression: Literal["constant", "trend"] = "constant"
+    y: ArrayLike, lags: int | None = None, *, regression: Literal["constant", "trend"] = "constant"
 ) -> Diagnosis:
     """Test whether a series is stationary. A small p-value says: difference it.
 
@@ -194,7 +209,7 @@ def kpss(
         time = np.arange(n) - (n - 1) / 2
         z -= time * (time @ z / (time @ time))
         varies = z @ z > NOISE**2 * series.squares
-    statistic = arima.kpss_statistic(z, lags) if varies else 0.0
+    statistic = statistics.kpss_statistic(z, lags) if varies else 0.0
     p_value = float(np.interp(statistic, quantiles, KPSS_TAILS))
     return Diagnosis(statistic, p_value, lags, f"stationary around a {regression}")
 
@@ -212,7 +227,7 @@ def _adf_factor(z: np.ndarray, lags: int, n_fixed: int) -> np.ndarray:
     others = np.ones((n_fixed + 1, n_rows))
     others[1:n_fixed], others[-1] = np.arange(n_rows), z[lags:-1]
     gram = np.empty((n_fixed + lags + 2,) * 2)
-    arima.lagged_gram(changes, others, gram)
+    statistics.lagged_gram(changes, others, gram)
     order = [*range(n_fixed), *range(n_fixed + 2, len(gram)), n_fixed, n_fixed + 1]
     gram = gram.take(order, 0).take(order, 1)
     factor, failed = dpotrf(gram)
@@ -227,7 +242,10 @@ def _adf_factor(z: np.ndarray, lags: int, n_fixed: int) -> np.ndarray:
 
 
 def adf(
-    y: Any, lags: int | None = None, *, regression: Literal["none", "constant", "trend"] = "trend"
+    y: ArrayLike,
+    lags: int | None = None,
+    *,
+    regression: Literal["none", "constant", "trend"] = "trend",
 ) -> Diagnosis:
     """The augmented Dickey-Fuller test for a unit root. A small p-value says: it is stationary.
 

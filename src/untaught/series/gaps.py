@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from untaught._kernels.series import arima
+from untaught._kernels.series import statistics
 from untaught._tables.arrays import describe_cell
 
 # What files write for a missing value. 99, 999 and 999.99 are left out, as they are common prices.
@@ -35,7 +35,7 @@ def interpolate(values: np.ndarray) -> np.ndarray:
 
 def has_codes(values: np.ndarray) -> bool:
     """Whether the least or the greatest value is a code."""
-    return not CODES.isdisjoint(arima.survey(values)[:2])
+    return not CODES.isdisjoint(statistics.survey(values)[:2])
 
 
 def _stand_out(codes: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -51,7 +51,7 @@ def describe_code(values: np.ndarray, name: str, columns: Any = None, usual: Any
         if not has_codes(column := np.ascontiguousarray(column)):
             continue
         coded = np.isin(column, list(CODES))
-        low, high, _, count = arima.survey(np.r_[np.where(coded, np.nan, column), usual])
+        low, high, _, count = statistics.survey(np.r_[np.where(coded, np.nan, column), usual])
         if count >= 3 and low < high and (suspect := coded & _stand_out(column, low, high)).any():
             row = int(suspect.argmax())
             return (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from untaught._checks.errors import warn
-from untaught._kernels.series import arima
+from untaught._kernels.series import statistics
 from untaught._tables.arrays import FLOAT64, as_floats, is_from
 from untaught.series.gaps import (
     CODES,
@@ -97,7 +97,7 @@ def read_labelled(
     given = _as_values(y)
     dtype = "float64" if given.dtype == FLOAT64 else "float32"
     values = given if dtype == "float64" else given.astype(FLOAT64)
-    low, high, _, n_known = arima.survey(values)
+    low, high, _, n_known = statistics.survey(values)
     if low == -math.inf or high == math.inf:
         row = np.isinf(values).argmax()
         raise ValueError(f"y contains infinity at row {row}. A gap is written NaN.")

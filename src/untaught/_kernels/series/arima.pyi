@@ -3,39 +3,47 @@ from typing import Any
 
 from numpy import ndarray
 
-_Callback = Callable[[int], object]
+from untaught.series.arima._estimation import Plan
+from untaught.series.arima.order import Order
+from untaught.series.arima.process import Processes
 
-def fit(
-    plan: Any, values: ndarray, X: ndarray | None, n_threads: int, callback: _Callback
-) -> tuple[Any, ...] | None: ...
-def innovations(
-    model: Any,
-    values: ndarray,
-    errors: ndarray | None,
-    weights: ndarray | None,
-    callback: _Callback,
+def log_likelihood_of(
+    order: Order, coefs: ndarray, mean: float, conditional: bool, values: ndarray
 ) -> tuple[float, int]: ...
-def predict(model: Any, values: ndarray, out: ndarray, callback: _Callback) -> None: ...
-def simulate(model: Any, values: ndarray, seed: int, out: ndarray, callback: _Callback) -> None: ...
-def forecast_each(
-    plan: Any,
+def fit(
+    plan: Plan,
+    values: ndarray,
+    X: ndarray | None,
+    n_threads: int,
+    progress: Callable[[int], object] | None,
+) -> tuple[Any, ...] | None: ...
+def fit_each(
+    plan: Plan,
     values: ndarray,
     starts: ndarray,
     periods: ndarray,
+    X: ndarray | None,
     queue: ndarray,
-    out: ndarray,
-    done: ndarray,
+    out: Processes,
     n_threads: int,
-    callback: _Callback,
+    progress: Callable[[int], object] | None,
 ) -> None: ...
-def survey(values: ndarray) -> tuple[float, float, float, int]: ...
-def rescale(values: ndarray, mean: float, scale: float, out: ndarray) -> float: ...
-def kpss_statistic(errors: ndarray, lags: int) -> float: ...
-def seasonal_strength(values: ndarray, period: int) -> float: ...
-def lag_products(values: ndarray, out: ndarray) -> None: ...
-def lagged_gram(values: ndarray, others: ndarray, out: ndarray) -> None: ...
-def partials_of(correlations: ndarray, partials: ndarray) -> None: ...
-def burg_partials(
-    forward: ndarray, backward: ndarray, partials: ndarray, callback: _Callback
+def advance(
+    processes: Processes,
+    states: list[bytes] | None,
+    values: ndarray,
+    starts: ndarray,
+    X: ndarray | None,
+    errors: ndarray | None,
+    n_threads: int,
+) -> list[bytes]: ...
+def are_states_valid(processes: Processes) -> bool: ...
+def predict(
+    processes: Processes,
+    X: ndarray | None,
+    out: ndarray,
+    recent: ndarray,
+    effects: ndarray | None,
+    n_threads: int,
 ) -> None: ...
-def coefs_of(partials: ndarray) -> list[float]: ...
+def simulate(processes: Processes, seed: int, out: ndarray) -> None: ...

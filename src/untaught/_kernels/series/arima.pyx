@@ -3,57 +3,32 @@
     A(B) (Δ(B) (y - X β) - μ) = M(B) e,    e ~ N(0, σ²)
 
 One series is a serial recursion, so the SIMD lanes hold different parameter vectors. Threads take
-whole series, or whole candidates of a search. Each part included below opens with its own
-formulas. Unlike other kernels these size their own working memory, which depends on the orders that
-a search comes to.
+whole series, or whole candidates of a search. Series i of a batch runs from starts[i] up to
+starts[i + 1]. Each part included below opens with its own formulas. Unlike other kernels these size
+their own working memory, which depends on the orders that a search comes to.
 """
 from cython.parallel cimport prange
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, M_PI, NAN, ceil, copysign, fabs, hypot, ilogb, isfinite, isnan
-from libc.math cimport asin, ldexp
-from libc.math cimport exp as exponential
+from libc.math cimport INFINITY, M_PI, NAN, asin, copysign, fabs, ilogb, isfinite, isnan, ldexp
 from libc.math cimport log as logarithm
 from libc.math cimport sin as scalar_sin
 from libc.math cimport sqrt as root
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memmove, memset
 
+from untaught._kernels.interrupt cimport Interrupt, count_done, finish, interrupted, listen
 from untaught._kernels.random cimport random_bits, random_uniform
+from untaught._kernels.series.lanes cimport (
+    Lanes, dot, first_lane, lane_numbers, sign, sin, splat, vector,
+)
+from untaught._kernels.series.moments cimport (
+    Survey, first_known, kpss_of, recent_decay, remove_mean, survey_of, write_rescaled,
+)
+from untaught._kernels.series.stl cimport strength_of_season
 from untaught._kernels.simd cimport (
-    DOUBLE_LANES, absolute, any_lane, batch, fma, fnma, load, load_first, log, maximum, minimum,
-    reduce_add, reduce_max, reduce_min, select, sqrt, store_first,
+    DOUBLE_LANES, absolute, any_lane, fma, fnma, load, log, select, sqrt, store_first,
 )
 
-ctypedef batch[double] Lanes
-
-cdef extern from "xsimd/xsimd.hpp" nogil:
-    Lanes splat "xsimd::batch<double>" (double)
-    Lanes sin "xsimd::sin" (Lanes)
-    Lanes sign "xsimd::sign" (Lanes)
-
-cdef extern from "pythread.h" nogil:
-    unsigned long this_thread "PyThread_get_thread_ident" ()
-    void add_atomically "__atomic_fetch_add" (Py_ssize_t*, Py_ssize_t, int)
-    int RELAXED "__ATOMIC_RELAXED"
-
-# Cython's own declaration would wrap every call in code that takes the GIL to report an error.
-# Python checks the size of a request before it comes here.
-cdef extern from "<vector>" namespace "std" nogil:
-    cdef cppclass vector[T]:
-        T& operator[](size_t)
-        T* data()
-        T& back()
-        size_t size()
-        bint empty()
-        void assign(size_t, T)
-        void assign(T*, T*)
-        void resize(size_t)
-        void reserve(size_t)
-        void push_back(T)
-        void pop_back()
-        void clear()
-
-include "watch.pxi"
 include "polynomials.pxi"
 include "series.pxi"
 include "filter.pxi"
@@ -63,11 +38,10 @@ include "likelihood.pxi"
 include "optimiser.pxi"
 include "estimate.pxi"
 include "starts.pxi"
-include "moments.pxi"
 include "differencing.pxi"
 include "search.pxi"
+include "state.pxi"
 include "prediction.pxi"
-include "autoregression.pxi"
 
 
 cdef Order as_order(order):
@@ -92,20 +66,57 @@ cdef list as_list(const vector[double]* values):
     return [values[0][i] for i in range(values.size())]
 
 
-def fit(plan, const double[::1] values, const double[:, ::1] X, int n_threads, callback):
+cdef Raw as_raw(const double[::1] values, const double[:, ::1] X):
+    cdef Raw raw = Raw(NULL, NULL, values.shape[0], 0)
+    if raw.length:
+        raw.values = &values[0]
+        if X is not None and X.shape[1]:
+            raw.regressors, raw.n_regressors = &X[0, 0], X.shape[1]
+    return raw
+
+
+def log_likelihood_of(order, const double[::1] coefs, double mean, bint conditional, values):
+    """With the variance profiled out, and its number of terms."""
+    cdef Order o = as_order(order)
+    cdef const double* first = &coefs[0] if coefs.shape[0] else NULL
+    cdef Raw raw = trimmed(as_raw(values, None))
+    cdef Series series
+    cdef Filter f
+    cdef Interrupt interrupt
+    cdef Py_ssize_t t
+    cdef double loss
+    if raw.length == 0:
+        return NAN, 0
+    notes = listen(&interrupt, None)
+    with nogil:
+        set_differences(&series, o.d, o.D, o.period)
+        if conditional:
+            condition_on_lags(&series, &o, first)
+        lay_out(&series, &raw, 0)
+        add_column(&series, &raw, VALUES)
+        for t in range(series.n_steps if mean else 0):
+            column(&series, 0)[t] -= mean / series.units[0]
+        attach(&f, &interrupt)
+        set_model(&f, &series, &o)
+        set_coefs(&f, first)
+        loss = first_lane(loss_of_coefs(&f))
+    finish(&interrupt, notes)
+    return log_likelihood(loss, f.n_counted, series.units[0]), f.n_counted
+
+
+def fit(plan, values, X, int n_threads, progress):
     """Return the fields of an `Estimate`, or None if the series is too short."""
     cdef Plan c_plan = as_plan(plan)
-    cdef list call = [callback]
-    cdef Watch watch = watch_with(call)
-    cdef int n_regressors = 0 if X is None else X.shape[1], k, n_betas
-    cdef Raw raw = trimmed(&values[0], &X[0, 0] if n_regressors else NULL, values.shape[0],
-                           n_regressors)
+    cdef Raw raw = trimmed(as_raw(values, X))
+    cdef Interrupt interrupt
     cdef Filter f
     cdef Search search
     cdef Fit found
     cdef vector[double] curvature
     cdef bint fitted
-    search.plan, search.watch, search.counts = &c_plan, &watch, True
+    cdef int k, n_betas
+    notes = listen(&interrupt, progress)
+    search.plan, search.interrupt, search.counts = &c_plan, &interrupt, True
     with nogil:
         fitted = fit_series(&f, &search, &raw, c_plan.order.period, &found, n_threads)
         if fitted and not f.series.exact:
@@ -113,177 +124,139 @@ def fit(plan, const double[::1] values, const double[:, ::1] X, int n_threads, c
             curvature.resize(k * k + (k + n_betas) * k + n_betas * n_betas)
             write_regression_factor(&f, found.deviation, curvature.data() + (2 * k + n_betas) * k)
             probe_curvature(&f, &found, curvature.data(), curvature.data() + k * k)
-        if not c_plan.search:
-            count_finished(&watch)
-    finish(&watch)
+        count_done(&interrupt, not c_plan.search)
+    finish(&interrupt, notes)
     if not fitted:
         return None
     tried = [(*from_order(&search.tried[i].order), search.tried[i].log_likelihood,
               search.tried[i].score, search.tried[i].penalty)
              for i in range(search.tried.size())]
     return (from_order(&found.order), as_list(&found.coefs), as_list(&found.betas),
-            [j for j in range(n_regressors) if found.dropped[j]], found.log_likelihood,
-            found.deviation, found.interval_deviation, found.drift_error, found.n_counted,
-            found.n_iter, found.converged, as_list(&curvature), tried)
+            [j for j in range(raw.n_regressors) if found.dropped[j]], found.log_likelihood,
+            found.deviation, found.interval_deviation, as_list(&found.beta_errors),
+            found.n_counted, found.n_iter, found.converged, as_list(&curvature), tried)
 
 
-cdef struct Pass:  # of a known model over a series
-    Model model
-    Raw raw
-    Series series
-    Filter filter
-    Watch watch
-
-
-cdef begin(Pass* run, model, const double[::1] values, list call):
-    cdef const double[::1] coefs = model.coefs
-    cdef const double* first = &coefs[0] if coefs.shape[0] else NULL
-    run.model.order, run.model.coefs, run.model.mean = as_order(model.order), first, model.mean
-    run.model.deviation, run.model.mean_error = model.deviation, model.mean_error
-    run.model.conditional = model.conditional
-    run.raw, run.watch = trimmed(&values[0], NULL, values.shape[0], 0), watch_with(call)
-    run.filter.watch = &run.watch
-
-
-def innovations(model, values, double[::1] errors, double[::1] weights, callback):
-    """Return the log-likelihood and its number of terms. Unless they are None, write each value's
-    one-step error and the inverse of its relative variance, after the values that start the filter.
-    """
-    cdef Pass run
-    cdef list call = [callback]
-    begin(&run, model, values, call)
-    cdef Order o = run.model.order
-    cdef Py_ssize_t n = len(values), t
-    cdef Py_ssize_t first = n - run.raw.length + o.d + o.D * o.period + o.p * run.model.conditional
-    cdef bint keep = errors is not None and first < n
-    cdef double* kept_errors = &errors[first] if keep else NULL
-    cdef double* kept_weights = &weights[first] if keep else NULL
-    with nogil:
-        filter_past(&run.filter, &run.series, &run.raw, &run.model, 0, kept_errors, kept_weights)
-        for t in range(run.series.n_steps if keep else 0):
-            kept_errors[t] *= run.series.units[0]
-    finish(&run.watch)
-    cdef double loss = first_lane(profiled_loss(&run.filter))
-    return log_likelihood(loss, run.filter.n_counted, run.series.units[0]), run.filter.n_counted
-
-
-def predict(model, values, double[:, ::1] out, callback):
-    """Write the means and the standard errors of the next points in the first two rows."""
-    cdef Pass run
-    cdef list call = [callback]
-    begin(&run, model, values, call)
-    with nogil:
-        forget(&run.raw, &run.model)
-        filter_past(&run.filter, &run.series, &run.raw, &run.model, out.shape[1], NULL, NULL)
-        predict_from(&run.filter, &run.raw, &run.model, out.shape[1], &out[0, 0], &out[1, 0])
-    finish(&run.watch)
-
-
-def simulate(model, values, uint64_t seed, double[:, ::1] out, callback):
-    """Write random forecast errors for innovations of variance 1: steps × paths."""
-    cdef Pass run
-    cdef list call = [callback]
-    begin(&run, model, values, call)
-    with nogil:
-        forget(&run.raw, &run.model)
-        filter_past(&run.filter, &run.series, &run.raw, &run.model, 1, NULL, NULL)
-        simulate_from(&run.filter, seed, out.shape[0], out.shape[1], &out[0, 0])
-    finish(&run.watch)
-
-
-cdef bint fit_and_predict(const Plan* plan, Raw raw, int period, Py_ssize_t steps, double* out,
-                          Watch* watch) noexcept nogil:
+cdef void fit_row(const Plan* plan, Raw raw, int period, const Models* out, Py_ssize_t i,
+                  Interrupt* interrupt) noexcept nogil:
     cdef Filter f
     cdef Search search
     cdef Fit found
-    cdef Series series
-    search.plan, search.watch, search.counts = plan, watch, False
-    if watch.stopped or raw.length == 0 or not fit_series(&f, &search, &raw, period, &found, 1):
-        return False
-    cdef Model model
-    model.order, model.coefs, model.mean = found.order, found.coefs.data(), found.betas[0]
-    model.deviation, model.mean_error = found.interval_deviation, found.drift_error
-    model.conditional = False
-    forget(&raw, &model)
-    filter_past(&f, &series, &raw, &model, steps, NULL, NULL)
-    predict_from(&f, &raw, &model, steps, out, out + steps)
-    count_finished(watch)
-    return found.converged
+    cdef Py_ssize_t width = out.n_regressors + 1
+    search.plan, search.interrupt, search.counts = plan, interrupt, False
+    if (raw.length and not interrupted(interrupt)
+            and fit_series(&f, &search, &raw, period, &found, 1) and found.converged):
+        out.orders[i], out.deviations[i] = found.order, found.interval_deviation
+        out.counts[i] = found.n_counted
+        copy_numbers(out.coefs + i * out.n_coefs, found.coefs.data(), found.coefs.size())
+        copy_numbers(out.betas + i * width, found.betas.data(), width)
+        copy_numbers(out.beta_errors + i * width * width, found.beta_errors.data(),
+                     found.beta_errors.size())
+    count_done(interrupt, 1)
 
 
-def forecast_each(plan, const double[::1] values, const int64_t[::1] starts,
-                  const int64_t[::1] periods, const int64_t[::1] queue, double[:, :, ::1] out,
-                  unsigned char[::1] done, int n_threads, callback):
-    """`fit` and `predict` for the series values[starts[i]:starts[i + 1]], for each i in `queue`."""
+def fit_each(plan, values, const int64_t[::1] starts, const int64_t[::1] periods, X,
+             const int64_t[::1] queue, out, int n_threads, progress):
+    """Write the row of `out` for each series in `queue`, unless its fit fails."""
     cdef Plan c_plan = as_plan(plan)
-    cdef list call = [callback]
-    cdef Watch watch = watch_with(call)
+    cdef Raw raw = as_raw(values, X)
+    cdef Models models = as_models(out)
+    cdef Interrupt interrupt
     cdef Py_ssize_t turn, i
+    notes = listen(&interrupt, progress)
     for turn in prange(queue.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         i = queue[turn]
-        done[i] = fit_and_predict(
-            &c_plan, trimmed(&values[starts[i]], NULL, starts[i + 1] - starts[i], 0), periods[i],
-            out.shape[2], &out[i, 0, 0], &watch)
-    finish(&watch)
+        fit_row(&c_plan, trimmed(part_of(&raw, starts[i], starts[i + 1])), periods[i], &models, i,
+                &interrupt)
+    finish(&interrupt, notes)
 
 
-def survey(const double[::1] values):
-    """The least, the greatest, the mean and the number of the values that are not NaN."""
-    cdef Survey found
+cdef void advance_row(const Models* models, Py_ssize_t i, const double* state, Raw new,
+                      double* errors, vector[double]* out, Interrupt* interrupt) noexcept nogil:
+    cdef Run run
+    if start_run(&run, models, i, interrupt) and resume(&run, state, new, NULL, errors):
+        write_state(&run, out)
+
+
+def advance(processes, list states, values, const int64_t[::1] starts, X, double[:, ::1] errors,
+            int n_threads):
+    """Return each filter's state after its part of the values; from the beginning if `states` is
+    None. Unless `errors` is None, write each value's one-step error and relative variance in it.
+    """
+    cdef Models models = as_models(processes)
+    cdef Raw raw = as_raw(values, X)
+    cdef Py_ssize_t n = starts.shape[0] - 1, i
+    cdef vector[State] before = as_states(states, n)
+    cdef vector[vector[double]] after
+    cdef double* kept = NULL
+    cdef bint fresh = states is None
+    cdef Interrupt interrupt
+    notes = listen(&interrupt, None)
+    after.resize(n)
+    if errors is not None:
+        kept = &errors[0, 0]
+    for i in prange(n, nogil=True, schedule="guided", num_threads=n_threads):
+        if fresh or before[i]:
+            advance_row(&models, i, before[i], part_of(&raw, starts[i], starts[i + 1]),
+                        kept + 2 * starts[i] if kept else kept, &after[i], &interrupt)
+    finish(&interrupt, notes)
+    return [(<char*>after[i].data())[:after[i].size() * sizeof(double)] for i in range(n)]
+
+
+def are_states_valid(processes):
+    cdef Models models = as_models(processes)
+    cdef Run run
+    cdef Py_ssize_t i
+    for i, state in enumerate(processes.states):
+        if state and not (start_run(&run, &models, i, NULL) and is_state_of(
+                &run, <State><const char*>state, len(state) // sizeof(double))):
+            return False
+    return True
+
+
+cdef double predict_row(const Models* models, Py_ssize_t i, const double* state, Raw future,
+                        double* means, double* deviations, double* effects,
+                        Interrupt* interrupt) noexcept nogil:
+    cdef Run run
+    if not state or not start_run(&run, models, i, interrupt):
+        return NAN
+    resume(&run, state, Raw(NULL, NULL, 0, 0), &future, NULL)
+    predict_from(&run, &future, means, deviations, effects)
+    return root(run.recent_squares / run.recent_weight)
+
+
+def predict(processes, const double[:, :, ::1] X, double[:, :, ::1] out, double[::1] recent,
+            double[:, ::1] effects, int n_threads):
+    """Write the means in out[0] and the standard errors in out[1], each series × steps, and the
+    size of the latest errors over the model's. For a single series, `effects` may take each C' g.
+    """
+    cdef Models models = as_models(processes)
+    cdef Py_ssize_t n = out.shape[1], steps = out.shape[2], i
+    cdef vector[State] states = as_states(processes.states, n)
+    cdef Raw future = Raw(NULL, NULL, n * steps, models.n_regressors)
+    cdef double* kept = NULL
+    cdef Interrupt interrupt
+    if future.n_regressors:
+        future.regressors = &X[0, 0, 0]
+    if effects is not None:
+        kept = &effects[0, 0]
+    notes = listen(&interrupt, None)
+    for i in prange(n, nogil=True, schedule="guided", num_threads=n_threads):
+        recent[i] = predict_row(
+            &models, i, states[i], part_of(&future, i * steps, (i + 1) * steps),
+            &out[0, i, 0], &out[1, i, 0], kept, &interrupt)
+    finish(&interrupt, notes)
+
+
+def simulate(processes, uint64_t seed, double[:, ::1] out):
+    """Write random forecast errors of the first series, for unit innovations: steps × paths."""
+    cdef Models models = as_models(processes)
+    cdef vector[State] states = as_states(processes.states, 1)
+    cdef Run run
+    cdef Interrupt interrupt
+    notes = listen(&interrupt, None)
     with nogil:
-        found = survey_of(&values[0], values.shape[0])
-    return found.low, found.high, found.mean, found.count
-
-
-def rescale(const double[::1] values, double mean, double scale, double[::1] out):
-    """Write (values - mean) × scale, and return its sum of squares, leaving out NaN."""
-    cdef double squares
-    with nogil:
-        squares = write_rescaled(&values[0], values.shape[0], mean, scale, &out[0])
-    return squares
-
-
-def kpss_statistic(const double[::1] errors, Py_ssize_t lags):
-    return kpss_of(&errors[0], errors.shape[0], lags)
-
-
-def seasonal_strength(const double[::1] values, int period):
-    return strength_of_season(&values[0], values.shape[0], period)
-
-
-def lag_products(const double[::1] values, double[::1] out):
-    with nogil:
-        add_lag_products(&values[0], values.shape[0], out.shape[0], &out[0])
-
-
-def lagged_gram(const double[::1] values, const double[:, ::1] others, double[:, ::1] out):
-    """The Gram matrix of the rows of `others`, and then of the last values at lags 0, 1, ..."""
-    with nogil:
-        write_lagged_gram(&values[0], values.shape[0], &others[0, 0], others.shape[0],
-                          others.shape[1], &out[0, 0])
-
-
-def partials_of(const double[::1] correlations, double[::1] partials):
-    with nogil:
-        levinson(&correlations[0], partials.shape[0], &partials[0])
-
-
-def burg_partials(double[::1] forward, double[::1] backward, double[::1] partials, callback):
-    """`forward` and `backward` are copies of the series, and are overwritten."""
-    cdef list call = [callback]
-    cdef Watch watch = watch_with(call)
-    cdef Py_ssize_t n = forward.shape[0], k
-    with nogil:
-        for k in range(partials.shape[0]):
-            if keep_going(&watch, n):
-                partials[k] = burg_step(&forward[k + 1], &backward[0], n - k - 1)
-    finish(&watch)
-
-
-def coefs_of(const double[::1] partials):
-    cdef vector[Lanes] phi
-    cdef int k
-    for k in range(partials.shape[0]):
-        phi.push_back(splat(partials[k]))
-        reflect(phi.data(), k, -phi[k], splat(1))
-    return [first_lane(phi[k]) for k in range(partials.shape[0])]
+        if states[0] and start_run(&run, &models, 0, &interrupt):
+            resume(&run, states[0], Raw(NULL, NULL, 0, 0), NULL, NULL)
+            simulate_from(&run.filter, seed, out.shape[0], out.shape[1], &out[0, 0])
+    finish(&interrupt, notes)

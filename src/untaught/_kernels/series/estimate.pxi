@@ -1,4 +1,6 @@
 # The maximum-likelihood fit of a given order: coefficients, regression and their curvature.
+#
+# Uses prepare from series.pxi, likelihood.pxi, and minimise from optimiser.pxi.
 
 cdef double HESSIAN_STEP = 1e-4  # ten times more near unit roots, where the loss is noisy
 cdef double VANISHED = 1e-7  # what is left, per step, of a column that the gaps explain
@@ -11,7 +13,8 @@ cdef struct Fit:
     vector[double] betas  # the mean of the differenced series, then one for each regressor
     vector[char] dropped  # for each regressor
     double log_likelihood, deviation
-    double interval_deviation, drift_error  # what forecasts take as uncertain
+    double interval_deviation  # the same, as forecasts take it
+    vector[double] beta_errors  # a square root C of the betas' covariance C C', or empty
     Py_ssize_t n_counted
     int n_iter
     bint converged
@@ -28,7 +31,7 @@ cdef void prepare_checked(Filter* f, Series* series, const Raw* raw,
         prepare(series, raw, order, dropped.data())
         if series.n_observed < 1 or series.gaps.empty():
             return
-        set_model(f, series, &plain, False)
+        set_model(f, series, &plain)
         loss_of_coefs(f)
         n = f.n_columns
         series.plain_variance = first_lane(f.products[n * n - 1]) / f.n_counted
@@ -81,7 +84,7 @@ cdef void conclude(Filter* f, Fit* fit, int n_regressors, Effort effort) noexcep
     fit.n_counted = f.n_counted
     fit.log_likelihood = INFINITY if series.exact else log_likelihood(loss, f.n_counted, unit)
     fit.deviation = 0 if series.exact else unit * root(squares / f.n_counted)
-    fit.interval_deviation, fit.drift_error = fit.deviation, 0
+    fit.interval_deviation = fit.deviation
     fit.coefs.resize(k)
     for j in range(k):
         fit.coefs[j] = first_lane(f.coefs[j]) + 0.0  # no -0
@@ -106,6 +109,28 @@ cdef void write_regression_factor(const Filter* f, double deviation, double* out
                 total += first_lane(f.products[i * n + via]) * triangle(s, via, j)
             out[i * (n - 1) + j] = (
                 total * root(first_lane(f.products[i * n + i])) * (s.units[j] / deviation))
+
+
+cdef void allow_for_estimation(const Filter* f, Fit* fit) noexcept nogil:
+    """Widen the intervals for the degrees of freedom used, and for the errors in the betas."""
+    cdef int n = f.n_columns - 1, width = fit.betas.size(), i, j, via
+    cdef const int* sources = f.series.sources.data()
+    cdef double n_free = max(fit.n_counted - count_coefs(&fit.order) - n, 1)
+    cdef vector[double] factor
+    cdef double* row
+    fit.interval_deviation = fit.deviation * root(fit.n_counted / n_free)
+    if f.series.exact:
+        return
+    factor.resize(n * n)
+    write_regression_factor(f, fit.interval_deviation, factor.data())
+    fit.beta_errors.assign(width * width, 0)
+    for i in range(n - 1, -1, -1):  # the inverse of the factor, by back substitution
+        row = fit.beta_errors.data() + (sources[i] + 1) * width
+        row[i] = 1
+        for j in range(i, n):
+            for via in range(i + 1, j + 1):
+                row[j] -= factor[i * n + via] * fit.beta_errors[(sources[via] + 1) * width + j]
+            row[j] /= factor[i * n + i]
 
 
 cdef void probe_curvature(Filter* f, const Fit* fit, double* hessian,

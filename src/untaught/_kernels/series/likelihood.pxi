@@ -2,6 +2,8 @@
 #
 # With S = Σ v v' / F over the columns, generalised least squares leaves the sum of squares that is
 # the last pivot of S, and   -2 log L = n log(2π e squares / n) + Σ log F.
+#
+# Uses filter.pxi, the blocks of steps.pxi and gaps.pxi, and from_angles from polynomials.pxi.
 
 cdef double LARGEST_PARTIAL = 0.99999  # of an AR factor: at 1 the variance is infinite
 
@@ -38,18 +40,15 @@ cdef void add_products(Filter* f, int count) noexcept nogil:
             f.products[i * f.n_columns + j] = f.products[i * f.n_columns + j] + (even + odd)
 
 
-cdef void run_filter(Filter* f, double* errors, double* weights) noexcept nogil:
-    """Filter the series. Unless they are NULL, keep the first lane's v and 1 / F."""
-    cdef Py_ssize_t start = 0, n_steady = 0, free
+cdef void run_filter(Filter* f, Py_ssize_t start, double* errors, double* weights) noexcept nogil:
+    """From step `start` on. Unless they are NULL, keep the first lane's v and 1 / F."""
+    cdef Py_ssize_t n_steady = 0, free
     cdef bint complete
     cdef int count = BLOCK, t
-    if keep_going(f.watch, 3.0 * f.ar.degree * (f.ar.degree + f.order.q)):
-        start_filter(f)
-    start_gaps(f)
     while start < f.n_steps and keep_going(
-            f.watch, count * (f.size + 8.0 + f.n_columns) * (f.n_columns + 2 + 2 * f.n_doubts)):
+            f, count * (f.size + 8.0 + f.n_columns) * (f.n_columns + 2 + 2 * f.n_corrections)):
         count = min(BLOCK, f.n_steps - start)
-        free = next_gap(f) - start if start >= f.doubt_until else 0
+        free = next_gap(f) - start if start >= f.corrected_until else 0
         complete = free >= count
         if free and f.steady and not errors and fits_registers(f):
             count, complete = min(free, RUN), True
@@ -96,7 +95,9 @@ cdef Lanes profiled_loss(Filter* f) noexcept nogil:
 
 
 cdef Lanes loss_of_coefs(Filter* f) noexcept nogil:
-    run_filter(f, NULL, NULL)
+    start_filter(f)
+    start_gaps(f)
+    run_filter(f, 0, NULL, NULL)
     return profiled_loss(f)
 
 

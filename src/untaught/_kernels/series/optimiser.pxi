@@ -3,6 +3,8 @@
 # Every angle gives a stationary and invertible model, and for a lone factor the loss has a Hessian
 # near the identity, which is where BFGS starts. The points of a finite-difference gradient fill
 # the lanes, so each trial step yields its gradient too.
+#
+# Uses Filter from filter.pxi, and the loss from likelihood.pxi.
 
 cdef double FORWARD_STEP = 1e-7, CENTRAL_STEP = 1e-5
 cdef double PERSISTENT = 1e3  # an AR variance beyond which rounding makes the loss noisy
@@ -32,9 +34,6 @@ cdef struct Point:
     double loss
 
 
-cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
-
-
 cdef bint is_persistent(const Order* o, const double* angles) noexcept nogil:
     cdef double share = 1  # of the AR factors' variance that is new at each step
     cdef int j
@@ -51,7 +50,7 @@ cdef void evaluate(Filter* f, Point* point, bint central, double* losses) noexce
     if central:
         step = WIDE_STEP if is_persistent(&f.order, point.angles) else CENTRAL_STEP
     while first <= (2 * k if central else k):
-        probe = load(LANE_NUMBERS) + splat(first)
+        probe = lane_numbers() + splat(first)
         for j in range(k):
             f.coefs[j] = splat(point.angles[j]) + select(
                 probe == splat(j), splat(step),
@@ -181,7 +180,7 @@ cdef void minimise(Filter* f, Descent* descent, Effort effort,
             gained = here.loss - found.loss
             here, found = found, here
             since_reset += 1
-        elif since_reset > 1 and not f.watch.stopped:
+        elif since_reset > 1 and not interrupted(f.interrupt):
             set_identity(inverse, k)
             since_reset = 0
         else:

@@ -2,6 +2,8 @@
 #
 # The model is A(B) w = M(B) e, where A = (1 - φ₁B - ...)(1 - Φ₁Bᵐ - ...) and
 # M = (1 + θ₁B + ...)(1 + Θ₁Bᵐ + ...). Coefficients are kept in the order φ, θ, Φ, Θ.
+#
+# Uses only lanes.pxd and simd.pxd.
 
 # Of an AR process, over its innovations'. Beyond it the filter would lose nearly all its digits.
 cdef double LARGEST_VARIANCE = 1e12
@@ -20,10 +22,6 @@ cdef struct Polynomial:
 
 cdef inline int count_coefs(const Order* order) noexcept nogil:
     return order.p + order.q + order.P + order.Q
-
-
-cdef inline double first_lane(Lanes x) noexcept nogil:
-    return (<double*>&x)[0]
 
 
 cdef inline void clear(Lanes* values, Py_ssize_t count) noexcept nogil:

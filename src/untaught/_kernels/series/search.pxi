@@ -3,6 +3,8 @@
 # The stepwise search fits a few small models, and then the neighbours of the best so far until
 # none is better. The exhaustive one fits every order within the limits. Both work in rounds whose
 # candidates are independent, so the number of threads cannot change the outcome.
+#
+# Uses differencing.pxi, estimate.pxi, explore from starts.pxi, and minimise from optimiser.pxi.
 
 cdef enum:
     AIC, AICC, BIC
@@ -39,7 +41,7 @@ cdef struct Search:
     bint allowed[2]
     vector[Candidate] tried
     Py_ssize_t n_fitted, best
-    Watch* watch
+    Interrupt* interrupt
     bint counts  # its candidates as finished items
 
 
@@ -85,7 +87,7 @@ cdef bint hides_in_gaps(Filter* f) noexcept nogil:
 cdef void try_candidate(Filter* f, const Search* search, Candidate* model) noexcept nogil:
     cdef const Series* series = &search.series[model.order.constant]
     cdef int k = count_coefs(&model.order)
-    set_model(f, series, &model.order, False)
+    set_model(f, series, &model.order)
     cdef Descent descent
     descent.angles.resize(k)
     minimise(f, &descent, ROUGH, NULL)
@@ -97,12 +99,12 @@ cdef void try_candidate(Filter* f, const Search* search, Candidate* model) noexc
     if hides_in_gaps(f):
         model.penalty = INFINITY
     if search.counts:
-        count_finished(search.watch)
+        count_done(search.interrupt, 1)
 
 
 cdef void try_alone(const Search* search, Candidate* model) noexcept nogil:
     cdef Filter f
-    f.watch = search.watch
+    attach(&f, search.interrupt)
     try_candidate(&f, search, model)
 
 
@@ -142,7 +144,7 @@ cdef bint run_round(Filter* f, Search* search, int n_threads) noexcept nogil:
         if merit(&search.tried[i]) < merit(&search.tried[search.best]):
             search.best = i
     search.n_fitted = stop
-    return search.best != before and not search.watch.stopped
+    return search.best != before and not interrupted(search.interrupt)
 
 
 cdef void propose_moves(Search* search, Order o, bint seasonal, int first) noexcept nogil:
@@ -221,21 +223,14 @@ cdef void set_limits(Filter* f, Search* search, const Raw* raw, int period) noex
         search.allowed[1] = False  # there is no drift, or the regressors hold it
 
 
-cdef void allow_for_estimation(const Filter* f, Fit* fit) noexcept nogil:
-    """Widen the intervals for the degrees of freedom used, and for the error in a drift."""
-    cdef Py_ssize_t n = fit.n_counted, used = count_coefs(&fit.order) + f.n_columns - 1
-    fit.interval_deviation = fit.deviation * root(n / max(n - used, 1.0))
-    if fit.order.constant and fit.order.d + fit.order.D:
-        fit.drift_error = fit.interval_deviation / root(first_lane(f.products[0]))
-
-
 cdef bint fit_series(Filter* f, Search* search, const Raw* raw, int period, Fit* fit,
                      int n_threads) noexcept nogil:
     """Carry out the plan. Return whether the series is long enough for it."""
     cdef const Plan* plan = search.plan
     cdef Order order = plan.order
     cdef Py_ssize_t i
-    order.period, fit.n_iter, f.watch = period, 0, search.watch
+    order.period, fit.n_iter = period, 0
+    attach(f, search.interrupt)
     if plan.search:
         search.n_fitted = search.best = 0
         set_limits(f, search, raw, period)
@@ -253,12 +248,12 @@ cdef bint fit_series(Filter* f, Search* search, const Raw* raw, int period, Fit*
         order = search.tried[search.best].order
         fit.optimum.angles = search.tried[search.best].angles
         fit.n_iter = search.tried[search.best].n_iter
-        set_model(f, &search.series[order.constant], &order, False)
+        set_model(f, &search.series[order.constant], &order)
     else:
         prepare_checked(f, &search.series[0], raw, &order)
         if not can_fit(&search.series[0], &order):
             return False
-        set_model(f, &search.series[0], &order, False)
+        set_model(f, &search.series[0], &order)
         fit.optimum.angles.assign(count_coefs(&order), 0)
         if count_coefs(&order) and not search.series[0].exact:
             explore(f, fit, ROUGH, n_threads)

@@ -2,6 +2,8 @@
 #
 # The columns are the constant, the regressors and, last, the series. Each has MARGIN zeros on
 # both sides. What bridges a gap is arbitrary, since the filter treats it as unknown.
+#
+# Uses Order from polynomials.pxi.
 
 cdef enum:
     MARGIN = 8
@@ -11,7 +13,7 @@ cdef double COLLINEAR = 1e-6  # a regressor adds nothing below this share of its
 
 
 cdef struct Raw:
-    const double* values  # NaN at gaps; the first is no gap
+    const double* values  # NaN at gaps
     const double* regressors  # length × n_regressors
     Py_ssize_t length
     int n_regressors
@@ -50,29 +52,14 @@ cdef inline double error_unit(const Series* series) noexcept nogil:
     return series.units[last] * triangle(series, last, last)
 
 
-cdef double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
-    cdef Lanes[4] sums
-    cdef Py_ssize_t t = 0, u, left
-    for u in range(4):
-        sums[u] = splat(0)
-    while t + 4 * DOUBLE_LANES <= count:
-        for u in range(4):
-            sums[u] = fma(load(a + t), load(b + t), sums[u])
-            t += DOUBLE_LANES
-    while t < count:
-        left = min(count - t, <Py_ssize_t>DOUBLE_LANES)
-        sums[0] = fma(load_first(a + t, left), load_first(b + t, left), sums[0])
-        t += DOUBLE_LANES
-    return reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]))
+cdef inline Raw part_of(const Raw* raw, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    return Raw(raw.values + start, raw.regressors + start * raw.n_regressors, stop - start,
+               raw.n_regressors)
 
 
-cdef Raw trimmed(const double* values, const double* regressors, Py_ssize_t length,
-                 int n_regressors) noexcept nogil:
+cdef Raw trimmed(Raw raw) noexcept nogil:
     """The series from its first observation on."""
-    cdef Py_ssize_t start = 0
-    while start < length and isnan(values[start]):
-        start += 1
-    return Raw(values + start, regressors + start * n_regressors, length - start, n_regressors)
+    return part_of(&raw, first_known(raw.values, raw.length), raw.length)
 
 
 cdef void set_differences(Series* series, int d, int D, int period) noexcept nogil:
@@ -85,26 +72,29 @@ cdef void set_differences(Series* series, int d, int D, int period) noexcept nog
             series.delta[j] -= series.delta[j - lag]
 
 
-cdef double bridge(const Series* series, const Raw* raw, double* out,
-                   Py_ssize_t length) noexcept nogil:
-    """Rescale by a unit near the largest value, which is returned. Draw lines across the gaps."""
-    cdef Py_ssize_t used = series.delta.size() - 1, n_gaps = series.gaps.size(), g, t, known, stop
-    for g in range(n_gaps):
-        out[series.gaps[g] + used] = 0
-    cdef Survey found = survey_of(out, raw.length)
-    cdef double unit = ldexp(1.0, ilogb(max(-found.low, found.high, DBL_MIN))), slope
-    write_rescaled(out, raw.length, 0, 1 / unit, out)
-    g = 0
+cdef double rescale(const Series* series, double* levels, Py_ssize_t length) noexcept nogil:
+    """Divide by a power of two near the largest value outside the gaps, and return it."""
+    cdef size_t g
+    for g in range(series.gaps.size()):
+        levels[series.gaps[g] + series.delta.size() - 1] = 0
+    cdef Survey found = survey_of(levels, length)
+    cdef double unit = ldexp(1.0, ilogb(max(-found.low, found.high, DBL_MIN)))
+    write_rescaled(levels, length, 0, 1 / unit, levels)
+    return unit
+
+
+cdef void bridge(const Series* series, double* levels, Py_ssize_t length) noexcept nogil:
+    """Draw lines across the gaps."""
+    cdef Py_ssize_t used = series.delta.size() - 1, n_gaps = series.gaps.size(), g = 0
+    cdef Py_ssize_t t, known, stop
+    cdef double slope
     while g < n_gaps:
         known = stop = series.gaps[g] + used - 1
         while g < n_gaps and series.gaps[g] + used == stop + 1:
             g, stop = g + 1, stop + 1
-        slope = (out[stop + 1] - out[known]) / (stop + 1 - known) if stop + 1 < raw.length else 0
+        slope = (levels[stop + 1] - levels[known]) / (stop + 1 - known) if stop + 1 < length else 0
         for t in range(known, stop):
-            out[t + 1] = out[t] + slope
-    for t in range(raw.length, length):
-        out[t] = out[t - 1]
-    return unit
+            levels[t + 1] = levels[t] + slope
 
 
 cdef void apply_differences(const Series* series, double* values, Py_ssize_t count) noexcept nogil:
@@ -125,24 +115,28 @@ cdef void apply_differences(const Series* series, double* values, Py_ssize_t cou
     memset(values + count, 0, (used + MARGIN) * sizeof(double))
 
 
-cdef void add_column(Series* series, const Raw* raw, int source, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t used = series.delta.size() - 1, t
-    cdef double unit = 1
-    series.cells.resize((series.sources.size() + 1) * series.stride)
-    cdef double* out = column(series, series.sources.size())
-    if source == CONSTANT:
-        for t in range(count):
-            out[t] = 1
-    else:
-        if source == VALUES:
-            memmove(out, raw.values, raw.length * sizeof(double))
-        else:
-            for t in range(raw.length):
-                out[t] = raw.regressors[t * raw.n_regressors + source]
-        unit = bridge(series, raw, out, used + count)
-        apply_differences(series, out, count)
+cdef double* new_column(Series* series, int source) noexcept nogil:
     series.sources.push_back(source)
-    series.units.push_back(unit)
+    series.units.push_back(1)
+    series.cells.resize(series.sources.size() * series.stride)
+    return column(series, series.sources.size() - 1)
+
+
+cdef void add_column(Series* series, const Raw* raw, int source) noexcept nogil:
+    cdef double* out = new_column(series, source)
+    cdef Py_ssize_t t
+    if source == CONSTANT:
+        for t in range(series.n_steps):
+            out[t] = 1
+        return
+    if source == VALUES:
+        memmove(out, raw.values, raw.length * sizeof(double))
+    else:
+        for t in range(raw.length):
+            out[t] = raw.regressors[t * raw.n_regressors + source]
+    series.units[series.units.size() - 1] = rescale(series, out, raw.length)
+    bridge(series, out, raw.length)
+    apply_differences(series, out, series.n_steps)
 
 
 cdef void lay_out(Series* series, const Raw* raw, Py_ssize_t n_future) noexcept nogil:
@@ -208,10 +202,10 @@ cdef void prepare(Series* series, const Raw* raw, const Order* order,
     series.shares.resize(series.width * series.width)
     for source in range(CONSTANT if order.constant else 0, raw.n_regressors):
         if source == CONSTANT or not dropped[source]:
-            add_column(series, raw, source, series.n_steps)
+            add_column(series, raw, source)
             if not orthonormalise(series):
                 series.sources.pop_back()
                 series.units.pop_back()
                 series.cells.resize(series.sources.size() * series.stride)
-    add_column(series, raw, VALUES, series.n_steps)
+    add_column(series, raw, VALUES)
     series.exact = not orthonormalise(series)

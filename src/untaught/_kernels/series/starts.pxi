@@ -2,6 +2,8 @@
 #
 # The start from zero goes first, and the others, which are independent, stop if they come to its
 # optimum. On a long series those that meet on its first part are followed only once.
+#
+# Uses Fit from estimate.pxi, and minimise from optimiser.pxi.
 
 cdef Effort ROUGH = Effort(False, 2e-3, 60)  # enough to rank models and starts
 cdef Effort CAREFUL = Effort(True, 1e-4, 150)  # the same, near unit roots
@@ -38,8 +40,9 @@ cdef void list_starts(const Order* o, vector[Descent]* starts) noexcept nogil:
 cdef void minimise_alone(const Filter* like, Descent* descent, Effort effort,
                          const Descent* known) noexcept nogil:
     cdef Filter f
-    set_model(&f, like.series, &like.order, False)
-    f.watch, f.n_steps = like.watch, like.n_steps
+    set_model(&f, like.series, &like.order)
+    attach(&f, like.interrupt)
+    f.n_steps = like.n_steps
     minimise(&f, descent, effort, known)
 
 

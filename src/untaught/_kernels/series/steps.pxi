@@ -1,4 +1,6 @@
 # The filter's steps through complete data: while the gains change, and once they are steady.
+#
+# Uses Filter and apply_ar from filter.pxi, and observe from gaps.pxi.
 
 cdef enum:
     SMALL = 5  # terms that stay in registers

@@ -9,11 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 from untaught._base.progress import Progress
 from untaught._checks.errors import warn
 from untaught._kernels.series import arima
+from untaught._runtime import tuning
 from untaught._runtime.threads import threads_for
-from untaught.backend._arma import Order, check_size
+from untaught.series.arima.order import Order, check_size
+from untaught.series.arima.process import Processes, threads_for_series
+from untaught.series.prepared import Batch
 
 CRITERIA = ("aic", "aicc", "bic")
-FIT_WORK = 4_000  # multiply-adds, as it were, for each point and each coefficient of a fit
 
 
 @dataclass(slots=True)
@@ -31,8 +33,7 @@ class Plan:
     criterion: int = 0  # in CRITERIA
 
     def work(self, n_points: int) -> int:
-        p, _, q, P, _, Q, _, _ = self.order
-        return FIT_WORK * n_points * (p + q + P + Q + 1)
+        return tuning.ARIMA_FIT_WORK * n_points * (self.order.n_coefs + 1)
 
 
 @dataclass(slots=True)
@@ -44,12 +45,18 @@ class Estimate:
     log_likelihood: float
     deviation: float  # of the innovations, by maximum likelihood
     interval_deviation: float  # with the next, what forecasts take as uncertain
-    drift_error: float
+    beta_errors: list[float]  # C, by rows, for a covariance C C' of the betas; then zeros
     n_counted: int
     n_iter: int
     converged: bool
     curvature: list[float]  # see `standard_errors`; empty if the fit is perfect
     tried: list[tuple[Any, ...]]  # an order, its log-likelihood, score and penalty
+
+    def process(self) -> Processes:
+        process = Processes.of(self.order, self.coefs, self.betas, self.interval_deviation)
+        process.counts[0] = self.n_counted
+        process.beta_errors.ravel()[: len(self.beta_errors)] = self.beta_errors
+        return process
 
     def standard_errors(self) -> np.ndarray:
         """Of the coefficients and the betas in use, from the observed information.
@@ -58,7 +65,10 @@ class Estimate:
         along its axes, and a factor R of the betas' own information. The covariance is J H⁻¹ J',
         plus (R'R)⁻¹ for the betas. Along a flat direction of H the error is infinite.
         """
-        k, n_betas = len(self.coefs), len(self.betas) - len(self.dropped) - (not self.order[7])
+        k, n_betas = (
+            len(self.coefs),
+            len(self.betas) - len(self.dropped) - (not self.order.constant),
+        )
         if not self.curvature:
             return np.zeros(k + n_betas)
         hessian, slopes, factor = np.split(self.curvature, [k * k, k * (2 * k + n_betas)])
@@ -78,18 +88,34 @@ def estimate(plan: Plan, values: np.ndarray, X: np.ndarray | None, progress: Pro
     n_threads = threads_for(plan.work(len(values)) // (16 if plan.search else 8))
     fields = arima.fit(plan, values, X, n_threads, progress.advance)
     if fields is None:
-        p, d, q, P, D, Q, period, constant = plan.order
-        used = max(d, 0) + max(D, 0) * period
-        wanted = n_regressors + constant + (0 if plan.search else p + q + P + Q)
-        if plan.search:
-            wanted = max(wanted, 1)
+        order, used = plan.order, plan.order.n_differenced
+        wanted = (
+            max(n_regressors, 1) if plan.search else n_regressors + order.constant + order.n_coefs
+        )
         raise ValueError(
             f"y is too short for this model: it has {np.isfinite(values).sum()} observations, and "
             f"needs {used + wanted + 1} ({used} for differencing, {wanted} for the coefficients "
             "and 1 for the variance)."
         )
-    found = Estimate(*fields)
+    found = Estimate(Order(*fields[0]), *fields[1:])
     if not found.converged:
         message = f"The likelihood was still rising after max_iter={plan.max_iter} iterations."
         warn(message, ConvergenceWarning)
     return found
+
+
+def estimate_each(plan: Plan, batch: Batch, progress: Progress | None) -> Processes:
+    """As `estimate`, with each series' own period. One that would raise or warn has `failed`."""
+    n_regressors, lengths = 0 if batch.X is None else batch.X.shape[1], np.diff(batch.starts)
+    out = Processes.blank(len(lengths), plan.order.n_coefs, n_regressors)
+    queue = np.argsort(-lengths * batch.periods)  # so that no thread is left with a long one
+    seasonal = plan.order.D > 0 or (not plan.search and plan.order.P + plan.order.Q > 0)
+    queue = queue[batch.periods[queue] > int(seasonal)]
+    if len(queue):
+        longest = lengths.argmax()
+        values = batch.values[batch.starts[longest] : batch.starts[longest + 1]]
+        check_size(plan.order._replace(period=int(batch.periods.max())), values, n_regressors)
+        n_threads = threads_for_series(len(queue), plan.work(len(batch.values)))
+        series = batch.values, batch.starts, batch.periods, batch.X
+        arima.fit_each(plan, *series, queue, out, n_threads, progress and progress.advance)
+    return out

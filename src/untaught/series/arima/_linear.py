@@ -1,19 +1,21 @@
 """What AR and ARIMA models share once they are fitted."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from untaught._base.report import Report, table
 from untaught._checks.errors import warn
-from untaught.backend._arma import Process
-from untaught.series.diagnostics import ljung_box
+from untaught.series.arima.process import Processes, alone
+from untaught.series.diagnostics import describe_residuals
 from untaught.series.distribution import Distribution
 from untaught.series.forecaster import Forecaster
+from untaught.series.prepared import Batch, appended
 
 
-class Scores(NamedTuple):
+class Criteria(NamedTuple):
     n: int
     log_likelihood: float
     aic: float
@@ -22,14 +24,18 @@ class Scores(NamedTuple):
 
 
 class LinearForecaster(Forecaster):
-    """A regression whose errors follow an ARIMA process. It keeps the series and little else."""
+    """A regression whose errors follow an ARIMA process."""
 
-    _process_: Process
-    _errors_: np.ndarray  # the series, transformed, less the regression
-    _explained_: np.ndarray | None  # the regression, if there are regressors
-    _betas_: np.ndarray
-    _dropped_: list[int]
-    sigma2_: float
+    _process_: Processes  # of the one series
+    _n_seen_: int  # points, by its filter
+    _dropped_: list[int]  # regressors
+    # Version 1 files hold the series as its regression and the rest, without the regressors.
+    _errors_: np.ndarray | None
+    _explained_: np.ndarray | None
+
+    @property
+    def sigma2_(self) -> float:
+        raise NotImplementedError
 
     def _title(self) -> str:
         raise NotImplementedError
@@ -38,112 +44,127 @@ class LinearForecaster(Forecaster):
         """The log-likelihood of the series that was fitted, and its number of terms."""
         raise NotImplementedError
 
-    def _note_regression(
-        self, values: np.ndarray, X: np.ndarray | None, betas: list[float], dropped: list[int]
-    ) -> None:
-        self._betas_, self._dropped_ = np.array(betas), dropped
-        self._explained_ = None if X is None else X @ self._betas_
-        self._errors_ = values if X is None else values - self._explained_
+    def _note_dropped(self, dropped: list[int], names: list[str]) -> None:
+        self._dropped_, self._errors_, self._explained_ = dropped, None, None
         if dropped:
-            names = self._regressor_names()
             warn(
                 f"Dropped the regressors {[names[j] for j in dropped]}: each is constant, or "
                 "repeats a combination of the others, once the series is differenced."
             )
 
-    def _scores(self) -> Scores:
-        self._check_fitted()
-        log_likelihood, n = self._likelihood()
-        k = len(self._process_.coefs) + self._process_.order[7] + 1  # the variance counts too
-        k += len(self._betas_) - len(self._dropped_)
-        aic = 2 * k - 2 * log_likelihood
-        aicc = aic + 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else math.inf
-        return Scores(n, log_likelihood, aic, aicc, k * math.log(n) - 2 * log_likelihood)
-
-    n_observations_ = property(lambda self: self._scores().n)
-    log_likelihood_ = property(lambda self: self._scores().log_likelihood)
-    aic_ = property(lambda self: self._scores().aic)
-    aicc_ = property(lambda self: self._scores().aicc)
-    bic_ = property(lambda self: self._scores().bic)
-
-    def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
-        mean, std = self._process_.predict(self._errors_, steps)
-        return Distribution(mean if X is None else mean + X @ self._betas_, std)
-
-    def _update(self, values: np.ndarray, X: np.ndarray | None) -> None:
-        if X is not None and self._explained_ is not None:
-            explained = X @ self._betas_
-            self._explained_ = np.concatenate([self._explained_, explained])
-            values = values - explained
-        self._errors_ = np.concatenate([self._errors_, values])
-
-    def _constant(self) -> tuple[str, float, float]:
-        """The constant's name, and the scale and offset that turn the process's mean into it."""
-        _, d, _, _, D, _, period, _ = self._process_.order
-        if d + D:
-            return "drift", 1 / period**D, 0.0
-        return "intercept", 1.0, self.transform_.offset if self.transform_ else 0.0
-
-    def _by_name(self, numbers: Any) -> dict[str, float]:
-        """Label the AR and MA terms, the constant if there is one, and the regressors in use."""
-        p, _, q, P, _, Q, _, constant = self._process_.order
-        counts = {"ar": p, "ma": q, "sar": P, "sma": Q}
-        names = [f"{kind}{j + 1}" for kind, count in counts.items() for j in range(count)]
-        names += [self._constant()[0]] * constant
-        for j, name in enumerate(self._regressor_names()):
-            while name in names:
-                name += "_"
-            names += [name] * (j not in self._dropped_)
-        return dict(zip(names, map(float, numbers), strict=True))
-
-    @property
-    def coef_(self) -> dict[str, float]:
-        self._check_fitted()
-        _, scale, offset = self._constant()
-        constant = [self._process_.mean * scale + offset] * self._process_.order[7]
-        betas = np.delete(self._betas_, self._dropped_)
-        return self._by_name([*self._process_.coefs, *constant, *betas])
-
-    def _residuals(self) -> np.ndarray:
-        return self.one_step_errors()[1]
-
-    def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:
-        errors, variances = self._process_.innovations(self._errors_)
-        return errors, errors / np.sqrt(variances)
+    def _history(self) -> Batch:
+        if self._errors_ is not None:
+            return alone(self._errors_)
+        assert self.series_ is not None
+        return alone(self.series_.values, self.series_.X)
 
     def prepared_values(self) -> np.ndarray:
-        return self._errors_ if self._explained_ is None else self._errors_ + self._explained_
+        values = self._history().values
+        return values if self._explained_ is None else values + self._explained_
+
+    def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
+        predicted = self._process_.predict(steps, None if X is None else X[None])[0]
+        if not math.isfinite(predicted.mean[-1] + predicted.scale[-1]):
+            step = np.isfinite(predicted.mean + predicted.scale).argmin() + 1
+            raise ValueError(
+                f"The forecast grows without bound, and overflows at step {step:,}. Forecast fewer "
+                "steps, or difference the series or take its logarithm."
+            )
+        return predicted
+
+    def update_series(self, values: np.ndarray, X: np.ndarray | None, start: int) -> None:
+        if self._errors_ is not None:
+            explained = np.zeros(len(values)) if X is None else X @ self._process_.betas[0, 1:]
+            self._errors_ = appended(self._errors_, start, values - explained)
+            if self._explained_ is not None:
+                self._explained_ = appended(self._explained_, start, explained)
+        if start < self._n_seen_:
+            self._start(self._process_)
+        else:
+            self._process_, self._n_seen_ = (
+                self._process_.update(alone(values, X)),
+                start + len(values),
+            )
+
+    def _start(self, process: Processes) -> None:
+        """Take this model, and filter the whole series with it."""
+        history = self._history()
+        self._process_, self._n_seen_ = process.replay(history), len(history.values)
 
     def simulate_series(
         self, steps: int, X: np.ndarray | None, n_paths: int, rng: np.random.Generator
     ) -> np.ndarray:
-        paths = self._process_.simulate(self._errors_, steps, n_paths, rng)
-        return paths if X is None else paths + X @ self._betas_
+        predicted = self.predict_series(steps, X)
+        errors = self._process_.draw_errors(steps, None if X is None else X[None], n_paths, rng)
+        return predicted.mean + predicted.scale * errors
+
+    def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:
+        errors, variances = self._process_.innovations(self._history())
+        return errors, errors / np.sqrt(variances)
+
+    def _criteria(self) -> Criteria:
+        self._check_fitted()
+        log_likelihood, n = self._likelihood()
+        k = len(self._names()) + 1  # the variance counts too
+        aic = 2 * k - 2 * log_likelihood
+        aicc = aic + 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else math.inf
+        return Criteria(n, log_likelihood, aic, aicc, k * math.log(n) - 2 * log_likelihood)
+
+    n_observations_ = property(lambda self: self._criteria().n)
+    log_likelihood_ = property(lambda self: self._criteria().log_likelihood)
+    aic_ = property(lambda self: self._criteria().aic)
+    aicc_ = property(lambda self: self._criteria().aicc)
+    bic_ = property(lambda self: self._criteria().bic)
+
+    def _names(self) -> list[str]:
+        """Of the AR and MA terms, the constant if there is one, and the regressors in use."""
+        order = self._process_.order()
+        counts = {"ar": order.p, "ma": order.q, "sar": order.P, "sma": order.Q}
+        names = [f"{kind}{j + 1}" for kind, count in counts.items() for j in range(count)]
+        names += [order.constant_name] * order.constant
+        for j, name in enumerate(self.series_.names if self.series_ else self._regressor_names()):
+            while name in names:
+                name += "_"
+            names += [name] * (j not in self._dropped_)
+        return names
+
+    def _by_name(self, numbers: Iterable[float]) -> dict[str, float]:
+        """Label the estimates, or their errors, and make a drift one per point."""
+        named, order = (
+            dict(zip(self._names(), map(float, numbers), strict=True)),
+            self._process_.order(),
+        )
+        if order.constant:
+            named[order.constant_name] /= order.period**order.D
+        return named
+
+    @property
+    def coef_(self) -> dict[str, float]:
+        self._check_fitted()
+        order, (mean, *betas) = self._process_.order(), self._process_.betas[0]
+        if self.transform_ and order.constant_name == "intercept":
+            mean += self.transform_.offset
+        coefs = self._process_.coefs[0, : order.n_coefs]
+        return self._by_name([*coefs, *[mean] * order.constant, *np.delete(betas, self._dropped_)])
 
     def _coefficient_table(self) -> str:
         return table(["", "estimate"], self.coef_.items())
 
-    def _residual_check(self) -> str:
-        residuals, n_coefs = self._residuals(), len(self._process_.coefs)
-        period = max(self._process_.order[6], self._timeline_.period)
-        n = int(np.isfinite(residuals).sum())
-        lags = max(min(max(2 * period, 10), n // 5), n_coefs + 3)
-        if lags >= n or self.sigma2_ == 0 or np.nanmin(residuals) == np.nanmax(residuals):
-            return ""
-        test = ljung_box(residuals, lags, n_coefs=n_coefs)
-        verdict = "autocorrelation is left" if test.p_value < 0.05 else "consistent with noise"
-        return (
-            f"Ljung-Box test of the residuals to lag {lags}: statistic {test.statistic:.4g}, "
-            f"p-value {test.p_value:.2g} ({verdict})"
-        )
+    def describe_residuals(self) -> str:
+        """A sentence on whether the residuals look like noise; empty if that cannot be tested."""
+        order = self._process_.order()
+        period = max(order.period, self._timeline_.period)
+        residuals = self.one_step_errors()[1]
+        return describe_residuals(residuals, period, order.n_coefs) if self.sigma2_ else ""
 
     def summary(self) -> Report:
         """Return a short report: the coefficients, the criteria and a check of the residuals."""
-        n, log_likelihood, aic, aicc, bic = self._scores()
+        n, log_likelihood, aic, aicc, bic = self._criteria()
         return Report.of(
             f"{self._title()}, on {n:,} observations",
+            self.describe_preparation(),
             self._coefficient_table() if self.coef_ else "",
-            f"sigma² {self.sigma2_:.5g}   log-likelihood {log_likelihood:.2f}\n"
+            f"sigma2 {self.sigma2_:.5g}   log-likelihood {log_likelihood:.2f}\n"
             f"AIC {aic:.2f}   AICc {aicc:.2f}   BIC {bic:.2f}",
-            self._residual_check(),
+            self.describe_residuals(),
         )

@@ -1,11 +1,12 @@
 """ARIMA with the differences, the orders and the constant chosen from the data."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from untaught._base.progress import Verbose
-from untaught._checks.parameters import check_choice, check_flag, check_integer
+from untaught._checks.parameters import auto_or, check_choice, check_flag, check_integer
 from untaught.series.arima._estimation import CRITERIA, Plan
-from untaught.series.arima.model import ARIMA, MOST_DIFFERENCES, Triple, check_constant
+from untaught.series.arima.model import ARIMA, Triple
+from untaught.series.arima.order import MOST_DIFFERENCES, Order
 
 MOST_SEARCHED = 24  # terms in one factor, or in all four for the exhaustive search
 
@@ -21,10 +22,9 @@ class Candidate(NamedTuple):
     penalty: float
 
 
-def _check_differences(name: str, value: Any) -> int:
-    if value is None or (isinstance(value, str) and value == "auto"):
-        return -1
-    return check_integer(name, value, 0, MOST_DIFFERENCES)
+def _check_differences(name: str, value: object) -> int:
+    given = auto_or(check_integer, name, "auto" if value is None else value, 0, MOST_DIFFERENCES)
+    return -1 if given is None else given
 
 
 class AutoARIMA(ARIMA):
@@ -76,6 +76,8 @@ class AutoARIMA(ARIMA):
     array([220., 222., 224.])
     """
 
+    exact = False
+
     def __init__(
         self,
         *,
@@ -121,9 +123,9 @@ class AutoARIMA(ARIMA):
         d, D = _check_differences("d", self.d), _check_differences("D", self.D)
         if D > 0 and period == 1:
             raise ValueError(f"D={D} needs a period above 1. Give one, such as period=12.")
-        constant = check_constant(self.constant)
+        constant = auto_or(check_flag, "constant", self.constant)
         return Plan(
-            (p, d, q, P, D, Q, period, False),
+            Order(p, d, q, P, D, Q, period),
             *self._effort(),
             search=True,
             stepwise=check_flag("stepwise", self.stepwise),
@@ -135,6 +137,5 @@ class AutoARIMA(ARIMA):
 
     @property
     def candidates_(self) -> list[Candidate]:
-        self._check_fitted()
-        rows = [Candidate(row[:3], row[3:6], *row[7:]) for row in self._estimate_.tried]
+        rows = [Candidate(row[:3], row[3:6], *row[7:]) for row in self._fitted().tried]
         return sorted(rows, key=lambda row: row.score + row.penalty)

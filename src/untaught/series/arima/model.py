@@ -6,15 +6,17 @@ import numpy as np
 
 from untaught._base.progress import Progress, Verbose
 from untaught._base.report import table
-from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real
-from untaught.backend._arma import Process
+from untaught._checks.errors import ParameterError
+from untaught._checks.parameters import auto_or, check_flag, check_integer, check_real
 from untaught.series.arima import _saved
-from untaught.series.arima._estimation import Estimate, Plan, estimate
+from untaught.series.arima._estimation import Estimate, Plan, estimate, estimate_each
 from untaught.series.arima._linear import LinearForecaster
+from untaught.series.arima.order import MOST_DIFFERENCES, Order
+from untaught.series.arima.process import Processes
+from untaught.series.prepared import Batch, Prepared
 from untaught.series.transform import Transform, choose_box_cox
 
 MOST_TERMS = 100  # in one factor: a fit takes time in proportion to the cube
-MOST_DIFFERENCES = 4
 
 Triple = tuple[int, int, int]
 
@@ -23,7 +25,7 @@ def _check_triple(name: str, triple: Any) -> Triple:
     try:
         ar, differences, ma = triple
     except (TypeError, ValueError):
-        raise ValueError(
+        raise ParameterError(
             f"{name} must be three integers (AR terms, differences, MA terms), not {triple!r}. "
             "The length of a season is given as `period`."
         ) from None
@@ -32,14 +34,6 @@ def _check_triple(name: str, triple: Any) -> Triple:
         check_integer(name, differences, 0, MOST_DIFFERENCES),
         check_integer(name, ma, 0, MOST_TERMS),
     )
-
-
-def check_constant(constant: Any) -> bool | None:
-    """True, False, or None for "auto"."""
-    if isinstance(constant, str):
-        check_choice("constant", constant, ("auto", True, False))
-        return None
-    return check_flag("constant", constant)
 
 
 class ARIMA(LinearForecaster):
@@ -101,6 +95,7 @@ class ARIMA(LinearForecaster):
 
     _estimate_: Estimate
     _saved = _saved.ARIMA
+    exact = True
 
     def __init__(
         self,
@@ -123,20 +118,18 @@ class ARIMA(LinearForecaster):
         self.tol = tol
         self.verbose = verbose
 
-    def _period(self, calendar_period: int) -> int:
-        if isinstance(self.period, str) and self.period == "auto":
-            return calendar_period
-        return check_integer("period", self.period)
-
     def _effort(self) -> tuple[int, float]:
         return check_integer("max_iter", self.max_iter), check_real("tol", self.tol, at_least=0)
 
     def _plan(self, period: int) -> Plan:
         order = _check_triple("order", self.order)
         seasonal = _check_triple("seasonal_order", self.seasonal_order)
-        constant, differences = check_constant(self.constant), order[1] + seasonal[1]
+        constant, differences = (
+            auto_or(check_flag, "constant", self.constant),
+            order[1] + seasonal[1],
+        )
         if constant and differences > 1:
-            raise ValueError(
+            raise ParameterError(
                 f"constant must not be True with {differences} differences, which remove both a "
                 "mean and a drift."
             )
@@ -146,55 +139,47 @@ class ARIMA(LinearForecaster):
                 "or a series whose time index has one."
             )
         constant = differences == 0 if constant is None else constant
-        return Plan((*order, *seasonal, period, constant), *self._effort())
+        return Plan(Order(*order, *seasonal, period, constant), *self._effort())
 
     def choose_transform(self, values: np.ndarray, period: int) -> Transform | None:
+        """Without a mean or a difference to absorb it, the transform must not shift the series."""
         if self.box_cox is None:
             return None
-        order = self._plan(period).order
-        shift = check_constant(self.constant) is not False or order[1] > 0 or order[4] > 0
+        shift = self.constant is not False or self._plan(period).order.n_differenced > 0
         return choose_box_cox(self.box_cox, values, period, shift)
 
-    def _fit(self, values: np.ndarray, X: np.ndarray | None) -> None:
-        period = self._period(self._timeline_.period)
-        plan = self._plan(period)
+    def fit_series(self, series: Prepared) -> None:
+        plan = self._plan(series.period)
         with Progress(self.verbose, type(self).__name__, unit="model") as progress:
-            found = self._estimate_ = estimate(plan, values, X, progress)
-        self._note_regression(values, X, found.betas[1:], found.dropped)
-        self.period_ = period
-        self._note_estimate()
+            self._estimate_ = estimate(plan, series.values, series.X, progress)
+        self._note_dropped(self._estimate_.dropped, series.names)
+        self._start(self._estimate_.process())
+        self.period_ = series.period
 
-    def _note_estimate(self) -> None:
-        found = self._estimate_
-        coefs, mean = np.array(found.coefs), found.betas[0]
-        self._process_ = Process(
-            found.order, coefs, mean, found.interval_deviation, found.drift_error
-        )
-        self.order_, self.seasonal_order_ = found.order[:3], found.order[3:6]
-        self.constant_, self.n_iter_ = found.order[7], found.n_iter
-        self.sigma2_ = found.deviation * found.deviation
-        self.box_cox_ = self.transform_.power if self.transform_ else None
+    def fit_batch(self, batch: Batch, progress: Progress) -> Processes:
+        plan = self._plan(int(batch.periods.max(initial=1)))
+        return estimate_each(plan, batch, progress).replay(batch)
+
+    def _fitted(self) -> Estimate:
+        self._check_fitted()
+        return self._estimate_
+
+    order_ = property(lambda self: self._fitted().order[:3])
+    seasonal_order_ = property(lambda self: self._fitted().order[3:6])
+    constant_ = property(lambda self: self._fitted().order.constant)
+    n_iter_ = property(lambda self: self._fitted().n_iter)
+    sigma2_ = property(lambda self: self._fitted().deviation * self._fitted().deviation)
+    box_cox_ = property(lambda self: self._fitted() and self.transform_ and self.transform_.power)
+    std_errors_ = property(lambda self: self._by_name(self._fitted().standard_errors()))
 
     def _likelihood(self) -> tuple[float, int]:
         return self._estimate_.log_likelihood, self._estimate_.n_counted
 
-    @property
-    def std_errors_(self) -> dict[str, float]:
-        self._check_fitted()
-        errors = self._estimate_.standard_errors()
-        if self.constant_:
-            errors[len(self._process_.coefs)] *= self._constant()[1]
-        return self._by_name(errors)
-
     def _title(self) -> str:
-        title = f"ARIMA{self.order_}"
-        if any(self.seasonal_order_):
-            title += f"{self.seasonal_order_}[{self.period_}]"
-        title = title.replace(" ", "")
-        if self.n_features_in_:
-            title = f"Regression with {title} errors"
-        if self.constant_:
-            title += f" {'and' if self.n_features_in_ else 'with'} {self._constant()[0]}"
+        order = self._estimate_.order
+        title = f"Regression with {order} errors" if self.n_features_in_ else str(order)
+        if order.constant:
+            title += f" {'and' if self.n_features_in_ else 'with'} {order.constant_name}"
         return title if self.box_cox_ is None else f"{title}, Box-Cox power {self.box_cox_:g}"
 
     def _coefficient_table(self) -> str:
