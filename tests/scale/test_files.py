@@ -43,6 +43,7 @@ def test_a_file_gives_the_result_of_memory(model, mapped, dtype, order):
 
 
 @pytest.mark.parametrize("name", sorted(MODELS.keys() - {"PCA"}))
+@pytest.mark.filterwarnings("ignore:.*levels that the fit never saw")
 def test_weights_of_zero_can_empty_a_block(name, mapped, rng):
     weights = rng.integers(3, size=len(X)) * (np.arange(len(X)) >= 150)
     assert_same_fit(MODELS[name], mapped(X), X, weights)
