@@ -63,7 +63,9 @@ shared = ['simd.pxd', 'tile.pxd', 'rows.pxd', 'measure.pxd', 'random.pxd', 'powe
 foreach file : ['meson.build', 'machine.pyx'] + shared
   build_only += '_kernels' / file
 endforeach
-families = ['common', 'kmeans', 'soft', 'validation', 'decompose', 'neural', 'autoencoder', 'series']
+families = [
+  'common', 'kmeans', 'centers', 'soft', 'validation', 'decompose', 'neural', 'autoencoder', 'series',
+]
 foreach family : families
   subdir(family)
   build_only += '_kernels' / family / 'meson.build'

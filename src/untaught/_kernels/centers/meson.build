@@ -1,0 +1,2 @@
+kernels = ['sparse_nearest', 'sparse_sums']
+headers = ['entries']

@@ -1,0 +1,331 @@
+"""Distances from sparse rows to dense centres, in time that follows the stored entries S of a row:
+
+    d²(x, c) = sum over j in S of (x[j] - c[j])²  +  (|c|² - sum over j in S of c[j]²)
+
+The bracket is the part of the centre that the row lacks. It is summed as a pair of float64, of
+which the second collects the first's rounding, so that a column with a large offset cancels
+without loss. Where the row has all of the centre's columns it is exactly 0.
+
+To find the nearest centre, a float32 screen first computes |c|² - 2 x·c. With n entries, its error
+is below (n + 8) 2^-23 |c| (2 |x| + |c|). Only centres that it cannot rule out get the formula.
+
+Centres lie across the lanes: a panel has a row for each column of the data. A vector may read past
+the last centre, so a panel ends in spare room. All values are first multiplied by `scale`.
+"""
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY, isfinite
+from libc.math cimport sqrt as root
+from libc.stdint cimport int32_t, uint64_t
+
+from untaught._kernels.centers.entries cimport index
+from untaught._kernels.rows cimport transpose
+from untaught._kernels.simd cimport (
+    DOUBLE_LANES, FLOAT_LANES, batch, count_bits, fma, fnma, load, load_first, lowest_bit, maximum,
+    minimum, reduce_min, round_up, select, sqrt, store_first,
+)
+
+import numpy as np
+
+from untaught._runtime.scratch import aligned_zeros
+
+cdef enum:
+    PACKED_COLUMNS = 512  # that one thread packs at a time, and whose squares are summed apart
+    CHUNK = 64  # rows that one thread takes at a time
+    SCREENED = 8  # vectors of centres that one sweep over a row's entries serves
+
+
+cdef struct Norm:  # of a vector of centres
+    batch[double] high, low  # |c|² as a pair
+    batch[double] count  # of the columns that are not 0
+
+
+cdef inline void add_to_norm(Norm* norm, batch[double] term) noexcept nogil:
+    cdef batch[double] larger = maximum(norm.high, term), smaller = minimum(norm.high, term)
+    norm.high = larger + smaller
+    norm.low = norm.low + (smaller - (norm.high - larger))
+
+
+cdef inline batch[double] squared(batch[double] c) noexcept nogil:
+    """The same rounded square everywhere: a plain product could be fused into the next sum."""
+    return fma(c, c, batch[double](0))
+
+
+cdef inline Py_ssize_t panel_step(Py_ssize_t n_clusters, Py_ssize_t lanes) noexcept nogil:
+    return n_clusters if n_clusters < lanes else round_up(n_clusters, lanes)
+
+
+cdef struct Packed:
+    Py_ssize_t n_clusters, n_features, wide_step, narrow_step
+    double scale, longest
+    double* wide  # the panel in float64
+    float* narrow  # and in float32
+    double* norms  # a Norm for each vector of centres
+    float* bases  # |c|², or infinity past the last centre
+    float* lengths  # |c|
+
+
+cdef inline Norm norm_at(const double* norms, Py_ssize_t first) noexcept nogil:
+    cdef Norm norm
+    norms += 3 * first
+    norm.high, norm.low = load(norms), load(norms + DOUBLE_LANES)
+    norm.count = load(norms + 2 * DOUBLE_LANES)
+    return norm
+
+
+cdef inline void store_norm(Norm* norm, double* norms, Py_ssize_t first) noexcept nogil:
+    norm.high.store(norms + 3 * first)
+    norm.low.store(norms + 3 * first + DOUBLE_LANES)
+    norm.count.store(norms + 3 * first + 2 * DOUBLE_LANES)
+
+
+cdef inline void pack_square(const Packed* packed, const double* centers, Py_ssize_t first,
+                             Py_ssize_t j, Py_ssize_t n_columns, Norm* norm) noexcept nogil:
+    """Pack a vector of centres, for `n_columns` columns from j on."""
+    cdef batch[double] square[DOUBLE_LANES]
+    cdef batch[double] zero = batch[double](0), c
+    cdef double spilled[DOUBLE_LANES]
+    cdef float narrow[FLOAT_LANES]
+    cdef int count = min(packed.n_clusters - first, <Py_ssize_t>DOUBLE_LANES), i, lane
+    for i in range(DOUBLE_LANES):
+        square[i] = load_first(centers + (first + min(i, count - 1)) * packed.n_features + j,
+                               n_columns)
+    transpose(square, centers)
+    for i in range(n_columns):
+        c = square[i] * batch[double](packed.scale)
+        add_to_norm(norm, squared(c))
+        norm.count = norm.count + select(c != zero, batch[double](1), zero)
+        store_first(packed.wide + (j + i) * packed.wide_step + first, count, c)
+        c.store(spilled)
+        for lane in range(DOUBLE_LANES):
+            narrow[lane] = <float>spilled[lane]
+        for lane in range(DOUBLE_LANES if count == DOUBLE_LANES else 0):
+            packed.narrow[(j + i) * packed.narrow_step + first + lane] = narrow[lane]
+        for lane in range(0 if count == DOUBLE_LANES else count):
+            packed.narrow[(j + i) * packed.narrow_step + first + lane] = narrow[lane]
+
+
+cdef void pack_columns(const Packed* packed, const double* centers, Py_ssize_t start,
+                       double* norms) noexcept nogil:
+    cdef Py_ssize_t stop = min(start + PACKED_COLUMNS, packed.n_features), first = 0, j
+    cdef Norm norm
+    while first < packed.n_clusters:
+        norm.high = norm.low = norm.count = batch[double](0)
+        j = start
+        while j + DOUBLE_LANES <= stop:
+            pack_square(packed, centers, first, j, DOUBLE_LANES, &norm)
+            j += DOUBLE_LANES
+        if j < stop:
+            pack_square(packed, centers, first, j, stop - j, &norm)
+        store_norm(&norm, norms, first)
+        first += DOUBLE_LANES
+
+
+cdef void merge_norms(Packed* packed, const double[:, ::1] parts) noexcept nogil:
+    cdef Py_ssize_t first = 0, part, c
+    cdef Norm norm, other
+    cdef double square
+    while first < packed.n_clusters:
+        norm = norm_at(&parts[0, 0], first)
+        for part in range(1, parts.shape[0]):
+            other = norm_at(&parts[part, 0], first)
+            add_to_norm(&norm, other.high)
+            norm.low, norm.count = norm.low + other.low, norm.count + other.count
+        store_norm(&norm, packed.norms, first)
+        first += DOUBLE_LANES
+    packed.longest = 0
+    for c in range(packed.n_clusters):
+        first = 3 * (c - c % DOUBLE_LANES) + c % DOUBLE_LANES
+        square = packed.norms[first] + packed.norms[first + DOUBLE_LANES]
+        packed.bases[c], packed.lengths[c] = <float>square, <float>root(square)
+        packed.longest = max(packed.longest, root(square)) if isfinite(square) else INFINITY
+
+
+cdef inline batch[double] exact_squares(
+    const Packed* packed, const index* columns, const floating* values, Py_ssize_t n_entries,
+    Py_ssize_t first,
+) noexcept nogil:
+    """The formula, for a vector of centres from `first` on."""
+    cdef Norm rest = norm_at(packed.norms, first)
+    cdef batch[double] zero = batch[double](0), shared = zero, c, gap, square, less
+    cdef Py_ssize_t e
+    for e in range(n_entries):
+        c = load(packed.wide + columns[e] * packed.wide_step + first)
+        gap = batch[double](values[e] * packed.scale) - c
+        shared = fma(gap, gap, shared)
+        square = squared(c)
+        less = rest.high - square
+        rest.high, rest.low = less, rest.low + ((rest.high - less) - square)
+        rest.count = select(c != zero, rest.count - batch[double](1), rest.count)
+    less = rest.high + rest.low
+    return shared + select((rest.count == zero) | (less < zero), zero, less)
+
+
+cdef inline void screen_vectors(
+    int size, const Packed* packed, const index* columns, const floating* values,
+    Py_ssize_t n_entries, Py_ssize_t first, float* scores,
+) noexcept nogil:
+    cdef batch[float] sums[SCREENED]
+    cdef batch[float] x
+    cdef const float* centers
+    cdef Py_ssize_t e
+    cdef int v
+    for v in range(size):
+        sums[v] = batch[float](0)
+    for e in range(n_entries):
+        centers = packed.narrow + columns[e] * packed.narrow_step + first
+        x = batch[float](<float>(values[e] * packed.scale))
+        for v in range(size):
+            sums[v] = fma(load(centers + v * FLOAT_LANES), x, sums[v])
+    for v in range(size):
+        e = first + v * FLOAT_LANES
+        fnma(sums[v], batch[float](2), load(packed.bases + e)).store(scores + e)
+
+
+cdef inline double length_of(const floating* values, Py_ssize_t n_entries,
+                             double scale) noexcept nogil:
+    cdef double squares[DOUBLE_LANES]
+    cdef double total = 0
+    cdef Py_ssize_t v, e
+    for e in range(DOUBLE_LANES):
+        squares[e] = 0
+    for v in range(n_entries // DOUBLE_LANES):
+        for e in range(DOUBLE_LANES):
+            squares[e] += (values[v * DOUBLE_LANES + e] * scale) ** 2
+    for e in range(n_entries - n_entries % DOUBLE_LANES, n_entries):
+        total += (values[e] * scale) ** 2
+    for e in range(DOUBLE_LANES):
+        total += squares[e]
+    return root(total)
+
+
+cdef inline float screen(const Packed* packed, const index* columns, const floating* values,
+                         Py_ssize_t n_entries, float* lows) noexcept nogil:
+    """Fill in a lower bound on each centre's score, and return an upper bound on the least."""
+    cdef Py_ssize_t n_vectors = (packed.n_clusters + FLOAT_LANES - 1) // FLOAT_LANES, v = 0
+    cdef double length = length_of(values, n_entries, packed.scale)
+    if not (length + packed.longest < 1e18 and n_entries < 2**22):  # beyond float32
+        for v in range(n_vectors * FLOAT_LANES):
+            lows[v] = 0 if v < packed.n_clusters else INFINITY
+        return 0
+    while v + SCREENED <= n_vectors:
+        screen_vectors(SCREENED, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
+        v += SCREENED
+    if v + 4 <= n_vectors:
+        screen_vectors(4, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
+        v += 4
+    if v + 3 == n_vectors:
+        screen_vectors(3, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
+    elif v + 2 == n_vectors:
+        screen_vectors(2, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
+    elif v < n_vectors:
+        screen_vectors(1, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
+    cdef batch[float] rounding = batch[float]((n_entries + 8) / 8388608.0)
+    cdef batch[float] underflow = batch[float](1e-36 * (n_entries + 1) * (1 + length + packed.longest))
+    cdef batch[float] least = batch[float](INFINITY), size, error, score
+    for v in range(n_vectors):
+        size, score = load(packed.lengths + v * FLOAT_LANES), load(lows + v * FLOAT_LANES)
+        error = fma(rounding * size, size + batch[float](2 * length), underflow)
+        least = minimum(least, score + error)
+        (score - error).store(lows + v * FLOAT_LANES)
+    return reduce_min(least)
+
+
+cdef int32_t nearest_center(const Packed* packed, const index* columns, const floating* values,
+                            Py_ssize_t n_entries, float* lows, double* square) noexcept nogil:
+    """The label, or -1 if the distances overflow. `square` may be NULL."""
+    cdef float bound = screen(packed, columns, values, n_entries, lows)
+    cdef Py_ssize_t n_left = 0, label = -1, first = 0, c
+    cdef uint64_t left
+    while first < packed.n_clusters:
+        left = (load(lows + first) <= batch[float](bound)).mask()
+        n_left += count_bits(left)
+        label = first + lowest_bit(left) if left else label
+        first += FLOAT_LANES
+    if n_left == 1 and square == NULL:
+        return label
+    cdef double squares[DOUBLE_LANES]
+    cdef double least = INFINITY
+    label = first = -1
+    for c in range(packed.n_clusters):
+        if lows[c] <= bound:
+            if first != c - c % DOUBLE_LANES:
+                first = c - c % DOUBLE_LANES
+                exact_squares(packed, columns, values, n_entries, first).store(squares)
+            if squares[c - first] < least:
+                label, least = c, squares[c - first]
+    if square != NULL:
+        square[0] = least / packed.scale / packed.scale
+    return label
+
+
+cdef bint write_distances(const Packed* packed, const index* columns, const floating* values,
+                          Py_ssize_t n_entries, floating* out) noexcept nogil:
+    cdef double distances[DOUBLE_LANES]
+    cdef Py_ssize_t first = 0, c
+    cdef bint finite = True
+    while first < packed.n_clusters:
+        (sqrt(exact_squares(packed, columns, values, n_entries, first))
+         * batch[double](1 / packed.scale)).store(distances)
+        for c in range(first, min(first + DOUBLE_LANES, packed.n_clusters)):
+            out[c] = <floating>distances[c - first]
+            finite &= out[c] < INFINITY
+        first += DOUBLE_LANES
+    return finite
+
+
+cdef class Panel:
+    """Centres, packed. Any number of threads may measure rows against them at once."""
+    cdef Packed packed
+    cdef double[::1] wide, norms
+    cdef double[:, ::1] partial_norms
+    cdef float[::1] narrow, bases, lengths
+
+    def __init__(self, Py_ssize_t n_clusters, Py_ssize_t n_features):
+        cdef Py_ssize_t padded = round_up(n_clusters, FLOAT_LANES)
+        cdef Py_ssize_t wide_step = panel_step(n_clusters, DOUBLE_LANES)
+        cdef Py_ssize_t narrow_step = panel_step(n_clusters, FLOAT_LANES)
+        self.wide = aligned_zeros((n_features * wide_step + DOUBLE_LANES,), np.float64)
+        self.narrow = aligned_zeros((n_features * narrow_step + FLOAT_LANES,), np.float32)
+        self.norms = np.zeros(3 * padded)
+        self.partial_norms = np.empty(((n_features - 1) // PACKED_COLUMNS + 1, 3 * padded))
+        self.bases, self.lengths = np.full(padded, np.inf, np.float32), np.zeros(padded, np.float32)
+        self.packed = Packed(n_clusters, n_features, wide_step, narrow_step, 1, 0, &self.wide[0],
+                             &self.narrow[0], &self.norms[0], &self.bases[0], &self.lengths[0])
+
+    def place(self, const double[:, ::1] centers, double scale, int n_threads):
+        """Pack these centres in place of the last. `scale` is a power of two."""
+        cdef Py_ssize_t part
+        self.packed.scale = scale
+        with nogil:
+            for part in prange(self.partial_norms.shape[0], schedule="static",
+                               num_threads=n_threads):
+                pack_columns(&self.packed, &centers[0, 0], part * PACKED_COLUMNS,
+                             &self.partial_norms[part, 0])
+            merge_norms(&self.packed, self.partial_norms)
+
+    def nearest(self, const index[::1] ends, const index[::1] columns, const floating[::1] values,
+                int32_t[::1] labels, double[::1] squares, float[:, ::1] scratch):
+        """Fill the labels, and the squared distances unless None, of the rows between `ends`.
+
+        Each thread's scratch has room for the centres, in whole vectors.
+        """
+        cdef double* out = <double*>NULL if squares is None else &squares[0]
+        cdef int n_threads = scratch.shape[0]
+        cdef Py_ssize_t row
+        for row in prange(labels.shape[0], nogil=True, schedule="dynamic", chunksize=CHUNK,
+                          num_threads=n_threads):
+            labels[row] = nearest_center(&self.packed, &columns[0] + ends[row],
+                                         &values[0] + ends[row], ends[row + 1] - ends[row],
+                                         &scratch[threadid(), 0], out + row if out else out)
+
+    def distances(self, const index[::1] ends, const index[::1] columns,
+                  const floating[::1] values, floating[:, ::1] out, int n_threads):
+        """out[i, c] = d(row i, centre c). Returns whether all are finite."""
+        cdef Py_ssize_t n_bad = 0, row
+        for row in prange(out.shape[0], nogil=True, schedule="dynamic", chunksize=CHUNK,
+                          num_threads=n_threads):
+            n_bad += not write_distances(&self.packed, &columns[0] + ends[row],
+                                         &values[0] + ends[row], ends[row + 1] - ends[row],
+                                         &out[row, 0])
+        return n_bad == 0

@@ -1,0 +1,147 @@
+"""Each cluster's sums over sparse rows, about its dense centre c:
+
+    offsets[j] = sum of w (x[j] - c[j]),    squares[j] = sum of w (x[j] - c[j])²
+
+The clusters' members are a second CSR matrix, with a row for each cluster that holds the weights of
+its rows. One thread sums a whole cluster, in that order, so threads change no bit.
+"""
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.math cimport fabs, sqrt
+from libc.string cimport memset
+
+from untaught._kernels.centers.entries cimport index
+from untaught._kernels.simd cimport prefetch
+
+
+cdef struct Members:  # of one cluster
+    Py_ssize_t count
+    const Py_ssize_t* rows
+    const double* weights
+
+
+cdef inline Members members_of(Py_ssize_t c, const Py_ssize_t[::1] bounds,
+                               const Py_ssize_t[::1] rows,
+                               const double[::1] weights) noexcept nogil:
+    return Members(bounds[c + 1] - bounds[c], &rows[0] + bounds[c], &weights[0] + bounds[c])
+
+
+cdef inline void fetch_row(const index* ends, const index* columns, const floating* values,
+                           Members members, Py_ssize_t i) noexcept nogil:
+    """Ask for the start of a member's entries, which lie anywhere in the table."""
+    cdef Py_ssize_t first = ends[members.rows[min(i, members.count - 1)]], line
+    for line in range(4):
+        prefetch(<const char*>(columns + first) + 64 * line)
+        prefetch(<const char*>(values + first) + 128 * line)
+        prefetch(<const char*>(values + first) + 128 * line + 64)
+
+
+cdef double sum_cluster(
+    const index* ends, const index* columns, const floating* values, Members members,
+    const double* center, Py_ssize_t n_features, double scale, double* stored, double* offsets,
+    double* squares,
+) noexcept nogil:
+    """stored[j] becomes the weight of the rows that have column j. The others are 0 there."""
+    cdef double total = 0, weight, gap
+    cdef Py_ssize_t i, e, j
+    memset(stored, 0, 8 * n_features)
+    memset(offsets, 0, 8 * n_features)
+    memset(squares, 0, 8 * n_features)
+    for i in range(members.count):
+        fetch_row(ends, columns, values, members, i + 2)
+        weight = members.weights[i]
+        total += weight
+        for e in range(ends[members.rows[i]], ends[members.rows[i] + 1]):
+            j = columns[e]
+            gap = (values[e] - center[j]) * scale
+            stored[j] += weight
+            offsets[j] += weight * gap
+            squares[j] += weight * gap * gap
+    for j in range(n_features):
+        gap, weight = center[j] * scale, max(total - stored[j], 0)
+        offsets[j] -= weight * gap
+        squares[j] += weight * gap * gap
+    return total
+
+
+def sum_afresh(
+    const index[::1] ends, const index[::1] columns, const floating[::1] values,
+    const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] rows, const double[::1] weights,
+    const double[:, ::1] centers, double scale, double[:, ::1] scratch, double[::1] totals,
+    double[:, ::1] offsets, double[:, ::1] squares,
+):
+    """Write each cluster's weight and sums, of differences times `scale`.
+
+    Each thread's scratch has room for a centre.
+    """
+    cdef int n_threads = scratch.shape[0]
+    cdef Py_ssize_t c
+    for c in prange(centers.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+        totals[c] = sum_cluster(&ends[0], &columns[0], &values[0],
+                                members_of(c, bounds, rows, weights), &centers[c, 0],
+                                centers.shape[1], scale, &scratch[threadid(), 0], &offsets[c, 0],
+                                &squares[c, 0])
+
+
+cdef inline void add_to_pair(double* pair, double term) noexcept nogil:
+    """Knuth's two-sum: the second number collects what the first loses to rounding."""
+    cdef double total = pair[0] + term, taken = total - pair[0]
+    pair[1] += (pair[0] - (total - taken)) + (term - taken)
+    pair[0] = total
+
+
+cdef double follow_cluster(
+    const index* ends, const index* columns, const floating* values, Members members,
+    const double* center, Py_ssize_t n_features, double scale, double* sums, double* offsets,
+) noexcept nogil:
+    cdef double* total = sums + 2 * n_features
+    cdef Py_ssize_t i, e, j
+    for i in range(members.count):
+        fetch_row(ends, columns, values, members, i + 2)
+        add_to_pair(total, members.weights[i])
+        for e in range(ends[members.rows[i]], ends[members.rows[i] + 1]):
+            add_to_pair(sums + 2 * <Py_ssize_t>columns[e], members.weights[i] * values[e])
+    cdef double high = total[0], low = total[1]
+    for j in range(n_features):
+        offsets[j] = scale * ((sums[2 * j] - high * center[j])
+                              + (sums[2 * j + 1] - low * center[j]))
+    return high + low
+
+
+def follow_changes(
+    const index[::1] ends, const index[::1] columns, const floating[::1] values,
+    const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] rows, const double[::1] weights,
+    const double[:, ::1] centers, double scale, double[:, :, ::1] sums, double[::1] totals,
+    double[:, ::1] offsets, int n_threads,
+):
+    """Add members to running sums, and write the weights and offsets that follow from those.
+
+    A row that leaves is a member of negative weight. sums[c] holds the sum of w x for each column
+    and then that of w, each as a pair of float64, so that such a row leaves no rounding behind.
+    """
+    cdef Py_ssize_t c
+    for c in prange(centers.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+        totals[c] = follow_cluster(&ends[0], &columns[0], &values[0],
+                                   members_of(c, bounds, rows, weights), &centers[c, 0],
+                                   centers.shape[1], scale, &sums[c, 0, 0], &offsets[c, 0])
+
+
+cdef void unit_row(const floating* values, Py_ssize_t n_entries, floating* out) noexcept nogil:
+    cdef double largest = 0, total = 0
+    cdef Py_ssize_t e
+    for e in range(n_entries):
+        largest = max(largest, fabs(values[e]))
+    if largest == 0:
+        largest = total = 1
+    for e in range(n_entries):  # dividing by the largest first keeps the squares in range
+        total += (values[e] / largest) ** 2
+    total = 1 / sqrt(total)
+    for e in range(n_entries):
+        out[e] = <floating>(values[e] / largest * total)
+
+
+def unit_rows(const index[::1] ends, const floating[::1] values, floating[::1] out, int n_threads):
+    """Divide each row by its length. A row of zeros stays as it is."""
+    cdef Py_ssize_t row
+    for row in prange(ends.shape[0] - 1, nogil=True, schedule="guided", num_threads=n_threads):
+        unit_row(&values[0] + ends[row], ends[row + 1] - ends[row], &out[0] + ends[row])

@@ -1,0 +1,245 @@
+"""The steps of k-means for sparse rows, in time and memory that follow the stored entries.
+
+Rows are a CSR array of finite floats, with sorted columns and no repeats. Centres are dense.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NoReturn
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from untaught._checks.memory import check_memory
+from untaught._kernels.centers import sparse_nearest, sparse_sums
+from untaught._runtime import tuning
+from untaught._runtime.scratch import thread_scratch
+from untaught._runtime.threads import row_blocks, threads_for
+from untaught._tables.arrays import FLOAT64
+from untaught._tables.rows import new_result
+from untaught._tables.units import safe_units
+
+LEAST_SEED_GAIN = 1e-5  # of one trial over another, so that rounding does not decide a tie
+
+Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def _compressed(ends: np.ndarray, places: np.ndarray, values: np.ndarray) -> Compressed:
+    """A CSR matrix as the kernels take it. They need the address of a first entry."""
+    if not len(values):
+        return ends, np.zeros(1, places.dtype), np.zeros(1, values.dtype)
+    return ends, places, values
+
+
+def entries_of(values: csr_array) -> Compressed:
+    return _compressed(values.indptr, values.indices, values.data)
+
+
+def _members(labels: np.ndarray, rows: np.ndarray, weights: np.ndarray, k: int) -> Compressed:
+    """These rows and their weights, sorted by label."""
+    order = np.argsort(labels.astype(np.min_scalar_type(k)), kind="stable")
+    bounds = np.concatenate([[0], np.bincount(labels, minlength=k).cumsum()])
+    return _compressed(bounds, rows[order], weights[order])
+
+
+def _all_members(labels: np.ndarray, weights: np.ndarray | None, k: int) -> Compressed:
+    n_samples = len(labels)
+    return _members(labels, np.arange(n_samples), _or_ones(weights, n_samples), k)
+
+
+def _or_ones(weights: np.ndarray | None, n_samples: int) -> np.ndarray:
+    return np.ones(n_samples) if weights is None else weights
+
+
+def _row_work(values: csr_array, n_clusters: int) -> float:
+    return (values.nnz / values.shape[0] + 4) * tuning.ENTRY_COST * (n_clusters + 32)
+
+
+def _team(values: csr_array, n_clusters: int) -> int:
+    """One number of threads for all the kernels of a step."""
+    n_samples, n_features = values.shape
+    packing = tuning.PACKING_COST * n_clusters * n_features
+    return threads_for(n_samples * _row_work(values, n_clusters) + packing)
+
+
+def _refuse_overflow(values: csr_array) -> NoReturn:
+    raise ValueError(f"The distances in X overflow {values.dtype}: rescale the data.")
+
+
+class SparseCenters:
+    """Centres, packed for sparse rows. Any number of threads may use them at once."""
+
+    def __init__(self, centers: np.ndarray, n_threads: int | None = None) -> None:
+        self.n_clusters, n_features = centers.shape
+        check_memory(24 * centers.size, f"{self.n_clusters} centres of {n_features} columns")
+        self._panel, self._scale = sparse_nearest.Panel(*centers.shape), safe_units(centers)[1]
+        self.move(centers, n_threads or threads_for(tuning.PACKING_COST * centers.size))
+
+    def move(self, centers: np.ndarray, n_threads: int) -> None:
+        """Put centres of the same shape and about the same size in place of these."""
+        self._panel.place(np.ascontiguousarray(centers, FLOAT64), self._scale, n_threads)
+
+    def nearest(
+        self, values: csr_array, squares: np.ndarray | None = None, n_threads: int | None = None
+    ) -> np.ndarray:
+        """Return each row's nearest centre, and fill in its float64 `squares` if any."""
+        (ends, *entries), labels = entries_of(values), np.empty(values.shape[0], np.int32)
+        row_work = _row_work(values, self.n_clusters)
+        n_threads = n_threads or threads_for(len(labels) * row_work)
+        scratch = thread_scratch(n_threads, self.n_clusters + 16, np.float32)
+        for block in row_blocks(len(labels), row_work):
+            some = None if squares is None else squares[block]
+            self._panel.nearest(ends[block.start :], *entries, labels[block], some, scratch)
+        if labels.min() < 0:
+            _refuse_overflow(values)
+        return labels
+
+    def distances(self, values: csr_array) -> np.ndarray:
+        """Return the distance from each row to each centre, in the rows' type."""
+        ends, *entries = entries_of(values)
+        out = new_result(values.shape[0], (self.n_clusters,), values.dtype)
+        row_work = 4 * _row_work(values, self.n_clusters)
+        n_threads = threads_for(len(out) * row_work)
+        for block in row_blocks(len(out), row_work):
+            if not self._panel.distances(ends[block.start :], *entries, out[block], n_threads):
+                _refuse_overflow(values)
+        return out
+
+
+def nearest_centers(
+    values: csr_array, centers: np.ndarray, squares: np.ndarray | None = None
+) -> np.ndarray:
+    return SparseCenters(centers).nearest(values, squares)
+
+
+def distances_to(values: csr_array, centers: np.ndarray) -> np.ndarray:
+    return SparseCenters(centers).distances(values)
+
+
+def directions(values: csr_array) -> csr_array:
+    """Return the rows at unit length. A row of zeros stays as it is."""
+    ends, _, entries = entries_of(values)
+    units = np.empty_like(entries)
+    sparse_sums.unit_rows(ends, entries, units, threads_for(8 * tuning.READ_COST * len(units)))
+    return csr_array((units[: values.nnz], values.indices, ends), values.shape)
+
+
+def _sum_afresh(
+    values: csr_array, members: Compressed, centers: np.ndarray, scale: float, out: np.ndarray
+) -> np.ndarray:
+    """Return each cluster's weight, and write its offsets and squares to `out`."""
+    totals = np.empty(len(centers))
+    scratch = thread_scratch(_team(values, len(centers)), centers.shape[1], FLOAT64)
+    sparse_sums.sum_afresh(*entries_of(values), *members, centers, scale, scratch, totals, *out)
+    return totals
+
+
+def cluster_sums(
+    values: csr_array, weights: np.ndarray | None, centers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Assign the rows. Return each cluster's weight, sums of w (x - c), and of w (x - c)²."""
+    centers = np.ascontiguousarray(centers, FLOAT64)
+    members = _all_members(nearest_centers(values, centers), weights, len(centers))
+    out = np.empty((2, *centers.shape))
+    return _sum_afresh(values, members, centers, 1, out), out[0], out[1]
+
+
+def update_centers(
+    values: csr_array, labels: np.ndarray, n_clusters: int, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each cluster's float64 mean, or zeros if it has no weight, and its weight."""
+    n_features = values.shape[1]
+    check_memory(24 * n_clusters * n_features, f"n_clusters={n_clusters}")
+    means, totals = np.zeros((n_clusters, n_features)), np.empty(n_clusters)
+    members = _all_members(labels, weights, n_clusters)
+    sums = np.zeros((n_clusters, n_features + 1, 2))
+    sparse_sums.follow_changes(
+        *entries_of(values), *members, means, 1, sums, totals, means, _team(values, n_clusters)
+    )
+    means /= np.where(totals > 0, totals, 1)[:, None]
+    return means, totals
+
+
+class BlockSteps:
+    """The E steps of one block of rows, whose sums follow the rows that change their cluster."""
+
+    def __init__(self, values: csr_array, n_clusters: int) -> None:
+        n_samples, n_features = values.shape
+        check_memory(56 * n_clusters * n_features, f"n_clusters={n_clusters}")
+        self._centers: SparseCenters | None = None
+        self._counted = np.full(n_samples, -1, np.int32)  # the labels that the running sums have
+        self._running = np.zeros((n_clusters, n_features + 1, 2))
+        self._out = np.empty((2, n_clusters, n_features))
+
+    def step(
+        self,
+        values: csr_array,
+        weights: np.ndarray | None,
+        centers: np.ndarray,
+        scale: float,
+        afresh: bool,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
+        """Assign the rows, which must be the same each time, to float64 centres.
+
+        Returns the labels, each cluster's weight, its sums of w (x - c) `scale`, and those of
+        w ((x - c) `scale`)² if the step is the first or `afresh`. The next step overwrites the sums.
+        """
+        n_clusters, n_threads = len(centers), _team(values, len(centers))
+        if self._centers is None:
+            self._centers, afresh = SparseCenters(centers, n_threads), True
+        else:
+            self._centers.move(centers, n_threads)
+        labels, (offsets, squares) = self._centers.nearest(values, None, n_threads), self._out
+        if afresh:
+            members = _all_members(labels, weights, n_clusters)
+            return labels, _sum_afresh(values, members, centers, scale, self._out), offsets, squares
+        members, totals = self._changes(labels, weights), np.empty(n_clusters)
+        sparse_sums.follow_changes(
+            *entries_of(values), *members, centers, scale, self._running, totals, offsets, n_threads
+        )
+        self._counted = labels.copy()
+        return labels, totals, offsets, None
+
+    def _changes(self, labels: np.ndarray, weights: np.ndarray | None) -> Compressed:
+        joining = np.flatnonzero(labels != self._counted)
+        leaving = joining[self._counted[joining] >= 0]
+        rows = np.concatenate([leaving, joining])
+        signed = np.ones(len(rows)) if weights is None else weights[rows]
+        signed[: len(leaving)] *= -1
+        clusters = np.concatenate([self._counted[leaving], labels[joining]])
+        return _members(clusters, rows, signed, len(self._running))
+
+
+def without_empty_columns(values: csr_array) -> csr_array:
+    """The same distances between rows, in as many columns as have entries, and at least one."""
+    used = np.zeros(values.shape[1], values.indices.dtype)
+    used[values.indices] = 1
+    places = used.cumsum(dtype=used.dtype)
+    shape = values.shape[0], max(places[-1], 1)
+    return csr_array((values.data, (places - 1)[values.indices], values.indptr), shape)
+
+
+def greedy_seeder(
+    values: csr_array, weights: np.ndarray | None, n_clusters: int
+) -> Callable[[np.random.Generator], np.ndarray]:
+    """Greedy k-means++: each seed is the best of a few rows that are drawn by w d²."""
+    rows, n_trials = without_empty_columns(values).astype(FLOAT64), 2 + int(math.log(n_clusters))
+    rows.data *= safe_units(entries_of(rows)[2])[1]
+    shares = _or_ones(weights, rows.shape[0])
+    shares = shares / shares.max()
+
+    def draw(rng: np.random.Generator) -> np.ndarray:
+        chosen: list[int] = []
+        least = np.full(len(shares), np.inf)
+        for uniforms in rng.random((n_clusters, n_trials)):
+            running = np.cumsum(shares * least if chosen else shares)
+            targets = uniforms[: n_trials if chosen else 1] * running[-1]
+            trials = np.searchsorted(running[:-1], targets, side="right")
+            squares = np.square(distances_to(rows, rows[trials].toarray()).T, order="C")
+            totals = np.einsum("ti,i->t", np.minimum(squares, least, out=squares), shares)
+            best = np.argmax(totals * (1 - LEAST_SEED_GAIN) <= totals.min())
+            chosen.append(trials[best])
+            least = squares[best]
+        return values[chosen].toarray()
+
+    return draw
