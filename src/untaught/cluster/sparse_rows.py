@@ -71,7 +71,7 @@ class SparseCenters:
 
     def __init__(self, centers: np.ndarray, n_threads: int | None = None) -> None:
         self.n_clusters, n_features = centers.shape
-        check_memory(24 * centers.size, f"{self.n_clusters} centres of {n_features} columns")
+        check_memory(20 * centers.size, f"{self.n_clusters} centres of {n_features} columns")
         self._panel, self._scale = sparse_nearest.Panel(*centers.shape), safe_units(centers)[1]
         self.move(centers, n_threads or threads_for(tuning.PACKING_COST * centers.size))
 
@@ -86,7 +86,7 @@ class SparseCenters:
         (ends, *entries), labels = entries_of(values), np.empty(values.shape[0], np.int32)
         row_work = _row_work(values, self.n_clusters)
         n_threads = n_threads or threads_for(len(labels) * row_work)
-        scratch = thread_scratch(n_threads, self.n_clusters + 16, np.float32)
+        scratch = thread_scratch(n_threads, self.n_clusters + 32, np.float32)
         for block in row_blocks(len(labels), row_work):
             some = None if squares is None else squares[block]
             self._panel.nearest(ends[block.start :], *entries, labels[block], some, scratch)
@@ -127,36 +127,37 @@ def directions(values: csr_array) -> csr_array:
 def _sum_afresh(
     values: csr_array, members: Compressed, centers: np.ndarray, scale: float, out: np.ndarray
 ) -> np.ndarray:
-    """Return each cluster's weight, and write its offsets and squares to `out`."""
-    totals = np.empty(len(centers))
-    scratch = thread_scratch(_team(values, len(centers)), centers.shape[1], FLOAT64)
-    sparse_sums.sum_afresh(*entries_of(values), *members, centers, scale, scratch, totals, *out)
+    """Return each cluster's weight, and write its sums of w x, offsets and squares to `out`."""
+    totals, n_threads = np.empty(len(centers)), _team(values, len(centers))
+    sparse_sums.sum_afresh(*entries_of(values), *members, centers, scale, totals, *out, n_threads)
     return totals
+
+
+def _room_for_sums(n_clusters: int, n_features: int) -> np.ndarray:
+    return new_result(3, (n_clusters, n_features), FLOAT64)
 
 
 def cluster_sums(
     values: csr_array, weights: np.ndarray | None, centers: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Assign the rows. Return each cluster's weight, sums of w (x - c), and of w (x - c)²."""
-    centers = np.ascontiguousarray(centers, FLOAT64)
+    centers, out = np.ascontiguousarray(centers, FLOAT64), _room_for_sums(*centers.shape)
     members = _all_members(nearest_centers(values, centers), weights, len(centers))
-    out = np.empty((2, *centers.shape))
-    return _sum_afresh(values, members, centers, 1, out), out[0], out[1]
+    return _sum_afresh(values, members, centers, 1, out), out[1], out[2]
 
 
 def update_centers(
     values: csr_array, labels: np.ndarray, n_clusters: int, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each cluster's float64 mean, or zeros if it has no weight, and its weight."""
-    n_features = values.shape[1]
-    check_memory(24 * n_clusters * n_features, f"n_clusters={n_clusters}")
-    means, totals = np.zeros((n_clusters, n_features)), np.empty(n_clusters)
-    members = _all_members(labels, weights, n_clusters)
-    sums = np.zeros((n_clusters, n_features + 1, 2))
-    sparse_sums.follow_changes(
-        *entries_of(values), *members, means, 1, sums, totals, means, _team(values, n_clusters)
+    out, members = (
+        _room_for_sums(n_clusters, values.shape[1]),
+        _all_members(labels, weights, n_clusters),
     )
-    means /= np.where(totals > 0, totals, 1)[:, None]
+    means, offsets = np.zeros(out.shape[1:]), out[1]
+    for _ in range(2):  # the second pass, about the first's means, takes out their rounding
+        totals = _sum_afresh(values, members, means, 1, out)
+        means += np.divide(offsets, np.where(totals > 0, totals, 1)[:, None], out=offsets)
     return means, totals
 
 
@@ -164,12 +165,9 @@ class BlockSteps:
     """The E steps of one block of rows, whose sums follow the rows that change their cluster."""
 
     def __init__(self, values: csr_array, n_clusters: int) -> None:
-        n_samples, n_features = values.shape
-        check_memory(56 * n_clusters * n_features, f"n_clusters={n_clusters}")
         self._centers: SparseCenters | None = None
-        self._counted = np.full(n_samples, -1, np.int32)  # the labels that the running sums have
-        self._running = np.zeros((n_clusters, n_features + 1, 2))
-        self._out = np.empty((2, n_clusters, n_features))
+        self._labels = np.empty(0, np.int32)
+        self._sums = _room_for_sums(n_clusters, values.shape[1])
 
     def step(
         self,
@@ -182,32 +180,36 @@ class BlockSteps:
         """Assign the rows, which must be the same each time, to float64 centres.
 
         Returns the labels, each cluster's weight, its sums of w (x - c) `scale`, and those of
-        w ((x - c) `scale`)² if the step is the first or `afresh`. The next step overwrites the sums.
+        w ((x - c) `scale`)² if the step is the first or `afresh`. The next overwrites the sums.
         """
         n_clusters, n_threads = len(centers), _team(values, len(centers))
         if self._centers is None:
             self._centers, afresh = SparseCenters(centers, n_threads), True
         else:
             self._centers.move(centers, n_threads)
-        labels, (offsets, squares) = self._centers.nearest(values, None, n_threads), self._out
+        earlier, (sums, offsets, squares) = self._labels, self._sums
+        labels = self._labels = self._centers.nearest(values, None, n_threads)
         if afresh:
             members = _all_members(labels, weights, n_clusters)
-            return labels, _sum_afresh(values, members, centers, scale, self._out), offsets, squares
-        members, totals = self._changes(labels, weights), np.empty(n_clusters)
-        sparse_sums.follow_changes(
-            *entries_of(values), *members, centers, scale, self._running, totals, offsets, n_threads
+            return (
+                labels,
+                _sum_afresh(values, members, centers, scale, self._sums),
+                offsets,
+                squares,
+            )
+        moved = np.flatnonzero(labels != earlier)
+        gains = np.ones(len(moved)) if weights is None else weights[moved]
+        changes = (
+            np.append(earlier[moved], labels[moved]),
+            np.tile(moved, 2),
+            np.append(-gains, gains),
         )
-        self._counted = labels.copy()
+        members = _members(*changes, n_clusters)
+        totals = np.bincount(labels, weights, n_clusters).astype(FLOAT64)
+        sparse_sums.follow_changes(
+            *entries_of(values), *members, centers, scale, totals, sums, offsets, n_threads
+        )
         return labels, totals, offsets, None
-
-    def _changes(self, labels: np.ndarray, weights: np.ndarray | None) -> Compressed:
-        joining = np.flatnonzero(labels != self._counted)
-        leaving = joining[self._counted[joining] >= 0]
-        rows = np.concatenate([leaving, joining])
-        signed = np.ones(len(rows)) if weights is None else weights[rows]
-        signed[: len(leaving)] *= -1
-        clusters = np.concatenate([self._counted[leaving], labels[joining]])
-        return _members(clusters, rows, signed, len(self._running))
 
 
 def without_empty_columns(values: csr_array) -> csr_array:

@@ -6,8 +6,10 @@ The bracket is the part of the centre that the row lacks. It is summed as a pair
 which the second collects the first's rounding, so that a column with a large offset cancels
 without loss. Where the row has all of the centre's columns it is exactly 0.
 
-To find the nearest centre, a float32 screen first computes |c|² - 2 x·c. With n entries, its error
-is below (n + 8) 2^-23 |c| (2 |x| + |c|). Only centres that it cannot rule out get the formula.
+To find the nearest centre, a screen first computes |c|² - 2 x·c in float32. Its time goes on
+fetching the centres, so it has each as 16-bit multiples of a `step`. With n entries, its error is
+below (n + 8) 2^-23 |c| (2 |x| + |c|) + step |x|₁. Only the centres that it cannot rule out
+get the formula.
 
 Centres lie across the lanes: a panel has a row for each column of the data. A vector may read past
 the last centre, so a panel ends in spare room. All values are first multiplied by `scale`.
@@ -16,13 +18,14 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, isfinite
 from libc.math cimport sqrt as root
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, uint64_t
 
 from untaught._kernels.centers.entries cimport index
 from untaught._kernels.rows cimport transpose
 from untaught._kernels.simd cimport (
-    DOUBLE_LANES, FLOAT_LANES, batch, count_bits, fma, fnma, load, load_first, lowest_bit, maximum,
-    minimum, reduce_min, round_up, select, sqrt, store_first,
+    DOUBLE_LANES, FLOAT_LANES, absolute, batch, count_bits, fma, fnma, lanes_of, load, load_first,
+    lowest_bit, maximum, minimum, prefetch, reduce_add, reduce_min, round_up, select, sqrt,
+    store_first, to_float, zip_high, zip_low,
 )
 
 import numpy as np
@@ -32,12 +35,15 @@ from untaught._runtime.scratch import aligned_zeros
 cdef enum:
     PACKED_COLUMNS = 512  # that one thread packs at a time, and whose squares are summed apart
     CHUNK = 64  # rows that one thread takes at a time
-    SCREENED = 8  # vectors of centres that one sweep over a row's entries serves
+    SHORT_LANES = 2 * FLOAT_LANES  # 16-bit numbers in a vector
+    SCREENED = 4  # such vectors of centres that one sweep over a row's entries serves
+    MOST_STEPS = 32767
 
 
 cdef struct Norm:  # of a vector of centres
     batch[double] high, low  # |c|² as a pair
     batch[double] count  # of the columns that are not 0
+    batch[double] largest  # of the absolute values
 
 
 cdef inline void add_to_norm(Norm* norm, batch[double] term) noexcept nogil:
@@ -59,24 +65,28 @@ cdef struct Packed:
     Py_ssize_t n_clusters, n_features, wide_step, narrow_step
     double scale, longest
     double* wide  # the panel in float64
-    float* narrow  # and in float32
+    int16_t* narrow  # and in steps
     double* norms  # a Norm for each vector of centres
     float* bases  # |c|², or infinity past the last centre
     float* lengths  # |c|
+    float* steps
+    double* per_step  # 1 / step
 
 
 cdef inline Norm norm_at(const double* norms, Py_ssize_t first) noexcept nogil:
     cdef Norm norm
-    norms += 3 * first
+    norms += 4 * first
     norm.high, norm.low = load(norms), load(norms + DOUBLE_LANES)
-    norm.count = load(norms + 2 * DOUBLE_LANES)
+    norm.count, norm.largest = load(norms + 2 * DOUBLE_LANES), load(norms + 3 * DOUBLE_LANES)
     return norm
 
 
 cdef inline void store_norm(Norm* norm, double* norms, Py_ssize_t first) noexcept nogil:
-    norm.high.store(norms + 3 * first)
-    norm.low.store(norms + 3 * first + DOUBLE_LANES)
-    norm.count.store(norms + 3 * first + 2 * DOUBLE_LANES)
+    norms += 4 * first
+    norm.high.store(norms)
+    norm.low.store(norms + DOUBLE_LANES)
+    norm.count.store(norms + 2 * DOUBLE_LANES)
+    norm.largest.store(norms + 3 * DOUBLE_LANES)
 
 
 cdef inline void pack_square(const Packed* packed, const double* centers, Py_ssize_t first,
@@ -84,9 +94,7 @@ cdef inline void pack_square(const Packed* packed, const double* centers, Py_ssi
     """Pack a vector of centres, for `n_columns` columns from j on."""
     cdef batch[double] square[DOUBLE_LANES]
     cdef batch[double] zero = batch[double](0), c
-    cdef double spilled[DOUBLE_LANES]
-    cdef float narrow[FLOAT_LANES]
-    cdef int count = min(packed.n_clusters - first, <Py_ssize_t>DOUBLE_LANES), i, lane
+    cdef int count = min(packed.n_clusters - first, <Py_ssize_t>DOUBLE_LANES), i
     for i in range(DOUBLE_LANES):
         square[i] = load_first(centers + (first + min(i, count - 1)) * packed.n_features + j,
                                n_columns)
@@ -95,14 +103,8 @@ cdef inline void pack_square(const Packed* packed, const double* centers, Py_ssi
         c = square[i] * batch[double](packed.scale)
         add_to_norm(norm, squared(c))
         norm.count = norm.count + select(c != zero, batch[double](1), zero)
+        norm.largest = maximum(norm.largest, absolute(c))
         store_first(packed.wide + (j + i) * packed.wide_step + first, count, c)
-        c.store(spilled)
-        for lane in range(DOUBLE_LANES):
-            narrow[lane] = <float>spilled[lane]
-        for lane in range(DOUBLE_LANES if count == DOUBLE_LANES else 0):
-            packed.narrow[(j + i) * packed.narrow_step + first + lane] = narrow[lane]
-        for lane in range(0 if count == DOUBLE_LANES else count):
-            packed.narrow[(j + i) * packed.narrow_step + first + lane] = narrow[lane]
 
 
 cdef void pack_columns(const Packed* packed, const double* centers, Py_ssize_t start,
@@ -110,7 +112,7 @@ cdef void pack_columns(const Packed* packed, const double* centers, Py_ssize_t s
     cdef Py_ssize_t stop = min(start + PACKED_COLUMNS, packed.n_features), first = 0, j
     cdef Norm norm
     while first < packed.n_clusters:
-        norm.high = norm.low = norm.count = batch[double](0)
+        norm.high = norm.low = norm.count = norm.largest = batch[double](0)
         j = start
         while j + DOUBLE_LANES <= stop:
             pack_square(packed, centers, first, j, DOUBLE_LANES, &norm)
@@ -131,14 +133,29 @@ cdef void merge_norms(Packed* packed, const double[:, ::1] parts) noexcept nogil
             other = norm_at(&parts[part, 0], first)
             add_to_norm(&norm, other.high)
             norm.low, norm.count = norm.low + other.low, norm.count + other.count
+            norm.largest = maximum(norm.largest, other.largest)
         store_norm(&norm, packed.norms, first)
         first += DOUBLE_LANES
     packed.longest = 0
     for c in range(packed.n_clusters):
-        first = 3 * (c - c % DOUBLE_LANES) + c % DOUBLE_LANES
+        first = 4 * (c - c % DOUBLE_LANES) + c % DOUBLE_LANES
         square = packed.norms[first] + packed.norms[first + DOUBLE_LANES]
         packed.bases[c], packed.lengths[c] = <float>square, <float>root(square)
         packed.longest = max(packed.longest, root(square)) if isfinite(square) else INFINITY
+        packed.steps[c] = <float>(packed.norms[first + 3 * DOUBLE_LANES] / (MOST_STEPS - 1) + 1e-36)
+        packed.per_step[c] = 1 / <double>packed.steps[c]
+
+
+cdef void round_columns(const Packed* packed, Py_ssize_t start) noexcept nogil:
+    """Fill the narrow panel from the wide. A cast rounds down once the number is made positive."""
+    cdef Py_ssize_t count = min(packed.wide_step, packed.narrow_step), j, c
+    cdef const double* per_step = packed.per_step
+    cdef const double* wide
+    cdef int16_t* narrow
+    for j in range(start, min(start + PACKED_COLUMNS, packed.n_features)):
+        wide, narrow = packed.wide + j * packed.wide_step, packed.narrow + j * packed.narrow_step
+        for c in range(count):
+            narrow[c] = <int32_t>(wide[c] * per_step[c] + (MOST_STEPS + 0.5)) - MOST_STEPS
 
 
 cdef inline batch[double] exact_squares(
@@ -149,6 +166,8 @@ cdef inline batch[double] exact_squares(
     cdef Norm rest = norm_at(packed.norms, first)
     cdef batch[double] zero = batch[double](0), shared = zero, c, gap, square, less
     cdef Py_ssize_t e
+    for e in range(n_entries):
+        prefetch(packed.wide + columns[e] * packed.wide_step + first)
     for e in range(n_entries):
         c = load(packed.wide + columns[e] * packed.wide_step + first)
         gap = batch[double](values[e] * packed.scale) - c
@@ -165,67 +184,65 @@ cdef inline void screen_vectors(
     int size, const Packed* packed, const index* columns, const floating* values,
     Py_ssize_t n_entries, Py_ssize_t first, float* scores,
 ) noexcept nogil:
-    cdef batch[float] sums[SCREENED]
-    cdef batch[float] x
-    cdef const float* centers
-    cdef Py_ssize_t e
+    """The scores of `size` vectors of 16-bit centres. A 32-bit lane holds an even and an odd one."""
+    cdef batch[float] sums[2 * SCREENED]
+    cdef batch[float] x, dots
+    cdef batch[int32_t] pairs
+    cdef const int16_t* centers
+    cdef Py_ssize_t e, at
     cdef int v
-    for v in range(size):
+    for v in range(2 * size):
         sums[v] = batch[float](0)
     for e in range(n_entries):
         centers = packed.narrow + columns[e] * packed.narrow_step + first
         x = batch[float](<float>(values[e] * packed.scale))
         for v in range(size):
-            sums[v] = fma(load(centers + v * FLOAT_LANES), x, sums[v])
-    for v in range(size):
-        e = first + v * FLOAT_LANES
-        fnma(sums[v], batch[float](2), load(packed.bases + e)).store(scores + e)
+            pairs = load(<const int32_t*>(centers + v * SHORT_LANES))
+            sums[2 * v] = fma(to_float(pairs << 16), x, sums[2 * v])
+            sums[2 * v + 1] = fma(to_float(pairs >> 16), x, sums[2 * v + 1])
+    for v in range(2 * size):
+        x, at = sums[v - v % 2] * batch[float](1 / 65536.0), first + v * FLOAT_LANES
+        dots = zip_high(x, sums[v]) if v % 2 else zip_low(x, sums[v + 1])
+        fnma(dots + dots, load(packed.steps + at), load(packed.bases + at)).store(scores + at)
 
 
-cdef inline double length_of(const floating* values, Py_ssize_t n_entries,
-                             double scale) noexcept nogil:
-    cdef double squares[DOUBLE_LANES]
-    cdef double total = 0
-    cdef Py_ssize_t v, e
-    for e in range(DOUBLE_LANES):
-        squares[e] = 0
-    for v in range(n_entries // DOUBLE_LANES):
-        for e in range(DOUBLE_LANES):
-            squares[e] += (values[v * DOUBLE_LANES + e] * scale) ** 2
-    for e in range(n_entries - n_entries % DOUBLE_LANES, n_entries):
-        total += (values[e] * scale) ** 2
-    for e in range(DOUBLE_LANES):
-        total += squares[e]
-    return root(total)
+cdef inline (double, double) lengths_of(const floating* values, Py_ssize_t n_entries,
+                                        double scale) noexcept nogil:
+    """|x| and |x|₁, rounded up."""
+    cdef batch[floating] squares = batch[floating](0), total = squares, x
+    cdef Py_ssize_t lanes = lanes_of(values), v
+    for v in range((n_entries + lanes - 1) // lanes):
+        x = load_first(values + v * lanes, min(n_entries - v * lanes, lanes))
+        x = x * batch[floating](scale)
+        squares, total = fma(x, x, squares), total + absolute(x)
+    cdef double spare = 1 + (n_entries + 8) / 8388608.0
+    return root(reduce_add(squares)) * spare + 1e-18, reduce_add(total) * spare
 
 
 cdef inline float screen(const Packed* packed, const index* columns, const floating* values,
                          Py_ssize_t n_entries, float* lows) noexcept nogil:
     """Fill in a lower bound on each centre's score, and return an upper bound on the least."""
-    cdef Py_ssize_t n_vectors = (packed.n_clusters + FLOAT_LANES - 1) // FLOAT_LANES, v = 0
-    cdef double length = length_of(values, n_entries, packed.scale)
+    cdef Py_ssize_t n_vectors = (packed.n_clusters + SHORT_LANES - 1) // SHORT_LANES, v = 0
+    cdef double length, total
+    length, total = lengths_of(values, n_entries, packed.scale)
     if not (length + packed.longest < 1e18 and n_entries < 2**22):  # beyond float32
-        for v in range(n_vectors * FLOAT_LANES):
+        for v in range(n_vectors * SHORT_LANES):
             lows[v] = 0 if v < packed.n_clusters else INFINITY
         return 0
     while v + SCREENED <= n_vectors:
-        screen_vectors(SCREENED, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
+        screen_vectors(SCREENED, packed, columns, values, n_entries, v * SHORT_LANES, lows)
         v += SCREENED
-    if v + 4 <= n_vectors:
-        screen_vectors(4, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
-        v += 4
-    if v + 3 == n_vectors:
-        screen_vectors(3, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
-    elif v + 2 == n_vectors:
-        screen_vectors(2, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
-    elif v < n_vectors:
-        screen_vectors(1, packed, columns, values, n_entries, v * FLOAT_LANES, lows)
+    if v + 2 <= n_vectors:
+        screen_vectors(2, packed, columns, values, n_entries, v * SHORT_LANES, lows)
+    if n_vectors % 2:
+        screen_vectors(1, packed, columns, values, n_entries, (n_vectors - 1) * SHORT_LANES, lows)
     cdef batch[float] rounding = batch[float]((n_entries + 8) / 8388608.0)
-    cdef batch[float] underflow = batch[float](1e-36 * (n_entries + 1) * (1 + length + packed.longest))
+    cdef batch[float] underflow = batch[float](1e-36 * (n_entries + 1) * (1 + packed.longest))
     cdef batch[float] least = batch[float](INFINITY), size, error, score
-    for v in range(n_vectors):
+    for v in range(2 * n_vectors):
         size, score = load(packed.lengths + v * FLOAT_LANES), load(lows + v * FLOAT_LANES)
         error = fma(rounding * size, size + batch[float](2 * length), underflow)
+        error = fma(load(packed.steps + v * FLOAT_LANES), batch[float](total), error)
         least = minimum(least, score + error)
         (score - error).store(lows + v * FLOAT_LANES)
     return reduce_min(least)
@@ -277,21 +294,24 @@ cdef bint write_distances(const Packed* packed, const index* columns, const floa
 cdef class Panel:
     """Centres, packed. Any number of threads may measure rows against them at once."""
     cdef Packed packed
-    cdef double[::1] wide, norms
+    cdef double[::1] wide, norms, per_step
     cdef double[:, ::1] partial_norms
-    cdef float[::1] narrow, bases, lengths
+    cdef int16_t[::1] narrow
+    cdef float[::1] bases, lengths, steps
 
     def __init__(self, Py_ssize_t n_clusters, Py_ssize_t n_features):
-        cdef Py_ssize_t padded = round_up(n_clusters, FLOAT_LANES)
+        cdef Py_ssize_t padded = round_up(n_clusters, SHORT_LANES)
         cdef Py_ssize_t wide_step = panel_step(n_clusters, DOUBLE_LANES)
-        cdef Py_ssize_t narrow_step = panel_step(n_clusters, FLOAT_LANES)
+        cdef Py_ssize_t narrow_step = panel_step(n_clusters, SHORT_LANES)
         self.wide = aligned_zeros((n_features * wide_step + DOUBLE_LANES,), np.float64)
-        self.narrow = aligned_zeros((n_features * narrow_step + FLOAT_LANES,), np.float32)
-        self.norms = np.zeros(3 * padded)
-        self.partial_norms = np.empty(((n_features - 1) // PACKED_COLUMNS + 1, 3 * padded))
-        self.bases, self.lengths = np.full(padded, np.inf, np.float32), np.zeros(padded, np.float32)
+        self.narrow = aligned_zeros((n_features * narrow_step + SHORT_LANES,), np.int16)
+        self.norms, self.per_step = np.zeros(4 * padded), np.zeros(padded)
+        self.partial_norms = np.empty(((n_features - 1) // PACKED_COLUMNS + 1, 4 * padded))
+        self.bases = np.full(padded, np.inf, np.float32)
+        self.lengths, self.steps = np.zeros((2, padded), np.float32)
         self.packed = Packed(n_clusters, n_features, wide_step, narrow_step, 1, 0, &self.wide[0],
-                             &self.narrow[0], &self.norms[0], &self.bases[0], &self.lengths[0])
+                             &self.narrow[0], &self.norms[0], &self.bases[0], &self.lengths[0],
+                             &self.steps[0], &self.per_step[0])
 
     def place(self, const double[:, ::1] centers, double scale, int n_threads):
         """Pack these centres in place of the last. `scale` is a power of two."""
@@ -303,6 +323,10 @@ cdef class Panel:
                 pack_columns(&self.packed, &centers[0, 0], part * PACKED_COLUMNS,
                              &self.partial_norms[part, 0])
             merge_norms(&self.packed, self.partial_norms)
+            if self.packed.longest < 1e18:
+                for part in prange(self.partial_norms.shape[0], schedule="static",
+                                   num_threads=n_threads):
+                    round_columns(&self.packed, part * PACKED_COLUMNS)
 
     def nearest(self, const index[::1] ends, const index[::1] columns, const floating[::1] values,
                 int32_t[::1] labels, double[::1] squares, float[:, ::1] scratch):

@@ -9,10 +9,11 @@ def sum_afresh(
     weights: ndarray,
     centers: ndarray,
     scale: float,
-    scratch: ndarray,
     totals: ndarray,
+    sums: ndarray,
     offsets: ndarray,
     squares: ndarray,
+    n_threads: int,
 ) -> None: ...
 def follow_changes(
     ends: ndarray,
@@ -23,8 +24,8 @@ def follow_changes(
     weights: ndarray,
     centers: ndarray,
     scale: float,
-    sums: ndarray,
     totals: ndarray,
+    sums: ndarray,
     offsets: ndarray,
     n_threads: int,
 ) -> None: ...

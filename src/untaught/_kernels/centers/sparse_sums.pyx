@@ -6,7 +6,7 @@ The clusters' members are a second CSR matrix, with a row for each cluster that 
 its rows. One thread sums a whole cluster, in that order, so threads change no bit.
 """
 from cython cimport floating
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
@@ -38,13 +38,13 @@ cdef inline void fetch_row(const index* ends, const index* columns, const floati
 
 cdef double sum_cluster(
     const index* ends, const index* columns, const floating* values, Members members,
-    const double* center, Py_ssize_t n_features, double scale, double* stored, double* offsets,
+    const double* center, Py_ssize_t n_features, double scale, double* sums, double* offsets,
     double* squares,
 ) noexcept nogil:
-    """stored[j] becomes the weight of the rows that have column j. The others are 0 there."""
-    cdef double total = 0, weight, gap
+    """Until the end, `sums` holds the weight of the rows that have each column."""
+    cdef double total = 0, unit = 1 / scale, weight, gap
     cdef Py_ssize_t i, e, j
-    memset(stored, 0, 8 * n_features)
+    memset(sums, 0, 8 * n_features)
     memset(offsets, 0, 8 * n_features)
     memset(squares, 0, 8 * n_features)
     for i in range(members.count):
@@ -54,76 +54,63 @@ cdef double sum_cluster(
         for e in range(ends[members.rows[i]], ends[members.rows[i] + 1]):
             j = columns[e]
             gap = (values[e] - center[j]) * scale
-            stored[j] += weight
+            sums[j] += weight
             offsets[j] += weight * gap
             squares[j] += weight * gap * gap
     for j in range(n_features):
-        gap, weight = center[j] * scale, max(total - stored[j], 0)
+        gap, weight = center[j] * scale, max(total - sums[j], 0)
         offsets[j] -= weight * gap
         squares[j] += weight * gap * gap
+        sums[j] = total * center[j] + offsets[j] * unit
     return total
 
 
 def sum_afresh(
     const index[::1] ends, const index[::1] columns, const floating[::1] values,
     const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] rows, const double[::1] weights,
-    const double[:, ::1] centers, double scale, double[:, ::1] scratch, double[::1] totals,
-    double[:, ::1] offsets, double[:, ::1] squares,
+    const double[:, ::1] centers, double scale, double[::1] totals, double[:, ::1] sums,
+    double[:, ::1] offsets, double[:, ::1] squares, int n_threads,
 ):
-    """Write each cluster's weight and sums, of differences times `scale`.
-
-    Each thread's scratch has room for a centre.
-    """
-    cdef int n_threads = scratch.shape[0]
+    """Write each cluster's weight, its sums of w x, and those of differences times `scale`."""
     cdef Py_ssize_t c
     for c in prange(centers.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         totals[c] = sum_cluster(&ends[0], &columns[0], &values[0],
                                 members_of(c, bounds, rows, weights), &centers[c, 0],
-                                centers.shape[1], scale, &scratch[threadid(), 0], &offsets[c, 0],
+                                centers.shape[1], scale, &sums[c, 0], &offsets[c, 0],
                                 &squares[c, 0])
 
 
-cdef inline void add_to_pair(double* pair, double term) noexcept nogil:
-    """Knuth's two-sum: the second number collects what the first loses to rounding."""
-    cdef double total = pair[0] + term, taken = total - pair[0]
-    pair[1] += (pair[0] - (total - taken)) + (term - taken)
-    pair[0] = total
-
-
-cdef double follow_cluster(
+cdef void follow_cluster(
     const index* ends, const index* columns, const floating* values, Members members,
-    const double* center, Py_ssize_t n_features, double scale, double* sums, double* offsets,
+    const double* center, Py_ssize_t n_features, double scale, double total, double* sums,
+    double* offsets,
 ) noexcept nogil:
-    cdef double* total = sums + 2 * n_features
     cdef Py_ssize_t i, e, j
+    cdef double weight
     for i in range(members.count):
         fetch_row(ends, columns, values, members, i + 2)
-        add_to_pair(total, members.weights[i])
+        weight = members.weights[i]
         for e in range(ends[members.rows[i]], ends[members.rows[i] + 1]):
-            add_to_pair(sums + 2 * <Py_ssize_t>columns[e], members.weights[i] * values[e])
-    cdef double high = total[0], low = total[1]
+            sums[columns[e]] += weight * values[e]
     for j in range(n_features):
-        offsets[j] = scale * ((sums[2 * j] - high * center[j])
-                              + (sums[2 * j + 1] - low * center[j]))
-    return high + low
+        offsets[j] = (sums[j] - total * center[j]) * scale
 
 
 def follow_changes(
     const index[::1] ends, const index[::1] columns, const floating[::1] values,
     const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] rows, const double[::1] weights,
-    const double[:, ::1] centers, double scale, double[:, :, ::1] sums, double[::1] totals,
+    const double[:, ::1] centers, double scale, const double[::1] totals, double[:, ::1] sums,
     double[:, ::1] offsets, int n_threads,
 ):
-    """Add members to running sums, and write the weights and offsets that follow from those.
+    """Add members to the running sums of w x, and write the offsets of clusters of these weights.
 
-    A row that leaves is a member of negative weight. sums[c] holds the sum of w x for each column
-    and then that of w, each as a pair of float64, so that such a row leaves no rounding behind.
+    A row that leaves is a member of negative weight.
     """
     cdef Py_ssize_t c
     for c in prange(centers.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
-        totals[c] = follow_cluster(&ends[0], &columns[0], &values[0],
-                                   members_of(c, bounds, rows, weights), &centers[c, 0],
-                                   centers.shape[1], scale, &sums[c, 0, 0], &offsets[c, 0])
+        follow_cluster(&ends[0], &columns[0], &values[0], members_of(c, bounds, rows, weights),
+                       &centers[c, 0], centers.shape[1], scale, totals[c], &sums[c, 0],
+                       &offsets[c, 0])
 
 
 cdef void unit_row(const floating* values, Py_ssize_t n_entries, floating* out) noexcept nogil:
