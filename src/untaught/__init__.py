@@ -18,6 +18,7 @@ _HOMES = {
     "silhouette_samples": "cluster.silhouette",
     "silhouette_score": "cluster.silhouette",
     "compare_with_classes": "cluster.comparison",
+    "describe_clusters": "cluster.describe",
     "PCA": "decompose.pca",
     "ICA": "decompose.ica",
     "FeatureSelector": "decompose.selection",

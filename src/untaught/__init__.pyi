@@ -1,6 +1,7 @@
 from untaught import backend as backend
 from untaught import plot as plot
 from untaught.cluster.comparison import compare_with_classes as compare_with_classes
+from untaught.cluster.describe import describe_clusters as describe_clusters
 from untaught.cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
 from untaught.cluster.kmeans.model import KMeans as KMeans
 from untaught.cluster.mixture.categorical import CategoricalMixture as CategoricalMixture
