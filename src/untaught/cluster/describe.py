@@ -73,10 +73,12 @@ def describe_clusters(
     >>> import pandas as pd
     >>> from untaught import describe_clusters
     >>> pets = pd.DataFrame({"kg": [4, 5, 30, 31] * 9, "eats": ["fish", "fish", "meat", None] * 9})
-    >>> describe_clusters(["cat", "cat", "dog", "dog"] * 9, pets, n_traits=1)
-    cluster  size  trait  in cluster  overall  strength
-    cat        18     kg         4.5     17.5        -1
-    dog        18     kg        30.5     17.5         1
+    >>> describe_clusters(["cat", "cat", "dog", "dog"] * 9, pets, n_traits=2)
+    cluster  size        trait  in cluster  overall  strength
+    cat        18  eats = fish           1  0.66667         1
+    cat        18           kg         4.5     17.5        -1
+    dog        18  eats = meat           1  0.33333         1
+    dog        18           kg        30.5     17.5         1
     """
     check_integer("n_traits", n_traits)
     check_row_order(labels, "labels", table, "table")
