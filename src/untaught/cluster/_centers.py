@@ -1,7 +1,10 @@
 """What fuzzy clusters and maps share: a centre for each cluster, which the user may edit."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from untaught._base.assignment import Editable, derived
@@ -30,6 +33,11 @@ class CenterModel(TableEstimator):
     @derived
     def _centers(self) -> np.ndarray:
         return self.cluster_centers_.copy()
+
+    def _copy_with(self, **size: object) -> Self:
+        if not isinstance(self.init, str):
+            raise ValueError("The number of clusters cannot change while init gives the centres.")
+        return clone(self).set_params(**size)
 
     def fit_predict(
         self, X: Table, y: object = None, sample_weight: ArrayLike | None = None

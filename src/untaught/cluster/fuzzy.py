@@ -219,12 +219,24 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
         """
+        return -self.cluster_scores(X, sample_weight)["objective"]
+
+    def cluster_scores(self, X: Table, sample_weight: ArrayLike | None = None) -> dict[str, float]:
+        """Return the columns that `scan_clusters` shows for this model. See `fit`."""
         self._check_fitted()
         rows, unit = weighted_rows(self._read_rows(X, sample_weight))
         _, scale = working_units(self._centers.astype(FLOAT64))
         centers = in_units(self._centers, FLOAT64, scale)
         passes = FuzzyPasses(rows.n_samples, centers.shape, self._m_, scale)
-        return -passes.objective(_sums(passes, rows, centers)[:, 1]) * unit
+        _, spreads, crispness = _sums(passes, rows, centers).T[:3]
+        return {
+            "objective": passes.objective(spreads) * unit,
+            "partition_coefficient": float(crispness.sum()) / rows.total_weight,
+        }
+
+    def with_clusters(self, n_clusters: int) -> Self:
+        """Return an unfitted copy with so many clusters."""
+        return self._copy_with(n_clusters=n_clusters)
 
     def summary(self) -> Report:
         """Report the objective, and each cluster's share of the rows, radius and centre."""

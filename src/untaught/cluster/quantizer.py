@@ -1,35 +1,45 @@
 """Vector quantization and product quantization."""
 
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from untaught._base.assignment import Editable, ReadOnly, derived
 from untaught._base.estimator import TableEstimator, by_rows, fresh_fit
 from untaught._base.progress import Progress, Verbose
-from untaught._base.randomness import RandomState, as_generator
+from untaught._base.randomness import RandomState, as_generator, kernel_seed
 from untaught._base.report import Report
 from untaught._checks.memory import check_memory
-from untaught._checks.parameters import auto_or, check_integer, check_real
+from untaught._checks.parameters import auto_or, check_flag, check_integer, check_real
 from untaught._runtime import tuning
-from untaught._tables.arrays import FLOAT64, as_matrix, describe_cell
+from untaught._runtime.tasks import side_by_side
+from untaught._tables.arrays import FLOAT64, as_matrix
+from untaught._tables.errors import CellError
 from untaught._tables.frames import Table, is_dask
-from untaught._tables.rows import Block, Rows
-from untaught._tables.suppliers import for_each_row, weighted_total
+from untaught._tables.rows import MEMORY_FLOOR, Block, Rows
+from untaught._tables.sampling import even_sample
+from untaught._tables.suppliers import count_rows, for_each_row, rows_at, weighted_total
 from untaught.cluster._centers import edited_points
+from untaught.cluster._codebook import Codebook, nearest_of, subspaces
+from untaught.cluster._rotation import learn_rotation, turning
 from untaught.cluster.kmeans._lloyd import Search
 from untaught.cluster.kmeans._seeding import representative, rough_centers
-from untaught.cluster.kmeans.nearest import MAX_CLUSTERS, nearest_centers, squares_to
-from untaught.storage.fields import COUNT, REAL, Array
+from untaught.cluster.kmeans.nearest import MAX_CLUSTERS
+from untaught.decompose.affine import Affine
+from untaught.storage.fields import COUNT, REAL, Added, Array, Maybe
 from untaught.storage.schema import FLOAT, TABLE, D, Schema
 
 ROWS_PER_CODE, LEAST_ROWS = 256, 16_384  # more rows lower the distortion by under one percent
 ROUGH_CODES = 16  # enough to tell which rows lie far from the rest
+ROTATION_ROWS_PER_CODE, ROTATION_ITERATIONS = 64, 3  # for the codebooks that a rotation starts from
+
+NOT_CLUSTERS = "With n_subspaces above 1, a quantizer's codes are not clusters."
 
 
 class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
@@ -44,6 +54,9 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         The words in each codebook. Up to 256 take one byte a code, and up to 65,536 two.
     n_subspaces : int, default=1
         The columns are cut into this many runs, of equal length to within one.
+    rotate : bool, default=False
+        Whether to learn a rotation of the rows that suits the subspaces (optimised product
+        quantization). It lowers the distortion where columns are correlated, as in embeddings.
     max_samples : int, "auto" or None, default="auto"
         Learn from a weighted sample of this many rows, which favours distant ones. "auto" is 256
         for each code and at least 16,384. None uses every row.
@@ -57,6 +70,9 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     ----------
     codebook_ : ndarray of shape (n_codes, n_features)
         Row c holds word c of every subspace, side by side. It may be assigned or edited.
+    rotation_ : ndarray of shape (n_features, n_features) or None
+    mean_ : ndarray of shape (n_features,) or None
+        With `rotate`, it is ``(X - mean_) @ rotation_`` that is cut into subspaces and encoded.
     subspace_edges_ : ndarray of shape (n_subspaces + 1,)
         Subspace s has the columns from ``subspace_edges_[s]`` up to the next edge.
     distortion_ : float
@@ -74,10 +90,14 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     >>> codes = quantizer.transform(X)
     >>> codes.dtype, quantizer.inverse_transform(codes)[0], quantizer.distortion_
     (dtype('uint8'), array([0.5, 5. ]), 0.25)
+    >>> quantizer.search([[12.5, 7]], codes, n_neighbors=3)
+    (array([[  4.,   4., 148.]]), array([[2, 3, 0]]))
     """
 
     codebook_ = Editable[np.ndarray]()
     subspace_edges_ = ReadOnly[np.ndarray]()
+    rotation_ = ReadOnly[np.ndarray | None]()
+    mean_ = ReadOnly[np.ndarray | None]()
 
     _saved = Schema(
         {
@@ -88,6 +108,13 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
                     (edges[0], edges[-1]) == (0, known[D]) and (edges[1:] > edges[:-1]).all()
                 ),
                 "must rise from 0 to the number of columns.",
+            ),
+            "rotation_": Added(Maybe(Array("f8", D, D))),
+            "mean_": Added(
+                Maybe(Array("f8", D)).where(
+                    lambda mean, known: (mean is None) == (known["rotation"] is None),
+                    "must come with a rotation.",
+                )
             ),
             "distortion_": REAL,
             "compression_ratio_": REAL,
@@ -100,6 +127,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         n_codes: int = 256,
         *,
         n_subspaces: int = 1,
+        rotate: bool = False,
         max_samples: int | str | None = "auto",
         max_iter: int = 13,
         tol: float = 1e-4,
@@ -108,6 +136,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
     ) -> None:
         self.n_codes = n_codes
         self.n_subspaces = n_subspaces
+        self.rotate = rotate
         self.max_samples = max_samples
         self.max_iter = max_iter
         self.tol = tol
@@ -134,29 +163,42 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             raise ValueError(f"n_samples={rows.n_samples} should be >= {n_codes=}.")
         max_iter = check_integer("max_iter", self.max_iter)
         search = Search(n_codes, max_iter=max_iter, tol=check_real("tol", self.tol, at_least=0))
+        if rotate := check_flag("rotate", self.rotate):
+            check_memory(64 * rows.n_features**2, f"rotate=True on {rows.n_features} columns")
         rng = as_generator(self.random_state)
         sample = self._sample(rows, n_codes, rng)
 
-        self.subspace_edges_ = np.arange(n_subspaces + 1) * rows.n_features // n_subspaces
-        self.codebook_ = np.empty((n_codes, rows.n_features), rows.dtype)
-        self.distortion_, self.n_iter_ = 0.0, 0
+        edges = self.subspace_edges_ = np.arange(n_subspaces + 1) * rows.n_features // n_subspaces
+        self.mean_ = self.rotation_ = start = None
         with Progress(self.verbose, type(self).__name__) as progress:
-            for columns in self._subspaces():
-                found = search.run(sample.apply(partial(_subspace, columns)), rng, progress)
-                self.codebook_[:, columns] = found.centers
-                self.distortion_ += float(found.squares.sum() / found.weights.sum())
-                self.n_iter_ = max(self.n_iter_, found.n_iter)
-        self.compression_ratio_ = self.codebook_[0].nbytes / (
-            n_subspaces * self._code_type.itemsize
-        )
+            if rotate:
+                some = even_sample(sample, max(ROTATION_ROWS_PER_CODE * n_codes, LEAST_ROWS), rng)
+                brief = replace(search, refine=False, n_init=1, max_iter=ROTATION_ITERATIONS)
+                self.mean_, self.rotation_, start = learn_rotation(
+                    some, edges, lambda block: _train(block, edges, brief, rng)[0], progress
+                )
+                sample = sample.apply(partial(_rotated, self._rotations[0])).kept()
+            words, self.distortion_, self.n_iter_ = _train(
+                sample, edges, search, rng, start, progress
+            )
+        self.codebook_ = words
+        self.compression_ratio_ = words[0].nbytes / (n_subspaces * self._packed.code_type.itemsize)
         return self
 
     def _adopt(self, names: list[str]) -> None:
         self.codebook_ = edited_points(self, "codebook_", None)
 
     @derived
-    def _words(self) -> np.ndarray:
-        return self.codebook_.copy()
+    def _packed(self) -> Codebook:
+        return Codebook(self.codebook_, self.subspace_edges_)
+
+    @derived
+    def _rotations(self) -> tuple[Affine, ...]:
+        """The maps into the codebook's space and back out of it, or none."""
+        if self.rotation_ is None:
+            return ()
+        there = turning(self.rotation_, self.mean_)
+        return there, Affine(there.target, self.rotation_, there.source)
 
     def _sample(self, rows: Rows, n_codes: int, rng: np.random.Generator) -> Rows:
         if self.max_samples is None:
@@ -167,19 +209,12 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             return rows
         return representative(rows, rough_centers(rows, min(n_codes, ROUGH_CODES), rng), rng, size)
 
-    def _subspaces(self) -> list[slice]:
-        return [slice(*ends) for ends in pairwise(self.subspace_edges_.tolist())]
+    def _read_rotated(self, X: Table, dtype: np.dtype | None = None) -> np.ndarray:
+        self._check_fitted()
+        if self._rotations:
+            return self._rotations[0].apply(self._read(X, dtype, any_order=True))
+        return self._read(X, dtype)
 
-    @property
-    def _code_type(self) -> np.dtype:
-        return np.min_scalar_type(len(self._words) - 1)
-
-    def _block_work(self, values: np.ndarray) -> float:
-        return tuning.WORK_PER_BLOCK / max(
-            tuning.BLOCK_BYTES / values[0].nbytes, 16 * len(self._words)
-        )
-
-    @by_rows
     def transform(self, X: Table) -> np.ndarray:
         """Return codes of shape (n_samples, n_subspaces), in the smallest unsigned type.
 
@@ -187,16 +222,13 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         ----------
         X : array-like or DataFrame of shape (n_samples, n_features)
         """
-        values = self._read(X, any_order=True)
-        subspaces = self._subspaces()
+        return self._encoded(X)
 
-        def encode(block: np.ndarray, out: np.ndarray) -> None:
-            for s, columns in enumerate(subspaces):
-                out[:, s] = nearest_centers(block[:, columns], self._words[:, columns])
-
-        return Block(values).map(
-            encode, self._block_work(values), (len(subspaces),), self._code_type
-        )
+    @by_rows
+    def _encoded(self, X: Table) -> np.ndarray:
+        is_plain = vars(self).get("rotation_") is None
+        values = self._read(X, finite=False) if is_plain else self._read_rotated(X)
+        return self._packed.encode(values, X)
 
     def inverse_transform(self, X: Table) -> Any:
         """Return the rows that the codes `X` stand for.
@@ -213,33 +245,66 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         return for_each_row(self._decoded, X, trial_cell=0)
 
     def _decoded(self, X: Table) -> np.ndarray:
-        codes, subspaces = self._read_codes(X), self._subspaces()
-        check_memory(len(codes) * self._words[0].nbytes, f"Decoding {len(codes)} rows")
-        decoded = np.empty((len(codes), self.n_features_in_), self._words.dtype)
-        for s, columns in enumerate(subspaces):
-            decoded[:, columns] = self._words[:, columns].take(codes[:, s], axis=0)
-        return decoded
+        decoded = self._packed.decode(self._read_codes(X))
+        return self._rotations[1].apply(decoded) if self._rotations else decoded
 
-    def _read_codes(self, X: Table) -> np.ndarray:
-        codes, n_codes = np.asarray(X), len(self._words)
-        if codes.ndim == 1 and self._n_features_out == 1:
+    def _read_codes(self, X: Table, first_row: int = 0) -> np.ndarray:
+        codes, n_codes, n_subspaces = np.asarray(X), self._packed.n_codes, self._packed.n_subspaces
+        if codes.ndim == 1 and n_subspaces == 1:
             codes = codes[:, None]
         if codes.dtype.kind not in "iu" or codes.ndim != 2 or not codes.size:
             codes = as_matrix(codes, "The codes", FLOAT64)
-        if codes.shape[1] != self._n_features_out:
-            raise ValueError(
-                f"Each row must have {self._n_features_out} codes, not {codes.shape[1]}."
+        if codes.shape[1] != n_subspaces:
+            raise ValueError(f"Each row must have {n_subspaces} codes, not {codes.shape[1]}.")
+        if codes.dtype.kind != "u" or codes.max() >= n_codes:
+            invalid = (codes < 0) | (codes >= n_codes) | (codes % 1 != 0)
+            if invalid.any():
+                row, column = np.argwhere(invalid)[0].tolist()
+                rule = f"Codes must be integers from 0 to {n_codes - 1}"
+                found = f"{rule}, but there is {codes[row, column]} at "
+                raise CellError.at(found, (first_row + row, column), None)
+        return np.require(codes, self._packed.code_type, "CA")
+
+    def search(
+        self, queries: Table, codes: Table, n_neighbors: int = 5
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Find the coded rows that are nearest to each query, without decoding them.
+
+        The result is that of an exhaustive search over ``inverse_transform(codes)`` in float64.
+        The lowest row wins a tie.
+
+        Parameters
+        ----------
+        queries : array-like or DataFrame of shape (n_queries, n_features)
+        codes : array-like or DataFrame of shape (n_samples, n_subspaces)
+            As `transform` returns them. A memory-mapped or Dask array is read block by block.
+        n_neighbors : int, default=5
+            At most `n_samples`.
+
+        Returns
+        -------
+        squared_distances : ndarray of shape (n_queries, n_neighbors)
+            In float64, nearest first.
+        rows : ndarray of shape (n_queries, n_neighbors)
+            Positions in `codes`.
+        """
+        values, n_samples = self._read_rotated(queries, FLOAT64), count_rows(codes)
+        if check_integer("n_neighbors", n_neighbors) > n_samples:
+            raise ValueError(f"{n_neighbors=} is more than the {n_samples} rows of codes.")
+        size, parts = max(tuning.BLOCK_BYTES // self._packed.n_subspaces, n_neighbors), []
+        for start in range(0, n_samples, size):
+            block = (
+                codes
+                if n_samples <= size
+                else _rows_from(codes, start, min(start + size, n_samples))
             )
-        invalid = (codes < 0) | (codes >= n_codes)
-        if codes.dtype.kind == "f":
-            invalid |= codes % 1 != 0
-        if invalid.any():
-            cell = np.argwhere(invalid)[0]
-            raise ValueError(
-                f"Codes must be integers from 0 to {n_codes - 1}, but there is "
-                f"{codes[tuple(cell)]} at {describe_cell(cell)}."
-            )
-        return codes.astype(self._code_type, copy=False)
+            parts.append(self._packed.search(values, self._read_codes(block, start), n_neighbors))
+            parts[-1][..., 1] += start
+            parts = [nearest_of(parts)]
+        squares, rows = parts[0].transpose(2, 0, 1)
+        if squares.max() == np.inf:
+            raise ValueError("The distances from the queries overflow float64: rescale the data.")
+        return squares.copy(), rows.astype(np.intp)
 
     def distortion(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean squared distance from a row to its decoding.
@@ -255,10 +320,13 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
     @by_rows
     def _squares(self, X: Table) -> np.ndarray:
-        values, squares = self._read(X, any_order=True), 0.0
-        for columns in self._subspaces():
-            squares = squares + squares_to(values[:, columns], self._words[:, columns])
-        return np.asarray(squares)
+        values, packed = self._read_rotated(X), self._packed
+
+        def measure(block: np.ndarray, out: np.ndarray) -> None:
+            misses = np.subtract(block, packed.decode(packed.encode(block)), dtype=FLOAT64)
+            np.einsum("ij,ij->i", misses, misses, out=out)
+
+        return Block(values).map(measure, tuning.CONVERSION_COST * values.shape[1], (), FLOAT64)
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the distortion, so that higher is better.
@@ -272,12 +340,40 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         """
         return -self.distortion(X, sample_weight)
 
+    def _codes_are_clusters(self) -> bool:
+        if self.n_subspaces != 1:
+            raise AttributeError(NOT_CLUSTERS)
+        return True
+
+    @property
+    def cluster_centers_(self) -> np.ndarray:
+        """The row that each code stands for, if there is one subspace."""
+        self._codes_are_clusters()
+        self._check_fitted()
+        return self._decoded(np.arange(self._packed.n_codes))
+
+    @available_if(_codes_are_clusters)
+    def predict(self, X: Table) -> np.ndarray:
+        """Return each row's code as a label, if there is one subspace. See `transform`."""
+        return self._encoded(X)[:, 0].astype(np.int32)
+
+    def cluster_scores(self, X: Table, sample_weight: ArrayLike | None = None) -> dict[str, float]:
+        """Return the columns that `scan_clusters` shows for this model. See `fit`."""
+        return {"distortion": self.distortion(X, sample_weight)}
+
+    def with_clusters(self, n_clusters: int) -> Self:
+        """Return an unfitted copy with so many codes."""
+        if self.n_subspaces != 1:
+            raise ValueError(NOT_CLUSTERS)
+        return clone(self).set_params(n_codes=n_clusters)
+
     def summary(self) -> Report:
         """Report the size of the codes, the compression and the distortion."""
         self._check_fitted()
+        packed, rotated = self._packed, " rotated" if self._rotations else ""
         return Report.of(
-            f"{self.n_features_in_} columns in {self._n_features_out} x {self._code_type}, with "
-            f"{len(self._words)} words each: compression {self.compression_ratio_:.4g} to 1, "
+            f"{self.n_features_in_}{rotated} columns in {packed.n_subspaces} x {packed.code_type}, "
+            f"with {packed.n_codes} words each: compression {self.compression_ratio_:.4g} to 1, "
             f"distortion {self.distortion_:.6g}"
         )
 
@@ -289,6 +385,42 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _train(
+    rows: Rows,
+    edges: np.ndarray,
+    search: Search,
+    rng: np.random.Generator,
+    start: np.ndarray | None = None,
+    progress: Progress | None = None,
+) -> tuple[np.ndarray, float, int]:
+    """Cluster the subspaces side by side. Return their words, distortion and most iterations."""
+    silent = Progress(False, "KMeans")
+
+    def run(columns: slice, seed: int) -> tuple[np.ndarray, float, int]:
+        own = search if start is None else replace(search, init=start[:, columns])
+        steps = progress if progress and len(edges) == 2 else silent
+        found = own.run(rows.apply(partial(_subspace, columns)), as_generator(seed), steps)
+        return found.centers, found.squares.sum() / found.weights.sum(), found.n_iter
+
+    calls = [partial(run, columns, kernel_seed(rng)) for columns in subspaces(edges)]
+    run_bytes = 16 * (rows.n_samples + 8 * search.n_clusters) * (np.diff(edges).max() + 6)
+    most, results = 1 if rows.resident is None else int(MEMORY_FLOOR / 2 // run_bytes), []
+    for result in side_by_side(calls, most):
+        results.append(result)
+        (progress or silent).advance()
+    words, distortions, iterations = zip(*results, strict=True)
+    return np.hstack(words), float(sum(distortions)), max(iterations)
+
+
+def _rows_from(table: Table, start: int, stop: int) -> Table:
+    is_array = isinstance(table, np.ndarray)
+    return table[start:stop] if is_array else rows_at(table, np.arange(start, stop))
+
+
+def _rotated(rotation: Affine, block: Block) -> Block:
+    return Block(rotation.apply(block.values), block.weights)
 
 
 def _subspace(columns: slice, block: Block) -> Block:

@@ -1,5 +1,6 @@
 """Kohonen's self-organizing map, trained in batches."""
 
+import math
 from functools import partial
 from typing import Self
 
@@ -285,6 +286,18 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
             A row of weight w counts as w copies.
         """
         return -self.quantization_error(X, sample_weight)
+
+    def cluster_scores(self, X: Table, sample_weight: ArrayLike | None = None) -> dict[str, float]:
+        """Return the columns that `scan_clusters` shows for this model. See `fit`."""
+        return {
+            "quantization_error": self.quantization_error(X, sample_weight),
+            "topographic_error": self.topographic_error(X, sample_weight),
+        }
+
+    def with_clusters(self, n_clusters: int) -> Self:
+        """Return an unfitted copy with so many units, on the squarest grid."""
+        side = next(s for s in range(math.isqrt(n_clusters), 0, -1) if n_clusters % s == 0)
+        return self._copy_with(shape=(side, n_clusters // side))
 
     def summary(self) -> Report:
         """Report the hits on each unit, laid out as the grid."""

@@ -1,2 +1,2 @@
-kernels = ['sparse_nearest', 'sparse_sums']
-headers = ['entries']
+kernels = ['sparse_nearest', 'sparse_sums', 'codes', 'code_search']
+headers = ['entries', 'words']
