@@ -117,12 +117,11 @@ def numpy_predict(job, weights, X):
 @passes
 def test_rnn_fit_numpy(measure, job):
     X, y = job.data()
-    last = np.s_[:, -1]
 
     def fit():
         adam = twin.Adam(job.weights(), DECAY)
         for rows, rate in zip(*job.batches(), strict=True):
-            _, gradient = twin.loss_and_gradient(job.cell, adam.weights, X[rows], y[rows], last)
+            _, gradient = twin.loss_and_gradient(job.cell, adam.weights, X[rows], y[rows])
             adam.step(gradient, float(rate))
         return adam.weights
 
@@ -304,7 +303,7 @@ def numpy_calls(job, X, y, lengths, weights):
     def fit():
         adam = twin.Adam(job.weights(), DECAY)
         for rows in np.split(np.arange(len(X)), len(X) // job.batch_size) * job.n_epochs:
-            step = job.cell, adam.weights, X[rows], y[rows], np.s_[:, -1]
+            step = job.cell, adam.weights, X[rows], y[rows]
             adam.step(twin.loss_and_gradient(*step)[1], RATE)
 
     return fit, partial(numpy_predict, job, weights, X[: job.batch_size])

@@ -38,65 +38,118 @@ def step(cell, p, q, h, c):
     return o * shown, memory, back
 
 
+def reversed_steps(values, lengths):
+    """Each sequence of (steps, batch, size) with its last step first. Padding stays in place."""
+    steps = np.arange(len(values))[:, None]
+    order = np.where(steps < lengths, lengths - 1 - steps, steps)
+    return values[order, np.arange(len(lengths))]
+
+
 def rnn_forward(cell, weights, X, lengths=None, initial_state=None):
     n_sequences, n_steps, _ = X.shape
-    n_layers = sum(name.startswith("weight_ih") for name in weights)
-    zeros = np.zeros((n_layers, n_sequences, weights["weight_hh_l0"].shape[1]), X.dtype)
+    n_entries = sum(name.startswith("weight_ih") for name in weights)
+    directions = ["", "_reverse"] if "weight_ih_l0_reverse" in weights else [""]
+    zeros = np.zeros((n_entries, n_sequences, weights["weight_hh_l0"].shape[1]), X.dtype)
     if initial_state is None:
         initial_state = (zeros, zeros) if cell == "lstm" else zeros
     h_all, c_all = map(np.copy, initial_state if cell == "lstm" else (initial_state, zeros))
     lengths = np.full(n_sequences, n_steps) if lengths is None else np.asarray(lengths)
     running = (np.arange(n_steps)[:, None] < lengths)[:, :, None]
-    inputs, layers = X.swapaxes(0, 1) * running, []
-    for k in range(n_layers):
-        h, c = h_all[k].copy(), c_all[k].copy()
-        p = np.tensordot(inputs, weights[f"weight_ih_l{k}"].T, 1) + weights[f"bias_ih_l{k}"]
+
+    def run(k, name, inputs):
+        turn = (lambda v: reversed_steps(v, lengths)) if "reverse" in name else (lambda v: v)
+        h, c, inputs = h_all[k].copy(), c_all[k].copy(), turn(inputs)
+        p = np.tensordot(inputs, weights[f"weight_ih_{name}"].T, 1) + weights[f"bias_ih_{name}"]
         states, backs = [h], []
         for t in range(n_steps):
-            q = h @ weights[f"weight_hh_l{k}"].T + weights[f"bias_hh_l{k}"]
+            q = h @ weights[f"weight_hh_{name}"].T + weights[f"bias_hh_{name}"]
             new_h, new_c, back = step(cell, p[t], q, h, c)
             h, c = np.where(running[t], new_h, h), np.where(running[t], new_c, c)
             states.append(h)
             backs.append(back)
         h_all[k], c_all[k], states = h, c, np.array(states)
-        layers.append((inputs, states[:-1], backs))
-        inputs = states[1:] * running
+        levels[-1].append((name, turn, inputs, states[:-1], backs))
+        return turn(states[1:] * running)
+
+    inputs, levels, n = X.swapaxes(0, 1) * running, [], len(directions)
+    for k in range(n_entries // n):
+        levels.append([])
+        inputs = np.dstack([run(n * k + d, f"l{k}{directions[d]}", inputs) for d in range(n)])
     final = (h_all, c_all) if cell == "lstm" else h_all
-    tape = SimpleNamespace(final_state=final, weights=weights, running=running, layers=layers)
+    tape = SimpleNamespace(final_state=final, weights=weights, running=running, levels=levels)
     return inputs.swapaxes(0, 1), tape
 
 
 def rnn_backward(tape, grad_outputs):
     upstream, gradients = grad_outputs.swapaxes(0, 1) * tape.running, {}
-    for k, (inputs, before, backs) in reversed(list(enumerate(tape.layers))):
-        dh, dc, steps = 0, 0, []
-        for t in reversed(range(len(backs))):
-            dp, dq, dh, dc = backs[t](dh + upstream[t], dc)
-            dh = dh + dq @ tape.weights[f"weight_hh_l{k}"]
-            steps.append((dp, dq))
-        dp, dq = map(np.array, zip(*steps[::-1], strict=True))
-        for kind, deltas, sources in ("ih", dp, inputs), ("hh", dq, before):
-            gradients[f"weight_{kind}_l{k}"] = np.tensordot(deltas, sources, ([0, 1], [0, 1]))
-            gradients[f"bias_{kind}_l{k}"] = deltas.sum(axis=(0, 1))
-        upstream = np.tensordot(dp, tape.weights[f"weight_ih_l{k}"], 1)
+    for level in reversed(tape.levels):
+        shares, upstream = np.dsplit(upstream, len(level)), 0
+        for share, (name, turn, inputs, before, backs) in zip(shares, level, strict=True):
+            dh, dc, steps, own = 0, 0, [], turn(share)
+            for t in reversed(range(len(backs))):
+                dp, dq, dh, dc = backs[t](dh + own[t], dc)
+                dh = dh + dq @ tape.weights[f"weight_hh_{name}"]
+                steps.append((dp, dq))
+            dp, dq = map(np.array, zip(*steps[::-1], strict=True))
+            for kind, deltas, sources in ("ih", dp, inputs), ("hh", dq, before):
+                gradients[f"weight_{kind}_{name}"] = np.tensordot(deltas, sources, ([0, 1], [0, 1]))
+                gradients[f"bias_{kind}_{name}"] = deltas.sum(axis=(0, 1))
+            upstream = upstream + turn(np.tensordot(dp, tape.weights[f"weight_ih_{name}"], 1))
     return gradients | {"input": upstream.swapaxes(0, 1)}
 
 
-def loss_and_gradient(cell, weights, X, y, scored, lengths=None):
-    """Of a read-out at the steps that the mask `scored` marks. Integer y are classes."""
-    outputs, tape = rnn_forward(cell, weights, X, lengths)
-    states = outputs[scored]
-    scores = states @ weights["weight_out"].T + weights["bias_out"]
+def pooling_shares(pooling, outputs, lengths, n_hidden):
+    """Each step's share in each unit of a sequence's code. In reverse, the first step is last."""
+    steps, ends = np.arange(outputs.shape[1])[:, None], lengths[:, None, None]
+    if pooling == "mean":
+        return (steps < ends) / ends
+    if pooling == "max":
+        return steps == np.where(steps < ends, outputs, -2).argmax(axis=1, keepdims=True)
+    return steps == np.where(np.arange(outputs.shape[2]) < n_hidden, ends - 1, 0)
+
+
+def scored(scores, y, levels, importance):
+    """The mean loss and its gradient. Integer y are classes, and a NaN does not count."""
     if y.dtype.kind == "i":
         logs, hits = log_softmax(scores, axis=1), y[:, None] == np.arange(scores.shape[1])
-        loss, deltas = -logs[hits].mean(), (np.exp(logs) - hits) / len(y)
+        losses, slopes, n = -logs * hits, np.exp(logs) - hits, len(y)
     else:
-        loss, deltas = np.mean((scores - y) ** 2), 2 * (scores - y) / y.size
-    upstream = np.zeros_like(outputs)
-    upstream[scored] = deltas @ weights["weight_out"]
+        errors, n = np.nan_to_num(scores - np.tile(y, len(levels) or 1)), scores.size
+        slopes = (errors > 0) - np.repeat(levels, y.shape[1]) if len(levels) else errors
+        losses, slopes = errors * slopes, slopes * ((errors != 0) if len(levels) else 2)
+    importance = np.reshape(importance, (-1, 1)).astype(scores.dtype)
+    return np.sum(importance * losses) / n, importance * slopes / n
+
+
+def loss_and_gradient(
+    cell, weights, X, y, pooling="last", lengths=None, *, tokens=None, levels=(), importance=1
+):
+    """Of a read-out from each sequence's code, or without pooling from each step.
+
+    `tokens`, of shape (batch, steps, columns), are rows of the embedding, and follow X's features.
+    """
+    lengths = np.full(len(X), X.shape[1]) if lengths is None else lengths
+    n_numbers = X.shape[2]
+    if tokens is not None:
+        X = np.dstack([X, weights["weight_embedding"][tokens].reshape(*X.shape[:2], -1)])
+    outputs, tape = rnn_forward(cell, weights, X, lengths)
+    used = np.arange(X.shape[1]) < lengths[:, None]
+    if pooling:
+        shares = pooling_shares(pooling, outputs, lengths, weights["weight_hh_l0"].shape[1])
+    codes = (outputs * shares).sum(axis=1) if pooling else outputs[used]
+    scores = codes @ weights["weight_out"].T + weights["bias_out"]
+    loss, deltas = scored(scores, y, levels, importance)
+    if pooling:
+        upstream = shares * (deltas @ weights["weight_out"])[:, None]
+    else:
+        upstream = np.zeros_like(outputs)
+        upstream[used] = deltas @ weights["weight_out"]
     gradient = rnn_backward(tape, upstream)
-    del gradient["input"]
-    return loss, gradient | {"weight_out": deltas.T @ states, "bias_out": deltas.sum(axis=0)}
+    of_inputs = gradient.pop("input")[:, :, n_numbers:]
+    if tokens is not None:
+        gradient["weight_embedding"] = np.zeros_like(weights["weight_embedding"])
+        np.add.at(gradient["weight_embedding"], tokens, of_inputs.reshape(*tokens.shape, -1))
+    return loss, gradient | {"weight_out": deltas.T @ codes, "bias_out": deltas.sum(axis=0)}
 
 
 class Adam:

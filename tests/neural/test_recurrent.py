@@ -19,7 +19,7 @@ from untaught import RNNClassifier, RNNRegressor
 from untaught.neural._training import Recipe, Trainer
 from untaught.neural.recurrent.layout import Layout
 from untaught.neural.recurrent.sequences import Sequences
-from untaught.neural.recurrent.stack import Stack
+from untaught.neural.recurrent.stack import Loss, Stack
 
 cells = pytest.mark.parametrize("cell", ["elman", "gru", "lstm"])
 
@@ -258,15 +258,15 @@ def test_very_long_sequences_train_in_bounded_memory(every_step):
 )
 def test_ctrl_c_is_seen_inside_one_piece_of_work(job, n, length):
     """Each job is one call of a kernel, which would run for many minutes."""
-    stack = Stack.random(Layout("lstm", 1, 256, 1, 1), 10, np.random.default_rng(0), silent=False)
-    data = Sequences.at(np.zeros((length, 1), np.float32), np.zeros(n), length)
-    network = stack.learner(
-        data, np.zeros((n, 1), "f4"), every_step=False, classes=False, batch_size=n, truncation=20
+    stack = Stack.random(
+        Layout("lstm", 1, 256, 1, 1, "last"), 10, np.random.default_rng(0), silent=False
     )
+    data = Sequences.at(np.zeros((length, 1), np.float32), np.zeros(n), length)
+    network = stack.learner(data, Loss("squared error", np.zeros((n, 1), "f4")), n, truncation=20)
     trainer = Trainer(network, Recipe(1, n, 0.01), np.random.default_rng(0))
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        stack.predict(data, False) if job == "prediction" else trainer.loss(np.arange(n))
+        stack.predict(data) if job == "prediction" else trainer.loss(np.arange(n))
 
 
 def test_tables_of_targets_or_among_arrays_must_agree_in_their_columns():

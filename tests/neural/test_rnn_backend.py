@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,25 +15,24 @@ TOLERANCE = {np.float32: 2e-5, np.float64: 1e-12}  # as a share of the largest v
 cells = pytest.mark.parametrize("cell", GATES)
 
 
-def random_weights(rng, cell, n_inputs, n_hidden, n_layers=1, dtype=np.float64):
+def random_weights(rng, cell, n_inputs, n_hidden, n_layers=1, n_directions=1):
     n_rows, shapes = GATES[cell] * n_hidden, {}
-    for k in range(n_layers):
-        shapes[f"weight_ih_l{k}"] = n_rows, n_hidden if k else n_inputs
-        shapes[f"weight_hh_l{k}"] = n_rows, n_hidden
-        shapes[f"bias_ih_l{k}"] = shapes[f"bias_hh_l{k}"] = (n_rows,)
-    return {
-        name: (rng.uniform(-1, 1, shape) / n_hidden**0.5).astype(dtype)
-        for name, shape in shapes.items()
-    }
+    for k, direction in product(range(n_layers), ["", "_reverse"][:n_directions]):
+        shapes[f"weight_ih_l{k}{direction}"] = n_rows, n_directions * n_hidden if k else n_inputs
+        shapes[f"weight_hh_l{k}{direction}"] = n_rows, n_hidden
+        shapes[f"bias_ih_l{k}{direction}"] = shapes[f"bias_hh_l{k}{direction}"] = (n_rows,)
+    return {name: rng.uniform(-1, 1, shape) / n_hidden**0.5 for name, shape in shapes.items()}
 
 
-def assert_matches_twin(cell, dtype, n_sequences, n_steps, n_inputs, n_hidden, n_layers, ragged):
+def assert_matches_twin(
+    cell, dtype, n_sequences, n_steps, n_inputs, n_hidden, n_layers, ragged, n_directions=1
+):
     rng = np.random.default_rng(n_hidden)
-    weights = random_weights(rng, cell, n_inputs, n_hidden, n_layers)
+    weights = random_weights(rng, cell, n_inputs, n_hidden, n_layers, n_directions)
     X = rng.standard_normal((n_sequences, n_steps, n_inputs))
-    upstream = rng.standard_normal((n_sequences, n_steps, n_hidden))
+    upstream = rng.standard_normal((n_sequences, n_steps, n_directions * n_hidden))
     lengths = rng.integers(0, n_steps + 1, n_sequences) if ragged else None
-    h, c = rng.standard_normal((2, n_layers, n_sequences, n_hidden))
+    h, c = rng.standard_normal((2, n_layers * n_directions, n_sequences, n_hidden))
     state = (h, c) if cell == "lstm" else h
 
     def everything(forward, backward, X):
@@ -48,9 +49,12 @@ def assert_matches_twin(cell, dtype, n_sequences, n_steps, n_inputs, n_hidden, n
 
 
 @cells
-def test_every_remainder_matches_the_twin(isa, dtype, cell):
+@pytest.mark.parametrize("n_directions", [1, 2])
+def test_every_remainder_matches_the_twin(isa, dtype, cell, n_directions):
     for size in range(1, 20):
-        assert_matches_twin(cell, dtype, size, 3, 20 - size, 4 * size - 3, 2, size % 2)
+        assert_matches_twin(
+            cell, dtype, size, 3, 20 - size, 4 * size - 3, 2, size % 2, n_directions
+        )
 
 
 @cells
@@ -69,15 +73,19 @@ def test_threads_that_share_each_product_match_the_twin(isa, dtype, n_sequences,
     st.sampled_from(list(GATES)),
     st.tuples(*(st.integers(1, most) for most in (300, 12, 9, 20, 3))),
     st.booleans(),
+    st.integers(1, 2),
 )
-def test_any_shape_matches_the_twin(cell, sizes, ragged):
-    assert_matches_twin(cell, np.float64, *sizes, ragged)
+def test_any_shape_matches_the_twin(cell, sizes, ragged, n_directions):
+    assert_matches_twin(cell, np.float64, *sizes, ragged, n_directions)
 
 
 @cells
-def test_gradients_match_finite_differences(rng, cell):
-    point = random_weights(rng, cell, 2, 3, 2) | {"input": rng.standard_normal((3, 4, 2))}
-    upstream = rng.standard_normal((3, 4, 3))
+@pytest.mark.parametrize("n_directions", [1, 2])
+def test_gradients_match_finite_differences(rng, cell, n_directions):
+    point = random_weights(rng, cell, 2, 3, 2, n_directions) | {
+        "input": rng.standard_normal((3, 4, 2))
+    }
+    upstream = rng.standard_normal((3, 4, 3 * n_directions))
 
     def run(point):
         weights = {name: w for name, w in point.items() if name != "input"}

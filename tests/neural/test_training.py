@@ -10,9 +10,9 @@ from tests.contract import threads
 from untaught._base.progress import Progress
 from untaught._kernels.neural import epoch
 from untaught.neural._training import Recipe, Trainer, split
-from untaught.neural.recurrent.layout import Layout
+from untaught.neural.recurrent.layout import POOLINGS, Layout
 from untaught.neural.recurrent.sequences import Sequences
-from untaught.neural.recurrent.stack import Stack
+from untaught.neural.recurrent.stack import Loss, Stack
 
 SILENT = Progress(False, "")
 
@@ -22,58 +22,80 @@ def sequences(X, lengths):
     return Sequences.at(rows, np.arange(len(X)) * X.shape[1], lengths)
 
 
-def learner(stack, data, targets, batch_size, truncation=500, every_step=False, classes=False):
-    targets = targets.reshape(-1, targets.shape[-1]).astype(np.float32)
-    return stack.learner(
-        data,
-        targets,
-        every_step=every_step,
-        classes=classes,
-        batch_size=batch_size,
-        truncation=truncation,
-    )
+def learner(stack, data, targets, batch_size, truncation=500):
+    loss = Loss("squared error", targets.astype(np.float32))
+    return stack.learner(data, loss, batch_size, truncation)
+
+
+def assert_steps_match_the_twin(rng, layout, kind="squared error", weighted=False):
+    n, n_steps, n_numbers = 37, 5, layout.n_inputs - layout.n_token_inputs
+    X, lengths = rng.standard_normal((n, n_steps, n_numbers)), rng.integers(1, n_steps + 1, n)
+    tokens = rng.integers(layout.n_tokens or 1, size=(n, n_steps, layout.n_token_inputs))
+    used = np.arange(n) if layout.pooling else (np.arange(n_steps) < lengths[:, None]).ravel()
+    n_rows, levels = n if layout.pooling else n * n_steps, [0.1, 0.5, 0.8] * (kind == "pinball")
+    if kind == "cross-entropy":
+        y = rng.integers(0, layout.n_outputs, (n_rows, 1))
+    else:
+        y = rng.normal(size=(n_rows, layout.n_outputs // (len(levels) or 1)))
+        y[rng.random(y.shape) < 0.2] = np.nan
+    importance = 2 * rng.random(n_rows, "f4") if weighted else None
+    loss = Loss(kind, y.astype("f4"), importance, np.float32(levels) if levels else None)
+    stack = Stack.random(layout, n_steps, rng, silent=False)
+    adam = twin.Adam({k: w.astype(float) for k, w in layout.named(stack.weights).items()}, 2)
+
+    network = stack.learner(sequences(np.dstack([X, tokens]), lengths), loss, n, 500)
+    history = Trainer(network, Recipe(4, n, 0.01, 2), rng).fit(np.arange(n), None, SILENT)
+
+    y = y[used, 0] if kind == "cross-entropy" else y[used]
+    options = {"tokens": tokens if layout.n_tokens else None, "levels": levels}
+    options["importance"] = importance[used] if weighted else 1
+    for ours, rate in zip(history.losses, [0.01, 0.01, 0.01, 0.01 / 1.2 / 2], strict=True):
+        given = layout.cell, adam.weights, X, y, layout.pooling, lengths
+        expected, gradient = twin.loss_and_gradient(*given, **options)
+        assert_allclose(ours, expected, rtol=1e-4)
+        adam.step(gradient, rate)
+    for name, weights in layout.named(stack.weights).items():
+        # Adam turns the rounding of a gradient near zero into a step, so a few weights may stray.
+        n_strays = np.sum(np.abs(weights - adam.weights[name]) >= 2e-5)
+        assert n_strays <= -(-weights.size // 100), name
 
 
 @pytest.mark.parametrize("cell", ["elman", "gru", "lstm"])
-@pytest.mark.parametrize("every_step", [False, True])
-@pytest.mark.parametrize(("n_hidden", "n_outputs", "classes"), [(7, 18, False), (120, 19, True)])
-def test_steps_match_the_twin(isa, rng, cell, every_step, n_hidden, n_outputs, classes):
-    n, n_steps = 37, 5
-    X, lengths = rng.standard_normal((n, n_steps, 3)), rng.integers(1, n_steps + 1, n)
-    shape = (n, n_steps) if every_step else (n,)
-    y = rng.integers(0, n_outputs, (*shape, 1)) if classes else rng.normal(size=(*shape, n_outputs))
-    stack = Stack.random(Layout(cell, 3, n_hidden, 2, n_outputs), n_steps, rng, silent=False)
-    adam = twin.Adam({k: w.astype(float) for k, w in stack.layout.named(stack.weights).items()}, 2)
-
-    network = learner(stack, sequences(X, lengths), y, n, every_step=every_step, classes=classes)
-    history = Trainer(network, Recipe(4, n, 0.01, 2), rng).fit(np.arange(n), None, SILENT)
-
-    steps = np.arange(n_steps)
-    scored = steps < lengths[:, None] if every_step else steps == lengths[:, None] - 1
-    y = y[scored] if every_step else y
-    for ours, rate in zip(history.losses, [0.01, 0.01, 0.01, 0.01 / 1.2 / 2], strict=True):
-        loss, gradient = twin.loss_and_gradient(
-            cell, adam.weights, X, y[:, 0] if classes else y, scored, lengths
-        )
-        assert_allclose(ours, loss, rtol=1e-4)
-        adam.step(gradient, rate)
-    for name, weights in stack.layout.named(stack.weights).items():
-        # Adam turns the rounding of a gradient near zero into a step, so a few weights may stray.
-        assert np.quantile(np.abs(weights - adam.weights[name]), 0.99) < 2e-5, name
+@pytest.mark.parametrize("pooling", ["last", None])
+@pytest.mark.parametrize(
+    ("n_hidden", "n_outputs", "kind"), [(7, 18, "squared error"), (120, 19, "cross-entropy")]
+)
+def test_steps_match_the_twin(isa, rng, cell, pooling, n_hidden, n_outputs, kind):
+    assert_steps_match_the_twin(rng, Layout(cell, 3, n_hidden, 2, n_outputs, pooling), kind)
 
 
-def test_steps_before_the_truncation_still_set_the_state(isa, rng):
+@pytest.mark.parametrize("pooling", POOLINGS)
+@pytest.mark.parametrize("n_directions", [1, 2])
+@pytest.mark.parametrize(("n_layers", "embedding"), [(1, (1, 9, 5)), (2, ()), (3, (2, 2000, 17))])
+def test_every_kind_of_layer_matches_the_twin(isa, rng, pooling, n_directions, n_layers, embedding):
+    layout = Layout("gru", 3, 19, n_layers, 4, pooling, n_directions, *embedding)
+    assert_steps_match_the_twin(rng, layout, "cross-entropy", weighted=True)
+
+
+@pytest.mark.parametrize("kind", ["squared error", "pinball"])
+@pytest.mark.parametrize("n_outputs", [3, 48, 57])
+def test_weighted_losses_with_missing_targets_match_the_twin(isa, rng, kind, n_outputs):
+    assert_steps_match_the_twin(rng, Layout("gru", 3, 8, 1, n_outputs, "last"), kind, weighted=True)
+
+
+@pytest.mark.parametrize("pooling", POOLINGS[1:])
+def test_steps_before_the_truncation_still_set_the_state(isa, rng, pooling):
     X, y = rng.standard_normal((20, 60, 2)), rng.standard_normal((20, 1))
     data = sequences(X, rng.integers(1, 61, 20))
-    stack = Stack.random(Layout("lstm", 2, 8, 2, 1), 60, rng, silent=False)
+    stack = Stack.random(Layout("lstm", 2, 8, 2, 1, pooling), 60, rng, silent=False)
     trainer = Trainer(learner(stack, data, y, 8, truncation=7), Recipe(1, 8, 0.01), rng)
-    expected = np.mean((stack.predict(data, every_step=False) - y) ** 2)
+    expected = np.mean((stack.predict(data) - y) ** 2)
     assert_allclose(trainer.loss(np.arange(20)), expected, rtol=1e-5)
 
 
 def exploding(n_steps, rng):
     """One unit with recurrent weight 2 and no input: the bias's gradient is about 2^n_steps."""
-    layout = Layout("elman", 1, 1, 1, 1)
+    layout = Layout("elman", 1, 1, 1, 1, "last")
     named = {"weight_ih_l0": [[0]], "weight_hh_l0": [[2]], "weight_out": [[1]]}
     stack = Stack(layout, layout.flatten({k: np.array(w) for k, w in named.items()}, np.float32))
     network = learner(stack, sequences(np.zeros((1, n_steps, 1)), n_steps), np.ones((1, 1)), 1)
@@ -99,7 +121,7 @@ def test_a_gradient_that_overflows_is_skipped_and_reported(isa, rng):
 
 def noise_problem(rng, batch_size):
     X, y = rng.standard_normal((700, 6, 2)), rng.standard_normal((700, 1))
-    stack = Stack.random(Layout("gru", 2, 40, 1, 1), 6, rng, silent=False)
+    stack = Stack.random(Layout("gru", 2, 40, 1, 1, "last"), 6, rng, silent=False)
     return learner(stack, sequences(X, 6), y, batch_size)
 
 
@@ -150,11 +172,11 @@ def test_threads_that_share_each_product_change_no_bit(batch_size):
     for count in 1, 2, 5:
         rng = np.random.default_rng(0)
         data, y = sequences(rng.normal(size=(21, 9, 2)), rng.integers(5, 10, 21)), np.ones((21, 1))
-        stack = Stack.random(Layout("gru", 2, 300, 1, 1), 9, rng, silent=False)
+        stack = Stack.random(Layout("gru", 2, 300, 1, 1, "last"), 9, rng, silent=False)
         with threads(count):
             network = learner(stack, data, y, batch_size)
             trainer = Trainer(network, Recipe(1, batch_size, 0.01), rng)
             history = trainer.fit(np.arange(21), np.arange(3), SILENT)
-            results.append((vars(history), stack.weights, stack.predict(data, every_step=False)))
+            results.append((vars(history), stack.weights, stack.predict(data)))
     assert network.team_size > 1
     np.testing.assert_equal(results[1:], [results[0]] * 2)

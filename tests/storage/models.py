@@ -76,6 +76,16 @@ CASES = {
         u.RNNRegressor(cell="lstm", n_layers=2, **RECURRENT), SEQUENCES, {"y": SEQUENCES.cumsum(1)}
     ),
     "rnn-classifier": Case(u.RNNClassifier(**RECURRENT), FRAME, {"y": ["no", "yes", "no"] * 24}),
+    "rnn-tokens": Case(
+        u.RNNClassifier(bidirectional=True, embedding_size=2, **RECURRENT),
+        ["abca", "cb", "bbad"] * 8,
+        {"y": [1, 2, 1] * 8},
+    ),
+    "rnn-ensemble": Case(
+        u.RNNRegressor(points_per_step=2, n_networks=2, pooling="mean", **RECURRENT),
+        SEQUENCES,
+        {"y": SEQUENCES.sum((1, 2))},
+    ),
     "rnn-forecaster": Case(
         u.RNNForecaster(cell="elman", window=4, early_stopping=False, **RECURRENT),
         VALUES,

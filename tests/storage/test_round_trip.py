@@ -77,7 +77,9 @@ def test_learning_goes_on_alike(name):
         elif hasattr(model, "partial_fit") and name != "pca-wide":
             model.partial_fit(case.X[:20])
         elif hasattr(model, "warm_start"):
-            model.set_params(warm_start=True).fit(case.X[::2])
+            model.set_params(warm_start=True).fit(
+                case.X[::2], **{k: v[::2] for k, v in case.options.items()}
+            )
         else:
             model.fit(case.X, **case.options)
         results.append(answers(again(model), name))

@@ -84,6 +84,7 @@ GATE_COST = 16  # work that takes as long as one activation
 AWAKE_ADVANTAGE = 4  # the trainer's threads are already awake, and pay on this much less work
 WORK_PER_WORKER = 2**17  # the least of a recurrent step for each thread of a team (see team.pxd)
 CACHED_WEIGHTS = 2**18  # of a recurrent matrix: more leave a core's cache between steps
+SHARD_COST = 256  # the least work in a shard for each weight whose gradient it clears and adds
 PART_WEIGHTS = 2**14  # that one thread updates at a time
 RUN_ROWS = 128  # of deltas in one weight gradient: deep enough for the tile, and still in cache
 STRETCH_ROWS = 128  # steps of all of a pack's sequences that a prediction holds at a time

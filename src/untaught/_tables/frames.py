@@ -143,6 +143,8 @@ def declared_kind(series: Any) -> str | None:
         return _NUMPY_KINDS.get(series.dtype.kind)
     if is_from(series, "pyarrow", "Array"):
         series = sys.modules["pyarrow"].chunked_array([series])
+    if is_from(series, "pandas", "Index", "Categorical"):
+        series = sys.modules["pandas"].Series(series)
     dtype = narwhals.from_native(series, series_only=True).dtype
     if dtype in (narwhals.String, narwhals.Boolean, narwhals.Categorical, narwhals.Enum):
         return "category"

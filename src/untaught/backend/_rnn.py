@@ -33,17 +33,18 @@ def rnn_forward(
     weights : mapping
         ``weight_ih_l0``, ``weight_hh_l0``, ``bias_ih_l0``, ``bias_hh_l0`` and so on for each layer,
         as in the ``state_dict`` of PyTorch's ``RNN``, ``GRU`` or ``LSTM``. Biases may be absent.
+        With ``weight_ih_l0_reverse`` and its like, the layers are bidirectional.
     X : array-like of shape (batch, time, features)
         Its type, float32 or else float64, is that of the whole computation.
     lengths : array-like of int of shape (batch,), optional
         The steps that each sequence has. What lies past them is never read.
-    initial_state : array-like of shape (n_layers, batch, hidden), optional
+    initial_state : array-like of shape (layers × directions, batch, hidden), optional
         For an LSTM, a pair (h, c) of them. Zeros by default.
 
     Returns
     -------
-    outputs : ndarray of shape (batch, time, hidden)
-        The last layer's states; zero past a sequence's length.
+    outputs : ndarray of shape (batch, time, directions × hidden)
+        The last layer's states, the forward ones first; zero past a sequence's length.
     tape : Tape
         For `rnn_backward`. Its ``final_state`` can be the next call's `initial_state`.
 
@@ -76,7 +77,7 @@ def rnn_backward(tape: Tape, grad_outputs: ArrayLike) -> dict[str, np.ndarray]:
     ----------
     tape : Tape
         From `rnn_forward`. It is not changed, and can be used again.
-    grad_outputs : array-like of shape (batch, time, hidden)
+    grad_outputs : array-like of shape (batch, time, directions × hidden)
         The gradient of a loss with respect to the outputs. It is not read past a sequence's length.
 
     Returns
@@ -95,7 +96,7 @@ def rnn_backward(tape: Tape, grad_outputs: ArrayLike) -> dict[str, np.ndarray]:
     """
     if not isinstance(tape, Tape):
         raise TypeError(f"tape must come from rnn_forward, not be a {type(tape).__name__}.")
-    shape = tape.sequences.shape[1], tape.n_steps, tape.layout.n_hidden
+    shape = tape.sequences.shape[1], tape.n_steps, tape.layout.n_codes
     upstream = _as_shaped(grad_outputs, "grad_outputs", shape, tape.weights.dtype)
     _check_steps(upstream, "grad_outputs", tape.sequences[2])
     gradients, finite = tape.backward(upstream)
@@ -135,7 +136,11 @@ def _read_weights(
     while f"weight_ih_l{n_layers}" in weights:
         n_layers += 1
     shape = np.shape(weights.get("weight_hh_l0", ()))
-    layout = Layout(cell, n_inputs, max(shape[-1], 1) if shape else 1, n_layers)
+    n_hidden, n_directions = (
+        max(shape[-1], 1) if shape else 1,
+        1 + ("weight_ih_l0_reverse" in weights),
+    )
+    layout = Layout(cell, n_inputs, n_hidden, n_layers, n_directions=n_directions)
     shapes = layout.table.shapes
     if weights.keys() != shapes.keys():
         _check_names(weights, layout)
@@ -155,8 +160,7 @@ def _check_names(weights: Mapping[str, ArrayLike], layout: Layout) -> None:
         raise ValueError(f"weights lacks {', '.join(absent)}.")
     if unknown := [name for name in weights if name not in shapes]:
         raise ValueError(
-            f"weights has {unknown}, which {layout.n_layers} one-way layer(s) without projections "
-            "lack."
+            f"weights has {unknown}, which {layout.n_layers} layer(s) without projections lack."
         )
 
 
@@ -177,7 +181,7 @@ def _read_lengths(lengths: ArrayLike | None, n_sequences: int, n_steps: int) -> 
 
 def _read_state(state: Any, layout: Layout, n_sequences: int, dtype: np.dtype) -> np.ndarray:
     """A new array of each layer's h, followed in an LSTM by each layer's c."""
-    shape = (layout.n_layers, n_sequences, layout.n_hidden)
+    shape = (layout.n_layers * layout.n_directions, n_sequences, layout.n_hidden)
     n_kinds = 2 if layout.cell == "lstm" else 1
     if state is None:
         return np.zeros((n_kinds * shape[0], *shape[1:]), dtype)

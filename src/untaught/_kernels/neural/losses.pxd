@@ -1,22 +1,49 @@
 # The loss of one row of a network's scores, which are overwritten by `scale` times its gradient.
-# Rows are padded with zeros to whole vectors, and stay so.
+# Rows are padded with zeros to whole vectors, and stay so. A target that is NaN does not count.
 from libc.math cimport logf
 
 from untaught._kernels.simd cimport (
     FLOAT_LANES, batch, exp, fma, load, load_first, maximum, reduce_add, reduce_max, round_up,
+    select, store_first,
 )
+
+
+cdef enum Loss:
+    SQUARED_ERROR, CROSS_ENTROPY, PINBALL
 
 
 cdef inline float squared_error(
     float* scores, const float* targets, Py_ssize_t size, float scale,
 ) noexcept nogil:
     """The sum of (score - target)²."""
-    cdef batch[float] error, total = batch[float](0)
+    cdef batch[float] target, error, total = batch[float](0)
     cdef Py_ssize_t at = 0
     while at < size:
-        error = load(scores + at) - load_first(targets + at, min(size - at, <int>FLOAT_LANES))
+        target = load_first(targets + at, min(size - at, <int>FLOAT_LANES))
+        error = select(target == target, load(scores + at) - target, batch[float](0))
         total = fma(error, error, total)
         (error * batch[float](2 * scale)).store(scores + at)
+        at += FLOAT_LANES
+    return reduce_add(total)
+
+
+cdef inline float pinball(
+    float* scores, const float* targets, Py_ssize_t size, float level, float scale,
+) noexcept nogil:
+    """The sum of (score - target) ([score > target] - level), least at that level's quantile.
+
+    It touches only `size` scores, so that the next level's may follow them.
+    """
+    cdef batch[float] error, slope, zero = batch[float](0), total = zero
+    cdef Py_ssize_t at = 0, n
+    while at < size:
+        n = min(size - at, <int>FLOAT_LANES)
+        error = load_first(scores + at, n) - load_first(targets + at, n)
+        error = select(error == error, error, zero)
+        slope = select(error > zero, batch[float](1 - level), zero)
+        slope = select(error < zero, batch[float](-level), slope)
+        total = fma(error, slope, total)
+        store_first(scores + at, n, slope * batch[float](scale))
         at += FLOAT_LANES
     return reduce_add(total)
 

@@ -1,5 +1,5 @@
 kernels = ['epoch', 'rearrange', 'recurrence']
 headers = [
-  'activations', 'cells', 'dense', 'learning', 'losses', 'objective', 'packs',
-  'passes', 'prediction', 'team', 'unroll',
+  'activations', 'cells', 'dense', 'embedding', 'learning', 'losses', 'objective',
+  'packs', 'passes', 'pooling', 'prediction', 'team', 'unroll',
 ]

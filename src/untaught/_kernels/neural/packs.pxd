@@ -4,6 +4,7 @@
 # Packs. One thread takes up to PACK sequences through time together, longest first, so that those
 # still running at a step are the first few. Sequence i's step t is row offsets[t] + i of every
 # buffer, and padding is never computed. The initial states are the rows of step -1.
+# Long sequences go through in stretches, unless the network is bidirectional.
 from cython cimport floating
 from libc.stdint cimport int64_t
 from libc.string cimport memset
@@ -22,20 +23,30 @@ cdef struct Matrix:  # a row of biases, then a row for each input; gates lie sid
     Py_ssize_t transposed, transposed_row  # among the transposed copies, which have no biases
 
 
-cdef struct Layer:
+cdef struct Layer:  # one direction of one level
     Matrix from_input, from_state
     Py_ssize_t inputs, input_row, gates, states, memories  # on the tape
-    Py_ssize_t upstream, downstream  # in the scratch memory: the gradients of its output and input
+    Py_ssize_t reverse, source  # a reverse layer's inputs are those at `source`, last step first
+    Py_ssize_t joined  # where on the tape its states go beside the other direction's, or 0
+    Py_ssize_t codes  # where in the scratch memory they are pooled, or 0
+    Py_ssize_t upstream, downstream  # likewise, the gradients of those and of its inputs
+
+
+cdef enum:
+    UNPOOLED, LAST, MEAN, MAX
 
 
 cdef struct Plan:
-    Py_ssize_t cell, n_layers, n_inputs, n_hidden
-    Matrix read_out
-    Py_ssize_t input_row, state_row, gate_row  # strides
+    Py_ssize_t cell, pooling, n_layers, n_directions, n_hidden
+    Py_ssize_t n_inputs, n_numbers  # the other inputs are tokens
+    Py_ssize_t embedding_size, embedding_row  # the embedding comes first among the weights
+    Matrix read_out  # it may have no units
+    Py_ssize_t input_row, state_row, gate_row, code_row  # strides; the last for both directions
     Py_ssize_t capacity, run_rows  # rows on the tape, and of deltas
-    Py_ssize_t tape_size  # it starts with the inputs
+    Py_ssize_t outputs, tape_size  # the top level's, at every step. The tape starts with the inputs
     # Positions in the scratch memory, which starts with the offsets.
-    Py_ssize_t deltas, state_gradient, memory_gradient, codes, scores, scratch_size
+    Py_ssize_t deltas, state_gradient, memory_gradient, own_upstream, own_downstream
+    Py_ssize_t codes, upstream, scores, scratch_size
 
 
 cdef struct Pack:
@@ -44,6 +55,7 @@ cdef struct Pack:
     int64_t first[PACK]  # the row of the caller's data at which the present stretch starts
     int64_t lengths[PACK]  # of that stretch
     int64_t left[PACK]  # steps after it
+    int64_t whole[PACK]  # all steps
     int64_t* offsets
 
 
@@ -53,10 +65,6 @@ cdef inline const Plan* plan_in(bytes encoded) except NULL:
 
 cdef inline const Layer* layer_at(const Plan* plan, Py_ssize_t number) noexcept nogil:
     return <const Layer*>(plan + 1) + number
-
-
-cdef inline const Layer* top_layer(const Plan* plan) noexcept nogil:
-    return layer_at(plan, plan.n_layers - 1)
 
 
 cdef inline void open_pack(
@@ -73,7 +81,7 @@ cdef inline void open_pack(
         pack.examples[place] = examples[i]
     for i in range(count):
         pack.first[i], pack.left[i] = starts[pack.examples[i]], lengths[pack.examples[i]]
-        pack.lengths[i] = 0
+        pack.lengths[i], pack.whole[i] = 0, pack.left[i]
     pack.count, pack.offsets = count, <int64_t*>scratch + 1
 
 
@@ -140,6 +148,22 @@ cdef inline void write_steps(
         for t in range(pack.lengths[i]):
             write_row(rows + (pack.offsets[t] + i) * stride, size,
                       values + (pack.first[i] + t) * size)
+
+
+cdef inline void copy_steps(
+    const Pack* pack, bint reverse, Py_ssize_t size, const floating* rows, Py_ssize_t stride,
+    floating* out, Py_ssize_t out_stride, bint pad,
+) noexcept nogil:
+    """From one buffer to another, perhaps with each sequence's last step first."""
+    cdef Py_ssize_t i, t
+    cdef const floating* row
+    for t in range(pack.n_steps):
+        for i in range(running_at(pack, t)):
+            row = rows + (pack.offsets[pack.lengths[i] - 1 - t if reverse else t] + i) * stride
+            if pad:
+                read_row(row, size, out + (pack.offsets[t] + i) * out_stride)
+            else:
+                write_row(row, size, out + (pack.offsets[t] + i) * out_stride)
 
 
 cdef inline Py_ssize_t n_kept(const Plan* plan) noexcept nogil:

@@ -39,7 +39,7 @@ cdef void forward_pack(
             read_row(states + (k * n_sequences + pack.examples[i]) * size, size,
                      kept_state(plan, tape, k) + (i - pack.count) * plan.state_row)
     stack_forward(plan, &pack, weights, X, tape, scratch)
-    write_steps(&pack, tape + top_layer(plan).states, plan.state_row, size, outputs)
+    write_steps(&pack, tape + plan.outputs, plan.code_row, plan.n_directions * size, outputs)
     for k in range(n_kept(plan)):
         for i in range(pack.count):
             write_row(kept_state(plan, tape, k) + last_row(&pack, i) * plan.state_row, size,
@@ -78,9 +78,9 @@ cdef void backward_pack(
     cdef unsigned mode = flush_subnormals()
     open_sequences(&pack, sequences, n_sequences, first, pack_size, scratch)
     next_stretch(&pack, plan.capacity, 0)
-    read_steps(&pack, grad_outputs, plan.n_hidden, scratch + top_layer(plan).upstream,
-               plan.state_row)
-    stack_backward(plan, &pack, transposes, tape, scratch, True, gradient)
+    read_steps(&pack, grad_outputs, plan.n_directions * plan.n_hidden, scratch + plan.upstream,
+               plan.code_row)
+    stack_backward(plan, &pack, transposes, tape, scratch, gradient)
     write_steps(&pack, scratch + layer_at(plan, 0).downstream, plan.input_row, plan.n_inputs,
                 grad_inputs)
     restore_subnormals(mode)

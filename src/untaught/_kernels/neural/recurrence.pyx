@@ -12,14 +12,18 @@ from libcpp.vector cimport vector
 from untaught._kernels.common.units cimport inverse_of, standard
 from untaught._kernels.interrupt cimport Interrupt, finish, interrupted, listen
 from untaught._kernels.neural.dense cimport product, transpose_into
-from untaught._kernels.neural.losses cimport cross_entropy, squared_error
+from untaught._kernels.neural.embedding cimport add_embedding_gradient, embed
+from untaught._kernels.neural.losses cimport (
+    CROSS_ENTROPY, SQUARED_ERROR, cross_entropy, pinball, squared_error,
+)
 from untaught._kernels.neural.objective cimport (
     Objective, Shard, as_capsule, flush_subnormals, restore_subnormals,
 )
 from untaught._kernels.neural.packs cimport (
-    PACK, Layer, Pack, Plan, carry_states, clear_states, kept_state, last_row, layer_at, n_kept,
-    next_stretch, open_pack, plan_in, read_row, read_steps, top_layer, write_row, write_steps,
+    PACK, Layer, Pack, Plan, carry_states, clear_states, copy_steps, kept_state, last_row, layer_at,
+    n_kept, next_stretch, open_pack, plan_in, read_row, read_steps, write_row, write_steps,
 )
+from untaught._kernels.neural.pooling cimport pool, spread
 from untaught._kernels.neural.team cimport (
     Job, Product, Team, dismiss, is_shared, leads, new_teams, share_out,
 )
@@ -55,26 +59,53 @@ cdef void stack_forward(
     floating* tape, floating* scratch,
 ) noexcept nogil:
     """If X is NULL, the inputs are on the tape already."""
+    cdef const Layer* layer
     cdef Py_ssize_t k
     if X:
         read_steps(pack, X, plan.n_inputs, tape, plan.input_row)
+    if plan.embedding_size:
+        embed(plan, pack.offsets[pack.n_steps], weights, tape)
     for k in range(plan.n_layers):
-        layer_forward(product_for(X), plan, pack, layer_at(plan, k), weights, tape, scratch)
+        layer = layer_at(plan, k)
+        if layer.reverse:
+            copy_steps(pack, True, layer.from_input.n_inputs, tape + layer.source, layer.input_row,
+                       tape + layer.inputs, layer.input_row, False)
+        layer_forward(product_for(X), plan, pack, layer, weights, tape, scratch)
+        if layer.joined:
+            copy_steps(pack, layer.reverse, plan.n_hidden, tape + layer.states, plan.state_row,
+                       tape + layer.joined, plan.code_row, False)
+        if layer.codes:
+            pool(plan, pack, tape + layer.states, scratch + layer.codes)
 
 
 cdef void stack_backward(
     const Plan* plan, const Pack* pack, const floating* transposes, const floating* tape,
-    floating* scratch, bint every_step, floating* gradient,
+    floating* scratch, floating* gradient,
 ) noexcept nogil:
-    """A layer whose `downstream` is 0 needs no gradient of its input."""
+    """Start from the plan's `upstream`. A layer whose `downstream` is 0 passes nothing on."""
     cdef const Layer* layer
-    cdef floating* none = NULL
+    cdef const floating* upstream
+    cdef floating* downstream
     cdef Py_ssize_t k
     for k in range(plan.n_layers - 1, -1, -1):
         layer = layer_at(plan, k)
-        layer_backward(product_for(tape), plan, pack, layer, transposes, tape, scratch,
-                       scratch + layer.upstream if every_step or k < plan.n_layers - 1 else none,
-                       scratch + layer.downstream if layer.downstream else none, gradient)
+        upstream, downstream = scratch + layer.upstream, <floating*>NULL
+        if layer.codes:
+            upstream = spread(plan, pack, tape + layer.states, scratch + layer.codes, upstream,
+                              scratch)
+        elif layer.joined:
+            copy_steps(pack, layer.reverse, plan.n_hidden, upstream, plan.code_row,
+                       scratch + plan.own_upstream, plan.state_row, True)
+            upstream = scratch + plan.own_upstream
+        if layer.downstream:
+            downstream = scratch + (plan.own_downstream if layer.reverse else layer.downstream)
+        layer_backward(product_for(tape), plan, pack, layer, transposes, tape, scratch, upstream,
+                       downstream, plan.n_directions == 2 and not layer.reverse, gradient)
+        if layer.reverse and downstream:
+            copy_steps(pack, True, layer.from_input.n_inputs, downstream, layer.input_row,
+                       scratch + layer.downstream, layer.input_row, True)
+    if plan.embedding_size:
+        add_embedding_gradient(plan, pack.offsets[pack.n_steps], tape, scratch, gradient)
 
 
 cdef inline floating* on_cache_line(floating* memory) noexcept nogil:

@@ -169,9 +169,9 @@ cdef inline Py_ssize_t run_start(
 cdef inline void layer_backward(
     Product multiply, const Plan* plan, const Pack* pack, const Layer* layer,
     const floating* transposes, const floating* tape, floating* scratch,
-    const floating* upstream, floating* downstream, floating* gradient,
+    const floating* upstream, floating* downstream, bint adding, floating* gradient,
 ) noexcept nogil:
-    """Add to `gradient`, and write the inputs' gradient to `downstream` unless that is NULL.
+    """Add to `gradient`, and write or add the inputs' gradient to `downstream` unless it is NULL.
 
     `upstream` is the gradient of every step's output. If it is NULL, only the last steps have
     one, which the caller has put in the scratch memory's `state_gradient`.
@@ -203,6 +203,6 @@ cdef inline void layer_backward(
         add_affine_gradient(multiply, n_rows, tape + layer.inputs + top * layer.input_row,
                             layer.input_row, &layer.from_input, gradient, deltas, gate_row)
         if downstream:
-            pass_back(multiply, n_rows, deltas, gate_row, &layer.from_input, transposes, False,
+            pass_back(multiply, n_rows, deltas, gate_row, &layer.from_input, transposes, adding,
                       downstream + top * layer.input_row)
         stop = start

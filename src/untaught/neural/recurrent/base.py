@@ -1,19 +1,25 @@
 """The parameters and the training that the three recurrent estimators share."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from untaught._base.estimator import Estimator
 from untaught._base.progress import Progress, Verbose
-from untaught._base.randomness import RandomState
+from untaught._base.randomness import RandomState, kernel_seed
 from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_integer, check_real
+from untaught._runtime.tasks import side_by_side
 from untaught.neural._training import History, Recipe, Trainer
 from untaught.neural.recurrent.layout import GATES, Layout
 from untaught.neural.recurrent.sequences import Sequences
-from untaught.neural.recurrent.stack import Stack
+from untaught.neural.recurrent.stack import Loss, Stack
 
 DIVERGED = 4  # times the loss of a constant guess
+
+Split = tuple[np.ndarray, np.ndarray]  # the examples to learn from, and those to hold out
 
 
 class RecurrentModel(Estimator):
@@ -37,6 +43,7 @@ class RecurrentModel(Estimator):
             check_integer("hidden_size", self.hidden_size),
             check_integer("n_layers", self.n_layers, high=100),
             n_outputs,
+            "last",
         )
 
     def _held_share(self) -> float:
@@ -44,43 +51,35 @@ class RecurrentModel(Estimator):
 
     def _train(
         self,
+        stacks: list[Stack],
         data: Sequences,
-        targets: np.ndarray,
-        examples: tuple[np.ndarray, np.ndarray],
+        loss: Loss,
+        splits: list[Split],
         rng: np.random.Generator,
-        *,
         truncation: int,
-        every_step: bool = False,
-        n_classes: int = 0,
-        silent: bool = False,
-    ) -> tuple[Stack, History]:
-        """Fit a new network to standardised data. `examples` are to learn from and to hold out."""
-        layout = self._layout(data.rows.shape[1], n_classes or targets.shape[1])
-        recipe = Recipe.for_examples(
-            len(examples[0]),
-            self.max_epochs,
-            self.batch_size,
-            self.learning_rate,
-            self.weight_decay,
-        )
-        stack = Stack.random(layout, min(data.longest, truncation), rng, silent)
-        network = stack.learner(
-            data,
-            targets,
-            every_step=every_step,
-            classes=n_classes > 0,
-            batch_size=recipe.batch_size,
-            truncation=truncation,
-        )
-        with Progress(self.verbose, type(self).__name__, recipe.max_epochs, "epoch") as progress:
-            history = Trainer(network, recipe, rng).fit(*examples, progress)
-        if history.losses[-1] > DIVERGED * (np.log(n_classes) if n_classes else 1):
+        **budget: Any,
+    ) -> History:
+        """Train networks side by side, in place, on standard data. Returns the first's history."""
+        given = self.max_epochs, self.batch_size, self.learning_rate, self.weight_decay
+        recipe = Recipe.for_examples(len(splits[0][0]), *given, **budget)
+        rngs = [rng, *(np.random.default_rng(kernel_seed(rng)) for _ in stacks[1:])]
+
+        def train(k: int) -> History:
+            network = stacks[k].learner(data, loss, recipe.batch_size, truncation)
+            return Trainer(network, recipe, rngs[k]).fit(*splits[k], progress)
+
+        total = len(stacks) * recipe.max_epochs
+        with Progress(self.verbose, type(self).__name__, total, "epoch") as progress:
+            calls = [partial(train, k) for k in range(len(stacks))]
+            history, *_ = side_by_side(calls, len(calls))
+        guess = np.log(stacks[0].layout.n_outputs) if loss.kind == "cross-entropy" else 1
+        if history.losses[-1] > DIVERGED * guess:
             warn(
                 f"Training diverged: its loss of {history.losses[-1]:.3g} is far worse than a "
                 "constant guess. Try a lower learning_rate.",
                 ConvergenceWarning,
             )
-        return stack, history
+        return history
 
     def _note_history(self, history: History) -> None:
         self.loss_curve_ = history.losses

@@ -19,6 +19,7 @@ from untaught._runtime.threads import threads_for
 from untaught._tables.arrays import check_finite
 
 GATES = {"elman": 1, "gru": 3, "lstm": 4}  # in the order of the kernels' `Cell`
+POOLINGS = (None, "last", "mean", "max")  # likewise. None reads out at every step
 PACK, MOST_WORKERS = 16, 8  # the kernels' limits on the sequences of a pack, and on a team
 
 Matrix = dict[str, int]
@@ -35,26 +36,32 @@ class Plan(NamedTuple):
     encoded: bytes
     tape_size: int
     scratch_size: int
+    size: int  # of both
 
 
 class Table(NamedTuple):
     """The matrices by PyTorch's names, such as "ih_l0", and what follows from them."""
 
     matrices: dict[str, Matrix]
-    shapes: dict[str, tuple[int, ...]]  # each matrix, followed by its biases
+    shapes: dict[str, tuple[int, ...]]  # each matrix, followed by its biases; then any embedding
     n_weights: int  # padding included
     n_transposed: int
     step_work: int  # multiply-adds for one step of one sequence, forwards
 
 
 class Layout(NamedTuple):
-    """A stack of layers, with a linear read-out if it has outputs."""
+    """A stack of layers, after an embedding if it has tokens and before a read-out if outputs."""
 
     cell: str
     n_inputs: int
     n_hidden: int
     n_layers: int
     n_outputs: int = 0
+    pooling: str | None = None
+    n_directions: int = 1
+    n_token_inputs: int = 0  # the last so many inputs are rows of the embedding
+    n_tokens: int = 0
+    embedding_size: int = 0
 
     @property
     def table(self) -> Table:
@@ -63,7 +70,17 @@ class Layout(NamedTuple):
     @property
     def layers(self) -> dict[str, int]:
         """The number of inputs of each recurrent layer, by the ending of its weights' names."""
-        return {f"l{k}": self.n_hidden if k else self.n_inputs for k in range(self.n_layers)}
+        first = self.n_inputs + self.n_token_inputs * (self.embedding_size - 1)
+        return {
+            f"l{k}{direction}": self.n_codes if k else first
+            for k in range(self.n_layers)
+            for direction in ("", "_reverse")[: self.n_directions]
+        }
+
+    @property
+    def n_codes(self) -> int:
+        """The outputs of a level, in both directions."""
+        return self.n_directions * self.n_hidden
 
     def plan(self, capacity: int, learning: bool) -> Plan:
         """For packs of up to `capacity` steps in all. Learning needs more scratch memory."""
@@ -96,6 +113,11 @@ class Layout(NamedTuple):
         check_memory(n_rows * size * np.dtype(dtype).itemsize, "The network's weights")
         return aligned_empty((n_rows, size), dtype)
 
+    def embedding(self, flat: np.ndarray) -> np.ndarray:
+        """A view of the tokens' vectors, with their padding."""
+        shape = self.n_tokens, padded(self.embedding_size)
+        return flat[: shape[0] * shape[1]].reshape(shape)
+
     def transpose(self, flat: np.ndarray, out: np.ndarray) -> None:
         """The matrices of a stack without a read-out, transposed and without their biases."""
         rearrange.transpose([*self.table.matrices.values()], flat, out, _threads_to_move(flat))
@@ -107,6 +129,9 @@ class Layout(NamedTuple):
             np.ascontiguousarray(weights[name], dtype) if name in weights else np.zeros(size, dtype)
             for name, size in self.table.shapes.items()
         ]
+        if self.n_tokens:
+            self.embedding(flat[0])[:] = 0
+            self.embedding(flat[0])[:, : self.embedding_size] = arrays.pop()
         if not self._move(flat, arrays, flattening=True):
             for name, values in weights.items():
                 check_finite(np.ascontiguousarray(values, dtype), name)
@@ -118,7 +143,10 @@ class Layout(NamedTuple):
     def named_sum(self, shards: np.ndarray) -> tuple[dict[str, np.ndarray], bool]:
         """The sum of flat rows, which replaces the first, and whether it is finite."""
         named = {name: np.empty(shape, shards.dtype) for name, shape in self.table.shapes.items()}
-        return named, self._move(shards, list(named.values()), flattening=False)
+        arrays = list(named.values())
+        if self.n_tokens:
+            arrays.pop()[:] = sum(self.embedding(row)[:, : self.embedding_size] for row in shards)
+        return named, self._move(shards, arrays, flattening=False)
 
     def _move(self, flat: np.ndarray, arrays: list[np.ndarray], flattening: bool) -> bool:
         matrices = [*self.table.matrices.values()]
@@ -154,61 +182,95 @@ def _table(layout: Layout) -> Table:
         matrices[f"hh_{name}"] = _matrix(n_hidden, n_gates, n_hidden)
     work = sum((m["n_inputs"] + tuning.GATE_COST // 2) * m["width"] for m in matrices.values())
     if layout.n_outputs:
-        matrices["out"] = _matrix(n_hidden, 1, layout.n_outputs)
+        matrices["out"] = _matrix(layout.n_codes, 1, layout.n_outputs)
     weights, transposes = _Buffer(), _Buffer()
     shapes: dict[str, tuple[int, ...]] = {}
+    weights.take(layout.n_tokens * padded(layout.embedding_size))  # the embedding comes first
     for name, m in matrices.items():
         m["start"] = weights.take((1 + m["n_inputs"]) * m["row"])
         m["transposed"] = transposes.take(m["width"] * m["transposed_row"])
         n_rows = m["n_gates"] * m["n_units"]
         shapes[f"weight_{name}"], shapes[f"bias_{name}"] = (n_rows, m["n_inputs"]), (n_rows,)
+    if layout.n_tokens:
+        shapes["weight_embedding"] = layout.n_tokens, layout.embedding_size
     return Table(matrices, shapes, weights.size, transposes.size, work)
 
 
 @lru_cache
 def _plan(layout: Layout, capacity: int, learning: bool) -> Plan:
     matrices, tape, scratch = layout.table.matrices, _Buffer(), _Buffer()
-    read_out = matrices.get("out", _matrix(0, 0, 0))
-    input_row, state_row = stride(layout.n_inputs), stride(layout.n_hidden)
-    gate_row = stride(padded(layout.n_hidden) * (1 if layout.cell == "elman" else 4))
+    read_out, n_hidden = matrices.get("out", _matrix(0, 0, 0)), layout.n_hidden
+    input_row, state_row, code_row = map(stride, (layout.n_inputs, n_hidden, layout.n_codes))
+    gate_row = stride(padded(n_hidden) * (1 if layout.cell == "elman" else 4))
+    both, first_row = layout.n_directions == 2, stride(layout.layers["l0"])
 
     def states() -> int:
         return tape.take((PACK + capacity) * state_row) + PACK * state_row
 
+    def gradients(row: int, needed: bool = True) -> int:
+        return scratch.take(capacity * row) if learning and needed else 0
+
     scratch.take(padded(2 * (capacity + 2)))  # the offsets, of 64 bits each
+    codes = scratch.take(PACK * code_row)
+    # A one-way layer overwrites its output's gradient by its input's; two directions alternate.
+    between = [gradients(code_row, k < layout.n_layers) for k in range(layout.n_directions)]
+    upstream = between[(layout.n_layers - 1) % len(between)]
+    upstream = scratch.take(PACK * code_row) if layout.pooling else upstream
+    downstream = gradients(first_row, not layout.n_outputs or layout.n_tokens > 0)
+    source, layers = tape.take(capacity * input_row), []
+    if layout.n_tokens:
+        source = tape.take(capacity * first_row)
+    for number, (name, n_inputs) in enumerate(layout.layers.items()):
+        level, reverse = divmod(number, layout.n_directions)
+        pooled, column = layout.pooling and level == layout.n_layers - 1, reverse * n_hidden
+        if not reverse:
+            joined = tape.take(capacity * code_row) if both and not pooled else 0
+        layer = {
+            "from_input": matrices[f"ih_{name}"],
+            "from_state": matrices[f"hh_{name}"],
+            "reverse": reverse,
+            "source": source,
+            "inputs": tape.take(capacity * stride(n_inputs)) if reverse else source,
+            "input_row": stride(n_inputs),
+            "gates": tape.take(capacity * gate_row),
+            "states": (own_states := states()),
+            "memories": states() if layout.cell == "lstm" else 0,
+            "joined": joined and joined + column,
+            "codes": codes + column if pooled else 0,
+            "upstream": (upstream if pooled else between[level % len(between)]) + column,
+            "downstream": between[(level - 1) % len(between)] if level else downstream,
+        }
+        layers.append(layer)
+        if reverse or not both:
+            source = joined or own_states
     header = {
         "cell": list(GATES).index(layout.cell),
-        "n_layers": len(layout.layers),
+        "pooling": POOLINGS.index(layout.pooling),
+        "n_layers": len(layers),
+        "n_directions": layout.n_directions,
+        "n_hidden": n_hidden,
         "n_inputs": layout.n_inputs,
-        "n_hidden": layout.n_hidden,
+        "n_numbers": layout.n_inputs - layout.n_token_inputs,
+        "embedding_size": layout.embedding_size,
+        "embedding_row": padded(layout.embedding_size),
         "read_out": read_out,
         "input_row": input_row,
         "state_row": state_row,
         "gate_row": gate_row,
+        "code_row": code_row,
         "capacity": capacity,
         "run_rows": tuning.RUN_ROWS,
+        "outputs": source,
         "deltas": scratch.take((tuning.RUN_ROWS if learning else PACK) * gate_row),
         "state_gradient": scratch.take(learning * PACK * state_row),
         "memory_gradient": scratch.take(learning * PACK * state_row),
-        "codes": scratch.take(PACK * state_row),
-        "scores": scratch.take(bool(layout.n_outputs) * capacity * read_out["row"]),
+        "own_upstream": gradients(state_row) if both else between[0],
+        "own_downstream": gradients(max(first_row, code_row), both),
+        "codes": codes,
+        "upstream": upstream,
+        "scores": scratch.take((PACK if layout.pooling else capacity) * read_out["row"]),
     }
-    # Each layer overwrites its output's gradient by its input's. A model's data need none.
-    between = scratch.take(learning * capacity * state_row)
-    downstream = 0 if layout.n_outputs else scratch.take(learning * capacity * input_row)
-    inputs, layers = tape.take(capacity * input_row), []
-    for name, n_inputs in layout.layers.items():
-        layer = {
-            "from_input": matrices[f"ih_{name}"],
-            "from_state": matrices[f"hh_{name}"],
-            "inputs": inputs,
-            "input_row": stride(n_inputs),
-            "gates": tape.take(capacity * gate_row),
-            "states": (inputs := states()),
-            "memories": states() if layout.cell == "lstm" else 0,
-            "upstream": between,
-            "downstream": between if layers else downstream,
-        }
-        layers.append(layer)
     sizes = {"tape_size": tape.size, "scratch_size": scratch.size}
-    return Plan(recurrence.encode(header | sizes, layers), **sizes)
+    return Plan(
+        recurrence.encode(header | sizes, layers), tape.size, scratch.size, sum(sizes.values())
+    )

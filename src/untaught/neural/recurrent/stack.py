@@ -4,32 +4,50 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.neural import recurrence
 from untaught._runtime import tuning
-from untaught._runtime.scratch import WIDEST_VECTOR, aligned_empty, aligned_zeros
+from untaught._runtime.scratch import WIDEST_VECTOR, aligned_empty, aligned_zeros, padded
 from untaught._tables.units import Units
 from untaught.neural._training import Network
-from untaught.neural.recurrent.layout import GATES, Layout
+from untaught.neural.recurrent.layout import GATES, Layout, Plan
 from untaught.neural.recurrent.sequences import Sequences
 from untaught.storage.fields import (
+    COUNT,
     SIZE,
+    Added,
     Array,
     Converted,
     Depending,
     Field,
     Group,
     Known,
+    Maybe,
     choice,
+    require,
     whole,
 )
 
+LOSSES = ("squared error", "cross-entropy", "pinball")  # in the order of the kernels' `Loss`
+
 # What each initial matrix multiplies the size of its input by. States are smaller than inputs.
 INPUT_GAIN, STACKED_GAIN, RECURRENT_GAIN, READ_OUT_GAIN = 0.55, 1.5, 0.8, 0.7
+EMBEDDING_GAIN = 0.5  # the length of a token's first vector: near 0, which is an unseen token's
+
+
+class Loss(NamedTuple):
+    """What a network should predict. All arrays are float32, and a NaN target does not count."""
+
+    kind: str  # one of `LOSSES`
+    targets: np.ndarray  # a row for each sequence or step: of values, or of a class's number
+    importance: np.ndarray | None = None  # of each row
+    levels: np.ndarray | None = (
+        None  # of a pinball loss, whose outputs are a row of targets for each
+    )
 
 
 @dataclass
@@ -66,84 +84,109 @@ class Stack:
             bias[1] = np.log(4 * n_steps) * np.linspace(1, 0, n_hidden) ** 6
         if layout.cell == "lstm":
             bias[0] = -bias[1]
-        named = {"weight_out": uniform(layout.n_outputs, n_hidden, 0 if silent else READ_OUT_GAIN)}
+        named = {
+            "weight_out": uniform(layout.n_outputs, layout.n_codes, 0 if silent else READ_OUT_GAIN)
+        }
         for name, n_inputs in layout.layers.items():
             gain = INPUT_GAIN if name.startswith("l0") else STACKED_GAIN
             named[f"weight_ih_{name}"] = uniform(n_rows, n_inputs, gain)
             named[f"weight_hh_{name}"] = uniform(n_rows, n_hidden, RECURRENT_GAIN)
             named[f"bias_hh_{name}"] = bias.ravel()
+        if layout.n_tokens:
+            vectors = uniform(layout.n_tokens, layout.embedding_size, EMBEDDING_GAIN)
+            named["weight_embedding"] = vectors * (np.arange(layout.n_tokens) > 0)[:, None]
         return cls(layout, layout.flatten(named, np.float32))
 
-    def predict(self, data: Sequences, every_step: bool, units: Units | None = None) -> np.ndarray:
-        """The read-out for each row of the data, or for the last step of each sequence.
+    def predict(self, data: Sequences, units: Units | None = None) -> np.ndarray | None:
+        """The read-out for each sequence, or if nothing is pooled for each row of the data.
 
-        Without `units`, the data are standardised already.
+        Without `units`, the data are standardised already. None if they are not finite.
         """
-        layout, n_sequences = self.layout, len(data)
-        units = units or _standard_units(layout.n_inputs)
-        out = np.empty((len(data.rows) if every_step else n_sequences, layout.n_outputs), "f4")
-        plan, size = layout.plan(tuning.STRETCH_ROWS, learning=False), layout.pack_size(n_sequences)
+        return self._run(self.layout, data, units)
+
+    def codes(self, data: Sequences, units: Units | None = None) -> np.ndarray | None:
+        """What the read-out sees of each sequence. If that is every step, their mean."""
+        layout = self.layout._replace(n_outputs=0, pooling=self.layout.pooling or "mean")
+        return self._run(layout, data, units)
+
+    def _run(self, layout: Layout, data: Sequences, units: Units | None) -> np.ndarray | None:
+        n_sequences, units = len(data), units or _standard_units(layout.n_inputs)
+        n_results = n_sequences if layout.pooling else len(data.rows)
+        out = np.empty((n_results, layout.n_outputs or layout.n_codes), "f4")
+        size = layout.pack_size(n_sequences)
+        if layout.n_directions == 1:
+            plan = layout.plan(tuning.STRETCH_ROWS, learning=False)
+        else:
+            size = min(size, max(4, 4 * tuning.STRETCH_ROWS // data.longest))
+            size, plan = _whole_tape(layout, size, data.longest, learning=False)
         work = n_sequences * data.longest * layout.table.step_work
         n_threads, team_size = layout.teams(-(-n_sequences // size), size, work)
-        memory = np.empty((n_threads, plan.tape_size + plan.scratch_size + WIDEST_VECTOR), "f4")
+        memory = np.empty((_affordable(n_threads, plan), plan.size + WIDEST_VECTOR), "f4")
         given = self.weights, data.rows, units.center, units.scale, data.table
-        if not recurrence.predict(plan.encoded, *given, size, every_step, out, memory, team_size):
-            data.check_finite("X")
-        return out
+        return (
+            out if recurrence.predict(plan.encoded, *given, size, out, memory, team_size) else None
+        )
 
-    def learner(
-        self,
-        data: Sequences,
-        targets: np.ndarray,
-        *,
-        every_step: bool,
-        classes: bool,
-        batch_size: int,
-        truncation: int,
-    ) -> Network:
-        """The trainer's view of this network. Only a sequence's last `truncation` steps count."""
-        layout, taped = self.layout, min(data.longest, truncation)
-        size = layout.pack_size(batch_size)
-        while True:
-            plan = layout.plan(size * taped, learning=True)
-            workspace = plan.tape_size + plan.scratch_size
-            if size == 1 or 8 * workspace <= tuning.TAPE_BYTES:
-                break
-            size //= 2
+    def learner(self, data: Sequences, loss: Loss, batch_size: int, truncation: int) -> Network:
+        """The trainer's view of this network.
+
+        Only a sequence's last `truncation` steps count, unless the network is bidirectional.
+        """
+        layout, table = self.layout, self.layout.table
+        taped = data.longest if layout.n_directions == 2 else min(data.longest, truncation)
+        work = (data.longest + 2 * taped) * table.step_work
+        size, plan = _whole_tape(layout, _learning_pack(layout, batch_size, work), taped, True)
         n_shards = min(tuning.MAX_SHARDS // 2, max(2, tuning.SHARD_BYTES // self.weights.nbytes))
         shard_size = size * -(-batch_size // (size * n_shards))
         n_shards = -(-batch_size // shard_size)
+        n_threads, team = layout.teams(n_shards, size, tuning.AWAKE_ADVANTAGE * batch_size * work)
+        n_threads = _affordable(n_threads, plan)
 
-        work = (data.longest + 2 * taped) * layout.table.step_work
-        n_threads, team_size = layout.teams(
-            n_shards, size, tuning.AWAKE_ADVANTAGE * batch_size * work
-        )
-        n_threads = max(1, min(n_threads, tuning.TAPE_BYTES // (4 * workspace)))
-        check_memory(4 * workspace, f"Backpropagation through {taped} steps (truncation)")
-        n_scored = np.minimum(data.lengths, taped).mean() if every_step else 1
+        n_scored = 1 if layout.pooling else np.minimum(data.lengths, taped).mean()
         parts = _parts(layout)
-        bounds = np.append(parts[:, 0], self.weights.size)
         kernel = recurrence.Learner(
             plan.encoded,
             self.weights,
             data.rows,
             data.table,
-            targets,
-            every_step=every_step,
-            classes=classes,
-            scale=1 / (n_scored * targets.shape[1]),
+            loss.targets,
+            importance=loss.importance,
+            loss=LOSSES.index(loss.kind),
+            levels=loss.levels,
+            scale=1 / (n_scored * (1 if loss.kind == "cross-entropy" else layout.n_outputs)),
             taped=taped,
             pack_size=size,
             shard_size=shard_size,
             parts=parts,
-            transposes=aligned_zeros((layout.table.n_transposed,), np.float32),
+            transposes=aligned_zeros((table.n_transposed,), np.float32),
             gradients=layout.empty(n_shards, np.float32),
-            memory=aligned_empty((n_threads, workspace), np.float32),
-            team_size=team_size,
+            memory=aligned_empty((n_threads, plan.size), np.float32),
+            team_size=team,
         )
-        return Network(
-            kernel, self.weights, bounds, shard_size, work, n_threads, team_size=team_size
-        )
+        bounds = np.append(parts[:, 0], table.n_weights)
+        return Network(kernel, self.weights, bounds, shard_size, work, n_threads, team_size=team)
+
+
+def _learning_pack(layout: Layout, batch_size: int, work: float) -> int:
+    """Smaller packs serve more threads, but each has a gradient to clear and to add."""
+    size, overhead = layout.pack_size(batch_size), tuning.SHARD_COST * layout.table.n_weights
+    if layout.table.n_weights < tuning.CACHED_WEIGHTS // 8:
+        while size >= 8 and batch_size < 8 * size and size // 2 * work >= overhead:
+            size //= 2
+    return size
+
+
+def _whole_tape(layout: Layout, size: int, n_steps: int, learning: bool) -> tuple[int, Plan]:
+    """A pack's size, cut if need be to bound the memory, and a plan that holds all its steps."""
+    while 8 * (plan := layout.plan(size * n_steps, learning)).size > tuning.TAPE_BYTES and size > 1:
+        size //= 2
+    cure = "truncation" if layout.n_directions == 1 else "bidirectional"
+    check_memory(4 * plan.size, f"Holding {n_steps} steps of a sequence ({cure})")
+    return size, plan
+
+
+def _affordable(n_threads: int, plan: Plan) -> int:
+    return max(1, min(n_threads, tuning.TAPE_BYTES // (4 * plan.size)))
 
 
 @cache
@@ -152,14 +195,16 @@ def _standard_units(size: int) -> Units:
 
 
 def _parts(layout: Layout) -> np.ndarray:
-    """Blocks of each matrix's rows, with the fields of the kernels' `Part`."""
-    parts = []
+    """The kernels' `Part`s: pieces of the embedding, and blocks of each matrix's rows."""
+    size = layout.n_tokens * padded(layout.embedding_size)
+    tops = [*range(0, size, tuning.PART_WEIGHTS), size]
+    parts = [(top, bottom - top, 0, 0, 0, 0, 0, 0) for top, bottom in pairwise(tops)]
     for name, matrix in layout.table.matrices.items():
         start, row, end = matrix["start"], matrix["row"], 1 + matrix["n_inputs"]
         height = WIDEST_VECTOR * max(1, tuning.PART_WEIGHTS // (WIDEST_VECTOR * row))
         for top, bottom in pairwise([0, *range(1 + height, end, height), end]):
             first = max(top, 1)  # biases have no transpose, and the data need no gradient
-            n_rows = 0 if name.startswith("ih_l0") else bottom - first
+            n_rows = 0 if name.startswith("ih_l0") and not size else bottom - first
             block = start + first * row, n_rows, matrix["width"], row
             copy = matrix["transposed"] + first - 1, matrix["transposed_row"]
             parts.append((start + top * row, (bottom - top) * row, *block, *copy))
@@ -174,28 +219,36 @@ def saved_units(size: str | int | Callable[[Known], int]) -> Field:
     )
 
 
-def saved_stack(sizes: Callable[[Known], tuple[int, int]]) -> Field:
-    """A network with so many inputs and outputs. Files hold its weights by PyTorch's names."""
+def saved_stack(ends: Callable[[Known], dict[str, int]]) -> Field:
+    """A network, for which `ends` gives the fields of `Layout` that describe inputs and outputs.
+
+    Files hold its weights by PyTorch's names.
+    """
+    own = {
+        "cell": choice(*GATES),
+        "hidden_size": SIZE,
+        "n_layers": whole(1, 100),
+        "pooling": Added(Maybe(choice("last", "mean", "max")), "last"),
+        "n_directions": Added(whole(1, 2), 1),
+        "embedding_size": Added(COUNT, 0),
+    }
+    names = {name: name for name in own} | {"hidden_size": "n_hidden"}
 
     def layout(known: Known) -> Layout:
-        n_inputs, n_outputs = sizes(known)
-        return Layout(known["cell"], n_inputs, known["hidden_size"], known["n_layers"], n_outputs)
+        found = Layout(**{field: known[name] for name, field in names.items()}, **ends(known))
+        require(bool(found.n_tokens) == bool(found.embedding_size), "its embedding does not fit.")
+        return found
 
     def weights(known: Known) -> Field:
-        return Group(
-            **{name: Array("f4", *size) for name, size in layout(known).table.shapes.items()}
-        )
+        shapes = layout(known).table.shapes
+        return Group(**{name: Array("f4", *shape) for name, shape in shapes.items()})
 
     def there(stack: Stack) -> dict[str, Any]:
-        own = stack.layout
-        state = {"cell": own.cell, "hidden_size": own.n_hidden, "n_layers": own.n_layers}
-        return state | {"weights": own.named(stack.weights)}
+        state = {name: getattr(stack.layout, field) for name, field in names.items()}
+        return state | {"weights": stack.layout.named(stack.weights)}
 
     def back(state: dict[str, Any], known: Known) -> Stack:
-        own = layout(known.new_child(state))
-        return Stack(own, own.flatten(state["weights"], np.float32))
+        found = layout(known.new_child(state))
+        return Stack(found, found.flatten(state["weights"], np.float32))
 
-    stored = Group(
-        cell=choice(*GATES), hidden_size=SIZE, n_layers=whole(1, 100), weights=Depending(weights)
-    )
-    return Converted(stored, there, back)
+    return Converted(Group(**own, weights=Depending(weights)), there, back)

@@ -18,8 +18,8 @@ class Tape:
 
     Attributes
     ----------
-    final_state : ndarray of shape (n_layers, batch, hidden), or an LSTM's pair (h, c) of them
-        The state after each sequence's own last step.
+    final_state : ndarray of shape (layers × directions, batch, hidden), or a pair of them
+        The state after each sequence's own last step, or in reverse its first. An LSTM has (h, c).
     """
 
     final_state: np.ndarray | tuple[np.ndarray, np.ndarray]
@@ -48,7 +48,7 @@ class Tape:
         plan, n_packs = layout.plan(size * n_steps, learning=False), -(-n_sequences // size)
         check_memory(n_packs * plan.tape_size * X.itemsize, "The tape of this batch")
         packs = aligned_empty((n_packs, plan.tape_size), X.dtype)
-        outputs = _for_steps(sequences, n_steps, layout.n_hidden, X.dtype)
+        outputs = _for_steps(sequences, n_steps, layout.n_codes, X.dtype)
         work = n_sequences * n_steps * layout.table.step_work
         n_threads, team_size = layout.teams(n_packs, size, work)
         scratches = np.empty((n_threads, plan.scratch_size + WIDEST_VECTOR), X.dtype)

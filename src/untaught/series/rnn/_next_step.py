@@ -49,7 +49,7 @@ class Corrections:
 
     def left_by(self, stack: Stack) -> np.ndarray:
         """The errors after a network's correction."""
-        return self.errors - self.scale * stack.predict(self.windows, every_step=False)[:, 0]
+        return self.errors - self.scale * stack.predict(self.windows)[:, 0]
 
 
 def clearly_smaller(errors: np.ndarray, others: np.ndarray) -> bool:
@@ -86,7 +86,7 @@ class NextStep:
         for t in range(window, length):
             z[:, t] += z[:, t - window : t] @ oldest_first
             if self.stack:
-                z[:, t] += self.scale * self.stack.predict(data, every_step=False)[:, 0]
+                z[:, t] += self.scale * self.stack.predict(data)[:, 0]
                 rows[:, t, 0] = np.minimum(np.maximum(z[:, t], low), high)
                 data.table[1] += 1
         return z[:, window:]
@@ -97,7 +97,7 @@ class NextStep:
         errors = self.path.errors(z, x)[window:]
         if self.stack:
             data = Sequences.at(self._inputs(z, x), np.arange(len(errors)), window)
-            errors -= self.scale * self.stack.predict(data, every_step=False)[:, 0]
+            errors -= self.scale * self.stack.predict(data)[:, 0]
         return errors
 
     def errors_from(
@@ -123,7 +123,7 @@ def _step_inputs(z: np.ndarray, x: np.ndarray, dtype: type) -> np.ndarray:
 NEXT_STEP = Record(
     NextStep,
     path=LINEAR_PATH,
-    stack=Maybe(saved_stack(lambda known: (1 + known[D], 1))),
+    stack=Maybe(saved_stack(lambda known: {"n_inputs": 1 + known[D], "n_outputs": 1})),
     scale=FINITE,
     low=Array("f4", lambda known: 1 + known[D]),
     high=Array("f4", lambda known: 1 + known[D]),

@@ -10,7 +10,7 @@ from untaught._checks.memory import check_memory
 from untaught._checks.parameters import auto_or, check_flag, check_integer
 from untaught._tables.units import Units
 from untaught.neural.recurrent.base import History, RecurrentModel
-from untaught.neural.recurrent.stack import saved_units
+from untaught.neural.recurrent.stack import Loss, Stack, saved_units
 from untaught.series.forecaster import Forecaster
 from untaught.series.rnn._baseline import Baseline, choose_baseline
 from untaught.series.rnn._linear_path import LinearPath
@@ -199,13 +199,11 @@ class RNNForecaster(RecurrentModel, Forecaster):
         n, latest = len(corrections.errors), slice(-n_latest, None)
         stopping = check_flag("early_stopping", self.early_stopping)
         earlier, held = np.split(np.arange(n), [n - n_latest if stopping else n])
-        stack, history = self._train(
-            corrections.windows,
-            corrections.targets,
-            (earlier, held),
-            rng,
-            truncation=self.window_,
-            silent=True,
+        layout = self._layout(corrections.windows.rows.shape[1], 1)
+        stack = Stack.random(layout, self.window_, rng, silent=True)
+        loss = Loss("squared error", corrections.targets)
+        history = self._train(
+            [stack], corrections.windows, loss, [(earlier, held)], rng, self.window_
         )
         errors = corrections.left_by(stack)
         helps = not stopping or clearly_smaller(errors[latest], corrections.errors[latest])
