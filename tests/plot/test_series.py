@@ -19,7 +19,8 @@ INDEXES = {
     "zoned hours": pd.date_range("2020-03-28", periods=60, freq="h", tz="Europe/Paris"),
     "fixed offset": pd.date_range("2020-01-01T00:00+05:30", periods=60, freq="h"),
     "durations": pd.timedelta_range(0, periods=60, freq="min"),
-    "text": pd.Index([f"week {i}" for i in range(60)]),
+    "fractions of years": pd.Index(2020 + np.arange(60) / 4),
+    "pairs": pd.MultiIndex.from_product([range(2020, 2025), range(1, 13)]),
 }
 SERIES = {name: pd.Series(Y, index) for name, index in INDEXES.items()} | {
     "array": Y,
@@ -97,3 +98,26 @@ def test_residuals_may_be_any_errors_but_not_constant():
     assert_array_equal(plot.residuals(Y).lines[-1].get_ydata(), Y)
     with pytest.raises(ValueError, match="all equal"):
         plot.residuals(u.AutoARIMA().fit([4.0] * 20))
+
+
+def test_each_level_has_its_band():
+    result = u.AR(1).fit(Y).forecast(5, level=[0.95, 0.5])
+    ax = plot.forecast(result)
+    assert legend_texts(ax) == ["forecast", "50% interval", "95% interval"]
+    for band, level in zip(ax.collections, result.levels, strict=True):
+        assert set(band.get_paths()[0].vertices[:, 1]) == set(np.ravel(result.interval(level)))
+
+
+def test_a_backtest_shows_each_model_and_the_errors_by_step():
+    result = u.backtest({"one": u.AR(1), "two": u.AR(2)}, SERIES["months"], 4, n_origins=3)
+    above, below = plot.backtest(result).figure.axes
+    assert_array_equal(line(above, "two").get_ydata(), result["two"].mean.ravel())
+    assert legend_texts(above)[-2:] == ["naive", "seasonal naive (12)"]
+    assert_allclose(below.lines[0].get_ydata(), np.abs(result["one"].errors).mean(axis=0))
+
+
+def test_a_decomposition_has_a_row_for_each_part():
+    model = u.AutoARIMA(period=12).fit(SERIES["months"])
+    top, season, remainder = plot.decomposition(model).figure.axes
+    drawn = [line(top, "trend"), season.lines[0], remainder.lines[0]]
+    assert_allclose(sum(one.get_ydata() for one in drawn), Y)

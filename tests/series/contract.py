@@ -1,5 +1,7 @@
 """The promises that every forecaster keeps. A forecaster joins with a subclass that names it."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -176,11 +178,26 @@ class ForecasterContract(Contract):
         assert_allclose(as_array(stepwise.forecast(3)), as_array(at_once.forecast(3)), rtol=1e-6)
         assert not np.allclose(at_once.forecast(3).mean, before.mean)
 
-    def test_update_refuses_the_past_and_an_unfitted_model(self, y):
-        with pytest.raises(ValueError, match="overlap"):
-            self.fit(dated(y)).update(dated(y)[-2:])
+    def test_update_skips_the_rows_that_it_has_seen_and_replaces_revised_ones(self, y):
+        whole, fitted = dated(y), self.fit(dated(y)[:-9])
+        expected = as_array(deepcopy(fitted).update(whole[-9:]).forecast(3))
+        for parts in [whole], [whole[-20:-4], whole[-6:], whole[:5]], [whole[-9:] + 1, whole[-9:]]:
+            model = deepcopy(fitted)
+            for part in parts:
+                model.update(part)
+            assert_allclose(as_array(model.forecast(3)), expected, rtol=1e-6)
+
+    def test_update_needs_a_fit(self, y):
         with pytest.raises(NotFittedError):
             clone(self.model).update(y)
+
+    @pytest.mark.parametrize("wild", [-32768, 1e20])
+    def test_an_outlier_is_a_gap(self, y, wild):
+        gappy = np.where(np.arange(len(y)) == 50, np.nan, y)
+        with pytest.warns(UserWarning, match="1 outlier as gaps") as caught:
+            model = self.fit(np.nan_to_num(gappy, nan=wild))
+        assert (model.outliers_.tolist(), len(caught)) == ([50], 1)
+        assert_array_equal(as_array(model.forecast(6)), self.fitted_answer((gappy,)))
 
     def test_future_regressors_are_matched_by_name_and_checked(self, y, X):
         model, future = self.fit(y + X["price"][:-6], X[:-6]), X[-6:]

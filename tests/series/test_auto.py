@@ -61,7 +61,7 @@ def test_the_table_of_candidates_starts_with_the_choice():
 
 
 def test_the_exhaustive_search_tries_all_within_the_limits():
-    model = AutoARIMA(d=1, max_p=2, max_order=3, stepwise=False, criterion="bic").fit(AIR)
+    model = AutoARIMA(period=1, d=1, max_p=2, max_order=3, stepwise=False, criterion="bic").fit(AIR)
     expected = {((p, 1, q), c) for p in range(3) for q in range(4 - p) for c in (False, True)}
     assert {(row.order, row.constant) for row in model.candidates_} == expected
     assert model.candidates_[0].score == pytest.approx(model.bic_, abs=0.05)

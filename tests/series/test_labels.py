@@ -1,10 +1,13 @@
 """Times in the forms that files and tables give them."""
 
 from datetime import datetime
+from io import BytesIO
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -28,6 +31,12 @@ INDEXES = {
     "days as digits": (DAYS.strftime("%Y%m%d"), 7),
     "months as numbers": (MONTHS.strftime("%Y%m").astype(int).rename("Month"), 12),
     "months as digits": (MONTHS.strftime("%Y%m").rename("date"), 12),
+    "any name": (YEARS.rename("fiscal_year"), 1),
+    "fractions of years": (pd.Index(2015 + np.arange(40) / 12), 12),
+    "rounded fractions": (pd.Index(np.round(2015 + np.arange(40) / 12, 2)), 12),
+    "years and months": (pd.MultiIndex.from_arrays([MONTHS.year, MONTHS.month]), 12),
+    "years, months and days": (pd.MultiIndex.from_arrays([DAYS.year, DAYS.month, DAYS.day]), 7),
+    "seconds": (pd.Index(1_700_000_000 + 3600 * np.arange(40), name="t"), 1),
     "years": (YEARS, 1),
     "years as floats": (YEARS.astype(float), 1),
     "years in text": (YEARS.astype(str), 1),
@@ -41,8 +50,7 @@ def test_times_in_any_form_give_the_period_the_gaps_and_the_order(index, period)
     series = read_series(y.dropna())
     assert_array_equal(series.values, y)
     assert series.timeline.period == period
-    with pytest.raises(ValueError, match="not sorted"):
-        read_series(y.iloc[::-1])
+    assert_array_equal(read_series(y.dropna().sample(frac=1, random_state=0)).values, y)
 
 
 def test_offsets_in_text_are_continued():
@@ -58,16 +66,64 @@ def test_years_are_continued_and_not_taken_twice():
     pd.testing.assert_index_equal(
         model.forecast(1).mean.index, pd.RangeIndex(2020, 2021, name="Year")
     )
-    with pytest.raises(ValueError, match="overlap"):
-        model.update(y.iloc[-5:])
+    assert model.update(y.iloc[-5:]).forecast(1).index[0] == 2020
+
+
+@pytest.mark.parametrize("name", ["fractions of years", "years and months", "seconds"])
+def test_numbers_are_continued_by_forecasts_and_updates(name):
+    y = pd.Series(np.arange(40.0), INDEXES[name][0])
+    forecast = ARIMA((0, 1, 0)).fit(y.iloc[29::-1]).update(y.iloc[28:33]).forecast(7)
+    assert_array_equal(forecast.mean, 32)
+    assert_allclose(forecast.index.tolist(), y.index[33:].tolist(), rtol=1e-12)
+
+
+def test_labels_that_are_no_times_are_refused():
+    y = pd.Series(np.arange(40.0), MONTHS)
+    for index in [[MONTHS.year, MONTHS.month_name()], [f"week {i}" for i in range(40)]]:
+        with pytest.raises(ValueError, match=r"dates or numbers.*to_datetime"):
+            ARIMA().fit(y.groupby(index).sum())
+
+
+@pytest.mark.parametrize("freq", ["h", "D", "MS"])
+@pytest.mark.parametrize("rows", [[0], [200], slice(None)])
+def test_stamps_that_are_a_second_off_are_on_the_grid(freq, rows, rng):
+    index, late = pd.date_range("2000", periods=481, freq=freq), np.zeros(481)
+    late[rows] = rng.choice([-1, 1], 481)[rows]
+    y = pd.Series(np.arange(481.0), index + pd.to_timedelta(late, "s"))
+    model = ARIMA((0, 1, 0)).fit(y[:470]).update(y[470:480])
+    assert model.forecast(1).mean.to_dict() == {index[480]: 479}
+
+
+@pytest.mark.parametrize("read_csv", [pd.read_csv, pl.read_csv])
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%b %Y", "%Y%m", "%Y-%m-%dT%H:%M:%SZ"])
+def test_a_blank_last_row_is_no_row(read_csv, form):
+    text = pd.DataFrame({"at": MONTHS.strftime(form), "y": np.sin(range(40))}).to_csv(index=False)
+    clean, blank = (read_series(read_csv(BytesIO(s.encode()))) for s in (text, text + ",\n"))
+    assert blank.timeline == clean.timeline
+    assert_array_equal(blank.values, clean.values)
+    with pytest.raises(ValueError, match="missing at row 40"):
+        read_series(read_csv(BytesIO(f"{text},3\n".encode())))
+
+
+def test_a_repeated_hour_is_put_down_to_the_clock_change():
+    hours = pd.date_range("2020-10-24", periods=60, freq="h", tz="Europe/Paris").tz_localize(None)
+    with pytest.raises(ValueError, match=r"repeated.*2020-10-25T02.*clocks went back"):
+        read_series(pd.Series(1.0, hours))
+
+
+def test_dask_xarray_and_arrow_keep_their_times():
+    y = pd.Series(np.arange(40.0), MONTHS.rename("month"), name="y")
+    chunked = dd.from_pandas(y, 3), y.to_xarray().chunk(7)
+    for form in (*chunked, y.to_xarray(), pa.table(y.reset_index())):
+        assert AutoARIMA().fit(form).period_ == 12
 
 
 @pytest.mark.parametrize(("base", "n_parts"), [(100, 52), (10, 4)])
 def test_the_jumps_in_coded_dates_are_not_gaps(base, n_parts):
     codes = [year * base + part + 1 for year in (2021, 2022) for part in range(n_parts)]
-    with pytest.warns(UserWarning, match="irregular"):
-        series = read_series(pd.Series(1.0, pd.Index(codes, name="date")))
+    series = read_series(pd.Series(1.0, pd.Index(codes, name="date")))
     assert len(series.values) == len(codes)
+    assert series.timeline.next_labels(1)[0] == 2023 * base + 1
 
 
 def test_dates_that_cannot_be_read_are_pointed_out():
@@ -92,8 +148,7 @@ def test_dates_in_text_are_read_where_the_series_settles_their_form(form, freq):
     index = pd.date_range("2020-01-01", periods=40, freq=freq)
     y = pd.Series(1.0, index[:39].strftime(form))
     assert read_series(y).timeline.labels(0, 40).tolist() == index.tolist()
-    with pytest.raises(ValueError, match="not sorted"):
-        read_series(y.iloc[::-1])
+    assert read_series(y.iloc[::-1]).timeline == read_series(y).timeline
 
 
 def test_years_of_two_digits_reach_back_to_1945():
@@ -106,7 +161,7 @@ def test_years_of_two_digits_reach_back_to_1945():
 
 def test_an_index_of_dates_in_an_unknown_form_does_not_lose_its_period_silently():
     y = pd.Series(np.arange(40.0), DAYS.strftime("%A %d %B %Y").rename("Date"))
-    with pytest.raises(ValueError, match="'Date', cannot be read as dates"):
+    with pytest.raises(ValueError, match="'Date' must hold dates"):
         ARIMA().fit(y)
     assert_array_equal(acf(y), acf(y.to_numpy()))
 
@@ -137,22 +192,25 @@ def test_dates_with_two_readings_are_refused_unless_they_continue_a_series():
     assert model.forecast(2, np.sin(text[38:])).index.tolist() == y.index[38:].tolist()
 
 
-@pytest.mark.parametrize("labels", [["1001-1", "1001-2"], ["2020.5", "2021.5"], ["a12", "a13"]])
+@pytest.mark.parametrize("labels", [["1001-1", "1001-2"], ["a12", "a13"]])
 def test_other_text_is_no_date(labels):
-    assert read_series(pd.Series(1.0, labels)).timeline.grid is None
+    with pytest.raises(ValueError, match="dates or numbers"):
+        read_series(pd.Series(1.0, labels))
 
 
 @pytest.mark.parametrize("index", [pd.RangeIndex(40), pd.Index(np.arange(1000, 1200, 5))])
 def test_update_checks_a_numbered_index(index):
     y = pd.Series(np.arange(40.0), index)
-    timeline = read_series(y.iloc[:30]).timeline
-    assert_array_equal(
-        read_series(y.iloc[[31, 33]], after=timeline).values, [np.nan, 31, np.nan, 33]
-    )
-    assert_array_equal(read_series(pd.Series([30, 31]), after=timeline).values, [30, 31])
-    for rows, words in [(y, "overlap"), (y.iloc[29:], "overlap"), (y.iloc[:29:-1], "not sorted")]:
-        with pytest.raises(ValueError, match=words):
-            read_series(rows, after=timeline)
+
+    def after(rows):
+        return ARIMA((0, 1, 0)).fit(y.iloc[:30]).update(rows).series_.values[29:]
+
+    assert_array_equal(after(y.iloc[[31, 33]]), [29, np.nan, 31, np.nan, 33])
+    assert_array_equal(after(pd.Series([30, 31])), [29, 30, 31])
+    for rows in (y, y.iloc[29:], y.iloc[:29:-1]):
+        assert_array_equal(after(rows), y.iloc[29:])
+    with pytest.raises(ValueError, match="numbered from 0"):
+        after(pd.Series(np.arange(30.0, 70)))
 
 
 def test_numbers_beyond_64_bits_give_way_to_positions():
@@ -166,11 +224,6 @@ def test_dropped_rows_cannot_shift_the_seasons(rng):
         ARIMA((0, 0, 0), (0, 1, 0), period=np.int64(12)).fit(y)
     with pytest.warns(UserWarning, match="skips numbers"):
         assert forecast_many(AutoARIMA(period=12), [y], 1) == [None]
-
-
-def test_falling_years_are_refused_even_without_a_name():
-    with pytest.raises(ValueError, match="not sorted"):
-        read_series(pd.Series(1.0, range(2020, 1990, -1)))
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
@@ -192,7 +245,7 @@ def test_future_regressors_with_shuffled_numbers_are_refused(rng):
 def test_later_hours_need_a_zone_if_the_series_has_one():
     y = pd.Series(1.0, HOURS)
     with pytest.raises(ValueError, match="time zone"):
-        read_series(y[30:].tz_localize(None), after=read_series(y[:30]).timeline)
+        ARIMA().fit(y[:30]).update(y[30:].tz_localize(None))
 
 
 def test_a_polars_time_that_summer_time_skips_moves_on_an_hour():

@@ -106,7 +106,7 @@ def test_other_layouts_of_a_long_table(long):
         means(long.astype({"shop": "category", "sales": "Float64"})),
         means(numbered.set_axis(["unique_id", "ds", "y"], axis=1)),
         means(numbered.assign(cost=1), id_column="shop", value_column="sales"),
-        means(long.assign(month=long["month"].rank()), time_column="month"),
+        means(long.assign(month=long["month"].rank(method="dense")), time_column="month"),
     ]:
         assert_array_equal(answer, expected)
     with pytest.raises(ValueError, match="id_column"):

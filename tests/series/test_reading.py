@@ -5,13 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.series.contract import dated, wave
-from untaught import ARIMA, acf, backtest, forecast_many
+from untaught import ARIMA, AutoARIMA, forecast_many
 from untaught.series.reading import read_series
-from untaught.series.regressors import read_future
 
 PERIODS = {
     "MS": 12, "ME": 12, "BMS": 12, "BME": 12, "2MS": 6, "QS": 4, "QE-NOV": 4, "YS": 1, "YE": 1,
-    "W": 52, "2W": 1, "D": 7, "B": 5, "3D": 1, "h": 24, "30min": 48, "min": 1, "10ms": 1,
+    "W": 52, "2W": 26, "D": 7, "B": 5, "3D": 1, "h": 24, "30min": 48, "min": 1, "10ms": 1,
     "SMS": 1,
 }  # fmt: skip
 
@@ -94,59 +93,59 @@ def test_the_last_working_day_of_a_month_allows_for_declared_holidays():
     assert read_series(pd.Series(1.0, index[:30])).timeline.labels(0, 44).equals(index)
 
 
-@pytest.mark.parametrize(
-    "freq", [pd.DateOffset(months=1, days=1), pd.offsets.BusinessHour(1, False, "11:00")]
-)
-def test_an_offset_that_its_name_does_not_describe_is_not_continued_wrongly(freq):
+def test_an_offset_that_its_name_does_not_describe_is_not_continued_wrongly():
+    freq = pd.DateOffset(months=1, days=1)
     with pytest.warns(UserWarning, match="irregular"):
         read_series(pd.Series(1.0, pd.date_range("2020", periods=72, freq=freq)))
 
 
-@pytest.mark.parametrize("code", [-99, -999, -999.9, np.float32(-99.99), 9999])
-def test_a_code_for_a_missing_value_is_refused(code):
-    y = wave(60).astype(np.result_type(code, 0.5))
-    model, coded = ARIMA().fit(y), np.where(np.arange(60) % 25 == 7, code, y)
-    for call in (
-        ARIMA().fit,
-        lambda y: backtest(model, y),
-        lambda X: ARIMA().fit(y, X),
-        model.update,
-    ):
-        with pytest.raises(ValueError, match=r"at row 7.*missing value"):
-            call(coded)
-    with pytest.raises(ValueError, match="missing value"):
-        model.update(code)
-    with pytest.warns(UserWarning, match="Could not forecast 1 of 2"):
-        assert forecast_many(model, [y, coded], 1)[0] is not None
-    with pytest.warns(UserWarning, match="missing value") as caught:
-        assert_allclose(acf(coded), acf(3 * coded), atol=1e-6)
-    (warning,) = caught
-    real = float(str(warning.message).split()[-1].rstrip("."))
-    assert ARIMA().fit(np.where(coded == code, real, y)).n_observations_ == 60
+HOURS = pd.date_range("2021-03-01", periods=24 * 42, freq="h")
+LOCAL = pd.date_range("2021-03-01", periods=24 * 42, freq="h", tz="Europe/Berlin")
+MONTHS = pd.date_range("2015", periods=96, freq="MS")
+DAYS = pd.date_range("2015", "2019-12-31")
+OPENINGS = {
+    "8 to 22": (HOURS, (HOURS.hour >= 8) & (HOURS.hour < 22), 14),
+    "7 to 17": (HOURS, (HOURS.hour >= 7) & (HOURS.hour < 17), 10),
+    "not on Sundays": (HOURS, (HOURS.hour >= 8) & (HOURS.day_of_week < 6), 16),
+    "across summer time": (LOCAL, (LOCAL.hour >= 8) & (LOCAL.hour < 22), 14),
+    "Mondays and Thursdays": (DAYS[:200], DAYS[:200].day_of_week.isin([0, 3]), 2),
+    "summer months": (MONTHS, MONTHS.month.isin(range(5, 10)), 5),
+    "summer days": (DAYS, DAYS.month.isin(range(5, 10)), 7),
+}
 
 
-@pytest.mark.parametrize(
-    "values",
-    [
-        [12_999, 9_999, 13_499],
-        [999.99, 199.99, 179.99],
-        [999.9, 899.9, 879.9],
-        [2_000, 2_100, 9_999],
-        [0, 0, 9_999],
-        [3, 5, 999],
-        [-60, -70, -99],
-    ],
-)
-def test_prices_and_counts_made_of_nines_are_values(values):
-    y = np.repeat(values, 10).astype(float)
-    assert_allclose(ARIMA((0, 0, 0)).fit(y).forecast(1).mean, y.mean())
-    assert ARIMA((0, 0, 0)).fit(wave(30), y).n_features_in_ == 1
+@pytest.mark.parametrize("rows", [pd.Series.dropna, pd.Series.copy], ids=["absent", "NaN"])
+@pytest.mark.parametrize(("index", "is_open", "period"), OPENINGS.values(), ids=OPENINGS)
+def test_forecasts_pass_over_closed_times(index, is_open, period, rows):
+    y = pd.Series(50.0 + index.hour + (period == 5) * index.month, index).where(is_open)
+    future = y.dropna()[-len(y.dropna()) // 4 :]
+    past = y[: future.index[0]][:-1].copy()
+    past[past.dropna().index[9]] = np.nan
+    model = AutoARIMA().fit(rows(past))
+    forecast = model.forecast(len(future))
+    assert model.period_ == period
+    assert forecast.index.tolist() == future.index.tolist()
+    assert_allclose(forecast.mean, future, atol=0.01)
+    assert model.update(rows(y[: future.index[-2]])).forecast(1).index[0] == future.index[-1]
 
 
-def test_such_a_number_among_its_like_is_a_value():
-    y = np.round(wave(60) * 10)
-    y += -999 - y.min()
-    assert ARIMA().fit(y).update(-999).n_observations_ == 60
+def test_a_day_may_be_given_with_its_closed_hours():
+    index, is_open, period = OPENINGS["8 to 22"]
+    model = ARIMA((0, 0, 0), (0, 1, 0), period=24).fit(
+        pd.Series(wave(is_open.sum()), index[is_open])
+    )
+    assert model.periods_ == (period,)
+    with pytest.raises(ValueError, match="closed"):
+        model.update(pd.Series([1.0], [pd.Timestamp("2022-01-03 03:00")]))
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1, 0.3])
+def test_gaps_at_random_close_nothing(share, rng):
+    for index in HOURS[:400], HOURS, MONTHS[:40], DAYS[:800]:
+        for _ in range(5):
+            y = pd.Series(1.0, index).where(rng.random(len(index)) > share)
+            timeline = read_series(y).timeline
+            assert (timeline.opening, timeline.winter) == ("", ())
 
 
 def test_business_hours_are_continued():
@@ -167,12 +166,9 @@ def test_even_integers_are_continued_and_others_ignored():
     assert read_series(pd.Series(1.0, [7, 2, 4])).timeline.labels(3, 4)[0] == 3
 
 
-@pytest.mark.parametrize(
-    ("rows", "words"), [([0, 2, 1, 3], "not sorted: row 2"), ([0, 1, 1, 2], "repeated.*row 2")]
-)
-def test_a_disordered_index_is_refused(rows, words):
-    with pytest.raises(ValueError, match=words):
-        read_series(dated(np.arange(4.0)).iloc[rows])
+def test_a_repeated_time_is_refused():
+    with pytest.raises(ValueError, match=r"repeated.*row 2"):
+        read_series(dated(np.arange(4.0)).iloc[[0, 1, 1, 2]])
 
 
 @pytest.mark.parametrize(
@@ -185,24 +181,10 @@ def test_what_is_not_a_series_is_refused(y, words):
 
 def test_later_points_may_leave_a_gap_but_not_the_grid():
     y = dated(np.arange(9.0))
-    timeline = read_series(y[:5]).timeline
-    assert_array_equal(read_series(y[7:], after=timeline).values, [np.nan, np.nan, 7, 8])
+    model = ARIMA((0, 1, 0)).fit(y[:5])
     with pytest.raises(ValueError, match="off its calendar grid"):
-        read_series(y[7:].shift(1, "D"), after=timeline)
-
-
-def test_regressors_may_be_missing_only_where_the_series_is():
-    assert_array_equal(read_series([1, np.nan, 3], [2, np.nan, 6]).X[:, 0], [2, 4, 6])
-    with pytest.raises(ValueError, match=r"NaN.*row 1"):
-        read_series([1, 2, 3], [2, np.nan, 6])
-
-
-def test_dated_regressors_must_be_at_the_right_times():
-    y = dated(np.arange(9.0))
-    with pytest.raises(ValueError, match="indexes of X and y differ"):
-        read_series(y[:5], y[1:6])
-    with pytest.raises(ValueError, match="skips"):
-        read_future(y[6:8], 2, read_series(y[:5]).timeline)
+        model.update(y[7:].shift(1, "D"))
+    assert_array_equal(model.update(y[7:]).series_.values[5:], [np.nan, np.nan, 7, 8])
 
 
 def test_an_index_of_iso_dates_as_text_is_a_time_index():
@@ -211,7 +193,6 @@ def test_an_index_of_iso_dates_as_text_is_a_time_index():
         read_series(y.set_axis(y.index.astype(str))).timeline.labels(0, 9).tolist()
         == y.index.tolist()
     )
-    assert read_series(y.set_axis(y.index.strftime("%Y-99"))).timeline.grid is None
 
 
 def test_dates_in_nanoseconds_do_not_wrap_around():

@@ -128,7 +128,8 @@ def questions(model, name):
     for attribute in sorted({*vars(model), *dir(type(model))}):
         if attribute.endswith("_") and not attribute.startswith("_") and hasattr(model, attribute):
             found[attribute] = lambda attribute=attribute: getattr(model, attribute)
-    for method in filter(lambda method: hasattr(model, method), OF_ROWS.split()):
+    of_rows = [] if isinstance(model, u.Forecaster) else OF_ROWS.split()
+    for method in filter(lambda method: hasattr(model, method), of_rows):
         found[method] = lambda method=method: getattr(model, method)(case.X)
     future = {key: X[:4] for key, X in case.options.items()} if hasattr(model, "update") else {}
     others = {

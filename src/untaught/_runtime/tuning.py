@@ -92,6 +92,10 @@ TAPE_BYTES = 2**28  # for all threads together
 
 # Series
 
+SEASON_WORK = 4_000  # for each point, to find or to estimate seasons
+OUTLIER_WORK = 200  # for each point
+BACKTEST_POINTS = 2**23  # of the histories that are fitted in one batch
+
 ARIMA_FIT_WORK = 4_000  # for each point and each coefficient
 AR_FIT_WORK = 10  # for each point and each lag
 FILTER_WORK = 400  # for each point of one pass of a known model

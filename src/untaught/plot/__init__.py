@@ -8,19 +8,22 @@ except ModuleNotFoundError as error:
     ) from error
 
 from untaught.plot._clusters import clusters
+from untaught.plot._forecasts import backtest, decomposition, forecast
 from untaught.plot._map import u_matrix
 from untaught.plot._profiles import profiles
 from untaught.plot._reduction import biplot, codes, reconstruction_errors, scree
-from untaught.plot._series import acf, forecast, pacf, residuals
+from untaught.plot._series import acf, pacf, residuals
 from untaught.plot._training import loss_curve
 from untaught.plot._validation import contingency, scan, silhouettes
 
 __all__ = [
     "acf",
+    "backtest",
     "biplot",
     "clusters",
     "codes",
     "contingency",
+    "decomposition",
     "forecast",
     "loss_curve",
     "pacf",

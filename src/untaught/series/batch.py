@@ -1,18 +1,25 @@
 """Many series through one preparation, and through a model's batch kernel if it has one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from untaught._base.progress import Progress
 from untaught._checks.errors import ParameterError
+from untaught._kernels.series import outliers
+from untaught._runtime import tuning
 from untaught._runtime.tasks import side_by_side
-from untaught.series.distribution import Prediction
+from untaught._runtime.threads import threads_for
+from untaught.series.distribution import Distribution, Prediction
 from untaught.series.forecaster import Forecaster
-from untaught.series.prepared import Batch
+from untaught.series.preparation import UNSETTLED
+from untaught.series.prepared import Batch, Fits
 from untaught.series.reading import Observations
+from untaught.series.regressors import Columns
+from untaught.series.seasons import FEWEST_CYCLES, Periods, Seasons, as_periods, find_periods
 from untaught.series.time.timeline import Timeline
 
 
@@ -28,7 +35,7 @@ class Collection:
     timelines: Sequence[Timeline]
     which: np.ndarray
     X: np.ndarray | None = None  # a row for each of the values
-    columns: list[str] | None = None
+    columns: Columns | None = None
 
     @classmethod
     def of(cls, histories: Sequence[Observations]) -> "Collection":
@@ -50,6 +57,131 @@ class Collection:
         X = None if self.X is None else self.X[rows]
         return Observations(self.values[rows], X, timeline, self.columns)
 
+    def by_calendar(self) -> Iterator[tuple[Timeline, np.ndarray]]:
+        """The series whose timelines have the same cycles, with one of those timelines."""
+        kinds = [
+            line.grid and (type(line.grid), line.cycles, line.opening, line.changes_clock)
+            for line in self.timelines
+        ]
+        for kind in dict.fromkeys(kinds):
+            is_same = np.array([other == kind for other in kinds])
+            yield self.timelines[kinds.index(kind)], np.flatnonzero(is_same[self.which])
+
+    def any_of(self, points: np.ndarray) -> np.ndarray:
+        """For each series, whether a mask selects any of its points."""
+        return np.logical_or.reduceat(points, self.starts[:-1])
+
+
+@dataclass(slots=True)
+class PreparedBatch:
+    """A collection as a model receives it. The series marked `alone` are not fully prepared."""
+
+    batch: Batch
+    alone: np.ndarray  # they follow a clock that changes, or their regressors need attention
+    wild: np.ndarray  # a mask of the outliers among the values
+    floored: np.ndarray
+    choices: list[Periods]  # series i has the periods choices[chosen[i]]
+    chosen: np.ndarray
+    seasons: list[tuple[np.ndarray, Seasons]]  # of some series, and their numbers
+    seasonal: np.ndarray | None  # what those took out
+    n_fitted: np.ndarray
+
+    def restore(self, found: Distribution) -> Prediction:
+        """From a model's forecasts of the batch, to the scale of the series."""
+        if self.seasons:
+            found = replace(found, mean=found.mean.copy())
+            ahead = (np.diff(self.batch.starts) - self.n_fitted)[:, None] + np.arange(
+                found.mean.shape[1]
+            )
+            for rows, seasons in self.seasons:
+                found.mean[rows] += seasons.at(np.arange(len(rows))[:, None], ahead[rows])
+        return Prediction(found, None, np.where(self.floored, 0, -np.inf)[:, None])
+
+
+def _set_aside(model: Forecaster, collection: Collection) -> tuple[np.ndarray, np.ndarray]:
+    """The outliers, and the series that must be prepared alone."""
+    values, starts, X = collection.values, collection.starts, collection.X
+    wild, odd = np.zeros((2, len(values)), bool)
+    alone = np.zeros(len(collection), bool)
+    n_threads = min(threads_for(tuning.OUTLIER_WORK * len(values)), len(collection))
+    for timeline, rows in collection.by_calendar():
+        given = model._given_periods(timeline)
+        alone[rows] = timeline.changes_clock and given != ()
+        if model._sets_aside():
+            cycles = timeline.cycles + (given or ())
+            outliers.find_each(values, starts, rows, cycles, wild.view(np.uint8), n_threads)
+            for column in () if X is None else np.ascontiguousarray(X.T):
+                outliers.find_each(column, starts, rows, cycles, odd.view(np.uint8), n_threads)
+    if X is not None:
+        alone |= collection.any_of(wild | odd | np.isnan(X).any(axis=1))
+    return wild, alone
+
+
+def _as_batch(collection: Collection, wild: np.ndarray, periods: np.ndarray) -> Batch:
+    values = np.where(wild, np.nan, collection.values) if wild.any() else collection.values
+    X = None if collection.X is None else np.nan_to_num(collection.X)
+    return Batch(values, collection.starts, periods, ~collection.any_of(values < 0), X)
+
+
+def prepare_batch(model: Forecaster, collection: Collection) -> PreparedBatch:
+    """As `Preparer` does for one series, but for transforms and holidays."""
+    wild, alone = _set_aside(model, collection)
+    batch = _as_batch(collection, wild, np.ones(len(collection), np.int64))
+    lengths, floored = np.diff(batch.starts), batch.nonnegative & (not model.exact)
+    chosen = np.zeros(len(collection), np.int64)
+    prepared = PreparedBatch(batch, alone, wild, floored, [], chosen, [], None, lengths)
+    out = None
+    for timeline, rows in collection.by_calendar():
+        if (given := model._given_periods(timeline)) is None:
+            found = find_periods(batch.values, batch.starts, rows, timeline)
+            keys = found @ np.pi ** np.arange(found.shape[1])  # the same only for the same periods
+        else:
+            keys = np.searchsorted(FEWEST_CYCLES * np.array(given), lengths[rows])
+        for key in np.unique(keys) if np.ptp(keys) else keys[:1]:
+            (same,) = np.nonzero(keys == key)
+            periods = as_periods(found[same[0]].tolist()) if given is None else given
+            group = rows[same]
+            choice = model._choose(periods, timeline, lengths[group[0]])
+            batch.periods[group], chosen[group] = choice.period, len(prepared.choices)
+            prepared.choices.append(choice.periods)
+            if choice.removed:
+                out = np.zeros((1, len(batch.values))) if out is None else out
+                seasons = Seasons.estimate(batch.values, batch.starts, group, choice.periods, out)
+                prepared.seasons.append((group, seasons))
+                batch.nonnegative[group] = False
+                alone[group] |= batch.X is not None
+    if out is not None:
+        batch.values, prepared.seasonal = batch.values - out[0], out[0]
+    return prepared
+
+
+def prepare_again(
+    model: Forecaster, old: PreparedBatch, before: Collection, collection: Collection
+) -> PreparedBatch:
+    """For the same series, which may be longer or revised. Their seasons stay as they are."""
+    wild, alone = _set_aside(model, collection)
+    lengths = np.diff(collection.starts)
+    owners = np.repeat(np.arange(len(collection)), lengths)
+    places = np.arange(len(owners)) - collection.starts[owners]
+    ahead = places - np.diff(before.starts)[owners]
+    was_seen = ahead < 0
+    settled = (ahead[was_seen] < -UNSETTLED) & (collection.values[was_seen] == before.values)
+    wild[was_seen] = np.where(settled, old.wild, wild[was_seen])
+    batch = _as_batch(collection, wild, old.batch.periods)
+    floored, seasonal = old.floored & batch.nonnegative, None
+    batch.nonnegative &= old.batch.nonnegative
+    if old.seasonal is not None:
+        seasonal = np.zeros(len(owners))
+        seasonal[was_seen] = old.seasonal
+        for rows, seasons in old.seasons:
+            new = ~was_seen & np.isin(owners, rows)
+            since_fit = places[new] - old.n_fitted[owners[new]]
+            seasonal[new] = seasons.at(rows.searchsorted(owners[new]), since_fit)
+        batch.values = batch.values - seasonal
+    return replace(
+        old, batch=batch, alone=old.alone | alone, wild=wild, floored=floored, seasonal=seasonal
+    )
+
 
 @dataclass(slots=True)
 class Outcome:
@@ -63,28 +195,135 @@ class Outcome:
     def __getitem__(self, i: int) -> Prediction:
         return self.alone[i] if self.together is None or i in self.alone else self.together[i]
 
+    def _gather(self, take: Callable[[Prediction], np.ndarray], *shape: int) -> np.ndarray:
+        result = take(self.together) if self.together else np.empty((*shape, *self.shape))
+        for i, prediction in self.alone.items():
+            result[..., i, :] = take(prediction)
+        if self.failures:
+            result[..., list(self.failures), :] = np.nan
+        return result
+
     def table(self, level: float) -> np.ndarray:
         """Mean, std, lower and upper."""
-        table = self.together.table(level) if self.together else np.empty((4, *self.shape))
-        for i, prediction in self.alone.items():
-            table[:, i] = prediction.table(level)
-        table[:, list(self.failures)] = np.nan
-        return table
+        return self._gather(lambda prediction: prediction.table(level), 4)
 
     def quantile(self, q: float) -> np.ndarray:
-        return self.table(abs(2 * q - 1))[2 if q < 0.5 else 3]
+        return self._gather(lambda prediction: prediction.quantile(q))
 
 
-def _forecast_alone(
-    model: Forecaster, collection: Collection, i: int, steps: int, future: np.ndarray | None
-) -> Prediction | Exception:
+def _attempt(work: Callable[[int], object], i: int) -> object:
     try:
-        fitted = model._fitted_copy(collection[i])
-        return fitted._prediction(steps, None if future is None else future[i])
+        return work(i)
     except ParameterError:
         raise
     except ValueError as error:
         return error
+
+
+def _each(
+    work: Callable[[int], object], rows: list[int], done: dict, failures: dict
+) -> Iterator[int]:
+    """Put each series' result in `done` or its error in `failures`, and yield its number."""
+    results = side_by_side([partial(_attempt, work, i) for i in rows], len(rows)) if rows else ()
+    for i, result in zip(rows, results, strict=True):
+        (failures if isinstance(result, Exception) else done)[i] = result
+        yield i
+
+
+@dataclass(slots=True)
+class CollectionFit:
+    """A model fitted to each series: together where it can be, and otherwise `alone`."""
+
+    forecaster: Forecaster
+    collection: Collection
+    prepared: PreparedBatch | None = None
+    fits: Fits | None = None
+    alone: dict[int, Forecaster] = field(default_factory=dict)
+    failures: dict[int, Exception] = field(default_factory=dict)
+
+    def outliers(self) -> dict[int, np.ndarray]:
+        """Their positions, for each series that has any."""
+        found, starts = {}, self.collection.starts
+        if self.prepared and self.prepared.wild.any():
+            for i in np.flatnonzero(self.collection.any_of(self.prepared.wild)).tolist():
+                found[i] = np.flatnonzero(self.prepared.wild[starts[i] : starts[i + 1]])
+        found |= {i: model.outliers_ for i, model in self.alone.items()}
+        return {i: found[i] for i in sorted(found) if len(found[i]) and i not in self.failures}
+
+    def model(self, i: int) -> Forecaster:
+        """The fitted model of one series."""
+        if i in self.failures:
+            raise self.failures[i]
+        if i in self.alone or self.prepared is None:
+            return self.alone[i]
+        series = self.collection[i]
+        model = self.forecaster._fitted_copy(series.part(0, int(self.prepared.n_fitted[i])))
+        model._update_observed(series)
+        return model
+
+    def forecast(self, steps: int, future: np.ndarray | None = None) -> Outcome:
+        """The next `steps` points of each timeline. `future` is series × steps × regressors."""
+        outcome = Outcome((len(self.collection), steps), failures=dict(self.failures))
+        rows = list(self.alone)
+        if self.fits and self.prepared:
+            found = self.fits.predict(steps, future if future is None else np.nan_to_num(future))
+            outcome.together = self.prepared.restore(found)
+            lost = np.flatnonzero(~np.isfinite(found.mean + found.scale).all(axis=1)).tolist()
+            rows += [i for i in lost if i not in self.alone and i not in self.failures]
+
+        def predict(i: int) -> Prediction:
+            return self.model(i)._prediction(steps, None if future is None else future[i])
+
+        list(_each(predict, rows, outcome.alone, outcome.failures))
+        return outcome
+
+    def update(self, collection: Collection) -> "CollectionFit":
+        """The same coefficients, on the same series: whole, and perhaps longer or revised."""
+        result, rows = CollectionFit(self.forecaster, collection), {*self.alone, *self.failures}
+        if self.fits and self.prepared:
+            result.prepared = prepare_again(
+                self.forecaster, self.prepared, self.collection, collection
+            )
+            result.fits = _continued(self.fits, self.prepared.batch, result.prepared.batch)
+            rows.update(np.flatnonzero(result.prepared.alone).tolist())
+
+        def update(i: int) -> Forecaster:
+            if i in self.failures:
+                return self.forecaster._fitted_copy(collection[i])
+            model = copy(self.model(i))
+            model._update_observed(collection[i])
+            return model
+
+        list(_each(update, sorted(rows), result.alone, result.failures))
+        return result
+
+
+def _continued(fits: Fits, old: Batch, batch: Batch) -> Fits:
+    """Only the new points are filtered, unless an old one has changed."""
+    counts = np.diff(batch.starts) - np.diff(old.starts)
+    starts = np.r_[0, counts.cumsum()]
+    is_old = np.ones(len(batch.values), bool)
+    is_old[np.repeat(old.starts[1:], counts) + np.arange(starts[-1])] = False
+    pairs = [(batch.values, old.values)] + [(batch.X, old.X)] * (old.X is not None)
+    if not all(np.array_equal(now[is_old], before, equal_nan=True) for now, before in pairs):
+        return fits.replay(batch)
+    X = None if batch.X is None else batch.X[~is_old]
+    return fits.update(replace(batch, values=batch.values[~is_old], starts=starts, X=X))
+
+
+def fit_collection(model: Forecaster, collection: Collection, progress: Progress) -> CollectionFit:
+    result, left = CollectionFit(model, collection), np.ones(len(collection), bool)
+    has_kernel = type(model).fit_batch is not Forecaster.fit_batch
+    if has_kernel and model.box_cox is None and model.holidays is None:
+        prepared = prepare_batch(model, collection)
+        if not prepared.alone.all() and (fits := model.fit_batch(prepared.batch, progress)):
+            result.prepared, result.fits, left = prepared, fits, prepared.alone | fits.failed
+    rows = np.flatnonzero(left).tolist()
+    for _ in _each(
+        lambda i: model._fitted_copy(collection[i]), rows, result.alone, result.failures
+    ):
+        progress.advance(result.fits is None)
+    return result
 
 
 def forecast_collection(
@@ -94,28 +333,4 @@ def forecast_collection(
     progress: Progress,
     future: np.ndarray | None = None,
 ) -> Outcome:
-    """Fit each series, and forecast its next `steps` points. `future` is series × steps × X."""
-    outcome, left = Outcome((len(collection), steps)), np.ones(len(collection), bool)
-    if model.box_cox is None:
-        periods = np.array([Forecaster._period(model, line) for line in collection.timelines])
-        nonnegative = np.fmin.reduceat(collection.values, collection.starts[:-1]) >= 0
-        batch = Batch(
-            collection.values,
-            collection.starts,
-            periods[collection.which],
-            nonnegative,
-            collection.X,
-        )
-        if fits := model.fit_batch(batch, progress):
-            found = fits.predict(steps, future)
-            outcome.together = Prediction(found)
-            left = fits.failed | ~np.isfinite(found.mean).all(axis=1)
-    rows = np.flatnonzero(left).tolist()
-    calls = [partial(_forecast_alone, model, collection, i, steps, future) for i in rows]
-    for i, result in zip(rows, side_by_side(calls, len(calls)), strict=True):
-        if isinstance(result, Exception):
-            outcome.failures[i] = result
-        else:
-            outcome.alone[i] = result
-        progress.advance()
-    return outcome
+    return fit_collection(model, collection, progress).forecast(steps, future)

@@ -1,122 +1,166 @@
 """A series as users bring it, turned into an evenly spaced float64 array."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
+from numbers import Real
 
 import numpy as np
 
-from untaught._checks.errors import warn
+from untaught._checks.memory import check_memory
 from untaught._kernels.series import statistics
-from untaught._tables.arrays import FLOAT64, as_floats, is_from
-from untaught.series.gaps import (
-    CODES,
-    check_no_codes,
-    describe_code,
-    has_codes,
-    interpolate,
-    spread,
-)
-from untaught.series.regressors import read_past
+from untaught._tables.arrays import FLOAT64, as_floats
+from untaught._tables.frames import Table, is_from
+from untaught.series.gaps import spread
+from untaught.series.regressors import Columns, read_past
 from untaught.series.time.labels import NO_LABELS, Labels, split_series
-from untaught.series.time.timeline import Timeline, read_timeline
+from untaught.series.time.timeline import Timeline, plain_timeline, read_timeline
 
 
 @dataclass(slots=True)
 class Observations:
-    """`values` has NaN at gaps. `X` is None or finite, with a row for each of the values."""
+    """The last points of a timeline, or all of them. Gaps, in the values and in X, are NaN."""
 
-    values: np.ndarray
+    values: np.ndarray  # they may be the caller's own
     X: np.ndarray | None
     timeline: Timeline
-    columns: list[str] | None = None  # the regressors' own names
+    columns: Columns | None = None  # of X
     dtype: str = "float64"  # of the values as they were given
 
-
-def _as_values(y: Any) -> np.ndarray:
-    plain = type(y) is not np.ndarray and is_from(y, "pandas", "Series") and y.dtype is FLOAT64
-    values = as_floats(y.values if plain else y, "y")
-    if values.ndim > 1 and values.size != len(values):
-        raise ValueError(
-            f"y must be one series, but its shape is {values.shape}. Select one column, or use "
-            "forecast_many for several series."
-        )
-    if values.size == 0:
-        raise ValueError("y is empty: it needs at least one observation.")
-    return values if values.ndim == 1 else values.reshape(-1)
+    def part(self, start: int, stop: int) -> "Observations":
+        timeline = self.timeline.extended(int(stop) - len(self.values))
+        X = None if self.X is None else self.X[start:stop]
+        return Observations(self.values[start:stop], X, timeline, self.columns, self.dtype)
 
 
-def read_series(
-    y: Any, X: Any = None, after: Timeline | None = None, period: Any = 1
-) -> Observations:
-    """Read a series, or with `after`, the next part of one. The values may be the caller's own."""
+def read_series(y: Table, X: Table = None, period: object = 1) -> Observations:
     y, labels = split_series(y)
-    if labels.numbered and isinstance(period, Integral) and int(period) > 1:
+    if labels.keys is not None and not labels.kind and isinstance(period, Real) and period >= 2:
         _check_no_dropped_rows(labels.keys)
-    return read_labelled(y, labels, X, after)
+    return read_labelled(y, labels, X)
 
 
-def read_to_inspect(y: Any) -> Observations:
-    """Read a series that is to be shown, with whatever would mislead a model."""
-    return read_labelled(*split_series(y), strict=False)
+def read_to_inspect(y: Table) -> Observations:
+    """Read a series that is to be shown or tested, which needs no times."""
+    y, labels = split_series(y)
+    return read_labelled(y, Labels(labels.library) if labels.keys is None else labels)
 
 
-def read_values(y: Any) -> np.ndarray:
+def read_values(y: Table) -> np.ndarray:
     """Only the values of a series, with NaN at its gaps."""
     y, labels = split_series(y)
-    values = read_labelled(y, NO_LABELS if labels.are_gapless else labels, strict=False).values
-    if has_codes(values) and (complaint := describe_code(values, "y")):
-        warn(complaint)
-    return values
+    is_declared = getattr(labels.offset, "n", 0) > 0 and not getattr(labels.offset, "holidays", ())
+    is_ordered = labels.readings and all((t[1:] > t[:-1]).all() for t in labels.readings[1:])
+    needs_none = labels.keys is None or is_declared or is_ordered
+    return read_labelled(y, NO_LABELS if needs_none else labels).values
 
 
-def _check_no_dropped_rows(numbers: Any) -> None:
+def read_labelled(y: Table, labels: Labels, X: Table = None) -> Observations:
+    values, dtype, n_known = _as_values(y)
+    if n_known == 0:
+        raise ValueError("y has no observations: every value is NaN (missing).")
+    n_rows, rows = len(values), None
+    if labels.kind:
+        labels, rows = _in_order(labels, values, Labels.as_times)
+        values = values if rows is None else values[rows]
+    if labels.keys is None:
+        timeline, positions = plain_timeline(n_rows, labels.library), None
+    else:
+        known = None if n_known == len(values) else ~np.isnan(values)
+        timeline, positions = read_timeline(labels, len(values), known)
+    series = Observations(spread(values, positions), None, timeline, None, dtype)
+    if X is not None:
+        series.X, series.columns = read_past(X, y, series.values, timeline, rows, positions)
+    return series
+
+
+def read_next(
+    y: Table, X: Table, after: Timeline, columns: Columns | None, seen: np.ndarray | None
+) -> Observations:
+    """Read later points. They may overlap those `seen`, and then the result covers the overlap."""
+    y, labels = split_series(y)
+    values, dtype, _ = _as_values(y)
+    rows, keys = None, labels.keys
+    # Row numbers continue those of the series, unless they are a new, shorter table's.
+    if after.kind == "count" and keys is not None and not labels.kind:
+        is_new_table = (keys == np.arange(len(values))).all()
+        labels.kind = "" if is_new_table and len(values) < after.length else "number"
+        if (
+            is_new_table
+            and labels.kind
+            and seen is not None
+            and not (values[: len(seen)] == seen).any()
+        ):
+            raise ValueError(
+                "The rows of y are numbered from 0, as if they overlap the fitted series, but none "
+                "has its value. If they come next, pass y.to_numpy()."
+            )
+    if after.grid and labels.kind:
+        labels, rows = _in_order(labels, values, lambda given: after.comparable(given, "y"))
+        values = values if rows is None else values[rows]
+        positions, near = after.locate(labels)
+        if (strays := ~near & ~np.isnan(values)).any():
+            row = int(strays.argmax() if rows is None else rows[strays.argmax()])
+            raise ValueError(
+                f"Row {row} of y is off its calendar grid, or at a time when the series has always "
+                f"been closed. Its next point is {after.next_labels(1)[0]}. Fit the model again; "
+                "or if the rows do come next, pass y.to_numpy()."
+            )
+        check_memory(64 * int(positions[-1] - after.length), "The gap before the times of y")
+        positions[~near] = -1
+    else:
+        positions = after.length + after.ahead(len(values))
+    start = int(positions[positions >= 0].min(initial=after.length))
+    follow = len(values) == positions[-1] + 1 - start and positions[0] == start
+    positions = None if follow else positions - start
+    values = spread(values, positions)
+    series = Observations(values, None, after.extended(start + len(values) - after.length))
+    if X is not None and columns is not None:
+        series.X = read_past(X, y, values, series.timeline, rows, positions, columns)[0]
+    series.dtype = dtype
+    return series
+
+
+def _as_values(y: Table) -> tuple[np.ndarray, str, int]:
+    """The values in float64, the name of their own type, and the number that are known."""
+    plain = type(y) is not np.ndarray and is_from(y, "pandas", "Series") and y.dtype is FLOAT64
+    given = as_floats(y.values if plain else y, "y")
+    if given.ndim > 1 and given.size != len(given):
+        raise ValueError(
+            f"y must be one series, but its shape is {given.shape}. Select one column, with any "
+            "times as its index, or use forecast_many for several series."
+        )
+    if given.size == 0:
+        raise ValueError("y is empty: it needs at least one observation.")
+    values = (given if given.ndim == 1 else given.reshape(-1)).astype(FLOAT64, copy=False)
+    low, high, _, n_known = statistics.survey(values)
+    if low == -math.inf or high == math.inf:
+        row = np.isinf(values).argmax()
+        raise ValueError(f"y contains infinity at row {row}. A gap is written NaN.")
+    return values, "float64" if given.dtype == FLOAT64 else "float32", n_known
+
+
+def _in_order(
+    labels: Labels, values: np.ndarray, as_times: Callable[[Labels], Labels]
+) -> tuple[Labels, np.ndarray | None]:
+    """The times in order, without blank rows; and the rows that they are, unless that is all."""
+    rows, keys = None, labels.keys
+    if keys is not None and labels.offset is None and (blank := keys != keys).any():
+        if (lost := blank & ~np.isnan(values)).any() or blank.all():
+            raise ValueError(f"The time index of y is missing at row {lost.argmax()}.")
+        labels = labels.take(rows := np.flatnonzero(~blank))
+    labels = as_times(labels)
+    if (order := labels.order("y")) is None:
+        return labels, rows
+    return labels.take(order), order if rows is None else rows[order]
+
+
+def _check_no_dropped_rows(numbers: np.ndarray) -> None:
     """With seasons, it matters whether a few holes in a numbered index are gaps in time."""
-    steps = np.diff(numbers.astype(np.int64))
+    steps = np.diff(numbers)
     if 0 < steps.sum() - len(steps) <= len(steps) / 4 and steps.min() == 1:
         raise ValueError(
             f"The index of y skips numbers after row {(steps > 1).argmax()}, as it does once rows "
             "are dropped, which would shift the seasons. Keep those rows, with NaN; or pass "
             "y.to_numpy() if no time is missing."
         )
-
-
-def _locate_update(labels: Labels, n_rows: int, after: Timeline) -> np.ndarray | None:
-    """The positions of new rows, counted from the end of the series, unless they simply follow."""
-    is_new_table = labels.numbered and labels.are_positions and n_rows < after.length
-    if after.kind == "count" and labels.numbered and not is_new_table:
-        labels = labels.as_count()
-    positions = after.locate_next(labels, "y")
-    return after.ahead(n_rows) if positions is None and after.has_holidays else positions
-
-
-def read_labelled(
-    y: Any, labels: Labels, X: Any = None, after: Timeline | None = None, strict: bool = True
-) -> Observations:
-    given = _as_values(y)
-    dtype = "float64" if given.dtype == FLOAT64 else "float32"
-    values = given if dtype == "float64" else given.astype(FLOAT64)
-    low, high, _, n_known = statistics.survey(values)
-    if low == -math.inf or high == math.inf:
-        row = np.isinf(values).argmax()
-        raise ValueError(f"y contains infinity at row {row}. A gap is written NaN.")
-    if after is not None:
-        positions = _locate_update(labels, len(values), after)
-        timeline = after.extended(len(values) if positions is None else int(positions[-1]) + 1)
-    elif n_known == 0:
-        raise ValueError("y has no observations: every value is NaN (missing).")
-    else:
-        if strict and (low in CODES or high in CODES):
-            check_no_codes(values, "y")
-        if strict and labels.are_unread_dates:
-            raise ValueError(
-                f"The index of y, {labels.name!r}, cannot be read as dates, so its period and gaps "
-                "are unknown. Convert it with pandas.to_datetime, or pass y.to_numpy()."
-            )
-        timeline, positions = read_timeline(labels, len(values))
-    if X is None:
-        return Observations(spread(values, positions), None, timeline, None, dtype)
-    rows, names = read_past(X, y, values, labels)
-    rows = interpolate(spread(rows, positions))
-    return Observations(spread(values, positions), rows, timeline, names, dtype)

@@ -1,115 +1,219 @@
-"""Regressors as users bring them, matched with the points of a series."""
+"""Regressors as users bring them, as numbers, matched with the points of a series."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from untaught._tables import frames
 from untaught._tables.alignment import check_row_order
-from untaught._tables.arrays import FLOAT64, as_floats, check_finite, column_names, is_from
-from untaught.series.gaps import check_no_codes, interpolate, spread
+from untaught._tables.arrays import FLOAT64, as_floats, check_finite
+from untaught._tables.frames import Table
+from untaught._tables.levels import read_table
+from untaught.series.gaps import spread
 from untaught.series.time.labels import Labels, split_labels
 from untaught.series.time.timeline import Timeline
 
-Named = tuple[np.ndarray, list[str] | None]
+
+@dataclass(frozen=True)
+class Columns:
+    """A categorical column has `levels`, and becomes a dummy for each of them but the first."""
+
+    names: tuple[str, ...]  # empty unless they are text
+    levels: tuple[tuple[str, ...], ...]  # for each column; empty for one of numbers
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.names) or [f"x{j}" for j in range(len(self.levels))]
+
+    @property
+    def encoded(self) -> list[str]:
+        """The names of the columns of numbers."""
+        each = zip(self.labels, self.levels, strict=True)
+        parts = (
+            [f"{name}={one}" for one in levels[1:]] if levels else [name] for name, levels in each
+        )
+        return [name for part in parts for name in part]
 
 
 class Regressors(NamedTuple):
-    rows: np.ndarray
-    names: list[str] | None  # of the columns, if they are text
+    rows: np.ndarray  # with NaN at gaps
+    columns: Columns
     labels: Labels
 
 
-def as_regressors(X: Any) -> Regressors:
+def as_regressors(X: Table, fitted: Columns | None = None) -> Regressors:
+    """If columns were `fitted`, these must be the same, and are put in their order."""
     if isinstance(X, Regressors):
         return X
     X, labels = split_labels(X)
-    rows = as_floats(X, "X", FLOAT64)
-    rows = rows.reshape(-1, 1) if rows.ndim < 2 else rows
-    names = column_names(X) or [getattr(X, "name", None) or None]
-    named = len(names) == rows.shape[1] and any(isinstance(name, str) for name in names)
-    return Regressors(rows, list(map(str, names)) if named else None, labels)
+    if hasattr(X, "to_frame"):
+        X = X.to_frame()
+    elif not frames.is_frame(X):
+        X = X if type(X) is np.ndarray else np.asanyarray(X, None if np.ndim(X) > 2 else object)
+        X = X.reshape(-1, 1) if X.ndim < 2 else X
+    if len(X.shape) > 2 or 0 in X.shape:
+        raise ValueError(f"X must have rows of regressors, but its shape is {X.shape}.")
+    given = frames.column_names(X) or []
+    names = tuple(map(str, given)) if any(isinstance(n, str) and n for n in given) else ()
+    if fitted:
+        X, names = _in_fitted_order(X, given, names, fitted), fitted.names
+    levels = fitted.levels if fitted else _find_levels(X)
+    columns = Columns(names, levels)
+    rows = _encoded(X, columns) if any(levels) else as_floats(X, "X", FLOAT64)
+    if np.isinf(rows).any():
+        check_finite(np.where(np.isnan(rows), 0, rows), "X", columns.encoded if names else None)
+    return Regressors(rows, columns, labels)
 
 
-def _check_shape(rows: np.ndarray, n_rows: int, purpose: str) -> None:
-    if rows.ndim > 2 or len(rows) != n_rows or rows.size == 0:
+def _in_fitted_order(X: Table, given: list, names: tuple[str, ...], fitted: Columns) -> Table:
+    if names and fitted.names and names != fitted.names:
+        if sorted(names) != sorted(set(fitted.names)):
+            raise ValueError(
+                f"X has the columns {list(names)}, but the regressors are {fitted.labels}."
+            )
+        return X[[given[names.index(name)] for name in fitted.names]]
+    if X.shape[1] != len(fitted.levels):
+        raise ValueError(
+            f"X has {X.shape[1]} columns, but the model was fitted with {len(fitted.levels)} "
+            "regressors."
+        )
+    if set(given) == set(range(len(given))) and given != sorted(given):
+        raise ValueError(
+            f"X has the columns {given}, and regressors without names are taken by position. "
+            "Put them in the order of the fit, and pass X.to_numpy()."
+        )
+    return X
+
+
+def _text(level: object) -> str:
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+def _find_levels(X: Table) -> tuple[tuple[str, ...], ...]:
+    """Declared categories, and text, unless that is mostly numbers or nearly all different."""
+    kinds = [X.dtype] if isinstance(X, np.ndarray) else X.dtypes
+    if all(getattr(kind, "kind", "O") in "biuf" for kind in kinds):
+        return ((),) * X.shape[1]
+    found = []
+    for column in read_table(X):
+        levels = column.levels(np.ones(len(X), bool))
+        words = [
+            one for one in levels if isinstance(one, str) and not one.lstrip("-.")[:1].isdigit()
+        ]
+        is_text = (
+            len(levels) < 2 * len(words) <= len(X)
+            and np.mean(np.array([cell in words for cell in column.cells])[column.codes]) > 0.5
+        )
+        found.append(tuple(map(_text, levels)) if column.declared or is_text else ())
+    return tuple(found)
+
+
+def _encoded(X: Table, columns: Columns) -> np.ndarray:
+    parts = []
+    for j, (name, levels) in enumerate(zip(columns.labels, columns.levels, strict=True)):
+        cells = frames.take_rows(X, slice(None), slice(j, j + 1))
+        if not levels:
+            parts.append(as_floats(cells, "X", FLOAT64))
+            continue
+        (column,) = read_table(cells)
+        if unseen := set(map(_text, column.levels(np.ones(len(X), bool)))) - set(levels):
+            raise ValueError(
+                f"Column {name!r} of X has {min(unseen)!r}, but it was fitted with the levels "
+                f"{list(levels)!r:.200}."
+            )
+        dummies = np.array(list(map(_text, column.cells)))[:, None] == np.array(levels)[1:]
+        parts.append(np.where(column.missing()[:, None], np.nan, dummies[column.codes]))
+    return np.hstack(parts)
+
+
+def _read(X: Table, n_rows: int, fitted: Columns | None) -> Regressors:
+    is_one_row = n_rows == 1 and fitted and len(fitted.levels) > 1
+    if is_one_row and not isinstance(X, Regressors) and np.ndim(X) == 1:  # perhaps labelled by name
+        X = X.to_frame().T.reset_index(drop=True) if hasattr(X, "iloc") else [list(X)]
+    return as_regressors(X, fitted)
+
+
+def _by_time(given: Regressors, timeline: Timeline, start: int, stop: int) -> np.ndarray | None:
+    """A row for each of these points, of NaN if there is none. None unless both have times."""
+    if timeline.grid is None or not given.labels.kind:
+        return None
+    labels = timeline.comparable(given.labels, "X")
+    labels.order("X")
+    positions, near = timeline.locate(labels)
+    used = near & (start <= positions) & (positions < stop)
+    rows = np.full((stop - start, given.rows.shape[1]), np.nan)
+    rows[positions[used] - start] = given.rows[used]
+    return rows
+
+
+def _by_position(rows: np.ndarray, n_rows: int, purpose: str) -> np.ndarray:
+    if len(rows) != n_rows:
         raise ValueError(
             f"X must have {n_rows} rows of regressors, one for each {purpose}, but its shape is "
             f"{rows.shape}."
         )
+    return rows
 
 
-def _read(X: Any, n_rows: int, purpose: str) -> Regressors:
-    if n_rows == 1 and np.ndim(X) == 1 and len(X) > 1:  # one row, perhaps labelled by the names
-        X = X.to_frame().T.reset_index(drop=True) if is_from(X, "pandas", "Series") else [X]
-    regressors = as_regressors(X)
-    _check_shape(regressors.rows, n_rows, purpose)
-    return regressors
+def _check_rows(
+    X: np.ndarray, needed: np.ndarray, timeline: Timeline, start: int, spare: int
+) -> None:
+    if (absent := np.isnan(X[needed]).any(axis=1)).sum() > spare:
+        point = start + int(needed[absent.argmax()])
+        raise ValueError(
+            f"X has no row for {timeline.labels(point, point + 1)[0]}, or NaN (a missing value) in "
+            f"it. It lacks {absent.sum()} of the {len(needed)} rows that are needed."
+        )
 
 
-def _check_cells(rows: np.ndarray, names: list[str] | None, unused: np.ndarray) -> None:
-    """Regressors may be missing only in the `unused` rows."""
-    used = np.where(unused[:, None] & np.isnan(rows), 0, rows) if unused.any() else rows
-    check_finite(used, "X", names)
-    check_no_codes(rows, "X", names)
-
-
-def read_past(X: Any, y: Any, values: np.ndarray, labels: Labels) -> Named:
-    """A row for each of the `values` of y."""
-    rows, names, own = _read(X, len(values), "value of y")
-    if not (own.kind and labels.kind):
+def read_past(
+    X: Table,
+    y: Table,
+    values: np.ndarray,
+    timeline: Timeline,
+    order: np.ndarray | None,
+    positions: np.ndarray | None,
+    fitted: Columns | None = None,
+) -> tuple[np.ndarray, Columns]:
+    """A row for each of the `values`, which are those of y taken in `order` to `positions`."""
+    n_rows, start = len(y) if np.ndim(y) else 1, timeline.length - len(values)
+    given = _read(X, n_rows, fitted)
+    if (rows := _by_time(given, timeline, start, timeline.length)) is None:
         check_row_order(X, "X", y, "y")
-    elif not own.has_times_of(labels):
-        row = np.argmax(own.keys != labels.keys)
-        raise ValueError(f"The time indexes of X and y differ, first at row {row}.")
-    _check_cells(rows, names, np.isnan(values))
-    return rows, names
+        rows = _by_position(given.rows, n_rows, "value of y")
+        rows = spread(rows if order is None else rows[order], positions)
+    if np.isnan(rows).any():
+        needed = np.flatnonzero(values == values)
+        _check_rows(rows, needed, timeline, start, max(len(needed) // 2, fitted is not None))
+    return rows, given.columns
 
 
-def read_future(X: Any, steps: int, timeline: Timeline) -> tuple[Named, Timeline]:
+def read_future(
+    X: Table, steps: int, timeline: Timeline, fitted: Columns | None
+) -> tuple[np.ndarray, Timeline]:
     """A row for each point up to the last that is forecast; and the timeline, with X's holidays."""
-    rows, names, labels = _read(X, steps, "step to forecast")
-    check_finite(rows, "X", names)
-    check_no_codes(rows, "X", names)
-    numbers = column_names(X) or []
-    if set(numbers) == set(range(len(numbers))) and numbers != sorted(numbers):
-        raise ValueError(
-            f"X has the columns {numbers}, and regressors without names are taken by position. "
-            "Put them in the order of the fit, and pass X.to_numpy()."
-        )
-    labels = timeline.settled(labels)
-    timeline = timeline.open_on(labels, steps)
-    positions, ahead = timeline.locate_next(labels, "X"), timeline.ahead(steps)
-    if positions is not None and (positions != ahead).any():
-        raise ValueError(
-            f"The time index of X must be the {steps} points that follow the series, from "
-            f"{timeline.next_labels(1)[0]}, but it skips some."
-        )
-    rows = interpolate(spread(rows, ahead)) if timeline.has_holidays else rows
-    return (rows, names), timeline
+    given, start = _read(X, steps, fitted), timeline.length
+    if timeline.grid and given.labels.kind:
+        timeline = timeline.open_on(timeline.comparable(given.labels, "X"), steps)
+    ahead = timeline.ahead(steps)
+    if (rows := _by_time(given, timeline, start, start + int(ahead[-1]) + 1)) is None:
+        rows = _by_position(given.rows, steps, "step to forecast")
+        rows = spread(rows, ahead) if timeline.skips_points else rows
+    _check_rows(rows, ahead, timeline, start, 0)
+    return rows, timeline
 
 
 def read_throughout(
-    regressors: Regressors, values: np.ndarray, timeline: Timeline, steps: int
+    given: Regressors, values: np.ndarray, timeline: Timeline, steps: int
 ) -> np.ndarray:
-    """A row for each point of a series and of its forecast: by time if both have times."""
-    (rows, names, labels), grid = regressors, timeline.grid
-    needed = np.r_[np.flatnonzero(values == values), len(values) + timeline.ahead(steps)]
-    unused = np.ones(needed[-1] + 1, bool)
-    unused[needed] = False
-    if labels.numbered and timeline.kind == "count" and not labels.are_positions:
-        labels = labels.as_count()
-    comparable = (labels.kind == "count") == (timeline.kind == "count")
-    if grid and comparable and (times := labels.settled().times("X")):
-        _check_shape(rows, len(times[0]), "time")
-        given, wanted = times[grid.unit == "tick"], grid.times(np.arange(len(unused)))
-        places = np.searchsorted(given, wanted).clip(max=len(given) - 1)
-        if (absent := ~unused & (given[places] != wanted)).any():
-            point = int(absent.argmax())
-            raise ValueError(f"X has no row for {timeline.labels(point, point + 1)[0]}.")
-        rows = rows[places]
-    elif len(rows) == len(needed):
-        rows = spread(rows, needed)
-    else:
-        _check_shape(rows, len(unused), "point of the series and step to forecast")
-    _check_cells(rows, names, unused)
-    return interpolate(rows)
+    """A row for each point of a series and of its forecast."""
+    known, ahead = np.flatnonzero(values == values), len(values) + timeline.ahead(steps)
+    if (rows := _by_time(given, timeline, 0, int(ahead[-1]) + 1)) is None:
+        rows = given.rows
+        if len(rows) == len(known) + steps:
+            rows = spread(rows, np.r_[known, ahead])
+        _by_position(rows, ahead[-1] + 1, "point of the series and step to forecast")
+    _check_rows(rows, ahead, timeline, 0, 0)
+    _check_rows(rows, known, timeline, 0, len(known) // 2)
+    return rows

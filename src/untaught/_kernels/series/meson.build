@@ -4,3 +4,7 @@ headers = ['lanes', 'moments', 'stl']
 # The parts of arima.pyx. They are included, not cimported, so that they need not be inlined.
 headers += ['polynomials', 'series', 'filter', 'steps', 'gaps', 'likelihood', 'optimiser',
             'estimate', 'starts', 'differencing', 'search', 'state', 'prediction']
+
+# The preparation that all forecasters share.
+kernels += ['outliers', 'periods', 'seasons']
+headers += ['averages']

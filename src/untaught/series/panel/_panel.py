@@ -9,9 +9,7 @@ from untaught._tables.arrays import as_floats, column_names, is_from
 from untaught.series.forecast import COLUMNS, Forecast
 from untaught.series.regressors import Regressors, as_regressors
 from untaught.series.time.labels import (
-    DATE_NAMES,
     Labels,
-    names_time,
     read_index,
     read_labels,
     time_columns,
@@ -19,7 +17,18 @@ from untaught.series.time.labels import (
 
 # Names by which a column of numbers is known not to hold a series.
 ID_NAMES = ("unique_id", "series_id", "item_id", "id")
-TIME_COLUMNS = (*DATE_NAMES, "day", "period")
+TIME_COLUMNS = (
+    "ds",
+    "date",
+    "time",
+    "timestamp",
+    "year",
+    "quarter",
+    "month",
+    "week",
+    "day",
+    "period",
+)
 
 Part = tuple[Any, Labels]  # the values of one series, and their labels
 
@@ -94,7 +103,7 @@ class LongPanel(Panel):
         steps, timelines = len(forecasts[0]), [forecast.timeline for forecast in forecasts]
         model = next((line for line in timelines if line.grid), timelines[0])
         future = {
-            line: line.raw_labels(line.length + line.ahead(steps))
+            line: line.times(line.length + line.ahead(steps))
             if line.grid or not model.grid
             else np.full(steps, "NaT", "M8[s]")
             for line in set(timelines)
@@ -164,7 +173,8 @@ def _read_index(table: Any) -> Labels:
 def _read_times(table: Any, time_column: Any) -> Labels:
     if time_column is not None:
         return read_labels(table[time_column]).as_times()
-    return _read_index(table).settled()
+    labels = _read_index(table)
+    return labels.as_times() if labels.kind else labels
 
 
 def _without(table: Any, names: list[Any]) -> Any:
@@ -243,7 +253,7 @@ def read_panel(table: Any, id_column: Any, time_column: Any, value_column: Any, 
     if indexed:
         table = table.reset_index()
         levels = list(table.columns[:2])
-        dated = time_columns(table[levels]) or list(filter(names_time, levels))
+        dated = time_columns(table[levels]) or [c for c in levels if str(c).lower() in TIME_COLUMNS]
         if dated == levels[:1]:
             levels.reverse()
         id_column, time_column = id_column or levels[0], time_column or levels[1]

@@ -14,8 +14,8 @@ from untaught._checks.errors import warn
 from untaught._checks.memory import check_memory
 from untaught._tables.arrays import is_from
 from untaught.series.batch import Collection, forecast_collection
-from untaught.series.forecast import Forecast
-from untaught.series.forecaster import Forecaster, check_forecaster, check_horizon
+from untaught.series.forecast import Forecast, check_probability
+from untaught.series.forecaster import Forecaster, check_forecaster, check_steps
 from untaught.series.panel._panel import Panel, WidePanel, read_panel, read_panel_regressors
 from untaught.series.reading import Observations, read_labelled, read_series
 from untaught.series.regressors import as_regressors, read_throughout
@@ -53,7 +53,7 @@ def _add_regressors(history: Observations, X: Any, steps: int, own_holidays: boo
     if own_holidays and history.timeline.grid:
         history.timeline = history.timeline.open_on(regressors.labels.settled(), steps)
     history.X = read_throughout(regressors, history.values, history.timeline, steps)
-    history.columns = regressors.names
+    history.columns = regressors.columns
 
 
 def _common_span(histories: list[Observations], steps: int) -> int:
@@ -80,7 +80,7 @@ def _forecast_each(
     """For each series, rows of mean, std, lower and upper, or an error."""
     groups: dict[object, list[int]] = {}
     for i, one in enumerate(histories):
-        regressors = None if one.X is None else (one.X.shape[1], *(one.columns or ()))
+        regressors = one.columns
         groups.setdefault(regressors, []).append(i)
     results: list[Any] = [None] * len(histories)
     for regressors, rows in groups.items():
@@ -90,7 +90,7 @@ def _forecast_each(
             group = [replace(one, X=one.X[:-steps]) for one in group]
         outcome = forecast_collection(model, Collection.of(group), steps, progress, future)
         for j, table in enumerate(outcome.table(level).swapaxes(0, 1)):
-            results[rows[j]] = outcome.failures.get(j, table)
+            results[rows[j]] = outcome.failures.get(j, (table, outcome, j))
     return results
 
 
@@ -173,7 +173,7 @@ def forecast_many(
     (array([20., 21.]), array([7., 7.]))
     """
     model = check_forecaster(model)
-    steps, level = check_horizon(steps, level)
+    steps, level = check_steps(steps), check_probability("level", level)
     panel = None
     if (
         is_from(series, "pandas", "DataFrame")
@@ -215,9 +215,10 @@ def forecast_many(
         if isinstance(outcome, Exception):
             failures[i] = outcome
         else:
-            shown = outcome if span == steps else outcome[:, history.timeline.reach(steps)[1]]
+            table, predictions, row = outcome
+            shown = table if span == steps else table[:, history.timeline.reach(steps)[1]]
             values = shown.astype(history.dtype, copy=False)
-            forecasts[i] = Forecast(values, level, history.timeline)
+            forecasts[i] = Forecast(values, (level,), history.timeline, predictions, row)
     if failures:
         _report(failures, names)
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,9 @@ DAY, MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 WORKING_WEEK, WHOLE_WEEK = "1111100", "1111111"
 HALF_MONTHS = ("SMS", "SME")
 LONGEST_CLOSURE = 10  # working days in a row that can be holidays
-REGULAR_SHARE = 2 / 3  # of the intervals must be one step long: with fewer, the grid is a guess
-LONGEST_REMEMBERED = 4096  # series tend to share their times, and take longer to date than to fit
-HEAD = 64  # evenly spaced times that are enough to show their grid
+YEAR = 365.25  # days
+ROUNDING = 100  # a time within one such part of a step from a grid is on it
+ROUND_UNITS = [DAY, *(np.timedelta64(1, unit) for unit in ("h", "m", "s", "ms", "us"))]  # type: ignore[call-overload]
 DAYS_TO_SHOW_A_WEEK = 21  # a weekday that is absent for this long is taken to be a closing day
 
 
@@ -33,14 +32,19 @@ class Grid:
     holidays: tuple[int, ...] = ()  # in days since 1970; a grid of days has gaps there
     offset: str = ""  # its name in pandas
 
-    def positions(self, clock: np.ndarray, instants: np.ndarray) -> np.ndarray | None:
-        """The number of steps from the origin to each time; None if any is off the grid.
+    def locate(self, clock: np.ndarray, instants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The steps from the origin to each time, and whether it is on the grid.
 
         Ticks count `instants`, which ignore summer time; all other units follow the local `clock`.
         """
         times = instants if self.unit == "tick" else clock
         positions = (self._count(times) - self._count(self._start())) // self.step
-        return positions if np.array_equal(self.times(positions), times) else None
+        if (near := self.times(positions) == times).all() or self.unit == "offset":
+            return positions, near
+        slack = np.diff(self.times(np.arange(3))).min() // ROUNDING
+        later = (self._count(times + slack) - self._count(self._start())) // self.step
+        positions = np.where(near, positions, later)
+        return positions, np.abs(self.times(positions) - times) <= slack
 
     def times(self, positions: np.ndarray) -> np.ndarray:
         start, counts = self._start(), positions * self.step
@@ -58,13 +62,6 @@ class Grid:
             days = np.busday_offset(days, 0, roll, self.weekdays, np.array(self.holidays, "M8[D]"))
         return days + (start - first_day)
 
-    def open_points(self, start: int, count: int) -> np.ndarray | None:
-        """How far from `start` the next `count` points lie, if there are holidays to pass over."""
-        if self.unit != "day" or not self.holidays:
-            return None
-        days = self.times(start + np.arange(count + len(self.holidays))).astype("M8[D]")
-        return np.flatnonzero(~np.isin(days.view(np.int64), self.holidays))[:count]
-
     def open_on(self, times: np.ndarray, start: int, count: int) -> "Grid":
         """With the working days that `times` skip as holidays, for `count` points from `start`."""
         if self.unit != "day" or self.weekdays == WHOLE_WEEK:
@@ -78,17 +75,15 @@ class Grid:
         return replace(self, holidays=tuple(sorted({*self.holidays, *closed})))
 
     @property
-    def period(self) -> int:
-        """The points in the usual cycle: a year of months or weeks, a week of days, or a day."""
+    def cycles(self) -> tuple[float, float, float]:
+        """The points in a day, a week and a year. Months have only a year."""
         if self.unit == "month":
-            cycle = 12.0
-        elif self.unit == "day":
-            cycle = self.weekdays.count("1") * (52 if self.step == 7 else 1)
-        else:
-            day = DAY / np.timedelta64(1, self.tick)  # type: ignore[call-overload]
-            cycle = day * {1: 7, 7: 7 * 52}.get(self.step / day, 1)
-        points = cycle / self.step
-        return int(points) if points.is_integer() and points <= 52 else 1
+            return 0, 0, 12 / self.step
+        if self.unit == "day":
+            week = self.weekdays.count("1") / self.step
+            return 0, week, week * YEAR / 7
+        day = DAY / np.timedelta64(self.step, self.tick) * (self.unit != "offset")  # type: ignore[call-overload]
+        return day, 7 * day, YEAR * day
 
     def _start(self) -> np.ndarray:
         return np.array([self.origin], f"M8[{self.tick}]")
@@ -108,20 +103,6 @@ class Grid:
         return pd.date_range(self._start()[0], freq=self.offset, **extent).to_numpy()
 
 
-Found = tuple[Grid, np.ndarray | None] | None
-
-
-def find_grid(clock: np.ndarray, instants: np.ndarray, offset: Any) -> Found:
-    """The grid that increasing times lie on, and if it has gaps, their positions on it."""
-    if len(clock) > HEAD and are_even(instants.view(np.int64), offset is not None):
-        found = find_grid(clock[:HEAD], instants[:HEAD], None)
-        if found and (clock is instants or found[0].unit == "tick"):
-            return found
-    if len(clock) > LONGEST_REMEMBERED:
-        return _search(clock, instants, offset)
-    return _recall(clock.tobytes(), instants.tobytes(), clock.dtype, offset)
-
-
 def are_even(ticks: np.ndarray, declared: bool) -> bool:
     """Whether two or more rise by equal steps. The ends tell, where a frequency is `declared`."""
     first = int(ticks[0])
@@ -131,21 +112,41 @@ def are_even(ticks: np.ndarray, declared: bool) -> bool:
     return declared or not np.count_nonzero(ticks[1:] - ticks[:-1] != step)
 
 
-@lru_cache(512)
-def _recall(clock: bytes, instants: bytes, dtype: np.dtype, offset: Any) -> Found:
-    return _search(np.frombuffer(clock, dtype), np.frombuffer(instants, dtype), offset)
+def grids_through(
+    clock: np.ndarray, instants: np.ndarray, offset: Any
+) -> Iterator[tuple[Grid, np.ndarray]]:
+    """The grids that increasing times lie on, the likeliest first, and their positions on each."""
+    yield from _exact_grids(clock, instants, offset)
+    if (errors := _jitter(clock)).any():
+        yield from _exact_grids(clock - errors, instants - errors, offset)
 
 
-def _search(clock: np.ndarray, instants: np.ndarray, offset: Any) -> Found:
-    for grid in _candidates(clock, instants, offset) if len(clock) > 1 else ():
-        positions = grid.positions(clock, instants)
-        if positions is None or not (intervals := np.diff(positions)).all():
-            continue
-        step = int(np.gcd.reduce(intervals))
-        mostly_present = positions[-1] // step < 2 * len(positions)
-        if mostly_present and np.mean(intervals == step) >= REGULAR_SHARE:
-            return replace(grid, step=step), positions // step if intervals.max() > step else None
-    return None
+def _exact_grids(
+    clock: np.ndarray, instants: np.ndarray, offset: Any
+) -> Iterator[tuple[Grid, np.ndarray]]:
+    for grid in _candidates(clock, instants, offset):
+        times = instants if grid.unit == "tick" else clock
+        positions = grid._count(times) - grid._count(grid._start())
+        if (intervals := np.diff(positions)).min() > 0 and (grid.times(positions) == times).all():
+            step = int(np.gcd.reduce(intervals))
+            yield replace(grid, step=step), positions // step
+
+
+def _jitter(clock: np.ndarray) -> np.ndarray:
+    """How late each time is for a round number of days, hours and so on, if all are close."""
+    ticks, tick = clock.view(np.int64), np.diff(clock).dtype
+    usual = max(int(np.median(np.diff(ticks))), 1)
+    slack = usual // ROUNDING
+    units = [max(int(unit.astype(tick).view(np.int64)), 1) for unit in ROUND_UNITS]
+
+    def rounded(number: int) -> int:
+        choices = ((number + unit // 2) // unit * unit for unit in units)
+        return next((choice for choice in choices if abs(choice - number) <= slack), number)
+
+    step = min(rounded(usual), units[0])
+    late = (ticks - ticks[0] + step // 2) % step - step // 2
+    errors = late + ticks[0] - rounded(int(ticks[0]) + int(np.median(late)))
+    return (errors * (np.abs(errors).max() <= slack)).astype(tick)
 
 
 def _candidates(clock: np.ndarray, instants: np.ndarray, offset: Any) -> Iterator[Grid]:
@@ -153,17 +154,17 @@ def _candidates(clock: np.ndarray, instants: np.ndarray, offset: Any) -> Iterato
     days = clock.astype("M8[D]")
     shortest = np.diff(days).min() // DAY
     week, holidays = _declared_calendar(offset, days[0])
+    declared = [Grid("offset", origin, tick, offset=name)] if (name := _offset_name(offset)) else []
     if shortest >= 25:
         for day, weekdays, roll in _monthly_rules(days, week):
             yield Grid("month", origin, tick, 1, day, weekdays, roll, holidays)
     if shortest >= 1:
         weekdays = week or (_week_mask(days) if shortest == 1 else WHOLE_WEEK)
         yield Grid("day", origin, tick, weekdays=weekdays, holidays=holidays)
+    yield from declared if week else ()
     yield Grid("tick", int(instants.view(np.int64)[0]), tick)
-    if (np.diff(clock.view(np.int64)) > 0).all():
-        yield Grid("clock", origin, tick)
-    if name := _offset_name(offset):
-        yield Grid("offset", origin, tick, offset=name)
+    yield Grid("clock", origin, tick)
+    yield from declared
     if 13 <= shortest <= 16 and "pandas" in sys.modules:
         yield from (Grid("offset", origin, tick, offset=name) for name in HALF_MONTHS)
 

@@ -1,68 +1,45 @@
-"""The labels of a series' rows, from pandas or polars, in NumPy's terms."""
+"""The labels of a series' rows, from pandas or polars, in NumPy's terms and back."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timezone
-from itertools import product, starmap
 from typing import Any
 
 import numpy as np
 
-from untaught._tables.frames import column_names, in_memory, is_from, library_of
-from untaught.series.time.calendar import find_grid
-from untaught.series.time.text import forms_of, read_dates
-
-TIME_NAMES = ("ds", "date", "time", "timestamp", "year")  # numbers under these names are times
-DATE_NAMES = (*TIME_NAMES, "quarter", "month", "week")  # and text under these is meant as dates
+from untaught._tables.frames import Table, column_names, in_memory, is_from, library_of
+from untaught.series.time.calendar import DAY, grids_through
+from untaught.series.time.ruler import PAIR_BASE, rulers_through
+from untaught.series.time.text import YEARS, forms_of, read_dates
 
 
 @dataclass(slots=True)
 class Labels:
-    """Times, or other `keys` that order the rows, or neither."""
+    """What labels some rows.
+
+    `kind` is "" for none, or for row numbers; "number" for other numbers; "datetime", "date",
+    "timedelta" or the name of a pandas period for times; and "other" for all else.
+    """
 
     library: str  # "numpy", "pandas" or "polars"
     name: str | None = None
     keys: np.ndarray | None = None  # for times, in UTC
     clock: np.ndarray | None = None  # local time
-    kind: str = ""  # of times: "datetime", "date", "timedelta", "count" or a pandas period
+    kind: str = ""
     zone: str | None = None
     offset: Any = None  # the frequency that a pandas index declares, or the step of a range
     readings: tuple[np.ndarray, ...] = ()  # of dates in text, if there are several
-
-    @property
-    def numbered(self) -> bool:
-        """Whether they are whole numbers that are not known to be times."""
-        return not self.kind and self.keys is not None and _are_whole(self.keys)
-
-    @property
-    def are_unread_dates(self) -> bool:
-        return self.keys is None and self.name is not None and self.name.lower() in DATE_NAMES
-
-    @property
-    def are_positions(self) -> bool:
-        """Whether they are 0, 1, 2, ..., as in any new table."""
-        return self.keys is not None and np.array_equal(self.keys, np.arange(len(self.keys)))
-
-    @property
-    def are_gapless(self) -> bool:
-        """Whether they are times that show at a glance that they rise by single steps."""
-        if self.readings:
-            grids = (find_grid(t, t, None) if _rise(t) else None for t in self.readings)
-            return all(found and found[1] is None for found in grids)
-        declared = self.kind == "datetime" and self.offset is not None and self.offset.n > 0
-        return declared and not getattr(self.offset, "holidays", ())
+    names: tuple[str | None, ...] = ()  # of the parts of a pair of numbers
 
     def take(self, rows: slice | np.ndarray) -> "Labels":
         keys = clock = None if self.keys is None else self.keys[rows]
         if self.clock is not self.keys:
             clock = None if self.clock is None else self.clock[rows]
-        return Labels(self.library, self.name, keys, clock, self.kind, self.zone)
-
-    def has_times_of(self, other: "Labels") -> bool:
-        """In any reading of either."""
-        pairs: Any = product(self.readings or [self.keys], other.readings or [other.keys])
-        return any(starmap(np.array_equal, pairs))
+        readings = tuple(times[rows] for times in self.readings)
+        if keys is not None and keys.dtype.kind == "f":
+            keys = _whole_if_possible(keys)
+        return replace(self, keys=keys, clock=clock, offset=None, readings=readings)
 
     def settled(self, *tests: Callable[[np.ndarray], Any]) -> "Labels":
         """With one reading of dates such as 01/02/2024: the only one that passes a test.
@@ -75,7 +52,7 @@ class Labels:
             if left := list(filter(test, self.readings)):
                 break
         else:
-            left = list(filter(_rise, self.readings))[:1]
+            left = [times for times in self.readings if (times[1:] > times[:-1]).all()][:1]
         if len(left) != 1:
             first, second = (left or self.readings)[:2]
             row = int((first != second).argmax())
@@ -87,92 +64,95 @@ class Labels:
         return replace(self, keys=left[0], clock=left[0], readings=())
 
     def as_times(self) -> "Labels":
-        """For labels that are known to be times: integers are then dates, or else a count."""
-        if self.keys is None:
+        """For labels that are meant as times. Numbers such as 20240131 and 202401 are dates."""
+        if (keys := self.keys) is None:
             raise ValueError(
-                f"Column {self.name!r} must hold dates or numbers. Convert it, for example with "
-                "pandas.to_datetime, since its order is not clear."
+                f"The labels{f' {self.name!r}' if self.name else ''} must hold dates or numbers, "
+                "since their order in time is not clear. Convert them, as in "
+                "pandas.to_datetime(labels, format='%Y %B'); or if the rows are in order and none "
+                "is missing, pass the values alone, as in y.to_numpy()."
             )
-        if self.clock is not None or not _are_whole(self.keys):
+        if self.clock is not None:
             return self.settled()
-        return self.as_dates() or self.as_count()
+        if keys.dtype.kind == "i" and len(keys) and not self.names:
+            days = 100 * keys + 1 if int(keys[0]) // 100 in YEARS else keys
+            if int(days[0]) // 10_000 in YEARS:
+                with suppress(ValueError):
+                    return _from_dates(list(map(str, days.tolist())), ["%Y%m%d"], self)
+        return replace(self, kind="number")
 
-    def as_dates(self) -> "Labels | None":
-        """If they are whole numbers such as 20240131, or 202401 for a month."""
-        days = np.asarray(self.keys, np.int64)
-        if len(days) and days[0] < 10**6 and str(self.name).lower() in ("date", "ds", "month"):
-            days = 100 * days + 1
-        if len(days) and forms_of(str(days[0])):
-            with suppress(ValueError):
-                (found,) = read_dates(list(map(str, days.tolist())), ["%Y%m%d"])
-                times = np.array(found, "M8[us]")
-                return Labels(self.library, self.name, times, times, "datetime")
-        return None
-
-    def as_count(self) -> "Labels":
-        ticks = np.asarray(self.keys, np.int64).view("M8[ns]")
-        return Labels(self.library, self.name, ticks, ticks, "count", None, self.offset)
-
-    def times(self, name: str) -> tuple[np.ndarray, np.ndarray] | None:
-        """The local times and the instants, once they are known to increase."""
-        if self.clock is None or self.keys is None:
-            return None
-        ticks = self.keys.view(np.int64)  # NaT is the least of these
+    def order(self, name: str) -> np.ndarray | None:
+        """The order that sorts the times, unless they increase already."""
+        keys = np.asarray(self.keys)
+        ticks = keys if self.clock is None else keys.view(np.int64)  # NaT is the least of these
         if self.offset is not None and ticks[0] < ticks[-1]:
-            return self.clock, self.keys
-        if not np.count_nonzero(falls := ticks[1:] <= ticks[:-1]) and self.keys[0] == self.keys[0]:
-            return self.clock, self.keys
-        if (missing := np.isnat(self.keys)).any():
+            return None
+        if (ticks[1:] > ticks[:-1]).all() and keys[0] == keys[0]:
+            return None
+        if (missing := keys != keys).any():
             raise ValueError(f"The time index of {name} is missing at row {missing.argmax()}.")
-        row = int(falls.argmax()) + 1
-        when = (
-            ticks[row] if self.kind == "count" else np.datetime_as_string(self.clock[row], "auto")
-        )
-        if ticks[row] in ticks[:row]:
-            raise ValueError(
-                f"The time index of {name} has a repeated (duplicate) time, {when}, at row {row}. "
-                "Keep one value for each time."
-            )
-        raise ValueError(
-            f"The time index of {name} is not sorted: row {row}, {when}, is earlier than the row "
-            "before it. Sort it in increasing order first."
+        order = np.argsort(ticks, kind="stable")
+        if len(repeats := order[1:][np.diff(ticks[order]) == 0]):
+            raise self._repeated(name, repeats)
+        return order
+
+    def _repeated(self, name: str, rows: np.ndarray) -> ValueError:
+        row, advice = rows[0], "Keep one value for each time."
+        when = np.asarray(self.keys)[row]
+        when = divmod(int(when), PAIR_BASE) if self.names else when
+        if (clock := self.clock) is not None:
+            when = np.datetime_as_string(clock[row], "auto")
+            hours = 24 * ((clock - clock.astype("M8[D]")) / DAY)
+            if self.zone is None and hours.max() > 4 > hours[rows].max():
+                advice += (
+                    " If the clocks went back then, at the end of summer time, give the times "
+                    f"their zone: {name}.tz_localize('Europe/Berlin', ambiguous='infer')."
+                )
+        return ValueError(
+            f"The time index of {name} has a repeated (duplicate) time, {when}, at row {row}. "
+            + advice
         )
 
 
 NO_LABELS = Labels("numpy")
 
 
-def _rise(times: np.ndarray) -> bool:
-    return bool((times[1:] > times[:-1]).all())
-
-
 def _is_regular(times: np.ndarray) -> bool:
-    distinct = np.unique(times)
-    return find_grid(distinct, distinct, None) is not None
+    """Whether over half of the points of some grid are among the times or numbers."""
+    if len(distinct := np.unique(times[times == times])) < 2:
+        return False
+    is_dated = times.dtype.kind == "M"
+    grids = grids_through(distinct, distinct, None) if is_dated else rulers_through(distinct, ())
+    return any(steps[-1] < 2 * len(steps) for _, steps in grids)
 
 
-def _are_whole(numbers: np.ndarray) -> bool:
-    if numbers.dtype.kind != "f":
-        return numbers.dtype.kind == "i" or bool(numbers.max(initial=0) < 2**63)
-    return bool(((np.abs(numbers) < 2.0**53) & (numbers == np.rint(numbers))).all())
+def _whole_if_possible(numbers: np.ndarray) -> np.ndarray:
+    if numbers.dtype.kind == "f":
+        whole = ((np.abs(numbers) < 2.0**53) & (numbers == np.rint(numbers))).all()
+    else:
+        whole = numbers.dtype.kind == "i" or numbers.max(initial=0) < 2**63
+    return numbers.astype(np.int64 if whole else np.float64, copy=False)
 
 
-def names_time(name: Any) -> bool:
-    return isinstance(name, str) and name.lower() in TIME_NAMES
-
-
-def time_columns(table: Any) -> list[Any]:
+def time_columns(table: Table) -> list[Any]:
     """The names of a pandas or polars table's columns of dates."""
-    if is_from(table, "polars", "DataFrame"):
+    if library_of(table) == "polars":
         others = [name for name, dtype in table.schema.items() if not dtype.is_numeric()]
     else:
         kinds = zip(table.columns, table.dtypes, strict=True)
         others = [name for name, dtype in kinds if dtype.kind not in "biuf"]
-    return [name for name in others if read_labels(table[name].head(1)).kind]
+    return [name for name in others if read_labels(table[name].head(1)).clock is not None]
 
 
-def split_labels(data: Any) -> tuple[Any, Labels]:
-    """The numbers and the labels of their rows. A lone column of dates is the index."""
+def looks_like_times(column: Any) -> bool:
+    """Whether a column holds dates, or numbers that fill most of an even grid."""
+    if (labels := read_labels(column)).keys is None or labels.clock is not None:
+        return labels.keys is not None
+    return _is_regular(np.asarray(labels.take(labels.keys == labels.keys).as_times().keys))
+
+
+def split_labels(data: Table) -> tuple[Table, Labels]:
+    """The values and the labels of their rows. A lone column of dates is the index."""
     if type(data) is np.ndarray:
         return data, NO_LABELS
     data = data.to_pandas() if library_of(data) == "pyarrow" else in_memory(data)
@@ -180,76 +160,91 @@ def split_labels(data: Any) -> tuple[Any, Labels]:
         if data.ndim == 2 and data.shape[1] > 1 and len(dates := time_columns(data)) == 1:
             data = data.set_index(dates[0])
         return data, read_index(data.index)
-    if is_from(data, "polars", "DataFrame") and len(dates := time_columns(data)) == 1:
+    if library_of(data) == "polars" and len(dates := time_columns(data)) == 1:
         return data.drop(dates), read_labels(data[dates[0]])
     return data, Labels("polars") if is_from(data, "polars", "Series", "DataFrame") else NO_LABELS
 
 
-def split_series(y: Any) -> tuple[Any, Labels]:
-    """As `split_labels`. Of two columns, one with a name such as "year" holds the times."""
+def split_series(y: Table) -> tuple[Table, Labels]:
+    """As `split_labels`. Of two columns, the first that counts along a grid holds the times."""
     y, labels = split_labels(y)
-    names = [] if labels is NO_LABELS or len(y.shape) == 1 else column_names(y) or []
-    if len(names) != 2:
+    if labels is NO_LABELS or labels.kind or len(y.shape) == 1 or y.shape[1] != 2:
         return y, labels
-    known = TIME_NAMES if labels.kind or any(map(names_time, names)) else DATE_NAMES
-    first, second = (str(name).lower() in known for name in names)
-    if first == second:
-        return y, labels
-    time, values = names if first else names[::-1]
-    return y[values], read_labels(y[time]).as_times()
+    names = column_names(y) or []
+    for time, values in (names, names[::-1]):
+        column = read_labels(y[time])
+        is_distinct = len(y[time].unique()) == len(y)
+        if column.keys is None or (is_distinct and (len(y) < 3 or looks_like_times(y[time]))):
+            return y[values], column
+    return y, labels
 
 
 def read_index(index: Any) -> Labels:
-    """Read the index of a pandas object, or the level of it that holds the times."""
-    if index.nlevels > 1:
-        for level in reversed(range(index.nlevels)):
-            values = index.get_level_values(level)
-            # Outer times that repeat are divided by an inner level, as days are by hours.
-            usable = level == index.nlevels - 1 or values.is_unique
-            if usable and (labels := read_index(values)).kind:
-                return labels
-        return Labels("pandas")
-    labels = read_labels(index)
-    if labels.name is None or not labels.numbered:
+    """Read the index of a pandas object. Levels that never change, such as a name, say nothing."""
+    if index.nlevels == 1:
+        labels = read_labels(index)
+        if labels.kind == "number" and labels.name is None and index.dtype.kind != "f":
+            labels.kind = ""
         return labels
-    if labels.name.lower() == "month":  # 1 to 12 may repeat, so they are no count
-        return labels.as_dates() or labels
-    return labels.as_times() if names_time(labels.name) else labels
+    levels = [read_labels(index.get_level_values(level)) for level in range(index.nlevels)]
+    if dated := [one for one in levels if one.clock is not None]:
+        return dated[-1]
+    keys = [one.keys for one in levels if one.keys is not None]
+    varied = [one for j, one in enumerate(levels) if len(index.unique(j)) > 1]
+    if len(keys) == 1 or any(one.keys is None for one in varied):
+        return varied[0] if len(varied) == 1 else Labels("pandas", kind="other")
+    if len(keys) == 3:
+        dates = Labels("pandas", None, keys[0] * 10_000 + keys[1] * 100 + keys[2]).as_times()
+        return dates if dates.clock is not None else Labels("pandas", kind="other")
+    if len(keys) != 2 or any((part % 1 > 0).any() for part in keys) or (keys[1] < 0).any():
+        return Labels("pandas", kind="other")
+    names = tuple(one.name for one in levels if one.keys is not None)
+    return Labels("pandas", None, keys[0] * PAIR_BASE + keys[1], kind="number", names=names)
 
 
 def read_labels(source: Any) -> Labels:
-    """Read a pandas index or column, or a polars column."""
+    """Read a pandas index, or a column of pandas, polars or Arrow."""
+    if is_from(source, "pyarrow", "Array", "ChunkedArray"):
+        source = source.to_pandas()
     name = source.name if isinstance(source.name, str) else None
     if is_from(source, "polars", "Series"):
         return _from_polars(source, name)
     if source.dtype.kind in "iuf":
-        return Labels("pandas", name, source.to_numpy(), offset=getattr(source, "step", None))
+        numbers = _whole_if_possible(source.to_numpy())
+        return Labels("pandas", name, numbers, None, "number", None, getattr(source, "step", None))
     return _from_pandas(source, name)
 
 
 def _from_text(source: Any, library: str, name: str | None) -> Labels:
+    labels = Labels(library, name, kind="other")
     if not len(source) or not isinstance(first := source[0], str):
-        return Labels(library, name)
-    if str(name).lower() in DATE_NAMES and first.isdecimal():
-        with suppress(TypeError, ValueError, OverflowError):
-            return Labels(library, name, np.array(source.to_list(), np.int64))
-    if not (forms := forms_of(first)):
-        return Labels(library, name)
-    found = read_dates(source.to_list(), forms)
+        return labels
+    if forms := forms_of(first):
+        return _from_dates(source.to_list(), forms, labels)
+    with suppress(TypeError, ValueError):
+        numbers = _whole_if_possible(np.array(source.to_list(), np.float64))
+        return Labels(library, name, numbers, kind="number")
+    return labels
+
+
+def _from_dates(texts: list[Any], forms: list[str], like: Labels) -> Labels:
+    found = read_dates(texts, forms)
     if forms == ["instant"]:
-        return _from_instants(found[0], library, name)
+        return _from_instants(found[0], like.library, like.name)
     times, *others = (np.asarray(one, "M8[us]") for one in found)
-    return Labels(library, name, times, times, "datetime", readings=(times, *others) * bool(others))
+    readings = (times, *others) * bool(others)
+    return Labels(like.library, like.name, times, times, "datetime", readings=readings)
 
 
-def _from_instants(times: list[datetime], library: str, name: str | None) -> Labels:
+def _from_instants(times: list[datetime | None], library: str, name: str | None) -> Labels:
     """Times that each carry an offset from UTC. Forecasts keep the last, or for polars, UTC."""
-    clock = np.array([time.replace(tzinfo=None) for time in times], "M8[us]")
-    instants = clock - np.array([time.utcoffset() for time in times], "m8[us]")
+    clock = np.array([time and time.replace(tzinfo=None) for time in times], "M8[us]")
+    offsets = [time and time.utcoffset() for time in times]
+    instants = clock - np.array(offsets, "m8[us]")
     if library == "polars":
         return Labels(library, name, instants, instants, "datetime", "UTC")
-    zone = timezone(offset) if (offset := times[-1].utcoffset()) else UTC
-    return Labels(library, name, instants, clock, "datetime", str(zone))
+    last = next(offset for offset in reversed(offsets) if offset is not None)
+    return Labels(library, name, instants, clock, "datetime", str(timezone(last) if last else UTC))
 
 
 def _from_pandas(source: Any, name: str | None) -> Labels:
@@ -287,7 +282,7 @@ def _from_polars(column: Any, name: str | None) -> Labels:
         days = column.to_numpy().astype("M8[ms]")
         return Labels("polars", name, days, days, "date")
     if column.dtype.is_numeric():
-        return Labels("polars", name, column.to_numpy())
+        return Labels("polars", name, _whole_if_possible(column.to_numpy()), kind="number")
     if column.dtype == pl.Duration:
         since_1970 = column.to_numpy() + np.datetime64(0, "s")
         return Labels("polars", name, since_1970, since_1970, "timedelta")
@@ -296,3 +291,44 @@ def _from_polars(column: Any, name: str | None) -> Labels:
     instants, zone = column.to_numpy(), column.dtype.time_zone
     clock = column.dt.replace_time_zone(None).to_numpy() if zone else instants
     return Labels("polars", name, instants, clock, "datetime", zone)
+
+
+def write_labels(labels: Labels, in_utc: bool) -> Any:
+    """A pandas index, a polars column or an array. Its keys are local times unless `in_utc`."""
+    times = np.asarray(labels.keys)
+    if labels.kind == "timedelta":
+        times = times - np.datetime64(0, "s")
+    if labels.library == "pandas":
+        return _to_pandas(times, labels, in_utc)
+    is_dated = labels.library == "polars" and labels.kind != "count"
+    return _to_polars(times, labels, in_utc) if is_dated else times
+
+
+def _to_pandas(times: np.ndarray, labels: Labels, in_utc: bool) -> Any:
+    import pandas as pd
+
+    if labels.names:
+        return pd.MultiIndex.from_arrays(divmod(times, PAIR_BASE), names=labels.names)
+    index = pd.Index(times, name=labels.name)
+    if times.dtype.kind == "M" and labels.kind != "datetime":
+        return index.to_period(labels.kind)
+    if labels.zone is None:
+        return index
+    if in_utc:
+        return index.tz_localize("UTC").tz_convert(labels.zone)
+    return index.tz_localize(labels.zone, np.ones(len(times), bool), "shift_forward")
+
+
+def _to_polars(times: np.ndarray, labels: Labels, in_utc: bool) -> Any:
+    import polars as pl
+
+    column = pl.Series(labels.name or "time", times)
+    if labels.zone is None:
+        return column.cast(pl.Date) if labels.kind == "date" else column
+    if in_utc:
+        return column.dt.replace_time_zone("UTC").dt.convert_time_zone(labels.zone)
+    local, hour_later = (
+        one.dt.replace_time_zone(labels.zone, ambiguous="earliest", non_existent="null")
+        for one in (column, column.dt.offset_by("1h"))
+    )
+    return local.fill_null(hour_later)  # where summer time skips the hour

@@ -51,11 +51,11 @@ def forms_of(text: str) -> list[str]:
     return [form for form in FORMS if (":" in form) == (":" in text) and _parse(text, form)]
 
 
-def _parsed(texts: list[Any], form: str) -> Iterator[datetime]:
-    """Up to the first that does not fit. A long table repeats its dates."""
+def _parsed(texts: list[Any], form: str) -> Iterator[datetime | None]:
+    """Up to the first that does not fit, with None for a blank. A long table repeats its dates."""
     parse = lru_cache(None)(_parse)
     for text in texts:
-        if (time := parse(text, form)) is None:
+        if (time := parse(text, form)) is None and isinstance(text, str) and text.strip():
             return
         yield time
 

@@ -1,0 +1,314 @@
+"""The way from observations to the series that a model sees, and from its answers back.
+
+1. Holidays become regressors.
+2. With a time zone and a season, points are laid out on the local clock.
+3. Outliers, and rows with a missing regressor, become gaps.
+4. The series is transformed.
+5. Seasons that the model does not handle are taken out.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from untaught._base.estimator import Estimator
+from untaught._checks.parameters import check_choice
+from untaught._kernels.series import statistics
+from untaught.series import outliers
+from untaught.series.gaps import interpolate
+from untaught.series.holidays import Holidays, holiday_columns
+from untaught.series.prepared import Prepared, appended
+from untaught.series.reading import Observations
+from untaught.series.regressors import Columns
+from untaught.series.seasons import (
+    FEWEST_CYCLES,
+    Periods,
+    Seasons,
+    check_periods,
+    periods_of,
+    regression_effects,
+)
+from untaught.series.time.timeline import Timeline, usual_period
+from untaught.series.transform import Transform, choose_box_cox
+
+RECENT = 256  # points among which an update first looks for outliers
+UNSETTLED = 2  # last points, which the next ones can show to be outliers, or a new level
+
+
+@dataclass(slots=True)
+class History:
+    """What was observed at each point of the prepared series, and what was done with it."""
+
+    values: np.ndarray
+    X: np.ndarray | None  # with its gaps, and with the holidays
+    outliers: np.ndarray
+    floored: bool  # whether forecasts stay above zero
+    local: bool  # whether the points follow the local clock
+    holidays: tuple[str, ...]
+    seasons: Seasons | None
+    seasonal: np.ndarray | None  # what they took out
+    n_fitted: int
+
+
+class Choice(NamedTuple):
+    periods: Periods
+    period: int  # for the model
+    removed: bool  # whether the seasons are taken out
+
+
+class Ahead(NamedTuple):
+    """The next points, as a model has to forecast them."""
+
+    steps: int
+    X: np.ndarray | None
+    seasonal: np.ndarray | None
+    shown: np.ndarray | None  # its point for each of the timeline's, if they differ
+
+
+class Preparer(Estimator):
+    """The part of `Forecaster` that prepares series. That class documents it."""
+
+    period: object = "auto"
+    outliers: str = "auto"
+    holidays: Holidays = None
+    box_cox: object = None
+    longest_period: int | None = None
+    exact: bool = False
+
+    periods_: Periods
+    outliers_: np.ndarray
+    transform_: Transform | None
+    series_: Prepared | None  # these two are None in a model from a version 1 file
+    _history_: History | None
+    _timeline_: Timeline
+    _columns_: Columns | None
+
+    def choose_transform(self, values: np.ndarray, period: int) -> Transform | None:
+        """Return the transform to apply before the fit: by default, that of `box_cox`."""
+        return choose_box_cox(self.box_cox, values, period, True)
+
+    def _sets_aside(self) -> bool:
+        return check_choice("outliers", self.outliers, ("auto", "keep")) == "auto"
+
+    def _given_periods(self, timeline: Timeline) -> Periods | None:
+        """None if they are to be found. A day, a week or a year may count its closed points."""
+        given = check_periods(self.period)
+        if given is None and self.exact:
+            usual = timeline.period
+            return (usual,) * (1 < usual <= (self.longest_period or usual))
+        return tuple(map(timeline.open_period, given)) if given and timeline.opening else given
+
+    def _choose(self, periods: Periods, timeline: Timeline, n_points: int) -> Choice:
+        if not periods:
+            return Choice((), timeline.period if check_periods(self.period) is None else 1, False)
+        longest = self.longest_period or periods[-1] + 1
+        is_own = len(periods) == 1 and periods[0] % 1 == 0 and periods[0] <= longest
+        if is_own or self.longest_period is None:
+            return Choice(periods, usual_period(periods[0], longest), False)
+        if (usable := tuple(p for p in periods if FEWEST_CYCLES * p < n_points)) != periods:
+            return self._choose(usable, timeline, n_points)
+        return Choice(periods, usual_period(periods[0], longest), True)
+
+    def _prepare(self, series: Observations) -> Prepared:
+        timeline, X = series.timeline, series.X
+        self._timeline_, self._columns_ = timeline, series.columns
+        names, holidays = series.columns.encoded if series.columns else [], ()
+        if self.holidays is not None:
+            counts = holiday_columns(self.holidays, timeline, np.arange(timeline.length))
+            known = ~np.isnan(series.values)
+            holidays = tuple(name for name in counts if np.ptp(counts[name][known]))
+            X = self._with_holidays(X, holidays, timeline, np.arange(timeline.length))
+        given = self._given_periods(timeline)
+        for local in (True, False) if given != () and timeline.changes_clock else (False,):
+            observed, rows = _laid_out(series.values, X, timeline, local)[1:]
+            wild = outliers.NONE
+            if self._sets_aside():
+                wild = outliers.find_outliers(observed, rows, timeline.cycles + (given or ()))
+            values = _without(observed, rows, wild)
+            periods = periods_of(values, timeline) if given is None else given
+            choice = self._choose(periods, timeline, len(values))
+            if choice.periods or choice.period > 1:
+                break
+        nonnegative = statistics.survey(values)[0] >= 0
+        self.periods_, self.transform_ = (
+            choice.periods,
+            self.choose_transform(values, choice.period),
+        )
+        if self.transform_:
+            values = self.transform_.apply(values)
+        filled, seasons, seasonal = _filled(rows, wild), None, None
+        if choice.removed:
+            lag, out = round(choice.periods[0]), np.zeros((1, len(values)))
+            own = values if filled is None else values - regression_effects(values, filled, lag)
+            seasons, seasonal = Seasons.of(own, choice.periods, out), out[0]
+            values = values - seasonal
+        floored = nonnegative and not self.exact
+        self._note(
+            History(observed, rows, wild, floored, local, holidays, seasons, seasonal, len(values))
+        )
+        nonnegative &= not (self.transform_ or seasons)
+        values.flags.writeable = False
+        names = [*names, *holidays]
+        self.series_ = Prepared(values, filled, names, choice.period, choice.periods, nonnegative)
+        return self.series_
+
+    def _prepare_next(self, new: Observations) -> tuple[np.ndarray, np.ndarray | None, int]:
+        """Take in later points. Returns the prepared ones from the first that is new or changed."""
+        old, series, n_seen = self._history_, self.series_, self._timeline_.length
+        first = new.timeline.length - len(new.values)
+        self._timeline_ = new.timeline.extended(max(n_seen - new.timeline.length, 0))
+        if old is None or series is None:
+            if first < n_seen:
+                raise ValueError(
+                    "The rows of y overlap the fitted series, which this model's file did not "
+                    "keep. Pass only the new ones, or fit the model again."
+                )
+            values = _without(new.values, new.X, outliers.NONE)
+            values = self.transform_.apply(values) if self.transform_ else values
+            return values, _filled(new.X, outliers.NONE), first
+        X, n = new.X, len(old.values)
+        if old.holidays:
+            positions = first + np.arange(len(new.values))
+            X = self._with_holidays(X, old.holidays, new.timeline, positions)
+        start, values, X = _merged(old, *_laid_out(new.values, X, new.timeline, old.local))
+        history = replace(old, values=appended(old.values, start, values))
+        if old.X is not None and X is not None:
+            history.X = appended(old.X, start, X)
+        if self._sets_aside() and len(values):
+            history.outliers, start = self._reconsider(history, start)
+
+        wild = history.outliers[history.outliers >= start] - start
+        X = None if history.X is None else history.X[start:]
+        values = _without(history.values[start:], X, wild)
+        stays_positive = not (values < 0).any()
+        history.floored &= stays_positive
+        values = self.transform_.apply(values) if self.transform_ else values
+        if old.seasons and old.seasonal is not None:
+            ahead = np.arange(n, len(history.values)) - old.n_fitted
+            history.seasonal = appended(old.seasonal, n, old.seasons.at(0, ahead))
+            values = values - history.seasonal[start:]
+        self._note(history)
+        self.series_ = replace(series, values=appended(series.values, start, values))
+        self.series_.nonnegative &= stays_positive
+        if series.X is not None and (X := _filled(X, wild, series.X[start - 1])) is not None:
+            self.series_.X = appended(series.X, start, X)
+        return values, X, start
+
+    def _reconsider(self, history: History, start: int) -> tuple[np.ndarray, int]:
+        """The outliers after a change from `start` on, and the first point that has changed."""
+        cycles, unsettled = self._timeline_.cycles + self.periods_, max(start - UNSETTLED, 0)
+
+        def found_from(first: int) -> np.ndarray:
+            X = None if history.X is None else history.X[first:]
+            found = first + outliers.find_outliers(history.values[first:], X, cycles)
+            return found[found >= unsettled]
+
+        before, found = history.outliers, found_from(max(start - RECENT, 0))
+        if not len(found) and (not len(before) or before[-1] < unsettled):
+            return before, start
+        after = np.r_[before[before < unsettled], found_from(0)]
+        return after, int(np.setxor1d(before, after).min(initial=start))
+
+    def _note(self, history: History) -> None:
+        self._history_, self.outliers_ = history, history.outliers
+        if history.local and len(history.outliers):
+            points = self._timeline_.on_clock(np.arange(self._timeline_.length))
+            self.outliers_ = np.maximum.accumulate(points).searchsorted(history.outliers)
+
+    def _with_holidays(
+        self,
+        X: np.ndarray | None,
+        names: tuple[str, ...],
+        timeline: Timeline,
+        positions: np.ndarray,
+    ) -> np.ndarray | None:
+        if not names or not len(positions):
+            return X
+        counts = holiday_columns(self.holidays, timeline, positions)
+        columns = [counts.get(name, np.zeros(len(positions))) for name in names]
+        return np.column_stack(columns if X is None else [X, *columns])
+
+    def _ahead(self, steps: int, X: np.ndarray | None) -> Ahead:
+        """For the timeline's next points, and the regressors there."""
+        history, timeline, shown, seasonal = self._history_, self._timeline_, None, None
+        if history and (history.holidays or history.local or history.seasons):
+            positions, n = timeline.length + np.arange(steps), len(history.values)
+            X = self._with_holidays(X, history.holidays, timeline, positions)
+            if history.local:
+                shown = np.maximum(timeline.on_clock(positions) - n, 0)
+                steps, X = int(shown.max()) + 1, None if X is None else _placed(X, shown)
+            if history.seasons:
+                seasonal = history.seasons.at(0, n - history.n_fitted + np.arange(steps))
+        return Ahead(steps, X if X is None else interpolate(X), seasonal, shown)
+
+    def _on_timeline(self, values: np.ndarray) -> np.ndarray:
+        """From the prepared points to the timeline's."""
+        if self._history_ and self._history_.local:
+            return values[self._timeline_.on_clock(np.arange(self._timeline_.length))]
+        return values
+
+    def _restored(self, values: np.ndarray, seasonal: np.ndarray | None) -> np.ndarray:
+        """From the prepared scale to the series'."""
+        values = values if seasonal is None else values + seasonal
+        values = self.transform_.invert(values) if self.transform_ else values
+        return np.maximum(values, 0) if self._history_ and self._history_.floored else values
+
+
+def _placed(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Rows at their points, with NaN between. Of two at one point, the later known one is kept."""
+    result = np.full((points.max() + 1, *rows.shape[1:]), np.nan)
+    known = np.flatnonzero(~np.isnan(rows).reshape(len(rows), -1).all(axis=1))[::-1]
+    kept = known[np.unique(points[known], return_index=True)[1]]
+    result[points[kept]] = rows[kept]
+    return result
+
+
+def _laid_out(
+    values: np.ndarray, X: np.ndarray | None, timeline: Timeline, local: bool
+) -> tuple[int, np.ndarray, np.ndarray | None]:
+    """Copies of a timeline's last points, perhaps on the local clock, and where they start."""
+    start = timeline.length - len(values)
+    if not local or not len(values):
+        return start, values.copy(), None if X is None else X.copy()
+    points = timeline.on_clock(start + np.arange(len(values)))
+    start = int(points.min())
+    return start, _placed(values, points - start), None if X is None else _placed(X, points - start)
+
+
+def _merged(
+    old: History, start: int, values: np.ndarray, X: np.ndarray | None
+) -> tuple[int, np.ndarray, np.ndarray | None]:
+    """The points from the first that is new or revised to the end. A gap revises nothing."""
+    n = len(old.values)
+    if start == n and len(values):
+        return start, values, X
+    first, stop = min(start, n), max(start + len(values), n) if len(values) else n
+    before = np.column_stack([part[first:] for part in (old.values, old.X) if part is not None])
+    rows = np.pad(before, [(0, stop - n), (0, 0)], constant_values=np.nan)
+    if len(values):
+        given = np.column_stack([values] if X is None else [values, X])
+        np.copyto(rows[start - first :][: len(given)], given, where=given == given)
+    same = ((rows[: n - first] == before) | np.isnan(rows[: n - first])).all(axis=1)
+    n_same = int(np.append(same, False).argmin())
+    X = None if old.X is None else np.ascontiguousarray(rows[n_same:, 1:])
+    return first + n_same, rows[n_same:, 0].copy(), X
+
+
+def _without(values: np.ndarray, X: np.ndarray | None, wild: np.ndarray) -> np.ndarray:
+    """With gaps at the outliers and where a regressor is missing."""
+    if len(wild) or (X is not None and np.isnan(X).any()):
+        values = values.copy() if X is None else np.where(np.isnan(X).any(axis=1), np.nan, values)
+        values[wild] = np.nan
+    return values
+
+
+def _filled(
+    X: np.ndarray | None, wild: np.ndarray, before: np.ndarray | None = None
+) -> np.ndarray | None:
+    """Regressors without gaps or outliers, as a line from the row `before`."""
+    if X is None or not (len(wild) or np.isnan(X).any()):
+        return X
+    rows = np.vstack([np.full(X.shape[1], np.nan) if before is None else before, X])
+    rows[1 + wild] = np.nan
+    return interpolate(rows)[1:]
