@@ -5,6 +5,7 @@ quality is the mean squared error on new sequences, as a share of the targets' v
 """
 
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +30,14 @@ class Job(NamedTuple):
     n_layers: int = 1
     every_step: bool = False
     n_outputs: int = 1
+    n_directions: int = 1
+    n_tokens: int = 0  # if there are any, `n_features` is the size of their embedding
 
     def __str__(self):
         units = f"{self.n_layers} × " * (self.n_layers > 1) + f"{self.n_hidden} units"
+        units += " each way" * (self.n_directions == 2) + f", {self.n_tokens} tokens" * bool(
+            self.n_tokens
+        )
         return f"{self.cell}, {units}, {self.n_steps} steps" + ", each scored" * self.every_step
 
     @property
@@ -42,11 +48,14 @@ class Job(NamedTuple):
         """The target is a fading sum of products of two features."""
         shape = N_SEQUENCES, self.n_steps, self.n_features
         X = np.random.default_rng(seed).standard_normal(shape, np.float32)
+        if self.n_tokens:
+            tokens = np.random.default_rng(seed).zipf(1.3, shape[:2]) % self.n_tokens
+            X = np.random.default_rng(0).standard_normal((self.n_tokens, 2), np.float32)[tokens]
         y = X[:, :, :1] + 0.5 * X[:, :, :1] * X[:, :, -1:]
         for t in range(1, self.n_steps):
             y[:, t] += 0.7 * y[:, t - 1]
         y = (y - y.mean()) / y.std()
-        return X, y if self.every_step else y[:, -1]
+        return tokens if self.n_tokens else X, y if self.every_step else y[:, -1]
 
     def error(self, predict):
         X, y = self.data(seed=1)
@@ -57,10 +66,11 @@ class Job(NamedTuple):
         n_rows, rng = GATES[self.cell] * self.n_hidden, np.random.default_rng(0)
         shapes = {"weight_out": (self.n_outputs, self.n_hidden), "bias_out": self.n_outputs}
         shapes = shapes if read_out else {}
-        for k in range(self.n_layers):
-            shapes[f"weight_ih_l{k}"] = n_rows, self.n_hidden if k else self.n_features
-            shapes[f"weight_hh_l{k}"] = n_rows, self.n_hidden
-            shapes[f"bias_ih_l{k}"] = shapes[f"bias_hh_l{k}"] = (n_rows,)
+        for k, way in product(range(self.n_layers), ["", "_reverse"][: self.n_directions]):
+            n_inputs = self.n_directions * self.n_hidden if k else self.n_features
+            shapes[f"weight_ih_l{k}{way}"] = n_rows, n_inputs
+            shapes[f"weight_hh_l{k}{way}"] = n_rows, self.n_hidden
+            shapes[f"bias_ih_l{k}{way}"] = shapes[f"bias_hh_l{k}{way}"] = (n_rows,)
         limit = self.n_hidden**-0.5
         return {name: rng.uniform(-limit, limit, s).astype("f4") for name, s in shapes.items()}
 
@@ -77,6 +87,9 @@ class Job(NamedTuple):
             cell=self.cell,
             hidden_size=self.n_hidden,
             n_layers=self.n_layers,
+            bidirectional=self.n_directions == 2,
+            categorical=bool(self.n_tokens),
+            embedding_size=self.n_features,
             batch_size=self.batch_size,
             max_epochs=self.n_epochs,
             learning_rate=RATE,
@@ -87,7 +100,7 @@ class Job(NamedTuple):
 
 
 def over(jobs):
-    return pytest.mark.parametrize("job", jobs, ids=lambda job: f"{job.cell}{job.n_hidden}")
+    return pytest.mark.parametrize("job", jobs, ids=str)
 
 
 SMALL, LARGE = [Job(cell, 32, 32, 4) for cell in GATES], [Job(cell, 128, 64, 2) for cell in GATES]
@@ -97,7 +110,10 @@ OTHERS = [
     Job("lstm", 50, 128, 4, n_steps=20, n_features=30, n_layers=2),
     Job("lstm", 256, 32, 1, n_steps=20),
 ]
-fits, passes = over(SMALL + LARGE + OTHERS), over(SMALL + LARGE)
+BOTH_WAYS = [job._replace(n_directions=2) for job in SMALL[1:] + LARGE[1:]]
+TOKENS = [job._replace(n_features=32, n_tokens=5000) for job in SMALL[1:] + LARGE[2:]]
+PLAIN = SMALL + LARGE
+fits, passes = over(PLAIN + OTHERS + BOTH_WAYS + TOKENS), over(PLAIN + BOTH_WAYS)
 
 
 @by("untaught")
@@ -114,7 +130,7 @@ def numpy_predict(job, weights, X):
 
 
 @by("NumPy")
-@passes
+@over(PLAIN)
 def test_rnn_fit_numpy(measure, job):
     X, y = job.data()
 
@@ -132,16 +148,22 @@ def torch_network(job):
     """The layers, all parameters, and the function from sequences to predictions."""
     torch = pytest.importorskip("torch")
     kind = {"elman": torch.nn.RNN, "gru": torch.nn.GRU, "lstm": torch.nn.LSTM}[job.cell]
-    layers = kind(job.n_features, job.n_hidden, job.n_layers, batch_first=True)
+    both = job.n_directions == 2
+    layers = kind(job.n_features, job.n_hidden, job.n_layers, batch_first=True, bidirectional=both)
     layers.load_state_dict({k: torch.tensor(w) for k, w in job.weights(read_out=False).items()})
     torch.manual_seed(0)
-    read_out = torch.nn.Linear(job.n_hidden, job.n_outputs)
+    read_out = torch.nn.Linear(job.n_directions * job.n_hidden, job.n_outputs)
+    embedding = torch.nn.Embedding(job.n_tokens, job.n_features) if job.n_tokens else None
 
     def predict(X):
-        outputs = layers(torch.as_tensor(X))[0]
+        outputs = layers(embedding(torch.as_tensor(X)) if embedding else torch.as_tensor(X))[0]
+        if both and not job.every_step:
+            ends = outputs[:, -1, : job.n_hidden], outputs[:, 0, job.n_hidden :]
+            return read_out(torch.cat(ends, 1))
         return read_out(outputs if job.every_step else outputs[:, -1])
 
-    return layers, [*layers.parameters(), *read_out.parameters()], predict
+    modules = filter(None, [layers, read_out, embedding])
+    return layers, [weights for module in modules for weights in module.parameters()], predict
 
 
 @by("PyTorch")
@@ -192,7 +214,7 @@ def jax_predict(job, weights, X):
 
 
 @by("JAX")
-@fits
+@over(PLAIN + OTHERS)
 def test_rnn_fit_jax(measure, job):
     jax, optax = pytest.importorskip("jax"), pytest.importorskip("optax")
     order, rates = map(jax.numpy.asarray, job.batches())
@@ -222,7 +244,7 @@ counts = pytest.mark.parametrize("count", [1, N_SEQUENCES])
 
 
 @by("untaught")
-@passes
+@over(PLAIN + BOTH_WAYS + TOKENS)
 @counts
 def test_rnn_predict(measure, job, count):
     X, y = job.data()
@@ -231,7 +253,7 @@ def test_rnn_predict(measure, job, count):
 
 
 @by("NumPy")
-@passes
+@over(PLAIN)
 @counts
 def test_rnn_predict_numpy(measure, job, count):
     X, weights = job.data()[0][:count], job.weights()
@@ -239,13 +261,41 @@ def test_rnn_predict_numpy(measure, job, count):
 
 
 @by("PyTorch")
-@passes
+@over(PLAIN + BOTH_WAYS + TOKENS)
 @counts
 def test_rnn_predict_torch(measure, job, count):
     torch = pytest.importorskip("torch")
     X, predict = torch.tensor(job.data()[0][:count]), torch_network(job)[2]
     with torch.inference_mode():
         measure(f"RNN predict: {job}, {count} sequence(s)", lambda: predict(X))
+
+
+@by("onnxruntime")
+@over(PLAIN)
+@counts
+def test_rnn_predict_onnxruntime(measure, job, count):
+    """Its own recurrent operator on time-major input, and then the read-out."""
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    weights, helper = job.weights(), onnx.helper
+    operator, X = "RNN" if job.cell == "elman" else job.cell.upper(), job.data()[0][:count]
+    constants = {
+        "W": weights["weight_ih_l0"][None],
+        "R": weights["weight_hh_l0"][None],
+        "B": np.hstack([weights["bias_ih_l0"], weights["bias_hh_l0"]])[None],
+        "out": weights["weight_out"].T,
+    }
+    options = {"hidden_size": job.n_hidden} | {"gru": {"linear_before_reset": 1}}.get(job.cell, {})
+    nodes = [
+        helper.make_node(operator, ["X", "W", "R", "B"], ["", "h"], **options),
+        helper.make_node("MatMul", ["h", "out"], ["y"]),
+    ]
+    ends = ([helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)] for name in "Xy")
+    tensors = [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()]
+    graph = helper.make_graph(nodes, "rnn", *ends, tensors)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    session = runtime.InferenceSession(model.SerializeToString())
+    given = {"X": np.ascontiguousarray(X.swapaxes(0, 1))}
+    measure(f"RNN predict: {job}, {count} sequence(s)", lambda: session.run(None, given))
 
 
 def both_passes(module, job):
