@@ -153,7 +153,10 @@ def loss_and_gradient(
 
 
 class Adam:
-    """Changes named weights in place, after clipping the whole gradient to norm 1."""
+    """Changes named weights in place, after clipping the whole gradient to norm 1.
+
+    Rows of an embedding whose gradient is zero stay as they are.
+    """
 
     def __init__(self, weights, decay):
         self.weights, self.decay, self.n_steps = weights, decay, 0
@@ -164,7 +167,8 @@ class Adam:
         norm = max(1.0, float(np.sqrt(sum(np.vdot(g, g) for g in gradient.values()))))
         for name, w in self.weights.items():
             (m, v), g = self.moments[name], gradient[name] / norm
-            m += 0.1 * (g - m)
-            v += 0.001 * (g * g - v)
+            used = g.any(axis=1, keepdims=True) if name == "weight_embedding" else True
+            m += used * 0.1 * (g - m)
+            v += used * 0.001 * (g * g - v)
             root = np.sqrt(v / (1 - 0.999**self.n_steps))
-            w -= rate * (self.decay * w + m / (1 - 0.9**self.n_steps) / (root + 1e-8))
+            w -= used * rate * (self.decay * w + m / (1 - 0.9**self.n_steps) / (root + 1e-8))

@@ -61,7 +61,7 @@ def test_tokens_are_learned_and_unseen_ones_have_a_place():
     new = model.predict_proba([["good", word, "good"] for word in ("zzz", "yyy", None)])
     assert_array_equal(new, new[[0, 0, 0]])
     assert new[0, 1] > 0.9
-    with pytest.warns(UserWarning, match="not seen.*'[A-Z]+'"):
+    with pytest.warns(UserWarning, match="not seen.*such as [A-Z]+"):
         model.predict([[word.upper() for word in x] for x in X])
 
 
@@ -90,11 +90,14 @@ def test_tokens_in_any_container_give_the_same_answer(form):
     assert_array_equal(quick().fit(form(X), y).predict(form(X)), expected)
 
 
-def test_integer_ids_are_tokens_only_if_declared():
+@pytest.mark.parametrize("spacing", [3, 10**12])
+def test_integer_ids_are_tokens_only_if_declared(spacing):
     X, y = sentences(20)
-    ids = [np.searchsorted(sorted(WORDS), x) * 10**12 for x in X]
+    ids = [np.searchsorted(sorted(WORDS), x) * spacing for x in X]
     declared = quick(categorical=True).fit(ids, y)
     assert_array_equal(declared.predict(ids), quick().fit(X, y).predict(X))
+    unseen = declared.predict(np.array([[0, 1], [0, -1], [0, -7], [0, 2**63 - 1]]))
+    assert_array_equal(unseen, unseen[0])
     assert quick().fit(ids, y).categories_ == []
 
 

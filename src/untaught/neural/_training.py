@@ -31,6 +31,7 @@ class Network:
     shard_size: int  # examples in one call of `propagate`; fixed by shapes, never by threads
     example_work: float  # multiply-adds to learn from one example
     n_threads: int = 1
+    n_lazy: int = 0  # the first so many parts move only where their gradient is not zero
     n_undecayed: int = 0  # the last so many parts have no weight decay
     clip_by_part: bool = False  # saves a pass over a large gradient
     team_size: int = 1  # threads that work on each shard

@@ -4,6 +4,8 @@
     m = β₁ m + (1 - β₁) g        v = β₂ v + (1 - β₂) g²
     w = (1 - rate decay) w - rate m̂ / (√v̂ + ε),  where m̂ = m / (1 - β₁ᵗ) and v̂ = v / (1 - β₂ᵗ)
 
+In an embedding, the rows that a batch did not use are left as they are (lazy Adam).
+
 A run of batches is one numbered list of tasks, and one parallel region. There is no barrier: a
 thread takes the next task once all that it depends on is done, and holds nothing while it waits.
 So when a busy machine takes a thread's core away, the others carry on without it.
@@ -19,7 +21,9 @@ from untaught._kernels.neural.objective cimport (
 )
 from untaught._kernels.neural.team cimport wait_a_little
 from untaught._kernels.random cimport random_below, random_bits
-from untaught._kernels.simd cimport FLOAT_LANES, batch, fma, fnma, load, reduce_add, sqrt
+from untaught._kernels.simd cimport (
+    FLOAT_LANES, any_lane, batch, fma, fnma, load, reduce_add, sqrt,
+)
 
 import numpy as np
 
@@ -45,7 +49,7 @@ cdef double sum_of_squares(const float* values, Py_ssize_t size) noexcept nogil:
 
 cdef void adam(
     float* weights, float* means, float* squares, const float* gradient, Py_ssize_t size,
-    double scale, double rate, double decay, int64_t step,
+    double scale, double rate, double decay, int64_t step, bint lazy,
 ) noexcept nogil:
     cdef double root = scalar_sqrt(1 - pow(BETA2, step))
     cdef vector stride = vector(rate * root / (1 - pow(BETA1, step)))
@@ -55,6 +59,8 @@ cdef void adam(
     for i in range(size // FLOAT_LANES):
         at = i * FLOAT_LANES
         g = load(gradient + at) * vector(scale)
+        if lazy and not any_lane(g != vector(0)):
+            continue
         m, v = load(means + at), load(squares + at)
         m, v = fma(new1, g - m, m), fma(new2, g * g - v, v)
         m.store(means + at)
@@ -81,7 +87,7 @@ cdef class Stepper:
     cdef float[:, ::1] state
     cdef const int64_t[::1] parts
     cdef double[::1] shard_losses, part_squares
-    cdef Py_ssize_t n_parts, n_decayed, largest_part, batch_size, shard_size, n_shards
+    cdef Py_ssize_t n_parts, n_lazy, n_decayed, largest_part, batch_size, shard_size, n_shards
     cdef Py_ssize_t n_calls  # of `propagate` in a batch
     cdef double decay, max_norm
     cdef bint clip_by_part
@@ -103,7 +109,7 @@ cdef class Stepper:
         self.objective = from_capsule(self.kernel.objective())
         self.weights, self.parts, self.state = network.weights, network.parts, state
         self.n_parts = self.parts.shape[0] - 1
-        self.n_decayed = self.n_parts - network.n_undecayed
+        self.n_lazy, self.n_decayed = network.n_lazy, self.n_parts - network.n_undecayed
         self.largest_part = np.diff(network.parts).max()
         self.batch_size, self.shard_size = batch_size, network.shard_size
         self.n_shards = (batch_size + self.shard_size - 1) // self.shard_size
@@ -228,5 +234,6 @@ cdef class Stepper:
              self.parts[part + 1] - at,
              1 / max(<double>count, scalar_sqrt(squares) / self.max_norm),
              min(self.rate, ceiling),
-             self.decay if part < self.n_decayed else 0, self.n_steps + number + 1)
+             self.decay if part < self.n_decayed else 0, self.n_steps + number + 1,
+             part < self.n_lazy)
         self.objective.refresh(self.objective.network, part)

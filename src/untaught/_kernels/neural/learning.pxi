@@ -91,13 +91,13 @@ cdef double propagate(void* network, const Shard* shard) noexcept nogil:
     cdef const Plan* plan = training.plan
     cdef float* tape = training.memory + shard.thread * (plan.tape_size + plan.scratch_size)
     cdef float* gradient = NULL
-    cdef Py_ssize_t first = 0
+    cdef Py_ssize_t first = 0, dense = layer_at(plan, 0).from_input.start
     cdef double loss = 0
     if not leads(training.teams, shard.index, shard.worker, shard.interrupt):
         return 0
     if shard.learning:
         gradient = training.gradients + shard.index * training.n_weights
-        memset(gradient, 0, training.n_weights * sizeof(float))
+        memset(gradient + dense, 0, (training.n_weights - dense) * sizeof(float))
     while first < shard.count and not interrupted(shard.interrupt):
         loss += learn_pack(training, shard.examples + first,
                            min(training.pack_size, shard.count - first), tape, gradient,
@@ -108,15 +108,21 @@ cdef double propagate(void* network, const Shard* shard) noexcept nogil:
 
 
 cdef void gather(void* network, Py_ssize_t part, Py_ssize_t count, float* out) noexcept nogil:
-    """Add up the shards' gradients, in order."""
+    """Add up the shards' gradients, in order, and clear the few rows of the embedding's in use."""
     cdef const Training* training = <Training*>network
     cdef Py_ssize_t n_shards = (count + training.shard_size - 1) // training.shard_size, v, shard
-    cdef const float* first = training.gradients + training.parts[part].start
-    cdef batch[float] total
-    for v in range(training.parts[part].size // FLOAT_LANES):
-        total = load(first + v * FLOAT_LANES)
-        for shard in range(1, n_shards):
-            total = total + load(first + shard * training.n_weights + v * FLOAT_LANES)
+    cdef Part own = training.parts[part]
+    cdef bint sparse = own.start < layer_at(training.plan, 0).from_input.start
+    cdef batch[float] total, term, zero = batch[float](0)
+    cdef float* place
+    for v in range(own.size // FLOAT_LANES):
+        total = zero
+        for shard in range(n_shards):
+            place = training.gradients + shard * training.n_weights + own.start + v * FLOAT_LANES
+            term = load(place)
+            total = total + term
+            if sparse and any_lane(term != zero):
+                zero.store(place)
         total.store(out + v * FLOAT_LANES)
 
 

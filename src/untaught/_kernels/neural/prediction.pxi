@@ -19,50 +19,65 @@ cdef const float* read_out(
     return codes
 
 
-cdef struct Request:  # for predictions
+cdef struct Request:  # for predictions. X and the results may each be float32 or float64
     const Plan* plan
     const float* weights
+    const void* X
     const double* means
     const double* inverses  # of the scales
     const int64_t* sequences
-    Py_ssize_t n_sequences
-    float* out
+    Py_ssize_t n_sequences, pack_size
+    void* out
+    const double* out_means
+    const double* out_scales
+    bint wide_X, wide_out
     Interrupt* interrupt
 
 
-def predict(bytes encoded, const float[::1] weights, const floating[:, ::1] X,
-            const double[::1] means, const double[::1] scales, const int64_t[:, ::1] sequences,
-            Py_ssize_t pack_size, float[:, ::1] out, float[:, ::1] memory, Py_ssize_t team_size):
-    """Write the scores of the sequences, and return whether their steps were finite.
+cdef void* address_of(array) except NULL:
+    """Of a C-ordered array. Typed views of them all would add a sixth to a small prediction."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    cdef void* address = view.buf
+    PyBuffer_Release(&view)
+    return address
+
+
+def predict(bytes encoded, weights, X, units, sequences, out, out_units, Py_ssize_t pack_size,
+            int n_threads, Py_ssize_t team_size):
+    """Write the sequences' results, and return whether their steps were finite.
 
     They are standardised and run in stretches that stay in cache. A network without a read-out
-    writes their codes.
+    writes their codes. `Request` has the arrays' types.
     """
     cdef const Plan* plan = plan_in(encoded)
+    cdef const double* scales = <double*>address_of(units.scale)
     cdef vector[double] inverses = vector[double](plan.n_inputs)
-    cdef Py_ssize_t n_packs = (sequences.shape[1] + pack_size - 1) // pack_size, task, p
-    cdef Py_ssize_t n_faults = 0
+    cdef Py_ssize_t n_sequences = sequences.shape[1], n_faults = 0, task, p
+    cdef Py_ssize_t n_packs = (n_sequences + pack_size - 1) // pack_size
+    cdef Py_ssize_t size = plan.tape_size + plan.scratch_size + 16
     cdef vector[char] room
     cdef Team* teams = new_teams(room, n_packs, team_size)
     cdef Interrupt interrupt
     for p in range(plan.n_inputs):
         inverses[p] = inverse_of(scales[p])
     cdef Request request = Request(
-        plan, &weights[0], &means[0], inverses.data(), &sequences[0, 0],
-        sequences.shape[1], &out[0, 0], &interrupt,
+        plan, <float*>address_of(weights), address_of(X), <double*>address_of(units.center),
+        inverses.data(), <int64_t*>address_of(sequences), n_sequences, pack_size, address_of(out),
+        <double*>address_of(out_units.center), <double*>address_of(out_units.scale),
+        X.itemsize == 8, out.itemsize == 8, &interrupt,
     )
+    buffer = PyByteArray_FromStringAndSize(NULL, n_threads * size * sizeof(float))
+    cdef float* memory = on_cache_line(<float*>address_of(buffer))
     notes = listen(&interrupt, None)
     if n_packs * team_size == 1:
         with nogil:
-            n_faults = not predict_pack(&request, &X[0, 0], 0, pack_size,
-                                        on_cache_line(&memory[0, 0]))
+            n_faults = not predict_pack(&request, 0, memory)
     else:
         for task in prange(n_packs * team_size, nogil=True, schedule="dynamic",
-                           num_threads=memory.shape[0]):
-            p = task % n_packs * pack_size
+                           num_threads=n_threads):
             if leads(teams, task % n_packs, task // n_packs, &interrupt):
-                n_faults += not predict_pack(&request, &X[0, 0], p, pack_size,
-                                             on_cache_line(&memory[threadid(), 0]))
+                n_faults += not predict_pack(&request, task * pack_size, memory + threadid() * size)
                 dismiss()
     finish(&interrupt, notes)
     return n_faults == 0
@@ -86,34 +101,50 @@ cdef inline bint read_standardised(
     return not faults
 
 
-cdef bint predict_pack(
-    const Request* request, const floating* X, Py_ssize_t first, Py_ssize_t pack_size, float* tape,
+cdef inline void write_result(
+    const Request* request, const float* scores, Py_ssize_t size, int64_t row,
 ) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double value
+    for j in range(size):
+        value = scores[j] * request.out_scales[j] + request.out_means[j]
+        if request.wide_out:
+            (<double*>request.out)[row * size + j] = value
+        else:
+            (<float*>request.out)[row * size + j] = <float>value
+
+
+cdef bint predict_pack(const Request* request, Py_ssize_t first, float* tape) noexcept nogil:
     cdef const Plan* plan = request.plan
     cdef float* scratch = tape + plan.tape_size
+    cdef const float* results = scratch + plan.scores
+    cdef Py_ssize_t size = plan.read_out.n_units, row = plan.read_out.row, i, t
     cdef Pack pack
-    cdef Py_ssize_t size = plan.read_out.n_units, row, i
-    cdef const float* results
     cdef bint finite = True
     cdef unsigned mode = flush_subnormals()
-    open_sequences(&pack, request.sequences, request.n_sequences, first, pack_size, scratch)
+    open_sequences(&pack, request.sequences, request.n_sequences, first, request.pack_size, scratch)
     clear_states(plan, &pack, tape)
     while pack.left[0] and not interrupted(request.interrupt):
         next_stretch(&pack, plan.capacity // pack.count, 0)
-        finite &= read_standardised(request, &pack, X, tape)
+        if request.wide_X:
+            finite &= read_standardised(request, &pack, <const double*>request.X, tape)
+        else:
+            finite &= read_standardised(request, &pack, <const float*>request.X, tape)
         stack_forward(plan, &pack, request.weights, <float*>NULL, tape, scratch)
         if not plan.pooling:
             read_out(plan, &pack, request.weights, tape, scratch)
-            write_steps(&pack, scratch + plan.scores, plan.read_out.row, size, request.out)
+            for i in range(pack.count):
+                for t in range(pack.lengths[i]):
+                    write_result(request, results + (pack.offsets[t] + i) * row, size,
+                                 pack.first[i] + t)
         carry_states(plan, &pack, tape)
     if plan.pooling and not pack.left[0]:
         if size:
             read_out(plan, &pack, request.weights, tape, scratch)
-            results, row = scratch + plan.scores, plan.read_out.row
         else:
             results, row = scratch + plan.codes, plan.code_row
             size = plan.n_directions * plan.n_hidden
         for i in range(pack.count):
-            write_row(results + i * row, size, request.out + pack.examples[i] * size)
+            write_result(request, results + i * row, size, pack.examples[i])
     restore_subnormals(mode)
     return finite

@@ -29,12 +29,12 @@ def predict(
     encoded: bytes,
     weights: np.ndarray,
     X: np.ndarray,
-    means: np.ndarray,
-    scales: np.ndarray,
+    units: object,
     sequences: np.ndarray,
-    pack_size: int,
     out: np.ndarray,
-    memory: np.ndarray,
+    out_units: object,
+    pack_size: int,
+    n_threads: int,
     team_size: int,
 ) -> bool: ...
 

@@ -3,6 +3,8 @@
 cells.pxd has the equations, packs.pxd the memory layout and unroll.pxd the time loop. Sequence e
 is rows starts[e] to starts[e] + lengths[e] of X, so that windows can overlap without copies.
 """
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uintptr_t
@@ -30,7 +32,7 @@ from untaught._kernels.neural.team cimport (
 from untaught._kernels.neural.unroll cimport (
     add_affine_gradient, affine, layer_backward, layer_forward, pass_back,
 )
-from untaught._kernels.simd cimport FLOAT_LANES, batch, load
+from untaught._kernels.simd cimport FLOAT_LANES, any_lane, batch, load
 
 
 def encode(Plan plan, vector[Layer] layers):

@@ -22,7 +22,7 @@ from untaught.neural.recurrent._tokens import VOCABULARY, Categorical, Vocabular
 from untaught.neural.recurrent.base import RecurrentModel, Split
 from untaught.neural.recurrent.layout import POOLINGS, Layout
 from untaught.neural.recurrent.sequences import Sequences, SequencesLike, gathered, read_sequences
-from untaught.neural.recurrent.stack import Loss, Stack, saved_stack, saved_units
+from untaught.neural.recurrent.stack import Loss, NotFiniteError, Stack, saved_stack, saved_units
 from untaught.storage.fields import FLAG, SIZE, TEXT, Added, Field, Known, List, Maybe, whole
 from untaught.storage.schema import TABLE, TRAINING, D, Schema, Tree, note_epochs
 
@@ -49,7 +49,7 @@ _PARAMETERS = """cell : {"gru", "lstm", "elman"}, default="gru"
         16 steps, or to a step for every 8 training sequences; but is 1 if `max_epochs` is given.
     pooling : {"last", "mean", "max"}, default="last"
         Which states a whole sequence's result is read from: the last one, or each unit's mean or
-        largest value over all steps. "mean" suits the topic of a text.
+        largest value over all steps. "max" suits the topic of a text.
     n_networks : int or "auto", default="auto"
         Networks whose outputs are averaged. "auto" is 8 for a small set: at most 500 sequences,
         several points to a step, and no `max_epochs` given. Otherwise it is 1.
@@ -243,8 +243,8 @@ class SequenceModel(TransformerMixin, RecurrentModel, TableEstimator):
         X : array-like or list
             Sequences, as for `fit`.
         """
-        codes, data = self._run(Stack.codes, X)
-        return np.hstack(codes, dtype=data.rows.dtype)
+        self._check_fitted()
+        return self._run(X, codes=True)[0]
 
     def _read_targets(
         self, y: SequencesLike, data: Sequences, expected: bool | None
@@ -378,22 +378,29 @@ class SequenceModel(TransformerMixin, RecurrentModel, TableEstimator):
         return vocabulary.encode(data) if vocabulary else data
 
     def _run(
-        self, method: Callable[[Stack, Sequences, Units], np.ndarray | None], X: SequencesLike
-    ) -> tuple[list[np.ndarray], Sequences]:
-        """Each network's results, and the sequences. The kernel notices what is not finite."""
-        self._check_fitted()
-        data = self._read_sequences(X)
-        steps = data.grouped(self.points_per_step_)
-        if (first := method(self._stacks_[0], steps, self._scaler_)) is None:
-            data = data.checked("X")
-            steps = data.grouped(self.points_per_step_)
-        rest = [method(stack, steps, self._scaler_) for stack in self._stacks_[first is not None :]]
-        return rest if first is None else [first, *rest], data  # type: ignore[return-value]
+        self,
+        X: SequencesLike,
+        units: Units | None = None,
+        least: str = "float32",
+        codes: bool = False,
+    ) -> tuple[np.ndarray, Sequences]:
+        """The networks' mean outputs in these units, or their codes; and the sequences.
 
-    def _scores(self, X: SequencesLike) -> tuple[np.ndarray, Sequences]:
-        """The networks' mean standardised outputs, and the sequences."""
-        each, data = self._run(Stack.predict, X)
-        return each[0] if len(each) == 1 else np.mean(each, axis=0), data
+        The results are float64 if X or the type `least` is.
+        """
+        data = self._read_sequences(X)
+        stacks = [stack.encoder() for stack in self._stacks_] if codes else self._stacks_
+        options = self._scaler_, units, "d" if least == "float64" else data.rows.dtype
+        try:
+            steps = data.grouped(self.points_per_step_)
+            first = stacks[0].predict(steps, *options)
+        except NotFiniteError:
+            steps = (data := data.checked("X")).grouped(self.points_per_step_)
+            first = stacks[0].predict(steps, *options)
+        if len(stacks) == 1:
+            return first, data
+        each = [first, *(stack.predict(steps, *options) for stack in stacks[1:])]
+        return np.hstack(each) if codes else np.mean(each, axis=0), data
 
     def _arrange(self, results: np.ndarray, data: Sequences) -> np.ndarray | list[np.ndarray]:
         return data.arrange(results) if self._every_step_ else results

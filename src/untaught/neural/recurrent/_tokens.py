@@ -1,7 +1,7 @@
 """Features that hold tokens, and the row of the embedding that stands for each token."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from typing import Self
@@ -63,33 +63,56 @@ class Vocabulary:
             for tokens, start in zip(self.tokens, starts, strict=False)
         ]
 
+    @cached_property
+    def _tables(self) -> list[np.ndarray | None]:
+        """For features of small whole ids, the row of id i at position i + 1, between two zeros."""
+        tables: list[np.ndarray | None] = []
+        for ids, index in zip(self.tokens, self._rows, strict=True):
+            if (
+                ids.dtype.kind == "i"
+                and len(ids)
+                and 0 <= ids.min() <= ids.max() < 16 * len(ids) + 2**16
+            ):
+                tables.append(table := np.zeros(ids.max() + 3, np.float32))
+                table[ids + 1] = list(index.values())
+            else:
+                tables.append(None)
+        return tables
+
     def read(self, X: SequencesLike) -> Sequences:
         return read_sequences(X, "X", _as_cells)
 
     def encode(self, data: Sequences) -> Sequences:
         """From what `read` gave, finite steps of the numbers and then the tokens' rows."""
-        (n_steps, n_features), n_numbers = data.rows.shape, data.rows.shape[1] - len(self.columns)
-        rows, n_unseen = np.zeros((n_steps, n_features)), 0
-        others = [j for j in range(n_features) if j not in self.columns]
+        cells, columns = data.rows, self.columns.tolist()
+        others = [j for j in range(cells.shape[1]) if j not in columns]
         if others:
-            cells = data.rows.copy()
-            cells[:, self.columns] = 0
-            rows = as_floats(cells, "The steps of X", float)
-        for j, index in zip(self.columns, self._rows, strict=True):
-            cells = data.rows[:, j]
-            rows[:, j] = np.fromiter(map(index.get, cells.tolist(), repeat(0)), float, n_steps)
-            if len(unknown := np.flatnonzero(rows[:, j] == 0)):
-                missing = read_table(cells[unknown, None])[0].missing()
-                rows[unknown[missing], j] = np.nan
-                n_unseen, example = n_unseen + np.sum(~missing), cells[unknown[~missing][:1]]
-        if n_unseen > max(FEWEST_TO_DOUBT, n_steps * len(self.columns) / 2):
-            warn(f"Most tokens of X were not seen in the fit, such as {example.tolist()}.")
-        data = replace(data, rows=rows).trimmed()
-        data.rows[:, self.columns] = np.nan_to_num(data.rows[:, self.columns])
-        data.check_finite("X")
-        if n_numbers:
-            data.rows = data.rows.take([*others, *self.columns], axis=1)
+            numbers = cells.copy()
+            numbers[:, columns] = 0
+            data.rows = as_floats(numbers, "The steps of X", float)
+        else:
+            data.rows = np.empty(cells.shape)
+        for k, j in enumerate(columns):
+            data.rows[:, j] = self._look_up(k, cells[:, j])
+        if others or cells.dtype.kind not in "iuU":
+            data = data.trimmed()
+            data.rows[:, columns] = np.fmax(data.rows[:, columns], 0)
+            data.check_finite("X")
+            data.rows = data.rows.take(others + columns, axis=1)
         return data
+
+    def _look_up(self, k: int, cells: np.ndarray) -> np.ndarray:
+        """The rows of the k-th feature's tokens, with NaN for a missing one."""
+        if cells.dtype.kind == "i" and (table := self._tables[k]) is not None:
+            rows = table.take(np.add(cells, 1, dtype=np.intp), mode="clip")
+        else:
+            rows = np.fromiter(map(self._rows[k].get, cells.tolist(), repeat(0)), "f4", len(cells))
+        if cells.dtype.kind not in "iuU" and not rows.all():
+            unknown = np.flatnonzero(rows == 0)
+            rows[unknown[read_table(cells[unknown, None])[0].missing()]] = np.nan
+        if len(rows) - np.count_nonzero(rows) > max(FEWEST_TO_DOUBT, len(rows) / 2):
+            warn(f"Most tokens of X were not seen in the fit, such as {cells[rows == 0][0]!s:.40}.")
+        return rows
 
 
 VOCABULARY = Record(
@@ -99,6 +122,8 @@ VOCABULARY = Record(
 
 def _as_cells(item: frames.Table, name: str = "X") -> np.ndarray:
     """A string is a sequence of characters."""
+    if type(item) is np.ndarray:
+        return item
     if isinstance(item, str | list | tuple):
         return np.array(list(item), object)
     if frames.is_frame(item):

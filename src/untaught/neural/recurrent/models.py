@@ -88,10 +88,9 @@ class RNNRegressor(RegressorMixin, SequenceModel):
         return Loss("squared error", targets, relative(weights)), values.shape[1]
 
     def _values(self, X: SequencesLike) -> tuple[np.ndarray, Sequences]:
-        scores, data = self._scores(X)
-        values = self._target_scaler_.restore(scores).reshape(-1, *self._target_shape_)
-        dtype = np.promote_types(data.rows.dtype, self._target_dtype_)
-        return values.astype(dtype, copy=False), data
+        self._check_fitted()
+        values, data = self._run(X, self._target_scaler_, self._target_dtype_)
+        return values if self._target_shape_ else values[:, 0], data
 
     def predict(self, X: SequencesLike) -> Results:
         """Predict targets shaped like the fit's. Per-step results of a list come in a list.
@@ -208,6 +207,10 @@ class RNNClassifier(ClassifierMixin, SequenceModel):
         targets = codes.astype(np.float32)[:, None]
         return Loss("cross-entropy", targets, relative(weights)), len(self.classes_)
 
+    def _scores(self, X: SequencesLike) -> tuple[np.ndarray, Sequences]:
+        self._check_fitted()
+        return self._run(X)
+
     def predict_proba(self, X: SequencesLike) -> Results:
         """The probability of each of `classes_`, along the last axis.
 
@@ -217,7 +220,7 @@ class RNNClassifier(ClassifierMixin, SequenceModel):
             Sequences, as for `fit`.
         """
         scores, data = self._scores(X)
-        return self._arrange(softmax(scores.astype(data.rows.dtype, copy=False), axis=1), data)
+        return self._arrange(softmax(scores, axis=1), data)
 
     def predict_log_proba(self, X: SequencesLike) -> Results:
         """The logarithms of `predict_proba`, which stay finite where that underflows.
@@ -228,7 +231,7 @@ class RNNClassifier(ClassifierMixin, SequenceModel):
             Sequences, as for `fit`.
         """
         scores, data = self._scores(X)
-        return self._arrange(log_softmax(scores.astype(data.rows.dtype, copy=False), axis=1), data)
+        return self._arrange(log_softmax(scores, axis=1), data)
 
     def predict(self, X: SequencesLike) -> Results:
         """The most probable class.

@@ -190,9 +190,9 @@ def _unnested(item: Any) -> Any:
 
 def read_sequences(data: SequencesLike, name: str, read: Reader = as_floats) -> Sequences:
     """Their values are yet to be checked."""
-    is_block = type(data) is np.ndarray and data.ndim > 1
-    items = None if is_block else as_items(data := gathered(data))
-    if not items:
+    if (type(data) is np.ndarray and data.ndim > 1) or not (
+        items := as_items(data := gathered(data))
+    ):
         return _read_block(data, name, read)
     rows, named = _joined_at_once(items) if read is as_floats else None, None
     if rows is None:
@@ -228,7 +228,7 @@ def _read_block(data: Table, name: str, read: Reader) -> Sequences:
             f"steps), or a list of arrays, and not empty. Its shape is {values.shape}. For one "
             f"sequence pass [{name}]; to continue a series use RNNForecaster."
         )
-    n_sequences, n_steps = values.shape[:2]
+    n_sequences, n_steps = values.shape[0], values.shape[1]
     table = (_small_table if n_sequences <= 64 else even_table)(n_sequences, n_steps)
     named = data[0] if values.ndim == 3 and values is not data and _has_names(data[0]) else None
     return Sequences(values.reshape(n_sequences * n_steps, -1), table, n_steps, False, named)

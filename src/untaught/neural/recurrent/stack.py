@@ -1,12 +1,14 @@
 """Recurrent layers under a linear read-out, on standardised data: what the three tasks share."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.neural import recurrence
@@ -37,6 +39,10 @@ LOSSES = ("squared error", "cross-entropy", "pinball")  # in the order of the ke
 # What each initial matrix multiplies the size of its input by. States are smaller than inputs.
 INPUT_GAIN, STACKED_GAIN, RECURRENT_GAIN, READ_OUT_GAIN = 0.55, 1.5, 0.8, 0.7
 EMBEDDING_GAIN = 0.5  # the length of a token's first vector: near 0, which is an unseen token's
+
+
+class NotFiniteError(ValueError):
+    """The kernel met a NaN or an infinity. Its caller can tell where."""
 
 
 class Loss(NamedTuple):
@@ -97,35 +103,42 @@ class Stack:
             named["weight_embedding"] = vectors * (np.arange(layout.n_tokens) > 0)[:, None]
         return cls(layout, layout.flatten(named, np.float32))
 
-    def predict(self, data: Sequences, units: Units | None = None) -> np.ndarray | None:
+    def predict(
+        self,
+        data: Sequences,
+        units: Units | None = None,
+        out_units: Units | None = None,
+        dtype: DTypeLike = np.float32,
+    ) -> np.ndarray:
         """The read-out for each sequence, or if nothing is pooled for each row of the data.
 
-        Without `units`, the data are standardised already. None if they are not finite.
+        The data and the results are in these units, or else standardised.
         """
-        return self._run(self.layout, data, units)
+        layout, n_sequences = self.layout, data.table.shape[1]
+        plan, size, work, alone = _prediction_plan(layout, n_sequences, data.longest)
+        n_threads, team = (1, 1) if alone else layout.teams(-(-n_sequences // size), size, work)
+        width = layout.n_outputs or layout.n_codes
+        out = np.empty((n_sequences if layout.pooling else len(data.rows), width), dtype)
+        if not recurrence.predict(
+            plan.encoded,
+            self.weights,
+            data.rows,
+            units or _standard_units(layout.n_inputs),
+            data.table,
+            out,
+            out_units or _standard_units(width),
+            size,
+            1 if alone else _affordable(n_threads, plan),
+            team,
+        ):
+            raise NotFiniteError("The inputs of the network are not all finite.")
+        return out
 
-    def codes(self, data: Sequences, units: Units | None = None) -> np.ndarray | None:
-        """What the read-out sees of each sequence. If that is every step, their mean."""
-        layout = self.layout._replace(n_outputs=0, pooling=self.layout.pooling or "mean")
-        return self._run(layout, data, units)
-
-    def _run(self, layout: Layout, data: Sequences, units: Units | None) -> np.ndarray | None:
-        n_sequences, units = len(data), units or _standard_units(layout.n_inputs)
-        n_results = n_sequences if layout.pooling else len(data.rows)
-        out = np.empty((n_results, layout.n_outputs or layout.n_codes), "f4")
-        size = layout.pack_size(n_sequences)
-        if layout.n_directions == 1:
-            plan = layout.plan(tuning.STRETCH_ROWS, learning=False)
-        else:
-            size = min(size, max(4, 4 * tuning.STRETCH_ROWS // data.longest))
-            size, plan = _whole_tape(layout, size, data.longest, learning=False)
-        work = n_sequences * data.longest * layout.table.step_work
-        n_threads, team_size = layout.teams(-(-n_sequences // size), size, work)
-        memory = np.empty((_affordable(n_threads, plan), plan.size + WIDEST_VECTOR), "f4")
-        given = self.weights, data.rows, units.center, units.scale, data.table
-        return (
-            out if recurrence.predict(plan.encoded, *given, size, out, memory, team_size) else None
-        )
+    def encoder(self) -> "Stack":
+        """Without the read-out, so that it predicts codes. If nothing is pooled, the mean is."""
+        encoder = copy(self)
+        encoder.layout = self.layout._replace(n_outputs=0, pooling=self.layout.pooling or "mean")
+        return encoder
 
     def learner(self, data: Sequences, loss: Loss, batch_size: int, truncation: int) -> Network:
         """The trainer's view of this network.
@@ -159,12 +172,28 @@ class Stack:
             shard_size=shard_size,
             parts=parts,
             transposes=aligned_zeros((table.n_transposed,), np.float32),
-            gradients=layout.empty(n_shards, np.float32),
+            gradients=aligned_zeros((n_shards, table.n_weights), np.float32),
             memory=aligned_empty((n_threads, plan.size), np.float32),
             team_size=team,
         )
         bounds = np.append(parts[:, 0], table.n_weights)
-        return Network(kernel, self.weights, bounds, shard_size, work, n_threads, team_size=team)
+        options = {
+            "n_lazy": int((parts[:, 0] < table.matrices["ih_l0"]["start"]).sum()),
+            "team_size": team,
+        }
+        return Network(kernel, self.weights, bounds, shard_size, work, n_threads, **options)
+
+
+@lru_cache
+def _prediction_plan(layout: Layout, n_sequences: int, longest: int) -> tuple[Plan, int, int, bool]:
+    """Also the size of a pack, the work, and whether that is too little for a second thread."""
+    size, work = layout.pack_size(n_sequences), n_sequences * longest * layout.table.step_work
+    if layout.n_directions == 1:
+        plan = layout.plan(tuning.STRETCH_ROWS, learning=False)
+    else:
+        size = min(size, max(4, 4 * tuning.STRETCH_ROWS // longest))
+        size, plan = _whole_tape(layout, size, longest, learning=False)
+    return plan, size, work, 2 * work < tuning.WORK_PER_THREAD
 
 
 def _learning_pack(layout: Layout, batch_size: int, work: float) -> int:
