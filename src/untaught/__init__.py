@@ -33,6 +33,7 @@ _HOMES = {
     "AR": "series.arima.ar",
     "ARIMA": "series.arima.model",
     "AutoARIMA": "series.arima.auto",
+    "AutoForecaster": "series.auto",
     "forecast_many": "series.panel.many",
     "backtest": "series.backtesting",
     "acf": "series.diagnostics",

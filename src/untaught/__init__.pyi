@@ -23,6 +23,7 @@ from untaught.saving import save as save
 from untaught.series.arima.ar import AR as AR
 from untaught.series.arima.auto import AutoARIMA as AutoARIMA
 from untaught.series.arima.model import ARIMA as ARIMA
+from untaught.series.auto import AutoForecaster as AutoForecaster
 from untaught.series.backtesting import backtest as backtest
 from untaught.series.diagnostics import acf as acf
 from untaught.series.diagnostics import adf as adf

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from tests.series.contract import wave
 from tests.series.reference import Dense
-from untaught import AR, ARIMA, AutoARIMA, load, save
+from untaught import AR, ARIMA, AutoARIMA, AutoForecaster, load, save
 from untaught._base.progress import Progress
 from untaught._kernels.series import arima
 from untaught.series.arima.order import Order
@@ -65,12 +65,12 @@ def test_a_filter_goes_on_from_its_state(order, coefs, gaps, rng, isa):
     y, X, process = walk_with(gaps, rng), rng.standard_normal((160, 2)), known(order, coefs)
     process.betas, process.beta_errors = np.array([[0.1, 1, -2]]), np.full((1, 3, 3), 0.1)
     process.calibrated = True
-    expected = process.replay(alone(y, X[:150])).moments(10, X[None, 150:])
+    expected = process.replay(alone(y, X[:150])).outlook(10, X[None, 150:])[0]
     cuts = [14, 15, 15, 16, 19, 41, 70, 71, 72, 73, 110, 148, 149, 150]
     process = process.replay(alone(y[:14], X[:14]))
     for start, stop in pairwise(cuts):
         process = process.update(alone(y[start:stop], X[start:stop]))
-    for found, wanted in zip(process.moments(10, X[None, 150:]), expected, strict=True):
+    for found, wanted in zip(process.outlook(10, X[None, 150:])[0], expected, strict=True):
         assert_allclose(found, wanted, rtol=1e-6, atol=1e-6)
 
 
@@ -100,7 +100,8 @@ def test_a_discontinued_product_is_forecast_by_its_mean(model):
 def batch_of(series, regressors=None, period=12):
     n, starts = len(series), np.cumsum([0, *map(len, series)])
     X = None if regressors is None else np.concatenate(regressors)
-    return Batch(np.concatenate(series), starts, np.full(n, period), np.zeros(n, bool), X)
+    nonnegative = np.array([np.nanmin(y) >= 0 for y in series])
+    return Batch(np.concatenate(series), starts, np.full(n, period), nonnegative, X)
 
 
 BATCH_MODELS = [
@@ -109,13 +110,14 @@ BATCH_MODELS = [
     AR(method="ols"),
     ARIMA((1, 1, 1), (0, 1, 1), period=12),
     AutoARIMA(period=12),
+    AutoForecaster(period=12),
 ]
 
 
 @pytest.mark.parametrize("n_regressors", [0, 2])
 @pytest.mark.parametrize("model", BATCH_MODELS, ids=repr)
 def test_a_batch_is_fitted_and_updated_as_its_series_are(model, n_regressors, rng):
-    series = [wave(n, n) - 10 for n in (90, 4, 61, 120)]
+    series = [wave(n, n) - 10 * (n < 100) for n in (90, 4, 61, 120)]
     series[2][[0, 30, -2]] = np.nan
     Xs = [rng.standard_normal((len(y) + 5, n_regressors)) for y in series]
 

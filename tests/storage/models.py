@@ -108,6 +108,8 @@ CASES = {
             ),
         ),
     ),
+    "auto-forecaster": Case(u.AutoForecaster(), QUARTERS),
+    "auto-forecaster-regressors": Case(u.AutoForecaster(), QUARTERS, {"X": REGRESSORS}),
     "auto-arima": Case(u.AutoARIMA(max_p=1, max_q=1), VALUES),
 }
 OF_ROWS = (

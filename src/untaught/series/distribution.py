@@ -43,7 +43,11 @@ class Distribution:
 
     def quantile(self, q: float) -> np.ndarray:
         """Return the values that the points stay below with probability `q`."""
-        margin = (ndtri(q) if self.df is None else stdtrit(self.df, q)) * self.scale
+        return self.at(ndtri(q) if self.df is None else stdtrit(self.df, q))
+
+    def at(self, standard: float | np.ndarray) -> np.ndarray:
+        """Return the points' values where a standard normal, or Student's t, has these values."""
+        margin = standard * self.scale
         if self.skew is None:
             return self.mean + margin
         size = np.abs(margin)

@@ -59,6 +59,7 @@ cdef Plan as_plan(plan):
     p.order, p.search, p.stepwise = as_order(plan.order), plan.search, plan.stepwise
     p.constant, p.max_d, p.max_order = plan.constant, plan.max_d, plan.max_order
     p.criterion, p.max_iter, p.tol = plan.criterion, plan.max_iter, plan.tol
+    p.must_converge = plan.must_converge
     return p
 
 
@@ -138,14 +139,15 @@ def fit(plan, values, X, int n_threads, progress):
 
 
 cdef void fit_row(const Plan* plan, Raw raw, int period, const Models* out, Py_ssize_t i,
-                  Interrupt* interrupt) noexcept nogil:
+                  int n_threads, Interrupt* interrupt) noexcept nogil:
     cdef Filter f
     cdef Search search
     cdef Fit found
     cdef Py_ssize_t width = out.n_regressors + 1
     search.plan, search.interrupt, search.counts = plan, interrupt, False
     if (raw.length and not interrupted(interrupt)
-            and fit_series(&f, &search, &raw, period, &found, 1) and found.converged):
+            and fit_series(&f, &search, &raw, period, &found, n_threads)
+            and (found.converged or not plan.must_converge)):
         out.orders[i], out.deviations[i] = found.order, found.interval_deviation
         out.counts[i] = found.n_counted
         copy_numbers(out.coefs + i * out.n_coefs, found.coefs.data(), found.coefs.size())
@@ -164,10 +166,16 @@ def fit_each(plan, values, const int64_t[::1] starts, const int64_t[::1] periods
     cdef Interrupt interrupt
     cdef Py_ssize_t turn, i
     notes = listen(&interrupt, progress)
-    for turn in prange(queue.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
-        i = queue[turn]
-        fit_row(&c_plan, trimmed(part_of(&raw, starts[i], starts[i + 1])), periods[i], &models, i,
-                &interrupt)
+    if queue.shape[0] == 1:  # its candidates take the threads
+        with nogil:
+            i = queue[0]
+            fit_row(&c_plan, trimmed(part_of(&raw, starts[i], starts[i + 1])), periods[i], &models,
+                    i, n_threads, &interrupt)
+    else:
+        for turn in prange(queue.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+            i = queue[turn]
+            fit_row(&c_plan, trimmed(part_of(&raw, starts[i], starts[i + 1])), periods[i], &models,
+                    i, 1, &interrupt)
     finish(&interrupt, notes)
 
 
@@ -215,20 +223,20 @@ def are_states_valid(processes):
 
 
 cdef double predict_row(const Models* models, Py_ssize_t i, const double* state, Raw future,
-                        double* means, double* deviations, double* effects,
+                        double* out, Py_ssize_t stride, double* effects,
                         Interrupt* interrupt) noexcept nogil:
     cdef Run run
     if not state or not start_run(&run, models, i, interrupt):
         return NAN
     resume(&run, state, Raw(NULL, NULL, 0, 0), &future, NULL)
-    predict_from(&run, &future, means, deviations, effects)
+    predict_from(&run, &future, out, stride, effects)
     return root(run.recent_squares / run.recent_weight)
 
 
 def predict(processes, const double[:, :, ::1] X, double[:, :, ::1] out, double[::1] recent,
             double[:, ::1] effects, int n_threads):
-    """Write the means in out[0] and the standard errors in out[1], each series × steps, and the
-    size of the latest errors over the model's. For a single series, `effects` may take each C' g.
+    """Write the means, standard errors, extrapolations and estimation errors, each series × steps,
+    and the size of the latest errors. For a single series, `effects` may take each C' g.
     """
     cdef Models models = as_models(processes)
     cdef Py_ssize_t n = out.shape[1], steps = out.shape[2], i
@@ -244,7 +252,7 @@ def predict(processes, const double[:, :, ::1] X, double[:, :, ::1] out, double[
     for i in prange(n, nogil=True, schedule="guided", num_threads=n_threads):
         recent[i] = predict_row(
             &models, i, states[i], part_of(&future, i * steps, (i + 1) * steps),
-            &out[0, i, 0], &out[1, i, 0], kept, &interrupt)
+            &out[0, i, 0], n * steps, kept, &interrupt)
     finish(&interrupt, notes)
 
 

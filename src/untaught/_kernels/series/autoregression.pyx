@@ -9,6 +9,7 @@ is then judged on the rows that it has, and weighed by their number.
 
 Least squares can follow a trend, but one jump can also make it explode. A fit that is not
 stationary must therefore forecast its own series better than the mean does, or Burg's replaces it.
+So it does where gaps leave too few rows for a regression.
 """
 from cython.parallel cimport prange
 from libc.float cimport DBL_MIN
@@ -253,10 +254,10 @@ cdef void fit_one(const double* values, Py_ssize_t length, bint exact, int metho
     elif method == LEAST_SQUARES:
         write_rescaled(z, length, 0, 1 / spread, z)
         solve_by_least_squares(&problem, &found)
-        if not pull_of(&found) and not beats_the_mean(&problem, &found):
+        if found.order < 0 or not (pull_of(&found) or beats_the_mean(&problem, &found)):
             for j in range(problem.highest + 1):
                 scores[j] = NAN
-            memset(coefs, 0, found.order * sizeof(double))
+            memset(coefs, 0, problem.highest * sizeof(double))
             found.intercept = 0
             solve_by_partials(&problem, BURG, &found)
     else:

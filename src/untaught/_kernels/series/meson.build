@@ -1,5 +1,5 @@
-kernels = ['arima', 'autoregression', 'statistics']
-headers = ['lanes', 'moments', 'stl']
+kernels = ['arima', 'autoregression', 'smoothing', 'statistics']
+headers = ['indices', 'lanes', 'moments', 'stl']
 
 # The parts of arima.pyx. They are included, not cimported, so that they need not be inlined.
 headers += ['polynomials', 'series', 'filter', 'steps', 'gaps', 'likelihood', 'optimiser',

@@ -24,13 +24,21 @@ cdef double estimation_variance(const Run* run, int t, double* effects) noexcept
     return total
 
 
-cdef void predict_from(Run* run, const Raw* future, double* means, double* deviations,
+cdef double extrapolation(const Run* run, Py_ssize_t h, double level) noexcept nogil:
+    """How far a differenced model has moved from the latest value, or from the latest cycle."""
+    cdef const Order* o = &run.model.order
+    cdef Py_ssize_t lag = o.period if o.D else 1
+    return level - run.tails[run.n_tail - lag + h % lag] if o.d + o.D else 0
+
+
+cdef void predict_from(Run* run, const Raw* future, double* out, Py_ssize_t stride,
                        double* effects) noexcept nogil:
-    """Forecast after `resume`. This uses the filter up."""
+    """Write the rows of an `Outlook`, `stride` apart, after `resume`. This uses the filter up."""
     cdef Filter* f = &run.filter
     cdef Lanes* impulse = f.scratch
     cdef Lanes* change = f.L
-    cdef double variance = first_lane(f.F), F = variance, last = run.tails[run.n_tail - 1], added
+    cdef double variance = first_lane(f.F), F = variance, last = run.tails[run.n_tail - 1]
+    cdef double added, estimated, level
     cdef Py_ssize_t h
     write_impulse(f, impulse)
     impulse[f.size] = splat(0)
@@ -41,10 +49,13 @@ cdef void predict_from(Run* run, const Raw* future, double* means, double* devia
             apply_ar(f, f.n_steps + h, min(future.length - h, <Py_ssize_t>BLOCK))
         added = first_lane(gap_variance(f))
         coast(f, h % BLOCK)
-        added += estimation_variance(
+        estimated = estimation_variance(
             run, h % BLOCK, effects + h * (run.model.n_regressors + 1) if effects else effects)
-        means[h] = last - first_lane(f.errors[h % BLOCK]) + explained(&run.model, future, h)
-        deviations[h] = run.model.deviation * root(max(variance, F) + added)
+        level = last - first_lane(f.errors[h % BLOCK])
+        out[h] = level + explained(&run.model, future, h)
+        out[stride + h] = run.model.deviation * root(max(variance, F) + added + estimated)
+        out[2 * stride + h] = extrapolation(run, h, level)
+        out[3 * stride + h] = run.model.deviation * root(estimated)
         variance += first_lane(impulse[0]) ** 2 - first_lane(change[0]) ** 2 / F
         shift_and_add(impulse, f.integrated, impulse[0], f.size)
         shift_and_add(change, f.integrated, change[0], f.size)

@@ -20,7 +20,7 @@ cdef int[8][2] MOVES = [[-1, 0], [0, -1], [1, 0], [0, 1], [-1, -1], [-1, 1], [1,
 
 cdef struct Plan:
     Order order  # given; or for a search the limits, with d and D negative if they are to be chosen
-    bint search, stepwise
+    bint search, stepwise, must_converge
     int constant  # in a search: 0, 1, or -1 to choose
     int max_d, max_order, criterion
     int max_iter

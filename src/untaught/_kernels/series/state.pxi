@@ -131,10 +131,13 @@ cdef void close_column(Run* run, double* levels, Py_ssize_t length,
 
 cdef void build_columns(Run* run, const double* tails, Py_ssize_t n_old, const Raw* new,
                         const Raw* future) noexcept nogil:
-    """Join the old tails, the new points and the future, through which the series is held level."""
+    """Join the old tails, the new points and the future, through which the series is held level.
+    A gap repeats the last value or cycle, so that it does not depend on what comes later."""
     cdef Series* series = &run.series
     cdef Py_ssize_t length = n_old + new.length, steps = future.length if future else 0, t
+    cdef Py_ssize_t lag = run.model.order.period if run.model.order.D else 1
     cdef vector[double] joined
+    cdef size_t g
     cdef int j
     joined.resize(length)
     copy_numbers(joined.data(), tails, n_old)
@@ -145,7 +148,9 @@ cdef void build_columns(Run* run, const double* tails, Py_ssize_t n_old, const R
     run.n_tail = min(length, reach_of(run))
     cdef double* out = new_column(series, VALUES)
     memmove(out, joined.data(), length * sizeof(double))
-    bridge(series, out, length)
+    for g in range(series.gaps.size()):
+        t = series.gaps[g] + series.delta.size() - 1
+        out[t] = out[t - lag if t >= lag else t - 1]
     for t in range(length, length + steps):
         out[t] = out[length - 1]
     close_column(run, out, length, steps)

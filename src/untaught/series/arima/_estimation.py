@@ -31,6 +31,11 @@ class Plan:
     max_d: int = 0
     max_order: int = 0
     criterion: int = 0  # in CRITERIA
+    must_converge: bool = True  # or else, in a batch, the fit has failed
+
+    def n_threads(self, n_points: int) -> int:
+        """For the starts or candidates of one series."""
+        return threads_for(self.work(n_points) // (16 if self.search else 8))
 
     def work(self, n_points: int) -> int:
         return tuning.ARIMA_FIT_WORK * n_points * (self.order.n_coefs + 1)
@@ -82,21 +87,22 @@ class Estimate:
         return np.where((np.abs(along[:, ~curved]) > 0.01 * errors[:, None]).any(1), np.inf, errors)
 
 
+def too_short(plan: Plan, values: np.ndarray, n_regressors: int) -> ValueError:
+    order, used = plan.order, plan.order.n_differenced
+    wanted = max(n_regressors, 1) if plan.search else n_regressors + order.constant + order.n_coefs
+    return ValueError(
+        f"y is too short for this model: it has {np.isfinite(values).sum()} observations, and "
+        f"needs {used + wanted + 1} ({used} for differencing, {wanted} for the coefficients "
+        "and 1 for the variance)."
+    )
+
+
 def estimate(plan: Plan, values: np.ndarray, X: np.ndarray | None, progress: Progress) -> Estimate:
     n_regressors = 0 if X is None else X.shape[1]
     check_size(plan.order, values, n_regressors)
-    n_threads = threads_for(plan.work(len(values)) // (16 if plan.search else 8))
-    fields = arima.fit(plan, values, X, n_threads, progress.advance)
+    fields = arima.fit(plan, values, X, plan.n_threads(len(values)), progress.advance)
     if fields is None:
-        order, used = plan.order, plan.order.n_differenced
-        wanted = (
-            max(n_regressors, 1) if plan.search else n_regressors + order.constant + order.n_coefs
-        )
-        raise ValueError(
-            f"y is too short for this model: it has {np.isfinite(values).sum()} observations, and "
-            f"needs {used + wanted + 1} ({used} for differencing, {wanted} for the coefficients "
-            "and 1 for the variance)."
-        )
+        raise too_short(plan, values, n_regressors)
     found = Estimate(Order(*fields[0]), *fields[1:])
     if not found.converged:
         message = f"The likelihood was still rising after max_iter={plan.max_iter} iterations."
@@ -108,6 +114,7 @@ def estimate_each(plan: Plan, batch: Batch, progress: Progress | None) -> Proces
     """As `estimate`, with each series' own period. One that would raise or warn has `failed`."""
     n_regressors, lengths = 0 if batch.X is None else batch.X.shape[1], np.diff(batch.starts)
     out = Processes.blank(len(lengths), plan.order.n_coefs, n_regressors)
+    out.calibrated = plan.search
     queue = np.argsort(-lengths * batch.periods)  # so that no thread is left with a long one
     seasonal = plan.order.D > 0 or (not plan.search and plan.order.P + plan.order.Q > 0)
     queue = queue[batch.periods[queue] > int(seasonal)]
@@ -116,6 +123,7 @@ def estimate_each(plan: Plan, batch: Batch, progress: Progress | None) -> Proces
         values = batch.values[batch.starts[longest] : batch.starts[longest + 1]]
         check_size(plan.order._replace(period=int(batch.periods.max())), values, n_regressors)
         n_threads = threads_for_series(len(queue), plan.work(len(batch.values)))
+        n_threads = plan.n_threads(len(values)) if len(queue) == 1 else n_threads
         series = batch.values, batch.starts, batch.periods, batch.X
         arima.fit_each(plan, *series, queue, out, n_threads, progress and progress.advance)
     return out

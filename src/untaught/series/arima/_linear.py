@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from untaught._base.report import Report, table
-from untaught._checks.errors import warn
+from untaught._base.report import Report
 from untaught.series.arima.process import Processes, alone
+from untaught.series.coefficients import coefficient_table, warn_of_dropped
 from untaught.series.diagnostics import describe_residuals
 from untaught.series.distribution import Distribution
 from untaught.series.forecaster import Forecaster
@@ -25,6 +25,8 @@ class Criteria(NamedTuple):
 
 class LinearForecaster(Forecaster):
     """A regression whose errors follow an ARIMA process."""
+
+    fits_type = Processes
 
     _process_: Processes  # of the one series
     _n_seen_: int  # points, by its filter
@@ -44,13 +46,13 @@ class LinearForecaster(Forecaster):
         """The log-likelihood of the series that was fitted, and its number of terms."""
         raise NotImplementedError
 
+    def _standard_errors(self) -> np.ndarray:
+        """Of the AR and MA terms, the constant if there is one, and the regressors in use."""
+        raise NotImplementedError
+
     def _note_dropped(self, dropped: list[int], names: list[str]) -> None:
         self._dropped_, self._errors_, self._explained_ = dropped, None, None
-        if dropped:
-            warn(
-                f"Dropped the regressors {[names[j] for j in dropped]}: each is constant, or "
-                "repeats a combination of the others, once the series is differenced."
-            )
+        warn_of_dropped(dropped, names)
 
     def _history(self) -> Batch:
         if self._errors_ is not None:
@@ -95,7 +97,10 @@ class LinearForecaster(Forecaster):
         self, steps: int, X: np.ndarray | None, n_paths: int, rng: np.random.Generator
     ) -> np.ndarray:
         predicted = self.predict_series(steps, X)
-        errors = self._process_.draw_errors(steps, None if X is None else X[None], n_paths, rng)
+        process, X = self._process_, None if X is None else X[None]
+        errors = process.draw_errors(steps, X, n_paths, rng)
+        if process.calibrated:
+            return process.spread(steps, X).paths(errors, rng)
         return predicted.mean + predicted.scale * errors
 
     def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:
@@ -147,24 +152,29 @@ class LinearForecaster(Forecaster):
         coefs = self._process_.coefs[0, : order.n_coefs]
         return self._by_name([*coefs, *[mean] * order.constant, *np.delete(betas, self._dropped_)])
 
-    def _coefficient_table(self) -> str:
-        return table(["", "estimate"], self.coef_.items())
+    @property
+    def std_errors_(self) -> dict[str, float]:
+        self._check_fitted()
+        return self._by_name(self._standard_errors())
 
-    def describe_residuals(self) -> str:
-        """A sentence on whether the residuals look like noise; empty if that cannot be tested."""
-        order = self._process_.order()
-        period = max(order.period, self._timeline_.period)
-        residuals = self.one_step_errors()[1]
-        return describe_residuals(residuals, period, order.n_coefs) if self.sigma2_ else ""
+    def summary(self, level: float = 0.95) -> Report:
+        """Return a short report: the coefficients, the criteria and a check of the residuals.
 
-    def summary(self) -> Report:
-        """Return a short report: the coefficients, the criteria and a check of the residuals."""
+        Its ``to_frame()`` has each coefficient's estimate, standard error, z, p-value and interval.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The coverage of the coefficients' confidence intervals.
+        """
         n, log_likelihood, aic, aicc, bic = self._criteria()
+        order, residuals = self._process_.order(), self.one_step_errors()[1]
+        period = self.series_.period if self.series_ else order.period
         return Report.of(
             f"{self._title()}, on {n:,} observations",
             self.describe_preparation(),
-            self._coefficient_table() if self.coef_ else "",
+            coefficient_table(self.coef_, self.std_errors_, level),
             f"sigma2 {self.sigma2_:.5g}   log-likelihood {log_likelihood:.2f}\n"
             f"AIC {aic:.2f}   AICc {aicc:.2f}   BIC {bic:.2f}",
-            self.describe_residuals(),
+            describe_residuals(residuals, period, order.n_coefs) if self.sigma2_ else "",
         )

@@ -1,6 +1,7 @@
 """Autoregression by Yule-Walker, Burg or least squares."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -43,6 +44,10 @@ class AR(LinearForecaster):
         forecasts the series itself worse than the mean does, Burg's is taken.
     max_order : int or "auto", default="auto"
         The limit for choosing the order. "auto" is 10 log10(n), or less for a very short series.
+    period : float, tuple of float or "auto", default="auto"
+        Seasons that are given are estimated and taken out before the fit. "auto" takes out none.
+    outliers, holidays
+        As for `AutoForecaster`.
 
     Attributes
     ----------
@@ -50,6 +55,8 @@ class AR(LinearForecaster):
     coef_ : dict
         By name: ``ar1``, ..., ``intercept`` and the regressors'. The intercept is the mean, or for
         a least-squares fit that is not stationary, the constant term of the equation.
+    std_errors_ : dict
+        Their large-sample values. They are NaN for a model that is not stationary.
     sigma2_ : float
         The method's estimate of the innovations' variance, not corrected for degrees of freedom.
     log_likelihood_, aic_, aicc_, bic_ : float
@@ -72,6 +79,7 @@ class AR(LinearForecaster):
 
     _saved = _saved.AR
     exact = True
+    longest_period = 1
 
     def __init__(
         self,
@@ -79,10 +87,16 @@ class AR(LinearForecaster):
         *,
         method: Literal["yule-walker", "burg", "ols"] = "yule-walker",
         max_order: int | Literal["auto"] = "auto",
+        period: float | Sequence[float] | Literal["auto"] = "auto",
+        outliers: Literal["auto", "keep"] = "auto",
+        holidays: Iterable[object] | None = None,
     ) -> None:
         self.order = order
         self.method = method
         self.max_order = max_order
+        self.period = period
+        self.outliers = outliers
+        self.holidays = holidays
 
     def _solve(
         self, batch: Batch, regression: Processes | None, progress: Progress | None
@@ -159,6 +173,29 @@ class AR(LinearForecaster):
         errors = _less_regression(self._history(), process.betas)[: self._n_fitted_]
         mean, conditional = process.betas[0, 0], process.conditional[0]
         return arima.log_likelihood_of(process.order(), process.coefs[0], mean, conditional, errors)
+
+    def _standard_errors(self) -> np.ndarray:
+        """The lags' come from the inverse autocovariance matrix, by Gohberg and Semencul's formula.
+        The others are least-squares estimates, which are weighted sums of the correlated errors."""
+        process, history = self._process_, self._history()
+        errors, p = np.full(len(self._names()), np.nan), self.order_
+        if process.conditional[0]:
+            return errors
+        known = ~np.isnan(history.values[: self._n_fitted_])
+        terms = np.r_[1, -process.coefs[0, :p]]
+        errors[:p] = np.sqrt(np.abs(np.cumsum(terms**2 - terms[::-1] ** 2)[:p]) / known.sum())
+        if history.X is not None or len(errors) == p + 1:  # version 1 files lack the regressors
+            X = np.zeros((len(known), 0)) if history.X is None else history.X[: len(known)]
+            X = np.delete(X, self._dropped_, axis=1)[known]
+            means, sizes = X.mean(axis=0), X.std(axis=0)
+            weights = np.zeros((len(errors) - p, 2 * len(known)))
+            slopes = np.linalg.pinv((X - means) / sizes) / sizes[:, None]
+            weights[:, np.flatnonzero(known[::-1])] = np.vstack(
+                [1 / len(X) - means @ slopes, slopes]
+            )[:, ::-1]
+            responses = np.fft.irfft(np.fft.rfft(weights) / np.fft.rfft(terms, weights.shape[1]))
+            errors[p:] = process.deviations[0] * np.hypot.reduce(responses, axis=1)
+        return errors
 
     def _title(self) -> str:
         return f"AR({self.order_}) by {METHODS[self._method_]}"

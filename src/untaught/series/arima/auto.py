@@ -1,12 +1,13 @@
 """ARIMA with the differences, the orders and the constant chosen from the data."""
 
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from untaught._base.progress import Verbose
 from untaught._checks.parameters import auto_or, check_choice, check_flag, check_integer
 from untaught.series.arima._estimation import CRITERIA, Plan
 from untaught.series.arima.model import ARIMA, Triple
-from untaught.series.arima.order import MOST_DIFFERENCES, Order
+from untaught.series.arima.order import LONGEST_SEASON, MOST_DIFFERENCES, Order
 
 MOST_SEARCHED = 24  # terms in one factor, or in all four for the exhaustive search
 
@@ -32,13 +33,15 @@ class AutoARIMA(ARIMA):
 
     The strength of the seasonal pattern and the KPSS test choose the differences, and an
     information criterion chooses the rest. Once fitted this is an `ARIMA`, except that its
-    intervals allow for the degrees of freedom that the coefficients use, and for the error in an
-    estimated drift.
+    intervals are calibrated as `AutoForecaster`'s are: they allow for the errors in the
+    coefficients and in the choice, and follow the size of the latest errors.
 
     Parameters
     ----------
-    period : int or "auto", default="auto"
-        The points in a season. "auto" reads a time index, and is otherwise 1: no seasons.
+    period : float, tuple of float or "auto", default="auto"
+        The points in each season, or 1 for none. "auto" finds them in the calendar and the values.
+        One whole season of up to 52 points, or any with `D` above 0, gets seasonal terms. Others
+        are estimated and taken out before the fit.
     d, D : int or "auto", default="auto"
         The numbers of ordinary and seasonal differences.
     max_p, max_q : int, default=5
@@ -52,7 +55,7 @@ class AutoARIMA(ARIMA):
         Move from a model to its neighbours while that helps. False tries every model with
         ``p + q + P + Q <= max_order``.
     max_order : int, default=5
-    box_cox, max_iter, tol, verbose
+    box_cox, outliers, holidays, max_iter, tol, verbose
         As for `ARIMA`.
 
     Attributes
@@ -81,7 +84,7 @@ class AutoARIMA(ARIMA):
     def __init__(
         self,
         *,
-        period: int | Literal["auto"] = "auto",
+        period: float | Sequence[float] | Literal["auto"] = "auto",
         d: int | Literal["auto"] = "auto",
         D: int | Literal["auto"] = "auto",
         max_p: int = 5,
@@ -94,6 +97,8 @@ class AutoARIMA(ARIMA):
         stepwise: bool = True,
         max_order: int = 5,
         box_cox: float | Literal["auto"] | None = None,
+        outliers: Literal["auto", "keep"] = "auto",
+        holidays: Iterable[object] | None = None,
         max_iter: int = 500,
         tol: float = 1e-7,
         verbose: Verbose = None,
@@ -111,9 +116,15 @@ class AutoARIMA(ARIMA):
         self.stepwise = stepwise
         self.max_order = max_order
         self.box_cox = box_cox
+        self.outliers = outliers
+        self.holidays = holidays
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
+
+    @property
+    def longest_period(self) -> int:  # type: ignore[override]
+        return 2**31 if _check_differences("D", self.D) > 0 else LONGEST_SEASON
 
     def _plan(self, period: int) -> Plan:
         p, q, P, Q = (

@@ -1,17 +1,17 @@
 """Seasonal ARIMA with regressors, by exact maximum likelihood."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from untaught._base.progress import Progress, Verbose
-from untaught._base.report import table
 from untaught._checks.errors import ParameterError
 from untaught._checks.parameters import auto_or, check_flag, check_integer, check_real
 from untaught.series.arima import _saved
 from untaught.series.arima._estimation import Estimate, Plan, estimate, estimate_each
 from untaught.series.arima._linear import LinearForecaster
-from untaught.series.arima.order import MOST_DIFFERENCES, Order
+from untaught.series.arima.order import LONGEST_SEASON, MOST_DIFFERENCES, Order
 from untaught.series.arima.process import Processes
 from untaught.series.prepared import Batch, Prepared
 from untaught.series.transform import Transform, choose_box_cox
@@ -47,14 +47,18 @@ class ARIMA(LinearForecaster):
         The numbers of AR terms, differences and MA terms.
     seasonal_order : (P, D, Q), default=(0, 0, 0)
         The same, at multiples of the period.
-    period : int or "auto", default="auto"
-        The points in a season. "auto" reads a time index, and is otherwise 1.
+    period : float, tuple of float or "auto", default="auto"
+        The points in a season. "auto" reads a time index, and is otherwise 1. Several seasons, a
+        fractional one, or without a `seasonal_order` one of over 52 points, are estimated and taken
+        out before the fit.
     constant : bool or "auto", default="auto"
         True is a mean, or after one difference a drift. "auto" is the mean alone.
     box_cox : float or "auto", optional
         Model ``(y**box_cox - 1) / box_cox``, or ``log(y)`` for 0. "auto" chooses between 0 and 1.
         Forecasts and fitted values are transformed back, which makes them medians; all else
         describes the transformed series.
+    outliers, holidays
+        As for `AutoForecaster`.
     max_iter : int, default=500
         The most iterations of the final optimisation.
     tol : float, default=1e-7
@@ -102,9 +106,11 @@ class ARIMA(LinearForecaster):
         order: Triple = (1, 0, 0),
         seasonal_order: Triple = (0, 0, 0),
         *,
-        period: int | Literal["auto"] = "auto",
+        period: float | Sequence[float] | Literal["auto"] = "auto",
         constant: bool | Literal["auto"] = "auto",
         box_cox: float | Literal["auto"] | None = None,
+        outliers: Literal["auto", "keep"] = "auto",
+        holidays: Iterable[object] | None = None,
         max_iter: int = 500,
         tol: float = 1e-7,
         verbose: Verbose = None,
@@ -114,9 +120,16 @@ class ARIMA(LinearForecaster):
         self.period = period
         self.constant = constant
         self.box_cox = box_cox
+        self.outliers = outliers
+        self.holidays = holidays
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
+
+    @property
+    def longest_period(self) -> int:  # type: ignore[override]
+        has_terms = any(_check_triple("seasonal_order", self.seasonal_order))
+        return 2**31 if has_terms else LONGEST_SEASON
 
     def _effort(self) -> tuple[int, float]:
         return check_integer("max_iter", self.max_iter), check_real("tol", self.tol, at_least=0)
@@ -153,7 +166,9 @@ class ARIMA(LinearForecaster):
         with Progress(self.verbose, type(self).__name__, unit="model") as progress:
             self._estimate_ = estimate(plan, series.values, series.X, progress)
         self._note_dropped(self._estimate_.dropped, series.names)
-        self._start(self._estimate_.process())
+        process = self._estimate_.process()
+        process.calibrated = plan.search
+        self._start(process)
         self.period_ = series.period
 
     def fit_batch(self, batch: Batch, progress: Progress) -> Processes:
@@ -170,7 +185,9 @@ class ARIMA(LinearForecaster):
     n_iter_ = property(lambda self: self._fitted().n_iter)
     sigma2_ = property(lambda self: self._fitted().deviation * self._fitted().deviation)
     box_cox_ = property(lambda self: self._fitted() and self.transform_ and self.transform_.power)
-    std_errors_ = property(lambda self: self._by_name(self._fitted().standard_errors()))
+
+    def _standard_errors(self) -> np.ndarray:
+        return self._estimate_.standard_errors()
 
     def _likelihood(self) -> tuple[float, int]:
         return self._estimate_.log_likelihood, self._estimate_.n_counted
@@ -181,8 +198,3 @@ class ARIMA(LinearForecaster):
         if order.constant:
             title += f" {'and' if self.n_features_in_ else 'with'} {order.constant_name}"
         return title if self.box_cox_ is None else f"{title}, Box-Cox power {self.box_cox_:g}"
-
-    def _coefficient_table(self) -> str:
-        errors = self.std_errors_
-        rows = [(name, value, errors[name]) for name, value in self.coef_.items()]
-        return table(["", "estimate", "std. error"], rows)

@@ -8,6 +8,7 @@ from untaught._checks.memory import check_memory
 
 LONGEST_LAG = 20_000  # starting the filter takes time in proportion to its square
 MOST_DIFFERENCES = 4
+LONGEST_SEASON = 52  # for seasonal terms that are chosen: a longer one is estimated beforehand
 
 
 class Order(NamedTuple):

@@ -13,6 +13,7 @@ from untaught._runtime.threads import threads_for
 from untaught.series.arima.order import LONGEST_LAG, MOST_DIFFERENCES, Order, check_size
 from untaught.series.distribution import Distribution
 from untaught.series.fits import BySeries
+from untaught.series.intervals import Outlook, Spread, calibrate
 from untaught.series.prepared import Batch
 from untaught.storage.fields import FLAG, Array, Converted, Field, Group, Known, Tuple, require
 
@@ -37,9 +38,11 @@ def _unpack(packed: tuple[np.ndarray, np.ndarray], known: Known) -> list[bytes]:
     return [cells[start:stop].tobytes() for start, stop in pairwise(starts.tolist())]
 
 
-def alone(values: np.ndarray, X: np.ndarray | None = None, period: int = 1) -> Batch:
+def alone(
+    values: np.ndarray, X: np.ndarray | None = None, period: int = 1, nonnegative: bool = False
+) -> Batch:
     """One series as a batch."""
-    return Batch(values, np.array([0, len(values)]), np.array([period]), np.zeros(1, bool), X)
+    return Batch(values, np.array([0, len(values)]), np.array([period]), np.array([nonnegative]), X)
 
 
 def threads_for_series(n_series: int, work: float) -> int:
@@ -143,22 +146,26 @@ class Processes(BySeries):
         """The same models, after the points that come next."""
         return self._advanced(self.states, batch)
 
-    def moments(
+    def outlook(
         self, steps: int, X: np.ndarray | None, effects: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Means, standard errors, and the size of each series' latest errors over its model's."""
+    ) -> tuple[Outlook, np.ndarray]:
+        """And the part of each standard error that comes from the errors in the betas."""
         n, n_regressors = len(self.deviations), self.betas.shape[1] - 1
         if n_regressors and (X is None or X.shape != (n, steps, n_regressors)):
             raise ValueError("X must have the regressors of each series at each step.")
-        out, recent = np.full((2, n, steps), np.nan), np.empty(n)
+        out, recent = np.full((4, n, steps), np.nan), np.empty(n)
         X = None if X is None else np.ascontiguousarray(X)
         n_threads = threads_for_series(n, tuning.FILTER_WORK * n * (steps + 30))
         arima.predict(self, X, out, recent, effects, n_threads)
-        return out[0], out[1], recent
+        return Outlook(out[0], out[1], out[2], recent[:, None]), out[3]
+
+    def spread(self, steps: int, X: np.ndarray | None) -> Spread:
+        return calibrate(self.outlook(steps, X)[0], self.counts[:, None])
 
     def predict(self, steps: int, X: np.ndarray | None = None) -> Distribution:
-        mean, std, _ = self.moments(steps, X)
-        return Distribution(mean, std)
+        if self.calibrated:
+            return self.spread(steps, X).distribution()
+        return Distribution(*self.outlook(steps, X)[0][:2])
 
     def innovations(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """One-step errors, and their variances over the innovations'; NaN where there are none."""
@@ -176,7 +183,7 @@ class Processes(BySeries):
         check_memory(8 * n_paths * (3 * steps + state), "That many paths")
         errors, effects = np.empty((steps, n_paths)), np.zeros((steps, self.betas.shape[1]))
         arima.simulate(self, int(rng.bit_generator.random_raw()), errors)
-        std = self.moments(steps, X, effects)[1]
+        std = self.outlook(steps, X, effects)[0].std
         paths = deviation * errors.T
         if effects.any():
             paths += rng.standard_normal((n_paths, effects.shape[1])) @ effects.T
