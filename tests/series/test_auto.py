@@ -145,3 +145,18 @@ def test_a_file_with_question_marks_needs_na_values():
         AutoARIMA().fit(pd.read_csv(io.StringIO(text), sep=";")["Power"])
     y = pd.read_csv(io.StringIO(text), sep=";", na_values="?")["Power"]
     assert_allclose(AutoARIMA(period=7).fit(y).forecast(3).mean, [4, 5, 6], atol=1e-6)
+
+
+@pytest.mark.parametrize("n_regressors", [0, 1])
+def test_a_search_on_filled_gaps_ends_at_the_exact_optimum(n_regressors, rng):
+    X = rng.standard_normal((240, 1)) if n_regressors else None
+    y = wave(240, seed=1) + lfilter([0.3], [1, -0.7], rng.standard_normal(240))
+    y += 5 * X[:, 0] if n_regressors else 0
+    y[rng.random(240) < 0.05] = np.nan
+    found = AutoARIMA(period=12).fit(y, X)
+    exact = ARIMA(found.order_, found.seasonal_order_, period=12, constant=found.constant_).fit(
+        y, X
+    )
+    assert found.n_observations_ == exact.n_observations_
+    assert found.log_likelihood_ == pytest.approx(exact.log_likelihood_, abs=0.2)
+    assert found.sigma2_ < 0.3

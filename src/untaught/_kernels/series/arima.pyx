@@ -18,6 +18,7 @@ from libc.string cimport memmove, memset
 
 from untaught._kernels.interrupt cimport Interrupt, count_done, finish, interrupted, listen
 from untaught._kernels.random cimport random_bits, random_uniform
+from untaught._kernels.series.indices cimport fill_gaps, find_indices
 from untaught._kernels.series.lanes cimport (
     Lanes, dot, first_lane, lane_numbers, sign, sin, splat, vector,
 )
@@ -94,6 +95,7 @@ def log_likelihood_of(order, const double[::1] coefs, double mean, bint conditio
         if conditional:
             condition_on_lags(&series, &o, first)
         lay_out(&series, &raw, 0)
+        series.fill_period = 0
         add_column(&series, &raw, VALUES)
         for t in range(series.n_steps if mean else 0):
             column(&series, 0)[t] -= mean / series.units[0]
@@ -124,6 +126,8 @@ def fit(plan, values, X, int n_threads, progress):
             k, n_betas = count_coefs(&found.order), f.n_columns - 1
             curvature.resize(k * k + (k + n_betas) * k + n_betas * n_betas)
             write_regression_factor(&f, found.deviation, curvature.data() + (2 * k + n_betas) * k)
+            if search.filled and search.filled.sources.size() == f.series.sources.size():
+                set_model(&f, search.filled, &found.order)
             probe_curvature(&f, &found, curvature.data(), curvature.data() + k * k)
         count_done(&interrupt, not c_plan.search)
     finish(&interrupt, notes)

@@ -173,7 +173,7 @@ cdef void probe_curvature(Filter* f, const Fit* fit, double* hessian,
             lane = 2 * pair
             if axes[lane] < k:
                 hessian[axes[lane] * k + axes[lane + 1]] = (
-                    (losses[lane] + losses[lane + 1] - 2 * middle) * f.n_counted / step**2)
+                    (losses[lane] + losses[lane + 1] - 2 * middle) * fit.n_counted / step**2)
             for c in range(n_out if k > axes[lane] == axes[lane + 1] else 0):
                 out = <double*>(f.coefs + c if c < k else f.scratch + c - k)
                 slopes[c * k + axes[lane]] = (out[lane] - out[lane + 1]) / (2 * step)

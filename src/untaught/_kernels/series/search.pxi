@@ -4,6 +4,9 @@
 # none is better. The exhaustive one fits every order within the limits. Both work in rounds whose
 # candidates are independent, so the number of threads cannot change the outcome.
 #
+# Gaps can make a seasonal filter a hundred times as slow. Where they are few, or the observations
+# many, the candidates are ranked on a filled series, and only the best is fitted to the true one.
+#
 # Uses differencing.pxi, estimate.pxi, explore from starts.pxi, and minimise from optimiser.pxi.
 
 cdef enum:
@@ -15,6 +18,8 @@ cdef double UNIT_ROOT_PENALTY = 12
 cdef double WIDEST_MARGIN = 0.01  # around the circle; for n points it is no more than 1 / n
 cdef double MOST_INFLATION = 4  # of the variance that a model implies, over that of the data
 cdef int LONG_SERIES = 120  # on a shorter one, a start from a large model mostly fits noise
+cdef int OBSERVED_PER_GAP = 9, MANY_OBSERVED = 1000  # with either, the gaps are filled
+cdef Effort REFIT = Effort(False, 0.2, 2)  # quasi-Newton steps, from an optimum that is very near
 cdef int[8][2] MOVES = [[-1, 0], [0, -1], [1, 0], [0, 1], [-1, -1], [-1, 1], [1, -1], [1, 1]]
 
 
@@ -38,6 +43,8 @@ cdef struct Search:
     const Plan* plan
     Order limits
     Series series[2]  # without and with the constant
+    Series unfilled
+    const Series* filled  # the one that was searched, if its gaps were filled; or NULL
     bint allowed[2]
     vector[Candidate] tried
     Py_ssize_t n_fitted, best
@@ -223,6 +230,25 @@ cdef void set_limits(Filter* f, Search* search, const Raw* raw, int period) noex
         search.allowed[1] = False  # there is no drift, or the regressors hold it
 
 
+cdef bint should_fill(const Raw* raw, int period) noexcept nogil:
+    cdef Py_ssize_t n = survey_of(raw.values, raw.length).count if period > 1 else raw.length
+    return 2 * period < n < raw.length and (n >= OBSERVED_PER_GAP * (raw.length - n)
+                                            or n >= MANY_OBSERVED)
+
+
+cdef bint refit_with_gaps(Filter* f, Search* search, const Raw* raw, Fit* fit) noexcept nogil:
+    """Go on from the optimum of the filled series, and from its curvature."""
+    cdef bint converged = fit.converged
+    search.filled, search.unfilled.fill_period = f.series, 0
+    prepare_checked(f, &search.unfilled, raw, &fit.order)
+    if not can_fit(&search.unfilled, &fit.order):
+        return False
+    set_model(f, &search.unfilled, &fit.order)
+    conclude(f, fit, raw.n_regressors, REFIT)
+    fit.converged = converged
+    return True
+
+
 cdef bint fit_series(Filter* f, Search* search, const Raw* raw, int period, Fit* fit,
                      int n_threads) noexcept nogil:
     """Carry out the plan. Return whether the series is long enough for it."""
@@ -231,6 +257,9 @@ cdef bint fit_series(Filter* f, Search* search, const Raw* raw, int period, Fit*
     cdef Py_ssize_t i
     order.period, fit.n_iter = period, 0
     attach(f, search.interrupt)
+    cdef bint fills = plan.search and should_fill(raw, period)
+    search.filled = NULL
+    search.series[0].fill_period = search.series[1].fill_period = period if fills else 0
     if plan.search:
         search.n_fitted = search.best = 0
         set_limits(f, search, raw, period)
@@ -260,6 +289,8 @@ cdef bint fit_series(Filter* f, Search* search, const Raw* raw, int period, Fit*
             if is_persistent(&order, fit.optimum.angles.data()):
                 explore(f, fit, CAREFUL, n_threads)
     conclude(f, fit, raw.n_regressors, Effort(True, plan.tol, plan.max_iter))
+    if fills and not refit_with_gaps(f, search, raw, fit):
+        return False
     if plan.search:
         allow_for_estimation(f, fit)
     return True

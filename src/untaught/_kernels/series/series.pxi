@@ -2,12 +2,14 @@
 #
 # The columns are the constant, the regressors and, last, the series. Each has MARGIN zeros on
 # both sides. What bridges a gap is arbitrary, since the filter treats it as unknown.
+# A search may instead fill the gaps with care, and take the series as complete.
 #
-# Uses Order from polynomials.pxi.
+# Uses Order from polynomials.pxi, and indices.pxd.
 
 cdef enum:
     MARGIN = 8
 
+cdef double FILL_DISCOUNT = 0.9  # of each older cycle
 cdef double ROUNDING = 2e-15  # a column's variation is noise below this share of its size
 cdef double COLLINEAR = 1e-6  # a regressor adds nothing below this share of its variation
 
@@ -29,6 +31,7 @@ cdef struct Series:
     int width
     vector[Py_ssize_t] gaps  # as steps: those that differencing used up are negative
     double plain_variance  # of the last column as white noise; known only where there are gaps
+    int fill_period  # of the season by which `prepare` fills the gaps, or 0 to keep them
     bint exact  # the regression leaves no error
 
 
@@ -97,6 +100,18 @@ cdef void bridge(const Series* series, double* levels, Py_ssize_t length) noexce
             levels[t + 1] = levels[t] + slope
 
 
+cdef void fill_by_season(const Series* series, double* levels, Py_ssize_t length) noexcept nogil:
+    """The indices are not shrunk, so that every column is filled by the same linear rule."""
+    cdef vector[double] indices, gappy
+    cdef size_t g
+    gappy.assign(levels, levels + length)
+    for g in range(series.gaps.size()):
+        gappy[series.gaps[g] + series.delta.size() - 1] = NAN
+    indices.resize(series.fill_period)
+    find_indices(gappy.data(), length, indices.size(), True, False, FILL_DISCOUNT, 0, indices.data())
+    fill_gaps(gappy.data(), length, indices.size(), indices.data(), False, levels)
+
+
 cdef void apply_differences(const Series* series, double* values, Py_ssize_t count) noexcept nogil:
     """In place, from the levels. What follows the `count` differences becomes zero."""
     cdef Py_ssize_t used = series.delta.size() - 1, t = 0, lag
@@ -135,7 +150,10 @@ cdef void add_column(Series* series, const Raw* raw, int source) noexcept nogil:
         for t in range(raw.length):
             out[t] = raw.regressors[t * raw.n_regressors + source]
     series.units[series.units.size() - 1] = rescale(series, out, raw.length)
-    bridge(series, out, raw.length)
+    if series.fill_period:
+        fill_by_season(series, out, raw.length)
+    else:
+        bridge(series, out, raw.length)
     apply_differences(series, out, series.n_steps)
 
 
@@ -209,3 +227,6 @@ cdef void prepare(Series* series, const Raw* raw, const Order* order,
                 series.cells.resize(series.sources.size() * series.stride)
     add_column(series, raw, VALUES)
     series.exact = not orthonormalise(series)
+    if series.fill_period:
+        series.gaps.clear()
+        series.n_observed = series.n_steps
