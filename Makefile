@@ -46,7 +46,7 @@ sanitize: .venv-sanitize/installed
 clean:
 	rm -rf .venv-* build dist tour-output .benchmarks
 
-INSTALL_tour := ".[plot]" pillow $(NATIVE)
+INSTALL_tour := ".[plot]" pandas pillow $(NATIVE)
 INSTALL_sanitize := ".[test]" $(NATIVE) -Csetup-args=-Dboundscheck=true \
 	-Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Db_lundef=false \
 	-Csetup-args=-Doptimization=1

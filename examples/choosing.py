@@ -1,37 +1,47 @@
-"""Choosing and judging clusters; a map; and a product quantizer."""
+"""From a raw table to named, explained clusters; outliers; a map; and a product quantizer."""
 
 import matplotlib.pyplot as plt
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_digits, load_wine
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from untaught import (
     KMeans,
+    OutlierDetector,
     SelfOrganizingMap,
     VectorQuantizer,
     compare_with_classes,
+    describe_clusters,
     plot,
     scan_clusters,
     silhouette_score,
 )
 
-iris = load_iris()
-species = iris.target_names[iris.target]
+wine = load_wine(as_frame=True)
+X = wine.data
 
-scan = scan_clusters(KMeans(random_state=0), iris.data, range(1, 21))
-print(scan)
+scan = scan_clusters(make_pipeline(StandardScaler(), KMeans(random_state=0)), X)
+labels = scan.best_model.predict(X)
+description = describe_clusters(labels, X, n_traits=3)
+print(scan, description, sep="\n\n")
 
-labels = scan.models[3].labels_
-comparison = compare_with_classes(labels, species)
-print(f"\nThree clusters have a silhouette of {silhouette_score(iris.data, labels):.3f}.")
-print(comparison, end="\n\n")
-for cluster, name in comparison.matching.items():
-    center, mean = scan.models[3].cluster_centers_[cluster], iris.data[species == name].mean(axis=0)
-    print(f"Centre {cluster} is {center.round(2)}; the mean of {name} is {mean.round(2)}.")
+strongest = description.to_frame().groupby("cluster").first()
+names = strongest["strength"].gt(0).map({True: "high ", False: "low "}) + strongest["trait"]
+named = names[labels].to_numpy()
+scaled = scan.best_model[:-1].transform(X)
+comparison = compare_with_classes(named, wine.target_names[wine.target])
+print(f"\nThe clusters have a silhouette of {silhouette_score(scaled, labels):.3f}.")
+print(comparison)
 
 figure, axes = plt.subplots(1, 3, figsize=(15, 4.5), layout="constrained")
 plot.scan(scan, ax=axes[0])
-plot.silhouettes(iris.data, labels, ax=axes[1])
+plot.silhouettes(scaled, named, ax=axes[1])
 plot.contingency(comparison, ax=axes[2])
 figure.savefig("choosing.png")
+
+mistyped = X.copy()
+mistyped.loc[17, "alcohol"] *= 10
+print(f"\n{OutlierDetector(random_state=0).fit(mistyped).explain(mistyped, n_rows=3)}")
 
 digits, numbers = load_digits(return_X_y=True)
 som = SelfOrganizingMap((8, 10), topology="hexagonal").fit(digits)

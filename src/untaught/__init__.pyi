@@ -6,8 +6,9 @@ from untaught.cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
 from untaught.cluster.kmeans.model import KMeans as KMeans
 from untaught.cluster.mixture.categorical import CategoricalMixture as CategoricalMixture
 from untaught.cluster.mixture.gaussian import GaussianMixture as GaussianMixture
+from untaught.cluster.outliers.detector import OutlierDetector as OutlierDetector
 from untaught.cluster.quantizer import VectorQuantizer as VectorQuantizer
-from untaught.cluster.scan import scan_clusters as scan_clusters
+from untaught.cluster.scan.search import scan_clusters as scan_clusters
 from untaught.cluster.silhouette import silhouette_samples as silhouette_samples
 from untaught.cluster.silhouette import silhouette_score as silhouette_score
 from untaught.cluster.som import SelfOrganizingMap as SelfOrganizingMap

@@ -1,8 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
+from bench.choosing import is_right, known_table
 from tests.contract import blobs
 from untaught import (
     PCA,
@@ -108,7 +113,7 @@ def test_many_rows_are_judged_on_a_sample():
 @pytest.mark.parametrize(
     ("model", "ks", "cause"),
     [
-        (PCA(), [2], "clusterers"),
+        (PCA(), [2], "clusterer"),
         (KMeans(), [151], "150 rows, each of ks must be at most 150"),
         (KMeans(), [], "empty"),
         (KMeans(), 5, "range"),
@@ -128,3 +133,87 @@ def test_a_dask_array_of_unknown_length_is_scanned_as_in_memory():
         for table in (lazy[lazy[:, 0] < 1e9], X)
     )
     assert_allclose(found.to_frame(), expected.to_frame())
+
+
+def test_is_right_on_nine_in_ten_tables_with_known_groups():
+    assert np.mean([is_right(X, k) for _, X, k in map(known_table, range(40))]) >= 0.9
+
+
+def test_five_blobs_in_a_hundred_columns(rng):
+    X = 0.8 * rng.normal(size=(5, 100)).repeat(100, axis=0) + rng.normal(size=(500, 100))
+    assert scan_clusters(KMeans(random_state=0), X).suggested_k == 5
+
+
+@pytest.mark.parametrize("draw", ["normal", "uniform"])
+@pytest.mark.parametrize("n_features", [1, 2, 3])
+def test_one_cloud_is_one_cluster(rng, draw, n_features):
+    scan = scan_clusters(KMeans(random_state=0), getattr(rng, draw)(size=(1000, n_features)))
+    assert scan.suggested_k == 1
+    assert list(scan.passed_over) == list(range(2, 11))
+    assert "2 *" in repr(scan) and "no valley" in repr(scan)
+
+
+@pytest.mark.parametrize("model", [KMeans, GaussianMixture])
+@pytest.mark.parametrize("n_far", [1, 12])
+def test_far_rows_are_set_aside(rng, model, n_far):
+    groups = np.repeat([[0, 0], [10, 0], [0, 10], [10, 10]], 200, axis=0)
+    X = np.vstack([1000 * rng.normal(size=(n_far, 2)), groups + rng.normal(size=groups.shape)])
+    scan = scan_clusters(model(random_state=0), X)
+    assert scan.suggested_k == 4
+    assert scan.outliers.tolist() == list(range(n_far))
+    assert np.bincount(scan.models[4].predict(X)[n_far:]).tolist() == [200] * 4
+
+
+def test_the_true_k_is_stable_and_the_last_k_is_pointed_out():
+    scan = scan_clusters(KMeans(random_state=0), blobs(600), range(1, 7))
+    assert scan["stability"][2] == 1 and scan["stability"][4:].max() < 0.95
+    assert "last k" not in repr(scan)
+    assert "last k" in repr(scan_clusters(KMeans(random_state=0), blobs(600), range(1, 4)))
+
+
+def test_a_pipeline_is_scanned_on_its_prepared_rows():
+    X = blobs(300) * [1e4, 1, 1, 1]
+    scan = scan_clusters(make_pipeline(StandardScaler(), KMeans(random_state=0)), X)
+    assert scan.suggested_k == 3
+    assert np.bincount(scan.best_model.predict(X)).tolist() == [100] * 3
+
+
+def test_another_librarys_clusterer_is_scanned():
+    assert scan_clusters(AgglomerativeClustering(), blobs(300), range(1, 6)).suggested_k == 3
+
+
+def test_gaps_and_sparse_rows_are_scanned(rng):
+    X = blobs(600, 60)
+    assert (
+        scan_clusters(
+            KMeans(random_state=0), np.where(rng.random(X.shape) < 0.1, np.nan, X)
+        ).suggested_k
+        == 3
+    )
+    cosine = KMeans(metric="cosine", random_state=0)
+    assert scan_clusters(cosine, scipy.sparse.csr_array(np.where(X > 6, X, 0))).suggested_k == 3
+
+
+def test_covariance_types_are_compared(rng):
+    X = 3 * rng.normal(size=(3, 30)).repeat(60, axis=0) + rng.normal(size=(180, 30))
+    scan = scan_clusters(GaussianMixture(random_state=0), X, range(1, 5))
+    assert (scan.suggested_k, scan.best_model.covariance_type) == (3, "spherical")
+    assert scan.models[3].covariance_type == "full" and "'spherical'" in scan.reason
+    assert scan["bic_spherical"][2] == scan.best_model.bic(X)
+
+
+@pytest.mark.parametrize("column", ["flag", "count", "mostly zero"])
+def test_a_discrete_column_does_not_multiply_a_mixtures_groups(rng, column):
+    extra = {
+        "flag": rng.integers(2, size=600),
+        "count": rng.poisson(1, 600),
+        "mostly zero": rng.exponential(size=600) * (rng.random(600) < 0.15),
+    }
+    X = np.column_stack([blobs(600, 3), extra[column]])
+    assert scan_clusters(GaussianMixture(random_state=0), X, n_resamples=0).suggested_k == 3
+
+
+def test_the_likelihood_ratio_test_accepts_only_the_real_components(rng):
+    X = np.r_[rng.normal(size=150), rng.normal(4, size=150)][:, None]
+    scan = scan_clusters(GaussianMixture(random_state=0), X, [1, 2, 3], n_bootstraps=19)
+    assert scan["p_value"][1] == 0.05 < scan["p_value"][2]

@@ -20,7 +20,14 @@ def test_the_scan_shows_inertia_silhouette_and_the_suggestion(flowers):
 
 def test_a_mixtures_scan_shows_both_criteria(flowers):
     scan = u.scan_clusters(u.GaussianMixture(random_state=0), flowers, [1, 2, 3])
-    assert legend_texts(plot.scan(scan)) == ["BIC", "AIC", "suggested k = 2"]
+    assert legend_texts(plot.scan(scan)) == [
+        "BIC",
+        "AIC",
+        "BIC tied",
+        "BIC diag",
+        "BIC spherical",
+        "suggested k = 2",
+    ]
 
 
 def test_each_blade_spans_its_clusters_silhouettes(flowers, species):

@@ -13,6 +13,7 @@ MAX_SHARDS = 64  # enough to balance dozens of threads, few enough to merge chea
 SHARD_BYTES = 2**27  # for the partial sums of all shards together
 # Rows of a square matrix from which BLAS starts threads, and from which they pay.
 BLAS_THREADED, BLAS_WORTHWHILE = 16, 1200
+SIDE_BY_SIDE_ROWS = 100_000  # the fits of a scan on more rows each use all threads, and much memory
 
 # Tables and streams
 

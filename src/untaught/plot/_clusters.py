@@ -1,19 +1,20 @@
 """Clusters on a plane: their rows and their centres."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
-from untaught._base.estimator import TableEstimator
+from untaught._base.pipelines import split_pipeline
 from untaught._checks.parameters import check_integer
-from untaught._tables.arrays import as_matrix, column_names, is_from
-from untaught.cluster.fuzzy import FuzzyCMeans
-from untaught.cluster.kmeans.model import KMeans
-from untaught.cluster.mixture.gaussian import GaussianMixture
-from untaught.cluster.quantizer import VectorQuantizer
-from untaught.cluster.som import SelfOrganizingMap
+from untaught._tables import frames
+from untaught._tables.arrays import check_table_shape
+from untaught._tables.frames import Table, column_names
+from untaught._tables.levels import column_kinds
+from untaught._tables.suppliers import count_rows, read_rows, rows_at
+from untaught.cluster.protocol import Clusterer, is_clusterer
 from untaught.decompose.pca import PCA
 from untaught.decompose.reducer import Reducer
 from untaught.plot import _canvas as canvas
@@ -30,20 +31,17 @@ from untaught.plot._points import (
 )
 from untaught.plot._thinning import visible_points
 
-HAS_CENTERS = KMeans | FuzzyCMeans | GaussianMixture | SelfOrganizingMap | VectorQuantizer
 FAINTEST = 0.15  # the opacity of a row that belongs to all clusters alike
 NUMBERED_CENTERS = 30
 
-Projection = Callable[[np.ndarray], np.ndarray]
-
 
 def clusters(
-    model: Any,
-    X: Any,
+    model: Clusterer | ArrayLike,
+    X: Table,
     *,
     columns: Sequence[Any] | None = None,
-    plane: Any = None,
-    classes: Any = None,
+    plane: Reducer | None = None,
+    classes: ArrayLike | None = None,
     names: Iterable[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -53,11 +51,14 @@ def clusters(
 
     Parameters
     ----------
-    model : fitted clusterer, or array-like of shape (n_samples,)
-        A model of numeric rows, or else each row's cluster, whose centre is then its mean.
-    X : array-like of shape (n_samples, n_features)
+    model : fitted clusterer or Pipeline, or array-like of shape (n_samples,)
+        A model, or else each row's cluster. Where there are no centres in the space that is drawn,
+        each cluster's mean is marked.
+    X : table of shape (n_samples, n_features)
+        It may be sparse, or have gaps. Columns that are not numbers are not drawn.
     columns : pair of labels or positions, optional
-        The columns to draw. By default, a table of more than two is drawn on its principal plane.
+        The columns to draw. By default, a table of more than two is drawn on its principal plane:
+        for a Pipeline, that of the rows as its last step sees them.
     plane : fitted PCA or other reducer, optional
         Draw on its first two components instead, for example those of ``PCA(scale=True)``.
     classes : array-like of shape (n_samples,), optional
@@ -74,25 +75,37 @@ def clusters(
     >>> plot.clusters(KMeans(3, random_state=0).fit(X), X).get_xlabel()
     'PC1 (92.5% of the variance)'
     """
-    values = as_matrix(X)
-    groups, centers = _groups_and_centers(model, X, values)
-    known = None if classes is None else Groups.read(classes, "classes", len(values))
+    if columns is not None and plane is not None:
+        raise ValueError("Give columns or plane, not both.")
+    X = rows_at(X, np.arange(n_samples := count_rows(X)))
+    check_table_shape(X.shape, "X")
+    front, last = split_pipeline(model)
+    groups = _groups(model, X, n_samples)
+    known = None if classes is None else Groups.read(classes, "classes", n_samples)
     if known is not None and len(known.names) > len(MARKERS):
         raise ValueError(f"There are shapes for {len(MARKERS)} classes, not {len(known.names)}.")
-    names = _names(model, X, names, values.shape[1])
-    project, titles = _projection(X, values, names, columns, plane)
-    points = on_plane(project(values))
-    rows = visible_points(points, groups.codes)
+    shown, centers = X, None
+    if front is None and getattr(last, "metric", None) != "cosine":
+        centers = getattr(last, "cluster_centers_", None)
+    elif front is not None and columns is None and plane is None and X.shape[1] > 2:
+        shown, names = front.transform(X), None
+    names = _names(last if front is None else front, shown, names)
+    points, centers, titles = _projected(shown, centers, names, columns, plane)
+    placed = np.flatnonzero(~np.isnan(points).any(axis=1))
+    if centers is None:
+        centers = _means(points[placed], groups.codes[placed], len(groups.names))
+    points = on_plane(points)
+    rows = placed[visible_points(points[placed], groups.codes[placed])]
     codes = groups.codes[rows]
     colors = canvas.colors(codes)
     if hasattr(model, "predict_proba") and len(centers) > 1:
-        memberships = model.predict_proba(_like(X, values[rows], model)).max(axis=1)
+        memberships = np.asarray(model.predict_proba(rows_at(X, rows))).max(axis=1)
         colors[:, 3] = np.interp(memberships, [1 / len(centers), 1], [FAINTEST, 1])
 
     ax = canvas.axes(ax)
     shapes = codes // len(PALETTE) if known is None else known.codes[rows]
     draw_points(ax, points[rows], colors, shapes)
-    _draw_centers(ax, project(centers), groups.names)
+    _draw_centers(ax, centers, groups.names)
     if known is None:
         canvas.legend(ax, color_keys(groups.names), groups.title or "cluster")
     else:
@@ -102,62 +115,60 @@ def clusters(
     return ax
 
 
-def centers_of(model: Any) -> np.ndarray:
-    if isinstance(model, VectorQuantizer):
-        if len(model.subspace_edges_) > 2:
-            raise ValueError("With n_subspaces above 1, a quantizer's codes are not clusters.")
-        return model.codebook_
-    return model.means_ if isinstance(model, GaussianMixture) else model.cluster_centers_
-
-
-def _groups_and_centers(model: Any, X: Any, values: np.ndarray) -> tuple[Groups, np.ndarray]:
+def _groups(model: Clusterer | ArrayLike, X: Table, n_samples: int) -> Groups:
     if not hasattr(model, "fit"):
-        groups = Groups.read(model, "labels", len(values))
-        sums = np.column_stack([np.bincount(groups.codes, column) for column in values.T])
-        return groups, sums / np.bincount(groups.codes)[:, None]
-    canvas.check_model(model, HAS_CENTERS, "labels, or one of untaught's clusterers of numbers")
-    centers = centers_of(model)
-    labels = model.transform(X) if isinstance(model, VectorQuantizer) else model.predict(X)
-    return Groups(np.asarray(labels, np.intp).ravel(), list(range(len(centers)))), centers
+        return Groups.read(model, "labels", n_samples)
+    if not is_clusterer(last := split_pipeline(model)[1]):
+        raise TypeError(f"This picture needs labels or a clusterer, not {type(last).__name__}.")
+    if not hasattr(model, "predict"):
+        return Groups.read(last.labels_, "labels_", n_samples)
+    labels = np.asarray(model.predict(X), np.intp).ravel()
+    n_clusters = len(getattr(last, "cluster_centers_", range(labels.max() + 1)))
+    return Groups(labels, list(range(n_clusters)))
 
 
-def _names(model: Any, X: Any, names: Iterable[str] | None, n_features: int) -> list[str]:
+def _means(points: np.ndarray, codes: np.ndarray, n_clusters: int) -> np.ndarray:
+    sizes = np.bincount(codes, minlength=n_clusters)[:, None]
+    sums = np.column_stack([np.bincount(codes, column, n_clusters) for column in points.T])
+    return sums / np.where(sizes, sizes, np.nan)
+
+
+def _names(model: Any, X: Table, names: Iterable[str] | None) -> list[str]:
     if names is None:
-        names = column_names(X) or getattr(model, "feature_names_in_", None)
+        names = column_names(X)
+    if names is None and len(getattr(model, "feature_names_in_", ())) == X.shape[1]:
+        names = model.feature_names_in_
     if names is None:
-        return [f"x{j}" for j in range(n_features)]
-    return canvas.checked_names(names, n_features)
+        return [f"x{j}" for j in range(X.shape[1])]
+    return canvas.checked_names(names, X.shape[1])
 
 
-def _like(X: Any, rows: np.ndarray, model: TableEstimator) -> Any:
-    """Rows with the column names of X, if the model expects them."""
-    if (names := column_names(X)) is None or not hasattr(model, "feature_names_in_"):
-        return rows
-    if is_from(X, "pandas", "DataFrame"):
-        return type(X)(rows, columns=X.columns)
-    return type(X)(rows, names, orient="row")
-
-
-def _projection(
-    X: Any, values: np.ndarray, names: list[str], columns: Any, plane: Any
-) -> tuple[Projection, list[str]]:
-    """The map from rows to one or two coordinates, and the names of the axes."""
-    if columns is not None and plane is not None:
-        raise ValueError("Give columns or plane, not both.")
-    if columns is None and plane is None and len(names) > 2 and len(values) > 1:
-        plane = PCA(2).fit(values)
+def _projected(
+    X: Table, centers: np.ndarray | None, names: list[str], columns: Any, plane: Reducer | None
+) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
+    """The rows and any centres in one or two coordinates, and the names of the axes."""
+    numbers = [j for j, kind in enumerate(column_kinds(X)) if kind == "number"]
+    if centers is not None and not len(numbers) == centers.shape[1] == len(names):
+        centers = None
     if plane is None:
-        chosen = range(min(len(names), 2)) if columns is None else _positions(columns, X, names)
-        return lambda rows: rows[:, chosen], [*(names[j] for j in chosen), "row"][:2]
+        chosen = numbers if columns is None else _positions(columns, X, names)
+        if not chosen:
+            raise ValueError("X has no numbers to draw. plot.profiles shows classes of categories.")
+        if len(chosen) <= 2 or X.shape[0] == 1:
+            chosen = chosen[:2]
+            rows = read_rows(frames.take_rows(X, np.s_[:], np.array(chosen)), gaps=True).gathered()
+            titles = [*(names[j] for j in chosen), "row"][:2]
+            return rows.values, None if centers is None else centers[:, chosen], titles
+        X = X if len(chosen) == len(names) else frames.take_rows(X, np.s_[:], np.array(chosen))
+        plane = PCA(2).fit(X)
     canvas.check_model(plane, Reducer, "a plane such as PCA(2).fit(X)")
     first = chosen_components(plane, None)
-    return (
-        lambda rows: np.asarray(plane.transform(_like(X, rows, plane)))[:, first],
-        component_labels(plane, first),
-    )
+    if centers is not None:
+        centers = np.asarray(plane.transform(frames.like(X, centers)))[:, first]
+    return np.asarray(plane.transform(X))[:, first], centers, component_labels(plane, first)
 
 
-def _positions(columns: Any, X: Any, names: list[str]) -> list[int]:
+def _positions(columns: Any, X: Table, names: list[str]) -> list[int]:
     if isinstance(columns, str) or not isinstance(columns, Collection) or len(columns) != 2:
         raise ValueError(f"columns must be a pair of names or positions, not {columns!r}.")
     own = column_names(X) or []
@@ -184,4 +195,5 @@ def _draw_centers(ax: Axes, places: np.ndarray, names: list[Any]) -> None:
         return
     colors = canvas.colors(range(len(places)))
     ax.scatter(x, y, s=150, c=colors, marker="X", edgecolors=ink, zorder=3)
-    name_points(ax, places, names, 9, weight="bold")
+    drawn = np.flatnonzero(~np.isnan(x))  # an empty cluster has no mean
+    name_points(ax, places[drawn], [names[c] for c in drawn], 9, weight="bold")

@@ -1,21 +1,23 @@
 """What sets each class or cluster apart."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.utils.validation import check_is_fitted
 
-from untaught.cluster.mixture.categorical import CategoricalMixture
+from untaught._base.pipelines import split_pipeline
+from untaught.cluster.protocol import Clusterer
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import MARKERS, MOST_TICKS
-from untaught.plot._clusters import HAS_CENTERS, centers_of
 
 MOST_PROFILES = 64
 LEAST_SHARE = 0.1  # of a common axis, that the centres must span in a typical column
 
 
-def profiles(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None = None) -> Axes:
+def profiles(
+    model: Clusterer, *, names: Iterable[str] | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw what sets each class or cluster apart.
 
     A `CategoricalMixture` shows each level's probability in each class, leaving out the first level
@@ -25,7 +27,7 @@ def profiles(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None 
 
     Parameters
     ----------
-    model : fitted clusterer, with at most 64 clusters
+    model : fitted clusterer or Pipeline, with at most 64 clusters
     names : list of str, optional
         The columns' names, if the model was fitted without them.
     ax : Axes, optional
@@ -38,9 +40,16 @@ def profiles(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None 
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['fever = yes', 'cough = wet']
     """
-    canvas.check_model(model, HAS_CENTERS | CategoricalMixture, "one of untaught's clusterers")
-    categorical, items = isinstance(model, CategoricalMixture), canvas.column_labels(model, names)
-    table, items = _level_table(model, items) if categorical else (centers_of(model), items)
+    front, model = split_pipeline(model)
+    if hasattr(model, "fit"):
+        check_is_fitted(model)
+    if names is None and hasattr(front, "get_feature_names_out"):
+        names = front.get_feature_names_out()
+    categorical = not hasattr(model, "cluster_centers_")
+    if categorical and not hasattr(model, "probabilities_"):
+        raise TypeError(f"This picture needs a clusterer with centres, not {type(model).__name__}.")
+    items = canvas.column_labels(model, names)
+    table, items = _level_table(model, items) if categorical else (model.cluster_centers_, items)
     if len(table) > MOST_PROFILES:
         raise ValueError(f"At most {MOST_PROFILES} profiles can be drawn, not {len(table)}.")
     chosen = np.sort(np.argsort(-np.ptp(table, axis=0), kind="stable")[:MOST_TICKS])
@@ -90,7 +99,7 @@ def _told_apart(*numbers: float) -> list[str]:
     return [f"{float(f'{x:.{digits}g}'):,.15g}" for x in numbers]
 
 
-def _level_table(model: CategoricalMixture, columns: list[str]) -> tuple[np.ndarray, list[str]]:
+def _level_table(model: Clusterer, columns: list[str]) -> tuple[np.ndarray, list[str]]:
     chances, items = [], []
     for column, levels, table in zip(columns, model.categories_, model.probabilities_, strict=True):
         first = int(len(levels) == 2)

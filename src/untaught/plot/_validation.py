@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from untaught._checks.parameters import check_choice
-from untaught._tables.arrays import as_matrix
+from untaught._tables.frames import Table
+from untaught._tables.suppliers import count_rows, rows_at
 from untaught.cluster.comparison import Comparison
-from untaught.cluster.scan import Scan
+from untaught.cluster.scan.result import Scan
 from untaught.cluster.silhouette import silhouette_samples
 from untaught.plot import _canvas as canvas
-from untaught.plot._canvas import BLUE, GREY, ORANGE
+from untaught.plot._canvas import BLUE, GREEN, GREY, MARKERS, ORANGE, PURPLE, SKY
 from untaught.plot._points import Groups
 from untaught.plot._thinning import SAMPLE_POINTS, by_group
 
@@ -28,8 +30,8 @@ def scan(result: Scan, score: str | None = None, *, ax: Axes | None = None) -> A
     ----------
     result : what `scan_clusters` returned
     score : str, optional
-        One column of its table. By default a mixture shows its BIC and AIC; other models show
-        their own score, with the silhouette on a second axis.
+        One column of its table. By default a mixture shows its BIC and AIC, and the BIC of other
+        covariance types; other models show their own score, with the silhouette on a second axis.
     ax : Axes, optional
 
     Examples
@@ -46,7 +48,7 @@ def scan(result: Scan, score: str | None = None, *, ax: Axes | None = None) -> A
     ax = top = canvas.axes(ax)
 
     def curve(on: Axes, name: str, color: str, marker: str) -> tuple[Any, str]:
-        defined = result.ks > ("silhouette" in name)  # one cluster has no silhouette
+        defined = result.ks > (name in ("silhouette", "weakest_silhouette", "valley"))
         (line,) = on.plot(
             result.ks[defined], result[name][defined], color=color, marker=marker, markersize=5
         )
@@ -55,9 +57,11 @@ def scan(result: Scan, score: str | None = None, *, ax: Axes | None = None) -> A
     entries = [curve(ax, first, BLUE, "o")]
     canvas.label_axes(ax, "number of clusters, k", _score_label(first))
     if score is None and first == "bic":
-        entries.append(curve(ax, "aic", ORANGE, "s"))
+        others = [name for name in result.scores if name == "aic" or name.startswith("bic_")]
+        styles = zip(others, (ORANGE, GREEN, PURPLE, SKY), MARKERS[2:], strict=False)
+        entries += [curve(ax, *style) for style in styles]
         ax.set_ylabel("information criterion")
-    elif score is None:
+    elif score is None and first != "silhouette":
         top = ax.twinx()
         entries.append(curve(top, "silhouette", ORANGE, "s"))
         top.set_ylabel("silhouette")
@@ -68,10 +72,13 @@ def scan(result: Scan, score: str | None = None, *, ax: Axes | None = None) -> A
 
 
 def _score_label(name: str) -> str:
-    return name.upper() if name in ("aic", "bic") else name.replace("_", " ")
+    words = name.split("_")
+    return " ".join(word.upper() if word in ("aic", "bic") else word for word in words)
 
 
-def silhouettes(X: Any, labels: Any, *, metric: str = "euclidean", ax: Axes | None = None) -> Axes:
+def silhouettes(
+    X: Table, labels: ArrayLike, *, metric: str = "euclidean", ax: Axes | None = None
+) -> Axes:
     """Draw each row's silhouette, sorted within its cluster, and mark their mean.
 
     On more than 20,000 rows they are estimated from a sample of every cluster.
@@ -89,15 +96,14 @@ def silhouettes(X: Any, labels: Any, *, metric: str = "euclidean", ax: Axes | No
     >>> ax.get_legend().get_texts()[0].get_text()
     'mean 0.80'
     """
-    values = as_matrix(X)
-    groups = Groups.read(labels, "labels", len(values))
+    groups = Groups.read(labels, "labels", count_rows(X))
     if (n_clusters := len(groups.names)) > MOST_BLADES:
         raise ValueError(f"At most {MOST_BLADES:,} clusters can be drawn, not {n_clusters:,}.")
     codes, weights = groups.codes, None
-    if len(values) > 2 * SAMPLE_POINTS:
+    if len(codes) > 2 * SAMPLE_POINTS:
         rows, weights = by_group(codes, min(LEAST_ROWS, 2 * SAMPLE_POINTS // n_clusters))
-        values, codes = values[rows], codes[rows]
-    widths = silhouette_samples(values, codes, metric=metric, sample_weight=weights)
+        X, codes = rows_at(X, rows), codes[rows]
+    widths = np.nan_to_num(silhouette_samples(X, codes, metric=metric, sample_weight=weights))
 
     ax = canvas.axes(ax)
     heights = np.bincount(groups.codes) / len(groups.codes)

@@ -1,0 +1,1 @@
+"""Outliers: the rows that a model of the usual rows explains worst."""
