@@ -58,3 +58,36 @@ def greedy_seeds(X, n_clusters, rng):
         chosen.append(trials[best])
         nearest = after[:, best]
     return X[chosen]
+
+
+def distances_over_known(X, centers):
+    """The distance from each row to each centre, over the row's cells that are not NaN."""
+    X = X.astype(np.float64)
+    return np.sqrt(np.stack([np.nansum((X - center) ** 2, axis=1) for center in centers], axis=1))
+
+
+def means_of_known(X, labels, centers, weights):
+    """The M step with gaps. A centre stays where it is in a column that all of its rows lack."""
+    members = (labels == np.arange(len(centers))[:, None]) * weights
+    known = members @ ~np.isnan(X)
+    return np.where(known > 0, members @ np.nan_to_num(X) / np.where(known, known, 1), centers)
+
+
+def assign_locally(X, centers, labels, n_neighbors):
+    """Give each row the nearest of the centres that are nearest to its own."""
+    candidates = np.argsort(distances(centers, centers), axis=1)[labels, :n_neighbors]
+    best = np.take_along_axis(distances(X, centers), candidates, axis=1).argmin(axis=1)
+    return candidates[np.arange(len(X)), best]
+
+
+def least_inertias(x, n_clusters, weights=None):
+    """The least inertia of one column in 1 to `n_clusters` clusters, by dynamic programming."""
+    order = np.argsort(x)
+    x, w = x[order] - np.median(x), np.ones(len(x)) if weights is None else weights[order]
+    totals = (np.r_[0, np.cumsum(terms)] for terms in (w, w * x, w * x * x))
+    weight, total, square = (running - running[:, None] for running in totals)
+    costs = np.where(weight > 0, square - total**2 / np.where(weight > 0, weight, 1), np.inf)
+    best = [costs[0]]
+    while len(best) < n_clusters:
+        best.append((best[-1][:, None] + costs).min(axis=0))
+    return np.array(best)[:, -1]

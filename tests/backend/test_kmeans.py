@@ -13,6 +13,7 @@ from tests.contract import threads
 from untaught import backend
 from untaught._tables.rows import Block
 from untaught.cluster.kmeans import nearest
+from untaught.cluster.kmeans.distances import distances_to
 from untaught.cluster.kmeans.passes import sums_about
 
 RTOL = {np.float32: 2e-6, np.float64: 1e-13}
@@ -56,7 +57,7 @@ def test_a_table_stored_by_columns_gives_the_same_bits(isa, dtype, route, rng):
         if route == "exact":
             means = backend.update_centers(X, labels, 7)[0]
             assert_array_equal(backend.update_centers(columns, labels, 7)[0], means)
-            assert_array_equal(*(nearest.distances_to(table, means) for table in (X, columns)))
+            assert_array_equal(*(distances_to(table, means) for table in (X, columns)))
 
 
 def test_cluster_sums_agree_with_their_twins(isa, dtype, route, rng):
@@ -64,7 +65,7 @@ def test_cluster_sums_agree_with_their_twins(isa, dtype, route, rng):
     centers = X[:30].astype(float)
     labels, squares = twin.assign(X.astype(float), centers)
     means, totals = twin.update_centers(X.astype(float), labels, 30, weights)
-    hits, offsets, spreads = sums_about(Block(X, weights), centers)
+    hits, offsets, spreads, _ = sums_about(Block(X, weights), centers)
     assert_allclose(hits, totals)
     assert_allclose(centers + offsets / hits[:, None], means)
     assert_allclose(spreads.sum(axis=1), np.bincount(labels, weights * squares))
@@ -118,7 +119,7 @@ def test_a_bad_row_is_located(isa, dtype, route, rng, bad):
         with pytest.raises(ValueError, match=f"row {row}, column 3"):
             backend.update_centers(X, np.arange(100) % 3, 3)
         with pytest.raises(ValueError, match=f"row {row}, column 3"):
-            nearest.distances_to(X, np.eye(5, dtype=dtype))
+            distances_to(X, np.eye(5, dtype=dtype))
 
 
 def test_distances_that_overflow_are_refused():
@@ -178,13 +179,13 @@ def test_distances_agree_with_their_twin_at_every_remainder(isa, dtype, rng):
     sizes = [(n, 3, 5) for n in range(1, 70)] + [(9, d, 2) for d in range(1, 36)]
     for n, d, k in sizes + [(20, 4, k) for k in range(1, 70)] + [(20_011, 18, 133)]:
         X, centers = (rng.standard_normal((size, d)).astype(dtype) for size in (n, k))
-        found = nearest.distances_to(X, centers)
+        found = distances_to(X, centers)
         assert_allclose(found, twin.distances(X.astype(float), centers.astype(float)), atol=1e-5)
         assert_allclose(found, cdist(X, centers), rtol=RTOL[dtype])
 
 
 def test_distances_to_rows_far_beyond_the_centres():
-    assert nearest.distances_to(np.float32([[2**100]]), np.float32([[1]])) == 2**100
+    assert distances_to(np.float32([[2**100]]), np.float32([[1]])) == 2**100
 
 
 def test_the_backend_imports_nothing_heavy():

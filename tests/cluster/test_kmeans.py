@@ -7,13 +7,16 @@ import sklearn.cluster
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from bench.baseline import kmeans as twin
 from tests.contract import TableContract, blobs, threads
 from untaught import KMeans
+from untaught._runtime import tuning
 from untaught._tables.rows import Block
-from untaught.cluster.kmeans import _lloyd
+from untaught.cluster.kmeans import _solver
 from untaught.cluster.kmeans._seeding import seeder
 
 INITS = ["k-means++", "random", "random-partition"]
@@ -38,7 +41,7 @@ def lloyd(X, centers, max_iter=300, **fit):
 
 @pytest.fixture(params=["floats", "boxes", "bytes", "7-bit"])
 def route(request, monkeypatch):
-    monkeypatch.setattr(_lloyd, "choose_route", lambda *shape: request.param)
+    monkeypatch.setattr(_solver, "choose_route", lambda *shape: request.param)
 
 
 @pytest.mark.parametrize("shape", [(40_000, 2, 30), (3001, 19, 7), (2500, 70, 130), (400, 150, 66)])
@@ -67,7 +70,7 @@ def test_no_route_changes_the_result(seed, n, d, k):
     fits = []
     for route in ("exact", "floats", "boxes", "bytes"):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(_lloyd, "choose_route", lambda *shape, route=route: route)
+            patch.setattr(_solver, "choose_route", lambda *shape, route=route: route)
             fits.append(KMeans(k, init=rng.choice(INITS) if not fits else fits[0].init))
             fits[-1].set_params(random_state=seed).fit(X)
         assert_array_equal(fits[-1].cluster_centers_, fits[0].cluster_centers_)
@@ -77,12 +80,12 @@ def test_no_route_changes_the_result(seed, n, d, k):
 def test_rows_without_room_for_bounds_get_the_same_labels(monkeypatch):
     X = blobs(3000, 64, 200)
     expected = lloyd(X, X[:150]).labels_
-    monkeypatch.setattr(_lloyd.Search, "_spare_bytes", lambda *_: 500_000)
+    monkeypatch.setattr(_solver, "spare_bytes", lambda *_: 500_000)
     assert_array_equal(lloyd(X, X[:150]).labels_, expected)
 
 
 def test_bounds_keep_to_the_memory_promise(monkeypatch, rng):
-    monkeypatch.setattr(_lloyd, "MEMORY_FLOOR", 40e6)
+    monkeypatch.setattr(_solver, "MEMORY_FLOOR", 40e6)
     X = rng.standard_normal((40_000, 32), np.float32)
     tracemalloc.start()
     with threads(2):
@@ -242,9 +245,24 @@ def test_a_grown_model_is_no_worse(iris, metric):
     assert large.cluster_scores(iris) == {"inertia": pytest.approx(large.inertia_)}
 
 
-def test_cosine_refuses_a_row_without_direction():
-    with pytest.raises(ValueError, match="Row 1 of X is all zeros"):
-        KMeans(1, metric="cosine").fit([[1, 2], [0, 0]])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_row_without_direction_has_no_effect(iris, form, monkeypatch):
+    monkeypatch.setattr(tuning, "DENSE_BYTES", 0)
+    model, table = (
+        KMeans(3, metric="cosine", init=iris[[0, 1, 60]]),
+        np.insert(iris, [0, 9], 0, axis=0),
+    )
+    expected = clone(model).fit(iris)
+    model.fit(form(table))
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_)
+    assert_array_equal(model.cluster_sizes_, expected.cluster_sizes_)
+    assert_array_equal(
+        model.labels_, np.insert(expected.labels_, [0, 9], model.cluster_sizes_.argmax())
+    )
+    assert_array_equal(model.predict(form(table)), model.labels_)
+    assert_array_equal(model.transform(form(table))[0], 1)
+    assert_allclose(model.score(form(table)), -expected.inertia_)
+    assert model.partial_fit(form(table[:1])).cluster_sizes_.sum() == 150
 
 
 def test_summary_points_out_a_column_that_drowns_the_rest(iris):
@@ -253,6 +271,12 @@ def test_summary_points_out_a_column_that_drowns_the_rest(iris):
     assert "88.4% of the variance" in plain
     assert "Note" not in plain
     assert "column '<b>c</b>\\n' holds" in KMeans(3).fit(table * [1, 1, 1000, 1]).summary()
+
+
+def test_the_summary_of_a_wide_table_names_the_columns_that_matter(rng):
+    table = pd.DataFrame(rng.standard_normal((300, 40))).add_prefix("term")
+    table.loc[:99, "term37"] += 6
+    assert "term37" in KMeans(2, random_state=0).fit(table).summary()
 
 
 @pytest.mark.parametrize(

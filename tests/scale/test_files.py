@@ -18,7 +18,7 @@ from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, 
 from untaught import PCA, Autoencoder, KMeans, VariationalAutoencoder, VectorQuantizer
 from untaught._runtime import tuning
 from untaught._tables import suppliers
-from untaught.cluster.kmeans import _lloyd, nearest
+from untaught.cluster.kmeans import _solver, nearest
 from untaught.neural import _paging
 
 
@@ -101,7 +101,7 @@ class TestHardInputs:
 
 def test_rows_in_memory_without_room_for_their_state(monkeypatch):
     expected = clone(MODELS["k-means"]).fit(X)
-    monkeypatch.setattr(_lloyd, "MEMORY_FLOOR", 0)
+    monkeypatch.setattr(_solver, "MEMORY_FLOOR", 0)
     assert_array_equal(clone(expected).fit(X).labels_, expected.labels_)
 
 
@@ -134,11 +134,13 @@ def test_a_bad_cell_is_located_in_the_whole_file(model, mapped):
             call(file)
 
 
-def test_a_row_of_zeros_is_located_among_rows_of_weight_zero(mapped):
-    bad = X.copy()
-    bad[433] = 0
-    with pytest.raises(ValueError, match="Row 433 "):
-        KMeans(3, metric="cosine").fit(mapped(bad), sample_weight=np.arange(len(X)) % 2)
+def test_rows_of_zeros_count_as_rows_of_weight_zero_under_the_cosine(mapped):
+    table, weights = X.copy(), np.arange(len(X)) % 2
+    table[433] = 0
+    model = KMeans(3, init=X[:3], metric="cosine")
+    found = clone(model).fit(mapped(table), sample_weight=weights)
+    model.fit(X, sample_weight=weights * table.any(axis=1))
+    assert_allclose(found.cluster_centers_, model.cluster_centers_)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

@@ -65,7 +65,7 @@ def test_a_steady_stream_keeps_its_clusters(rng):
 
 def test_a_step_changes_no_array_of_the_last():
     model = stream(KMeans(3, random_state=0), X, 2)
-    for array in model.cluster_centers_, *model._parts_:
+    for array in model.cluster_centers_, *model._parts_.groups:
         array.flags.writeable = False
     assert model.partial_fit(X + 50).cluster_sizes_.sum() == 2 * len(X)
     with pytest.raises(ValueError, match="overflow"):

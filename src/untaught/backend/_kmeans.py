@@ -8,7 +8,7 @@ from untaught._checks.parameters import check_integer
 from untaught._kernels.common import layout
 from untaught._tables.alignment import check_column_order
 from untaught._tables.arrays import FLOAT64, as_matrix, as_weights
-from untaught._tables.frames import Table
+from untaught._tables.frames import Table, float_type
 from untaught.cluster.kmeans.nearest import (
     MAX_CLUSTERS,
     cluster_means,
@@ -25,7 +25,7 @@ def assign(X: Table, centers: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
     Parameters
     ----------
-    X : array-like of shape (n_samples, n_features)
+    X : array-like or sparse matrix of shape (n_samples, n_features)
     centers : array-like of shape (n_clusters, n_features)
 
     Returns
@@ -39,18 +39,18 @@ def assign(X: Table, centers: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     >>> backend.assign([[0], [4], [9]], [[1], [10]])
     (array([0, 0, 1], dtype=int32), array([1., 9., 1.]))
     """
-    values = as_matrix(X, finite=False, any_order=True)
+    values = as_matrix(X, finite=False, any_order=True, sparse=True, narrow=True)
     points = as_matrix(centers, "centers", FLOAT64)
     check_integer("The number of centers", len(points), 1, MAX_CLUSTERS)
     if points.shape[1] != values.shape[1]:
         raise ValueError(f"X has {values.shape[1]} columns, but centers has {points.shape[1]}.")
     if values is not X:
         check_column_order(centers, "centers", X)
-    squares = np.empty(len(values))
+    squares, dtype = np.empty(values.shape[0]), float_type(values.dtype)
     labels = nearest_centers(values, points, squares, X)
-    if values.dtype != FLOAT64:
+    if dtype != FLOAT64:
         with np.errstate(over="ignore"):
-            squares = squares.astype(values.dtype)
+            squares = squares.astype(dtype)
     if not layout.all_finite(squares, 1):
         refuse_non_finite(values)
     return labels, squares
@@ -63,7 +63,7 @@ def update_centers(
 
     Parameters
     ----------
-    X : array-like of shape (n_samples, n_features)
+    X : array-like or sparse matrix of shape (n_samples, n_features)
     labels : array-like of shape (n_samples,)
         Integers from 0 to ``n_clusters - 1``.
     n_clusters : int
@@ -82,7 +82,7 @@ def update_centers(
     (array([[2.],
            [9.]]), array([2., 1.]))
     """
-    values = as_matrix(X, finite=False, any_order=True)
+    values = as_matrix(X, finite=False, any_order=True, sparse=True, narrow=True)
     n_samples, n_features = values.shape
     n_clusters = check_integer("n_clusters", n_clusters, 1, MAX_CLUSTERS)
     check_memory(32 * n_clusters * (n_features + 12), f"n_clusters={n_clusters}")
@@ -98,4 +98,4 @@ def update_centers(
     centers, totals = cluster_means(values, labels, n_clusters, weights)
     if not layout.all_finite(centers.reshape(-1), 1):
         refuse_non_finite(values, X)
-    return centers.astype(values.dtype, copy=False), totals
+    return centers.astype(float_type(values.dtype), copy=False), totals

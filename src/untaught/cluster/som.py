@@ -25,9 +25,9 @@ from untaught._tables.sampling import even_sample, weighted_positions
 from untaught._tables.suppliers import weighted_total
 from untaught.cluster._centers import CenterModel, edited_points
 from untaught.cluster._lattice import SAVED_LATTICE, Lattice
+from untaught.cluster.kmeans.distances import distances_to
 from untaught.cluster.kmeans.nearest import (
     MAX_CLUSTERS,
-    distances_to,
     refuse_non_finite,
     squares_to,
 )
@@ -334,7 +334,7 @@ def _epoch(
     if sigma >= WIDE_SIGMA and not settled:
         rows = sample
 
-    hits, offsets, squares = sums_about(rows, centers)
+    hits, offsets, squares, _ = sums_about(rows, centers)
     if not (loss := squares.sum() / hits.sum()) < np.inf:
         refuse_non_finite(centers.astype(rows.dtype))
     del squares  # on a large map, tens of megabytes

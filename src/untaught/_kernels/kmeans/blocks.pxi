@@ -1,7 +1,7 @@
 # Lloyd's algorithm on rows that come in blocks. Each block takes its own E step, wherever it is,
 # and the solver takes the M step on the total of their sums.
 #
-# Uses table.pxi: Memory, first_cell; sums.pxi: the tallies; means.pxi: Means; lloyd.pyx: Lloyd.
+# Uses table.pxi: Memory, point_at; sums.pxi: the tallies; means.pxi: Means; lloyd.pyx: Lloyd.
 cimport cython
 from libc.stdint cimport int32_t, uint32_t
 
@@ -16,20 +16,17 @@ cdef class RowBlock(Means):
     cdef bint started
     cdef readonly double scale  # of its sums
 
-    def __init__(self, X, centers, str route, bint remembers, Py_ssize_t spare_bytes,
-                 int n_threads):
-        Nearest.__init__(self, X, centers, n_threads)
+    def __init__(self, X, centers, bint gaps, str route, Py_ssize_t spare_bytes, int n_threads):
+        Nearest.__init__(self, X, centers, gaps, n_threads)
         self.open_means(None)
-        self.use_screen(route, remembers)
-        if remembers:
-            self.screen.use_spare(self.memory, spare_bytes)
+        self.use_screen(route, spare_bytes)
         self.X, self.scale = None, self.table.scale
 
     cdef int resume(self, X, const double[:, ::1] centers) except -1:
         cdef Table* table = &self.table
-        if X.shape != (table.n_samples, table.n_features) or (X.itemsize == 4) != table.single:
+        if X.shape != (table.n_samples, table.n_features) or KINDS[X.dtype.char] != table.kind:
             raise ValueError("A block of X changed its shape or type between two passes.")
-        table.data, table.row_step = first_cell(X), X.strides[0]
+        point_at(table, X)
         self.notes = listen(&self.interrupt, None)
         self.place_centers(&centers[0, 0], table.n_features)
         return 0
@@ -50,7 +47,7 @@ cdef class RowBlock(Means):
             if self.started and not afresh:
                 for c in range(self.table.n_clusters):
                     self.sums.tallies_of(c)[TRAFFIC] = 0
-                self.sums.note_labels()
+                self.do_each(NOTE_LABELS)
                 self.reassign()
                 for c in range(self.table.n_clusters):
                     tallies = self.sums.tallies_of(c)
@@ -86,20 +83,19 @@ cdef class RowBlock(Means):
 cdef class LloydOfBlocks(Lloyd):
     """The solver, with two functions in place of rows.
 
-    ``step(centers, scale, afresh)`` returns the blocks' total tallies, offsets and squares, in that
-    scale, and the checksums of their labels. ``farthest(centers)`` returns a row for each cluster,
-    with weights and labels. Those fill the solver's own table when it repairs empty clusters.
+    ``step(centers, scale, afresh)`` returns the blocks' total `Sums.views`, in that scale, and
+    the checksums of their labels. ``farthest(centers)`` returns a row for each cluster, with
+    weights and labels. Those fill the solver's own table when it repairs empty clusters.
     """
-    cdef object step, farthest, checksums, row_weights
+    cdef object step, farthest, checksums, row_weights, sent
     cdef bint stale  # whether the sums of squares are
 
-    def __init__(self, step, farthest, dtype, centers, tuple options):
+    def __init__(self, step, farthest, centers, settings, int n_threads):
         self.step, self.farthest, self.row_weights = step, farthest, np.ones(len(centers))
-        Lloyd.__init__(self, centers.astype(dtype), self.row_weights, centers, *options, "exact",
-                       0, 1)
-
-    cdef object copy_labels(self):
-        return None
+        self.sent = np.empty(centers.shape)
+        Lloyd.__init__(self, centers.astype("f" if settings.rounds else "d"), self.row_weights,
+                       centers, settings, "exact", -1, n_threads)
+        self.has_rows = False
 
     cdef int assign_afresh(self) except -1 nogil:
         self.reassign(True)
@@ -111,18 +107,21 @@ cdef class LloydOfBlocks(Lloyd):
     cdef Py_ssize_t reassign(self, bint afresh=False) except -1 nogil:
         self.stop_if_interrupted()
         with gil:
-            tallies, offsets, squares = self.sums.views()
+            tallies, offsets, squares, cell_weights = self.sums.views()
             earlier, self.stale = self.checksums, not afresh
-            *sums, self.checksums = self.step(self.copy_centers(), self.table.scale, afresh)
+            centers = self.copy_centers(self.sent)
+            *sums, self.checksums = self.step(centers, self.table.scale, afresh)
             tallies[:, :TRAFFIC], offsets[:] = sums[0][:, :TRAFFIC], sums[1]
             tallies[:, TRAFFIC] += sums[0][:, TRAFFIC]
             if afresh:
                 squares[:] = sums[2]
+            if self.table.gaps:
+                cell_weights[:] = sums[3]
             return self.checksums != earlier
 
     cdef double repair_empty(self) except -1 nogil:
         with gil:
-            self.X[:], self.row_weights[:], labels = self.farthest(self.copy_centers())
+            self.X[:], self.row_weights[:], labels = self.farthest(self.copy_centers(self.sent))
             for row, label in enumerate(labels):
                 self.table.labels[<Py_ssize_t>row] = label
             self.checksums = None

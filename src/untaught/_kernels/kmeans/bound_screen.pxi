@@ -30,7 +30,6 @@ cdef inline batch[int32_t] fold(batch[int32_t] a, batch[int32_t] b) noexcept nog
 
 @cython.final
 cdef class BoundScreen(ByteScreen):
-    cdef Py_ssize_t n_bounded  # rows that have stored bounds: as many as memory allows
     cdef Py_ssize_t few  # with more suspects than this, a row is cheaper on the tile
     cdef Py_ssize_t n_passes
     cdef bint bounds_hold, much_moved
@@ -241,8 +240,6 @@ cdef class BoundScreen(ByteScreen):
         cdef int16_t* lower = self.lower + row * self.padded
         cdef int32_t units[FLOAT_LANES]
         cdef Py_ssize_t v, i
-        if row >= self.n_bounded:
-            return
         self.upper[row] = upper
         for v in range(self.padded // FLOAT_LANES):
             self.in_units(lows + v * FLOAT_LANES, self.travel_down + v * FLOAT_LANES).store(units)

@@ -32,6 +32,11 @@ cdef struct Sorted:  # a chunk
     float* boxes  # [box][lowest of each column, highest of each column, the longest |z|]
 
 
+cdef struct Sorter:  # one thread's scratch
+    Sorted rows  # unless all are kept
+    uint32_t* keys  # keys and room to sort them, and later the candidates
+
+
 cdef void sort_by_key(uint32_t* keys, Py_ssize_t count, int n_bits, uint16_t* order,
                       uint16_t* spare) noexcept nogil:
     cdef int32_t starts[1 << DIGIT]
@@ -62,17 +67,13 @@ cdef class BoxScreen(Screen):
     cdef float* centers  # [column][centre]
     cdef int n_bits  # of a key, for each column
     cdef uint32_t spread[1 << DIGIT]  # those bits, n_features apart
-    cdef Sorted kept  # all the rows, if memory allows
-    cdef Sorted* own  # otherwise each thread sorts its chunk again
-    cdef uint32_t* keys  # for each thread: keys, then room to sort, then candidates
-    cdef Py_ssize_t keys_size
+    cdef Sorted kept  # all the rows, if memory allows; otherwise each pass sorts again
 
     cdef Py_ssize_t most_rows(self) noexcept:
         return min(2 ** 27 // self.table.n_clusters, SORTED_ROWS)  # even if no box helps
 
-    cdef int open(self, Memory memory, int n_threads) except -1:
+    cdef int open(self, Memory memory) except -1:
         cdef Py_ssize_t n_features = self.table.n_features, i, bit
-        cdef Py_ssize_t n_rows = min(self.table.n_samples, SORTED_ROWS)
         self.padded = round_up(self.table.n_clusters, FLOAT_LANES)
         self.box_size = 2 * n_features + 1
         self.centers = <float*>memory.take(4 * self.padded * n_features)
@@ -82,12 +83,14 @@ cdef class BoxScreen(Screen):
         for i in range(1 << self.n_bits):
             for bit in range(self.n_bits):
                 self.spread[i] |= (i >> bit & 1) << (bit * n_features)
-        self.keys_size = 2 * max(n_rows, self.padded) + 1024
-        self.keys = <uint32_t*>memory.take(4 * n_threads * self.keys_size)
-        self.own = <Sorted*>memory.take(n_threads * sizeof(Sorted))
-        for i in range(n_threads):
-            self.own[i] = self.room_for(memory, n_rows)
         return 0
+
+    cdef void* take_scratch(self, Memory memory, Py_ssize_t n_rows) except? NULL:
+        cdef Sorter* sorter = <Sorter*>memory.take(sizeof(Sorter))
+        n_rows = min(n_rows, SORTED_ROWS)
+        sorter.rows = self.room_for(memory, n_rows)
+        sorter.keys = <uint32_t*>memory.take(8 * max(n_rows, self.padded) + 4096)
+        return sorter
 
     cdef Sorted room_for(self, Memory memory, Py_ssize_t n_rows) except *:
         n_rows = round_up(n_rows, BOX_ROWS)
@@ -111,19 +114,19 @@ cdef class BoxScreen(Screen):
                 self.centers[j * self.padded + c] = max(-1e17, min(z, 1e17))
 
     cdef void assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
-                     int thread) noexcept nogil:
+                     void* scratch) noexcept nogil:
         cdef Py_ssize_t n_features = self.table.n_features, box, first
-        cdef uint32_t* scratch = self.keys + thread * self.keys_size
-        cdef Sorted rows = self.own[thread]
+        cdef uint32_t* keys = (<Sorter*>scratch).keys
+        cdef Sorted rows = (<Sorter*>scratch).rows
         if self.kept.order:
             rows.order, rows.tiles = self.kept.order + start, self.kept.tiles + start * n_features
             rows.boxes = self.kept.boxes + start // BOX_ROWS * self.box_size
         if self.n_passes == 1 or not self.kept.order:
-            self.sort(table, start, stop - start, rows, scratch)
+            self.sort(table, start, stop - start, rows, keys)
         for box in range((stop - start + BOX_ROWS - 1) // BOX_ROWS):
             first = box * BOX_ROWS
             self.assign_box(table, start, rows.order + first, rows.tiles + first * n_features,
-                            rows.boxes + box * self.box_size, <int32_t*>scratch)
+                            rows.boxes + box * self.box_size, <int32_t*>keys)
 
     cdef void sort(self, const Table* table, Py_ssize_t start, Py_ssize_t count, Sorted rows,
                    uint32_t* keys) noexcept nogil:
@@ -198,7 +201,7 @@ cdef class BoxScreen(Screen):
                          const float* tile, const float* box, int32_t* candidates) noexcept nogil:
         cdef float slack = <float>(10 * ROUNDING) * box[self.box_size - 1] + <float>1e-15
         cdef Py_ssize_t count = self.list_candidates(box, slack, candidates), part, i
-        cdef int32_t* labels = self.table.labels + start
+        cdef int32_t* labels = table.labels + start
         cdef int32_t found[BOX_ROWS]
         cdef uint64_t close = 0
         if count == 0:

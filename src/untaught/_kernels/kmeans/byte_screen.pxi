@@ -8,13 +8,13 @@
 #
 # Uses table.pxi: Table, exact_distance; screen.pxi: Screen; rounding.pxi: Code, round_to_bytes.
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabsf, sqrtf
 from libc.stdint cimport int8_t, int32_t, uint64_t
 from libc.string cimport memcpy
 
 from untaught._kernels.simd cimport (
-    FLOAT_LANES, VNNI_ZERO, absolute, batch, count_bits, fma, fnma, load, lowest_bit, minimum,
-    reduce_min, round_up, sqrt, to_float,
+    FLOAT_LANES, VNNI_ZERO, absolute, any_lane, batch, count_bits, fma, fnma, load, lowest_bit,
+    minimum, reduce_min, round_up, sqrt, to_float,
 )
 from untaught._kernels.tile cimport PRODUCT, SCALARS, VECTORS, VNNI_PRODUCT, accumulate
 
@@ -39,6 +39,7 @@ cdef struct Strip:  # one thread's scratch
     Py_ssize_t n_suspects, n_finalists
     int32_t* suspects
     int32_t* finalists
+    int32_t* words  # those that may hold a row's finalists
     float upper[STRIP_ROWS]  # bounds each row's distance to its nearest centre
     char gap[4096]  # keeps the prefetcher out of the next thread's strip
 
@@ -55,8 +56,19 @@ cdef inline Py_ssize_t list_sparse_bits(uint64_t mask, int32_t first, int32_t* o
         out += 4
 
 
+cdef inline batch[float] word_minimum(const float* values) noexcept nogil:
+    """The least of WORD values, lane by lane."""
+    cdef batch[float] least = load(values)
+    cdef Py_ssize_t part
+    for part in range(1, WORD // FLOAT_LANES):
+        least = minimum(least, load(values + part * FLOAT_LANES))
+    return least
+
+
 cdef class ByteScreen(Screen):
     cdef Py_ssize_t depth, padded  # bytes in a row, and centres, both with padding
+    cdef Py_ssize_t n_together  # rows on the tile at once: their distances stay in the cache
+    cdef Py_ssize_t n_bounded  # the first rows, whose bounds a subclass keeps
     cdef bint vnni
     cdef int zero_level  # x86's products want one side unsigned, so centres are stored plus this
     cdef float* axis
@@ -66,13 +78,13 @@ cdef class ByteScreen(Screen):
     cdef float* steps
     cdef float* norms
     cdef float* errors
-    cdef Strip* strips
+    cdef float largest_error
 
-    cdef int open(self, Memory memory, int n_threads) except -1:
+    cdef int open(self, Memory memory) except -1:
         cdef Py_ssize_t depth = round_up(self.table.n_features, 4 * FLOAT_LANES)
         cdef Py_ssize_t padded = round_up(self.table.n_clusters, WORD), i
-        cdef Py_ssize_t n_pairs = STRIP_ROWS * padded + FLOAT_LANES
         self.depth, self.padded = depth, padded
+        self.n_together = STRIP_ROWS if padded <= 1024 else STRIP_ROWS // 4
         self.zero_level = VNNI_ZERO if self.vnni else 64
         self.axis = find_axis(self.table, memory)
         self.center_levels = <int8_t*>memory.take(padded * depth)
@@ -83,30 +95,35 @@ cdef class ByteScreen(Screen):
         self.errors = <float*>memory.take(4 * padded)
         for i in range(padded):
             self.norms[i] = INFINITY
-        self.strips = <Strip*>memory.take(n_threads * sizeof(Strip))
-        for i in range(n_threads):
-            self.strips[i].values = <float*>memory.take(4 * depth)
-            self.strips[i].levels = <int8_t*>memory.take(STRIP_ROWS * depth)
-            self.strips[i].lows = <float*>memory.take(4 * n_pairs)
-            self.strips[i].highs = <float*>memory.take(4 * n_pairs)
-            self.strips[i].suspects = <int32_t*>memory.take(4 * n_pairs)
-            self.strips[i].finalists = <int32_t*>memory.take(4 * n_pairs)
         return 0
+
+    cdef void* take_scratch(self, Memory memory, Py_ssize_t n_rows) except? NULL:
+        cdef Strip* strip = <Strip*>memory.take(sizeof(Strip))
+        n_rows = min(round_up(n_rows, SCALARS), STRIP_ROWS)
+        cdef Py_ssize_t n_pairs = n_rows * self.padded + FLOAT_LANES
+        strip.values = <float*>memory.take(4 * self.depth)
+        strip.levels = <int8_t*>memory.take(n_rows * self.depth)
+        strip.lows = <float*>memory.take_unset(4 * n_pairs)
+        strip.highs = <float*>memory.take_unset(4 * n_pairs)
+        strip.suspects = <int32_t*>memory.take_unset(4 * n_pairs)
+        strip.finalists = <int32_t*>memory.take_unset(4 * n_pairs)
+        strip.words = <int32_t*>memory.take(4 * self.padded // WORD)
+        return strip
 
     cdef void follow_centers(self) noexcept nogil:
         cdef Py_ssize_t c
+        self.largest_error = 0
         for c in range(self.table.n_clusters):
-            if self.table.drift[c] > 0:
-                self.pack_center(c)
+            self.largest_error = max(self.largest_error, self.errors[c])
 
-    cdef void pack_center(self, Py_ssize_t c) noexcept nogil:
+    cdef void pack_center(self, Py_ssize_t c, void* scratch) noexcept nogil:
         cdef int8_t* levels = self.center_levels + c * self.depth
         cdef int32_t* panel = self.panels + (c - c % PANEL) * (self.depth // 4) + c % PANEL
         cdef Py_ssize_t n_features = self.table.n_features, j
         cdef int zero_level = self.zero_level
-        cdef Code code = round_to_bytes(self.table, False, <const char*>center_at(self.table, c),
-                                        self.axis, 127 if self.vnni else 63, self.strips.values,
-                                        levels)
+        cdef Code code = round_to_bytes(self.table, FLOAT64, <const char*>center_at(self.table, c),
+                                        self.axis, 127 if self.vnni else 63,
+                                        (<Strip*>scratch).values, levels)
         self.alongs[c], self.steps[c] = code.along, code.step
         self.norms[c], self.errors[c] = code.norm, code.error
         for j in range(n_features):
@@ -115,20 +132,23 @@ cdef class ByteScreen(Screen):
             memcpy(panel + j * PANEL, levels + 4 * j, 4)
 
     cdef void assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
-                     int thread) noexcept nogil:
-        cdef Strip* strip = self.strips + thread
-        cdef Py_ssize_t turn
+                     void* scratch) noexcept nogil:
+        cdef Strip* strip = <Strip*>scratch
+        cdef Py_ssize_t first, last, turn
         strip.table = table
         while start < stop:
             strip.start = start
             strip.n_suspects = strip.n_finalists = strip.n_waiting = 0
             self.gather(strip, min(stop - start, STRIP_ROWS))
-            if self.vnni:
-                self.tile_squares(True, strip)
-            else:
-                self.tile_squares(False, strip)
-            for turn in range(strip.n_waiting):
-                self.sift(strip, turn)
+            last = 0
+            while last < strip.n_waiting:
+                first, last = last, min(last + self.n_together, strip.n_waiting)
+                if self.vnni:
+                    self.tile_squares(True, strip, first, last - first)
+                else:
+                    self.tile_squares(False, strip, first, last - first)
+                for turn in range(first, last):
+                    self.sift(strip, turn, strip.lows + (turn - first) * self.padded)
             self.settle_finalists(strip)
             start += STRIP_ROWS
 
@@ -142,29 +162,30 @@ cdef class ByteScreen(Screen):
         cdef const Table* table = strip.table
         prefetch_row(table, row + 4)
         strip.codes[strip.n_waiting] = round_to_bytes(
-            table, table.single, row_at(table, row), self.axis, 127, strip.values,
+            table, table.kind, row_at(table, row), self.axis, 127, strip.values,
             strip.levels + strip.n_waiting * self.depth,
         )
         strip.waiting[strip.n_waiting] = row
         strip.n_waiting += 1
 
     @cython.final
-    cdef inline void tile_squares(self, bint vnni, Strip* strip) noexcept nogil:
-        """d² from each waiting row to every centre, centres across the lanes."""
+    cdef inline void tile_squares(self, bint vnni, Strip* strip, Py_ssize_t first,
+                                  Py_ssize_t count) noexcept nogil:
+        """d² from some waiting rows to every centre, centres across the lanes."""
         cdef Py_ssize_t quads = self.depth // 4, used = (self.table.n_features + 3) // 4
         cdef batch[int32_t] sums[SCALARS * VECTORS]
         cdef batch[float] square, apart
         cdef const Code* codes
         cdef Py_ssize_t panel, group, s, v, c
         for panel in range(self.padded // PANEL):
-            for group in range((strip.n_waiting + SCALARS - 1) // SCALARS):
-                codes = strip.codes + group * SCALARS
+            for group in range((count + SCALARS - 1) // SCALARS):
+                codes = strip.codes + first + group * SCALARS
                 for s in range(SCALARS):
                     for v in range(VECTORS):
                         sums[s * VECTORS + v] = batch[int32_t](-self.zero_level * codes[s].total)
                 accumulate(VNNI_PRODUCT if vnni else PRODUCT, SCALARS, VECTORS, used,
-                           <const int32_t*>strip.levels + group * SCALARS * quads, quads, 1,
-                           self.panels + panel * PANEL * quads, PANEL, sums)
+                           <const int32_t*>strip.levels + (first + group * SCALARS) * quads, quads,
+                           1, self.panels + panel * PANEL * quads, PANEL, sums)
                 for s in range(SCALARS):
                     for v in range(VECTORS):
                         c = panel * PANEL + v * FLOAT_LANES
@@ -175,37 +196,61 @@ cdef class ByteScreen(Screen):
                         square = fma(apart, apart, square)
                         square.store(strip.lows + (group * SCALARS + s) * self.padded + c)
 
-    cdef void sift(self, Strip* strip, Py_ssize_t turn) noexcept nogil:
-        """Turn a waiting row's d² into lower bounds, and list its finalists."""
-        cdef Py_ssize_t row = strip.waiting[turn], place = row - strip.start, word, part, c
-        cdef float* lows = strip.lows + turn * self.padded
+    @cython.final
+    cdef inline Py_ssize_t list_words(self, const float* squares, float error,
+                                      int32_t* words) noexcept nogil:
+        """List the words with a centre within twice the largest error of the least distance."""
+        cdef batch[float] least = batch[float](INFINITY)
+        cdef Py_ssize_t count = 0, word
+        for word in range(self.padded // WORD):
+            least = minimum(least, word_minimum(squares + word * WORD))
+        cdef float reach = sqrtf(fabsf(reduce_min(least))) + 2 * (error + self.largest_error)
+        least = batch[float](reach * reach * <float>1.0001)
+        for word in range(self.padded // WORD):
+            words[count] = word
+            count += any_lane(word_minimum(squares + word * WORD) <= least)
+        return count
+
+    cdef void sift(self, Strip* strip, Py_ssize_t turn, float* lows) noexcept nogil:
+        """Turn a waiting row's d² into lower bounds, and list its finalists.
+
+        Roots are slow, so a row whose bounds are not kept gets them only in promising words.
+        """
+        cdef Py_ssize_t row = strip.waiting[turn], place = row - strip.start, i, first, part, c
+        cdef Py_ssize_t n_words = self.padded // WORD
         cdef const float* errors = self.errors
         cdef float error = strip.codes[turn].error, upper
         cdef batch[float] distance, least = batch[float](INFINITY)
+        cdef bint is_listed = n_words > 2 and row >= self.n_bounded
         cdef uint64_t mask
-        for part in range(self.padded // FLOAT_LANES):
-            c = part * FLOAT_LANES
-            distance = sqrt(absolute(load(lows + c)))
-            least = minimum(least, distance + load(errors + c))
-            (distance - load(errors + c) - batch[float](error)).store(lows + c)
+        if is_listed:
+            n_words = self.list_words(lows, error, strip.words)
+        for i in range(n_words):
+            first = (strip.words[i] if is_listed else i) * WORD
+            for part in range(WORD // FLOAT_LANES):
+                c = first + part * FLOAT_LANES
+                distance = sqrt(absolute(load(lows + c)))
+                least = minimum(least, distance + load(errors + c))
+                (distance - load(errors + c) - batch[float](error)).store(lows + c)
         strip.upper[place] = upper = reduce_min(least) + error
-        self.note_tile(row, lows, upper)
+        if row < self.n_bounded:
+            self.note_tile(row, lows, upper)
         if upper == INFINITY:
             self.settle(strip.table, row)
             return
-        for word in range(self.padded // WORD):
-            mask = 0
+        for i in range(n_words):
+            first, mask = (strip.words[i] if is_listed else i) * WORD, 0
             for part in range(WORD // FLOAT_LANES):
-                c = word * WORD + part * FLOAT_LANES
+                c = first + part * FLOAT_LANES
                 mask |= (load(lows + c) <= batch[float](upper)).mask() << (part * FLOAT_LANES)
-            strip.n_finalists += list_sparse_bits(mask, (place << PLACE_SHIFT) + word * WORD,
+            strip.n_finalists += list_sparse_bits(mask, (place << PLACE_SHIFT) + first,
                                                   strip.finalists + strip.n_finalists)
 
     cdef void settle_finalists(self, Strip* strip) noexcept nogil:
         """A row's lone finalist wins; rivals meet the exact formula."""
         cdef int32_t* finalists = strip.finalists
         cdef int32_t* rivals = strip.suspects
-        cdef int32_t* labels = self.table.labels + strip.start
+        cdef int32_t* labels = strip.table.labels + strip.start
         cdef Py_ssize_t n_rivals = 0, previous = -1, label = 0, i, place, c
         cdef double best = 0, square
         cdef bint leads

@@ -2,18 +2,24 @@ from numpy import ndarray
 
 def tile_rows(itemsize: int) -> int: ...
 def to_points(
-    X: ndarray, points: ndarray, zeros: ndarray, scale: float, scratch: ndarray, out: ndarray
+    X: ndarray,
+    points: ndarray,
+    zeros: ndarray,
+    scale: float,
+    gaps: bool,
+    scratch: ndarray,
+    out: ndarray,
 ) -> bool: ...
-def pack(X: ndarray, zeros: ndarray, scale: float, tiles: ndarray) -> None: ...
-def greedy_steps(
+def pack(X: ndarray, zeros: ndarray, scale: float, tiles: ndarray, n_threads: int) -> None: ...
+def greedy_rows(
     tiles: ndarray,
     weights: ndarray,
     squares: ndarray,
     totals: ndarray,
     points: ndarray,
-    winner: int,
-    seed: int,
+    fill: ndarray | None,
+    draws: ndarray,
     chosen: ndarray,
     n_threads: int,
-) -> int: ...
+) -> None: ...
 def unit_rows(X: ndarray, out: ndarray, n_threads: int) -> None: ...

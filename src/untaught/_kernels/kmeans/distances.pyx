@@ -1,22 +1,22 @@
 """Distances from every row to a few points, as sums of squared differences in the data's type.
 
 They serve `transform` and greedy k-means++ (Arthur and Vassilvitskii 2007). Rows lie across the
-lanes of a tile, multiplied by a power of two, `scale`, that keeps the squares in range.
+lanes of a tile, multiplied by a power of two, `scale`, that keeps the squares in range. With `gaps`,
+NaN is a missing cell, and a row's sum is over its other cells.
 """
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.math cimport sqrt as root
-from libc.stdint cimport uint64_t
 
+from untaught._kernels.interrupt cimport Interrupt, finish, interrupted, listen
 from untaught._kernels.measure cimport measure_strip
-from untaught._kernels.random cimport random_uniform
 from untaught._kernels.rows cimport pack_rows, unpack_rows
 from untaught._kernels.simd cimport (
     absolute, any_lane, batch, fma, lanes_of, load, load_first, maximum, minimum, prefetch,
-    reduce_add, reduce_max,
+    reduce_add, reduce_max, sqrt,
 )
-from untaught._kernels.tile cimport SQUARED_DIFFERENCE, VECTORS
+from untaught._kernels.tile cimport KNOWN_SQUARED_DIFFERENCE, SQUARED_DIFFERENCE, VECTORS
 
 cdef enum:
     SPAN = 64  # points whose distances are written out together
@@ -24,6 +24,17 @@ cdef enum:
 
 def tile_rows(Py_ssize_t itemsize):
     return VECTORS * sizeof(batch[float]) // itemsize
+
+
+cdef void measure_tile(bint gaps, const floating* tile, Py_ssize_t n_features,
+                       const floating* points, Py_ssize_t n_points, floating* out) noexcept nogil:
+    cdef Py_ssize_t width = VECTORS * lanes_of(tile)
+    if gaps:
+        measure_strip(KNOWN_SQUARED_DIFFERENCE, False, tile, width, points, n_points, n_features,
+                      out, width)
+    else:
+        measure_strip(SQUARED_DIFFERENCE, False, tile, width, points, n_points, n_features, out,
+                      width)
 
 
 cdef void pack_tile(const floating* X, Py_ssize_t count, Py_ssize_t n_features,
@@ -44,16 +55,15 @@ cdef void pack_columns(const floating* X, Py_ssize_t column_step, Py_ssize_t cou
 
 
 cdef bint write_distances(const floating* tile, Py_ssize_t count, Py_ssize_t n_features,
-                          const floating* points, Py_ssize_t n_points, floating unit,
+                          const floating* points, Py_ssize_t n_points, floating unit, bint gaps,
                           floating* span, floating* out) noexcept nogil:
     cdef Py_ssize_t lanes = lanes_of(tile), first = 0, n_columns, i
     cdef batch[floating] distance, non_finite = batch[floating](0)
     while first < n_points:
         n_columns = min(n_points - first, SPAN)
-        measure_strip(SQUARED_DIFFERENCE, True, tile, VECTORS * lanes, points + first * n_features,
-                      n_columns, n_features, span, VECTORS * lanes)
+        measure_tile(gaps, tile, n_features, points + first * n_features, n_columns, span)
         for i in range(n_columns * VECTORS):
-            distance = load(span + i * lanes) * batch[floating](unit)
+            distance = sqrt(load(span + i * lanes)) * batch[floating](unit)
             non_finite = non_finite | (distance - distance)
             distance.store(span + i * lanes)
         unpack_rows(span, VECTORS * lanes, count, n_columns, out + first, n_points)
@@ -62,7 +72,7 @@ cdef bint write_distances(const floating* tile, Py_ssize_t count, Py_ssize_t n_f
 
 
 def to_points(const floating[:, :] X, const floating[:, ::1] points, const floating[::1] zeros,
-              double scale, floating[:, :, ::1] scratch, floating[:, ::1] out):
+              double scale, bint gaps, floating[:, :, ::1] scratch, floating[:, ::1] out):
     """out[i, c] = |X[i] - points[c] / scale|. Returns whether all are finite.
 
     X is stored by rows or by columns. scratch: (threads, n_features + 64, tile_rows).
@@ -80,21 +90,20 @@ def to_points(const floating[:, :] X, const floating[:, ::1] points, const float
         else:
             pack_tile(&X[t * width, 0], count, n_features, &zeros[0], <floating>scale, tile)
         n_bad += not write_distances(tile, count, n_features, &points[0, 0], out.shape[1],
-                                     <floating>(1 / scale), tile + n_features * width,
+                                     <floating>(1 / scale), gaps, tile + n_features * width,
                                      &out[t * width, 0])
     return n_bad == 0
 
 
 def pack(const floating[:, ::1] X, const floating[::1] zeros, double scale,
-         floating[:, :, ::1] tiles):
+         floating[:, :, ::1] tiles, int n_threads):
     cdef Py_ssize_t width = tiles.shape[2], t
-    with nogil:
-        for t in range(tiles.shape[0]):
-            pack_tile(&X[t * width, 0], min(width, X.shape[0] - t * width), X.shape[1], &zeros[0],
-                      <floating>scale, &tiles[t, 0, 0])
+    for t in prange(tiles.shape[0], nogil=True, schedule="static", num_threads=n_threads):
+        pack_tile(&X[t * width, 0], min(width, X.shape[0] - t * width), X.shape[1], &zeros[0],
+                  <floating>scale, &tiles[t, 0, 0])
 
 
-cdef void try_points(const floating* tile, Py_ssize_t n_features, const floating* points,
+cdef void try_points(bint gaps, const floating* tile, Py_ssize_t n_features, const floating* points,
                      Py_ssize_t n_points, const floating* weights, floating* squares,
                      Py_ssize_t winner, double* totals) noexcept nogil:
     """For one tile: each row's d² if each point became a centre, and the weighted totals.
@@ -106,8 +115,7 @@ cdef void try_points(const floating* tile, Py_ssize_t n_features, const floating
     cdef batch[floating] least, total
     for v in range(VECTORS):
         so_far[v] = load(squares + (winner * VECTORS + v) * lanes)
-    measure_strip(SQUARED_DIFFERENCE, False, tile, VECTORS * lanes, points, n_points, n_features,
-                  squares, VECTORS * lanes)
+    measure_tile(gaps, tile, n_features, points, n_points, squares)
     for p in range(n_points):
         total = batch[floating](0)
         for v in range(VECTORS):
@@ -135,34 +143,40 @@ cdef Py_ssize_t draw_row(const floating[:, ::1] weights, const floating[:, :, ::
     return t * weights.shape[1] + found
 
 
-def greedy_steps(const floating[:, :, ::1] tiles, const floating[:, ::1] weights,
-                 floating[:, :, ::1] squares, double[:, ::1] totals, floating[:, ::1] points,
-                 Py_ssize_t winner, uint64_t seed, Py_ssize_t[::1] chosen, int n_threads):
-    """Fill `chosen` with rows: each time, the best of some `points` that are drawn by w d².
+def greedy_rows(const floating[:, :, ::1] tiles, const floating[:, ::1] weights,
+                floating[:, :, ::1] squares, double[:, ::1] totals, floating[:, ::1] points,
+                const floating[::1] fill, const double[:, ::1] draws, Py_ssize_t[::1] chosen,
+                int n_threads):
+    """Fill `chosen` with rows: each time, the best of some that are drawn by w d².
 
-    squares (tiles, points, tile_rows) and totals (tiles, points) carry the search from one call to
-    the next, as does the `winner` that is returned. A winner of -1 starts it, by weight alone.
+    `draws` has a uniform number for each step and trial. The first row is drawn by weight alone.
+    If there are gaps, a drawn row takes their values from `fill`; otherwise that is None.
+    squares (tiles, trials, tile_rows), totals (tiles, trials) and points are scratch.
     """
     cdef Py_ssize_t n_tiles = tiles.shape[0], n_features = tiles.shape[1], width = tiles.shape[2]
-    cdef Py_ssize_t step, count, p, t, j
+    cdef Py_ssize_t winner = 0, step, count, p, t, j
     cdef Py_ssize_t rows[64]
     cdef double total, least
-    cdef bint first
+    cdef floating value
+    cdef bint gaps = fill is not None
+    cdef Interrupt interrupt
+    notes = listen(&interrupt, None)
     with nogil:
+        reset(weights, squares, totals, 1)
+        least = column_total(totals, 0)
         for step in range(chosen.shape[0]):
-            first = winner < 0
-            count, winner = 1 if first else points.shape[0], max(winner, 0)
-            if first:
-                reset(weights, squares, totals, 1)
-            total = column_total(totals, winner)
+            if interrupted(&interrupt):
+                break
+            count = draws.shape[1] if step else 1
             for p in range(count):
-                rows[p] = draw_row(weights, squares, totals, winner, random_uniform(&seed) * total)
+                rows[p] = draw_row(weights, squares, totals, winner, draws[step, p] * least)
                 for j in range(n_features):
-                    points[p, j] = tiles[rows[p] // width, j, rows[p] % width]
-            if first:
+                    value = tiles[rows[p] // width, j, rows[p] % width]
+                    points[p, j] = fill[j] if gaps and value != value else value
+            if step == 0:
                 reset(weights, squares, totals, INFINITY)
             for t in prange(n_tiles, schedule="static", num_threads=n_threads):
-                try_points(&tiles[t, 0, 0], n_features, &points[0, 0], count, &weights[t, 0],
+                try_points(gaps, &tiles[t, 0, 0], n_features, &points[0, 0], count, &weights[t, 0],
                            &squares[t, 0, 0], winner, &totals[t, 0])
             least, winner = INFINITY, 0
             for p in range(count):
@@ -170,7 +184,7 @@ def greedy_steps(const floating[:, :, ::1] tiles, const floating[:, ::1] weights
                 if total < least * (1 - 1e-5):  # so that rounding does not decide a tie
                     least, winner = total, p
             chosen[step] = rows[winner]
-    return winner
+    finish(&interrupt, notes)
 
 
 cdef void reset(const floating[:, ::1] weights, floating[:, :, ::1] squares, double[:, ::1] totals,

@@ -15,18 +15,21 @@
 # rest, that leaves many close calls. They get a second look as sums of squared differences, whose
 # roots are off by only (4 |z| + (n + 6) d) roundings, before the exact formula.
 #
+# A row with gaps fails the first look, and the second sums over its known cells. Its margin holds
+# too, since a centre moves no farther in some of the columns than in all.
+#
 # Uses table.pxi: Table and its accessors, shift_point; screen.pxi: Screen, list_bits, ROUNDING.
 cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 
-from untaught._kernels.rows cimport pack_lanes
+from untaught._kernels.rows cimport pack_lanes, transpose
 from untaught._kernels.simd cimport (
     FLOAT_LANES, absolute, batch, fma, load, lowest_bit, maximum, minimum, round_up, select, sqrt,
     to_int,
 )
 from untaught._kernels.tile cimport (
-    PRODUCT, SCALARS, SQUARED_DIFFERENCE, VECTORS, Term, accumulate,
+    KNOWN_SQUARED_DIFFERENCE, PRODUCT, SCALARS, SQUARED_DIFFERENCE, VECTORS, Term, accumulate,
 )
 
 cdef enum:
@@ -63,6 +66,22 @@ cdef inline void keep_two_least(batch[float]* scores, batch[float] index, batch[
         best[v] = minimum(best[v], scores[v])
 
 
+cdef void pack_narrow(const Table* table, const char** rows, float* tile,
+                      Py_ssize_t width) noexcept nogil:
+    """`pack_lanes`, for narrow cells."""
+    cdef batch[float] square[FLOAT_LANES]
+    cdef Py_ssize_t first = 0, count, i
+    while first < table.n_features:
+        count = min(table.n_features - first, FLOAT_LANES)
+        for i in range(FLOAT_LANES):
+            square[i] = shifted_narrow(table, rows[i], first, count)
+        transpose(square, tile)
+        for i in range(FLOAT_LANES):
+            if i < count:
+                square[i].store(tile + (first + i) * width)
+        first += FLOAT_LANES
+
+
 cdef void pack_listed(const Table* table, const int32_t* rows, Py_ssize_t width,
                       float* tile) noexcept nogil:
     cdef const char* pointers[FLOAT_LANES]
@@ -72,7 +91,9 @@ cdef void pack_listed(const Table* table, const int32_t* rows, Py_ssize_t width,
         out = tile + v * FLOAT_LANES
         for i in range(FLOAT_LANES):
             pointers[i] = row_at(table, rows[v * FLOAT_LANES + i])
-        if table.single:
+        if table.kind > FLOAT32:
+            pack_narrow(table, pointers, out, width)
+        elif table.single:
             pack_lanes[float, float](<const float**>pointers, table.n_features, table.single_shift,
                                      table.scale, out, width)
         else:
@@ -101,7 +122,7 @@ cdef inline void two_nearest(
         fetched += share
         for s in range(SCALARS):
             norm = norms[group * SCALARS + s]
-            if term == SQUARED_DIFFERENCE and norm < REMOTE:
+            if term != PRODUCT and norm < REMOTE:
                 norm = 0
             for v in range(VECTORS):
                 sums[s * VECTORS + v] = batch[float](norm)
@@ -109,6 +130,19 @@ cdef inline void two_nearest(
         for s in range(SCALARS):
             keep_two_least(sums + s * VECTORS, index, best, second, label)
             index = index + batch[float](1)
+
+
+cdef inline void sum_squares(bint gaps, const float* tile, Py_ssize_t n_features,
+                             batch[float]* norms) noexcept nogil:
+    cdef batch[float] z
+    cdef Py_ssize_t v, j
+    for v in range(VECTORS):
+        norms[v] = batch[float](0)
+    for j in range(n_features):
+        for v in range(VECTORS):
+            z = load(tile + j * TILE_ROWS + v * FLOAT_LANES)
+            z = select(z == z, z, batch[float](0)) if gaps else z
+            norms[v] = fma(z, z, norms[v])
 
 
 @cython.final
@@ -119,18 +153,15 @@ cdef class FloatScreen(Screen):
     cdef float error  # g
     cdef float* margins
     cdef float* losses  # the most that a margin in each cluster can just have shrunk
-    cdef float* tiles  # one for each thread
-    cdef Table narrow  # float64 rows again, shifted and scaled in float32: half as much to read
-    cdef Py_ssize_t tile_size, n_passes
+    cdef Table singles  # float64 rows again, shifted and scaled in float32: half as much to read
+    cdef Py_ssize_t n_passes
 
-    cdef int open(self, Memory memory, int n_threads) except -1:
+    cdef int open(self, Memory memory) except -1:
         cdef Py_ssize_t n_features = self.table.n_features, c
         cdef Py_ssize_t padded = round_up(self.table.n_clusters, SCALARS)
         self.centers = <float*>memory.take(4 * padded * n_features)
         self.norms = <float*>memory.take(4 * padded)
         self.losses = <float*>memory.take(4 * padded)
-        self.tile_size = n_features * TILE_ROWS + 1024  # a gap keeps prefetchers to their own
-        self.tiles = <float*>memory.take(4 * n_threads * self.tile_size)
         if self.remembers:
             self.margins = <float*>memory.take(4 * round_up(self.table.n_samples, 64))
         for c in range(padded):
@@ -138,21 +169,25 @@ cdef class FloatScreen(Screen):
         self.error = 1.01 * (min(n_features, RUN) + n_features // RUN + 12) * ROUNDING
         return 0
 
+    cdef void* take_scratch(self, Memory memory, Py_ssize_t n_rows) except? NULL:
+        """A tile, and a gap that keeps each core's prefetcher to its own."""
+        return memory.take(4 * self.table.n_features * TILE_ROWS + 4096)
+
     cdef int use_spare(self, Memory memory, Py_ssize_t n_bytes) except -1:
         cdef Py_ssize_t size = 4 * self.table.n_samples * self.table.n_features
         if not self.table.single and self.table.n_features >= 6 and HUGE_PAGE <= size <= n_bytes:
-            self.narrow = self.table[0]
-            self.narrow.data = <char*>memory.take(size)
-            self.narrow.single_shift = <float*>memory.take(4 * self.table.stride)
-            self.narrow.single, self.narrow.scale = True, 1
-            self.narrow.row_step = self.narrow.row_bytes = self.table.row_bytes // 2
+            self.singles = self.table[0]
+            self.singles.data = <char*>memory.take(size)
+            self.singles.single_shift = <float*>memory.take(4 * self.table.stride)
+            self.singles.kind, self.singles.single, self.singles.scale = FLOAT32, True, 1
+            self.singles.row_step = self.singles.row_bytes = self.table.row_bytes // 2
         return 0
 
-    cdef void fill_narrow(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef void fill_singles(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Table table = self.table[0]
         cdef Py_ssize_t row
         for row in range(start, stop):
-            shift_point(&table, False, row_at(&table, row), <float*>row_at(&self.narrow, row))
+            shift_point(&table, FLOAT64, row_at(&table, row), <float*>row_at(&self.singles, row))
 
     cdef void follow_centers(self) noexcept nogil:
         cdef const float* drift = self.table.drift
@@ -161,15 +196,13 @@ cdef class FloatScreen(Screen):
         self.largest_norm = 0
         self.n_passes += 1
         for c in range(self.table.n_clusters):
-            if drift[c] > 0:
-                self.pack_center(c)
             self.largest_norm = max(self.largest_norm, self.norms[c])
             next_most = max(next_most, min(most, drift[c]))
             most = max(most, drift[c])
         for c in range(self.table.n_clusters):
             self.losses[c] = drift[c] + (next_most if drift[c] == most else most)
 
-    cdef void pack_center(self, Py_ssize_t c) noexcept nogil:
+    cdef void pack_center(self, Py_ssize_t c, void* scratch) noexcept nogil:
         cdef const Table* table = self.table
         cdef const double* center = center_at(table, c)
         cdef float* out = self.centers + (c - c % SCALARS) * table.n_features + c % SCALARS
@@ -181,19 +214,22 @@ cdef class FloatScreen(Screen):
             out[j * SCALARS] = -2 * table.scale * (center[j] - table.shift[j]) if in_reach else 0
 
     cdef void forget(self, Py_ssize_t row) noexcept nogil:
-        self.margins[row] = 0
+        if self.remembers:
+            self.margins[row] = 0
 
     cdef void assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
-                     int thread) noexcept nogil:
-        cdef Table chunk = self.narrow if self.narrow.data else table[0]  # from `start` on
-        chunk.data, chunk.labels = row_at(&chunk, start), self.table.labels + start
-        if self.narrow.data and self.n_passes == 1:
-            self.fill_narrow(start, stop)
+                     void* scratch) noexcept nogil:
+        cdef Table chunk = self.singles if self.singles.data else table[0]  # from `start` on
+        chunk.data, chunk.labels = row_at(&chunk, start), table.labels + start
+        if self.singles.data and self.n_passes == 1:
+            self.fill_singles(start, stop)
         cdef int32_t rows[CHUNK_ROWS + 2 * TILE_ROWS]
-        cdef float* tile = self.tiles + thread * self.tile_size
+        cdef float* tile = <float*>scratch
         cdef Py_ssize_t count = self.list_doubtful(start, stop, rows), i
         count = self.look(PRODUCT, &chunk, start, rows, count, tile)
-        if count > 2:
+        if table.gaps and count and self.largest_norm < REMOTE:  # a gap may hide remoteness
+            count = self.look(KNOWN_SQUARED_DIFFERENCE, &chunk, start, rows, count, tile)
+        elif count > 2 and not table.gaps:
             count = self.look(SQUARED_DIFFERENCE, &chunk, start, rows, count, tile)
         for i in range(count):
             self.settle(table, start + rows[i])
@@ -258,19 +294,21 @@ cdef class FloatScreen(Screen):
         cdef batch[float] second[VECTORS]
         cdef batch[float] label[VECTORS]
         cdef batch[float] norms[VECTORS]
-        cdef batch[float] z, margin
+        cdef batch[float] margin
         cdef const float* centers = self.centers
         cdef uint64_t close = 0
         cdef Py_ssize_t v, j
-        for v in range(VECTORS):
-            norms[v] = batch[float](0)
-        for j in range(table.n_features):
-            for v in range(VECTORS):
-                z = load(tile + j * TILE_ROWS + v * FLOAT_LANES)
-                norms[v] = fma(z, z, norms[v])
-        if term == SQUARED_DIFFERENCE:
+        if term == KNOWN_SQUARED_DIFFERENCE:
+            sum_squares(True, tile, table.n_features, norms)
+        else:
+            sum_squares(False, tile, table.n_features, norms)
+        if term != PRODUCT:
             for j in range(table.n_features * TILE_ROWS):
                 tile[j] *= -2  # as the centres are
+        if term == KNOWN_SQUARED_DIFFERENCE:
+            two_nearest(KNOWN_SQUARED_DIFFERENCE, True, table, centers, self.norms, tile, ahead,
+                        best, second, label)
+        elif term == SQUARED_DIFFERENCE:
             two_nearest(SQUARED_DIFFERENCE, True, table, centers, self.norms, tile, ahead, best,
                         second, label)
         elif table.n_features > RUN:

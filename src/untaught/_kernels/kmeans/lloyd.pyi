@@ -1,15 +1,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from numpy import dtype, ndarray
-
-LEAST_GAIN: float
+from numpy import ndarray
 
 def assign(
     X: ndarray,
-    centers: ndarray,
+    centers: ndarray | Packed,
     labels: ndarray,
     squares: ndarray | None,
+    gaps: bool,
     route: str,
     n_threads: int,
 ) -> bool: ...
@@ -22,17 +21,18 @@ def update_centers(
     n_threads: int,
 ) -> None: ...
 
+class Packed:
+    def __init__(self, X: ndarray, centers: ndarray, route: str) -> None: ...
+    def move(self, which: ndarray, centers: ndarray) -> None: ...
+
 class Lloyd:
+    has_rows: bool
     def __init__(
         self,
         X: ndarray,
         weights: ndarray | None,
         centers: ndarray,
-        spherical: bool,
-        over_relaxed: bool,
-        max_iter: int,
-        tol: float,
-        progress: Callable[[int], object],
+        settings: Any,
         route: str,
         spare_bytes: int,
         n_threads: int,
@@ -47,14 +47,14 @@ class RowBlock:
         self,
         X: ndarray,
         centers: ndarray,
+        gaps: bool,
         route: str,
-        remembers: bool,
         spare_bytes: int,
         n_threads: int,
     ) -> None: ...
     def step(
         self, X: ndarray, weights: ndarray | None, centers: ndarray, afresh: bool
-    ) -> tuple[ndarray, ndarray, ndarray]: ...
+    ) -> tuple[ndarray, ndarray, ndarray, ndarray]: ...
     def labels(self, X: ndarray, centers: ndarray) -> ndarray: ...
     def checksum(self) -> int: ...
 
@@ -63,7 +63,7 @@ class LloydOfBlocks(Lloyd):
         self,
         step: Callable[[ndarray, float, bool], tuple[Any, ...]],
         farthest: Callable[[ndarray], tuple[ndarray, ndarray, ndarray]],
-        dtype: dtype,
         centers: ndarray,
-        options: tuple[Any, ...],
+        settings: Any,
+        n_threads: int,
     ) -> None: ...

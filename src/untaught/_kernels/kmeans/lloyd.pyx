@@ -5,12 +5,12 @@ The included files build up to it: the exact distance, screens that spare most o
 work, the sums of each cluster, the passes that run them on threads, and the M step.
 The last one puts the same solver to work on rows that come in blocks.
 """
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, floor, log2
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport upper_bound
 
-from untaught._kernels.interrupt cimport count_done, finish, listen
+from untaught._kernels.interrupt cimport count_done, finish, interrupted, listen
 from untaught._kernels.random cimport random_below, random_uniform
 
 import numpy as np
@@ -23,6 +23,7 @@ include "rounding.pxi"
 include "byte_screen.pxi"
 include "bound_screen.pxi"
 include "sums.pxi"
+include "neighbors.pxi"
 include "nearest.pxi"
 include "means.pxi"
 
@@ -33,8 +34,8 @@ cdef double DISTANT = 1e4
 # Over-relaxation: moving a centre by any multiple below 2 of its way to the mean lowers the
 # inertia, and gets as far in about half the iterations. The last steps are always plain ones.
 cdef double OVER_RELAXATION = 1.8
+cdef double LOCAL_GAIN = 0.25  # local steps are cheap, and go on to this share of the least gain
 cdef double GAIN = 1e-9  # the relative fall in inertia that is more than rounding
-LEAST_GAIN = GAIN
 # A swap is given up after this many iterations, unless it is then within this share of one
 # cluster's inertia of the best result.
 cdef Py_ssize_t TRIAL_STEPS = 2
@@ -50,32 +51,42 @@ cdef struct Ratings:  # of the best result so far
 
 cdef class Lloyd(Means):
     """One table's clustering, from any number of starts. Every weight must be positive."""
+    cdef readonly bint has_rows  # and so keeps labels, and can `search`
+    cdef object progress
+    cdef Neighbors neighbors  # if most steps are local
     cdef bint over_relaxed, started, converged
     cdef Py_ssize_t max_iter
-    cdef double tol, least_movement, inertia
+    cdef double tol, least_gain, least_movement, inertia
 
-    def __init__(self, X, const double[::1] weights, centers, bint spherical, bint over_relaxed,
-                 Py_ssize_t max_iter, double tol, progress, str route, Py_ssize_t spare_bytes,
-                 int n_threads):
-        Nearest.__init__(self, X, centers, n_threads)
-        self.notes = listen(&self.interrupt, progress)
-        self.spherical, self.over_relaxed = spherical, over_relaxed
-        self.max_iter, self.tol, self.rounds = max_iter, tol, self.table.single
+    def __init__(self, X, const double[::1] weights, centers, settings, str route,
+                 Py_ssize_t spare_bytes, int n_threads):
+        """`settings` has the fields of cluster.kmeans' `Settings`. Bounds need spare bytes."""
+        Nearest.__init__(self, X, centers, settings.gaps, n_threads)
+        self.has_rows, self.progress = True, settings.progress
+        self.spherical, self.rounds = settings.spherical, settings.rounds
+        self.over_relaxed, self.max_iter = settings.over_relaxed, settings.max_iter
+        self.tol, self.least_gain = settings.tol, settings.least_gain
         self.open_means(weights)
         self.sums.counted = <int32_t*>self.memory.take(4 * round_up(self.table.n_samples, 64))
         self.squares = <double*>self.memory.take(8 * self.table.n_samples)
         self.kept = <double*>self.memory.take(8 * self.table.n_clusters * self.table.stride)
-        self.use_screen(route, True)
-        self.screen.use_spare(self.memory, spare_bytes)
+        self.use_screen(route, -1 if settings.local else spare_bytes)
+        if settings.local:
+            self.neighbors = Neighbors()
+            self.neighbors.open(self.memory, &self.table, self.n_threads)
 
     def run(self, const double[:, ::1] centers):
-        """Iterate from the given centres. Returns the inertia, scaled, and the iterations."""
+        """Iterate from the given centres. Returns a rank and the number of iterations.
+
+        Ranks order as inertias do, but are too coarse for rounding to decide between equals.
+        """
         cdef Py_ssize_t n_iter
+        self.notes = listen(&self.interrupt, self.progress)
         with nogil:
             self.place_centers(&centers[0, 0], self.table.n_features)
             n_iter = self.iterate(self.max_iter)
         finish(&self.interrupt, self.notes)
-        return self.inertia, n_iter
+        return floor((log2(self.inertia) - 2 * log2(self.table.scale)) / GAIN), n_iter
 
     def search(self, Py_ssize_t n_swaps, uint64_t seed):
         """Move a spare centre to a badly served row and iterate; keep a better result.
@@ -92,6 +103,7 @@ cdef class Lloyd(Means):
         )
         cdef double least = INFINITY
         cdef bint converged = False
+        self.notes = listen(&self.interrupt, self.progress)
         with nogil:
             for swap in range(n_swaps + 1):
                 if self.inertia < least * (1 - GAIN):
@@ -104,7 +116,7 @@ cdef class Lloyd(Means):
                     break
                 n_tries += 1
                 self.take_row(self.draw_row(&ratings, n_tries, &seed))
-                self.place_center(self.draw_center(ratings.costs, n_tries, &seed))
+                self.place_center(self.draw_center(ratings.costs, n_tries, &seed), self.point)
                 if self.iterate(min(TRIAL_STEPS, self.max_iter)) == TRIAL_STEPS:
                     if self.inertia < least * (1 + PROMISING / self.table.n_clusters):
                         self.iterate(self.max_iter)
@@ -114,29 +126,31 @@ cdef class Lloyd(Means):
 
     def results(self):
         """Centres, labels, the clusters' weights and sums of squares, and whether it converged."""
-        tallies, _, squares = self.sums.views()
+        tallies, _, squares, _ = self.sums.views()
         squares = squares / self.table.scale / self.table.scale
         weights = tallies[:, WEIGHT].copy()
-        return self.copy_centers(), self.copy_labels(), weights, squares, self.converged
+        centers = self.copy_centers(np.empty_like(squares))
+        labels = self.copy_labels() if self.has_rows else None
+        return centers, labels, weights, squares, self.converged
 
-    cdef object copy_centers(self):
-        centers = np.empty((self.table.n_clusters, self.table.n_features))
-        cdef double[:, ::1] view = centers
+    cdef object copy_centers(self, double[:, ::1] out):
         cdef Py_ssize_t c
         for c in range(self.table.n_clusters):
-            memcpy(&view[c, 0], center_at(&self.table, c), 8 * self.table.n_features)
-        return centers
+            memcpy(&out[c, 0], center_at(&self.table, c), 8 * self.table.n_features)
+        return out.base
 
     cdef Py_ssize_t iterate(self, Py_ssize_t max_iter) except -1 nogil:
         """Leaves labels that are nearest to the centres, and fresh sums."""
         cdef Py_ssize_t n_iter = 0, n_changed = 1
-        cdef bint over_relaxed = self.over_relaxed, settled = False
-        cdef double movement, relaxation
+        cdef bint over_relaxed = self.over_relaxed, local = self.neighbors is not None
+        cdef bint settled = False, slow
+        cdef double movement, relaxation, slack
         self.assign_afresh()
         if not self.started:
             self.least_movement = self.tol * self.column_variance()
             self.started = True
         self.can_repair = True
+        cdef double least_gain = self.least_gain * self.total_inertia() if self.least_gain else -1
         while n_iter < max_iter and not settled:
             n_iter += 1
             count_done(&self.interrupt, 1)
@@ -144,18 +158,48 @@ cdef class Lloyd(Means):
                 break
             relaxation = OVER_RELAXATION if over_relaxed and 2 < n_iter < max_iter else 1
             movement = self.move_centers(relaxation)
+            slack = 4 * relaxation if relaxation > 1 else 1  # the plain steps begin sooner
+            slow = (movement <= slack * self.least_movement
+                    or self.gain <= relaxation * least_gain * (LOCAL_GAIN if local else 1))
+            if local and n_iter < max_iter and (relaxation > 1 or not slow):
+                self.reassign_locally(n_iter)
+                over_relaxed &= relaxation == 1 or not slow
+                n_changed = 1
+                continue
             n_changed = self.reassign(n_iter == max_iter)
-            if relaxation > 1 and (
-                n_changed == 0 or movement <= 4 * relaxation * self.least_movement
-            ):
+            if relaxation > 1 and (n_changed == 0 or slow):
                 over_relaxed, n_changed = False, 1
-            elif movement <= self.least_movement:
+            elif slow and not (local and self.next_gain() > least_gain):
                 settled = not (self.can_repair and self.has_empty())
         self.converged = settled or n_changed == 0
         if max_iter > 0:
             self.mend_sums(n_changed == 0)
         self.inertia = self.total_inertia()
         return n_iter
+
+    cdef int reassign_locally(self, Py_ssize_t n_iter) except -1 nogil:
+        """A local E step. As centres move less, their neighbours are sought less often."""
+        self.do_each(FOLLOW)
+        if n_iter & (n_iter - 1) == 0:
+            self.do_each(PACK_TILE)
+            self.do_each(FIND_LISTS)
+            self.stop_if_interrupted()
+        self.neighbors.sort_rows()
+        self.do_each(ASSIGN_LOCALLY)
+        self.follow_labels()
+        return self.stop_if_interrupted()
+
+    cdef void do_center(self, Task task, Py_ssize_t c, int thread) noexcept nogil:
+        if task < FOLLOW:
+            Means.do_center(self, task, c, thread)
+        elif task == FOLLOW:
+            self.neighbors.follow_center(c)
+        elif task == PACK_TILE and c % NEIGHBORS == 0:
+            self.neighbors.pack_tile(c)
+        elif task == FIND_LISTS and c % VISITORS == 0 and not interrupted(&self.interrupt):
+            self.neighbors.find_lists(c, thread)
+        elif task == ASSIGN_LOCALLY and not interrupted(&self.interrupt):
+            self.neighbors.assign(c, thread)
 
     cdef double total_inertia(self) noexcept nogil:
         cdef double total = 0
@@ -188,7 +232,7 @@ cdef class Lloyd(Means):
     cdef void rate_rows(self, Ratings* ratings) noexcept nogil:
         cdef double total = 0
         cdef Py_ssize_t row, c
-        self.do_each(MEASURE, self.n_chunks)
+        self.do_each(MEASURE)
         for row in range(self.table.n_samples):
             total += weight_of(&self.table, row) * self.squares[row]
             ratings.chances[row], ratings.labels[row] = total, self.table.labels[row]

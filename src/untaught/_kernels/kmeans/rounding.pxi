@@ -42,7 +42,7 @@ cdef float* find_axis(const Table* table, Memory memory) except NULL:
     cdef float along[N_PROBES]
     cdef double norm
     for i in range(N_PROBES):
-        shift_point(table, table.single, table.probes[i], rows + i * size)
+        shift_point(table, probe_kind(table), table.probes[i], rows + i * size)
         along[i] = i % 3 - 0.9
     for step in range(5):
         for i in range(N_PROBES):
@@ -59,7 +59,7 @@ cdef float* find_axis(const Table* table, Memory memory) except NULL:
     return axis
 
 
-cdef Code round_to_bytes(const Table* table, bint single, const char* point, const float* axis,
+cdef Code round_to_bytes(const Table* table, Kind kind, const char* point, const float* axis,
                          int most, float* values, int8_t* levels) noexcept nogil:
     """Write a point's levels, which lie within ±most. `values` is scratch."""
     cdef Py_ssize_t n_vectors = (table.n_features + FLOAT_LANES - 1) // FLOAT_LANES, v, i
@@ -68,7 +68,7 @@ cdef Code round_to_bytes(const Table* table, bint single, const char* point, con
     cdef int32_t wide[FLOAT_LANES]
     cdef Code code
     batch[float](0).store(values + (n_vectors - 1) * FLOAT_LANES)
-    shift_point(table, single, point, values)
+    shift_point(table, kind, point, values)
     code.along = dot(values, axis, n_vectors)
     for v in range(n_vectors):
         z = fnma(load(axis + v * FLOAT_LANES), batch[float](code.along),

@@ -1,6 +1,9 @@
 # A screen finds each row's nearest centre with cheap arithmetic and a proven bound on its error,
 # and leaves the close calls to the exact formula. All screens therefore give the same labels.
 #
+# A screen holds the centres in a form of its own. Unless it remembers, `assign` writes only to its
+# arguments, so that any number of calls can share the screen.
+#
 # Uses table.pxi: Memory, Table, center_at, exact_distance.
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
@@ -39,10 +42,13 @@ cdef class Screen:
     """No screen at all: the exact formula for every pair, which suits a handful of rows."""
     cdef Table* table
     cdef bint remembers  # whether it keeps bounds from one assignment to the next
-    cdef bint saw_non_finite
 
-    cdef int open(self, Memory memory, int n_threads) except -1:
+    cdef int open(self, Memory memory) except -1:
         return 0
+
+    cdef void* take_scratch(self, Memory memory, Py_ssize_t n_rows) except? NULL:
+        """What one thread needs to assign chunks of a table with so many rows."""
+        return NULL
 
     cdef Py_ssize_t most_rows(self) noexcept:
         """The size of a chunk, which is one thread's task and should take a few milliseconds."""
@@ -53,6 +59,9 @@ cdef class Screen:
         """Take up to this much memory for whatever speeds up repeated assignments."""
         return 0
 
+    cdef void pack_center(self, Py_ssize_t c, void* scratch) noexcept nogil:
+        """Take in a centre that has moved. Threads may do so for different centres at once."""
+
     cdef void follow_centers(self) noexcept nogil:
         """Prepare for an assignment, after the centres have moved by `table.drift`."""
 
@@ -60,7 +69,7 @@ cdef class Screen:
         """Drop what is known of a row whose label was changed from outside."""
 
     cdef void assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
-                     int thread) noexcept nogil:
+                     void* scratch) noexcept nogil:
         """Label a chunk of rows, as `table` has them."""
         cdef Py_ssize_t row
         for row in range(start, stop):
@@ -77,8 +86,10 @@ cdef class Screen:
         for i in range(count):
             c = candidates[i] if candidates else i
             distance = exact_distance(table, row, center_at(table, c))
+            if distance != distance:  # the row has a NaN
+                break
             label = c if distance < best else label
             best = distance if distance < best else best
         table.labels[row] = label
         if best == INFINITY:
-            self.saw_non_finite = True
+            table.overflowed[0] = True

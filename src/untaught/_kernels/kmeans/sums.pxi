@@ -2,6 +2,8 @@
 #
 #     [ sum of w (x - c) | sum of w (x - c)² | sum of w, rows, rows that came or went ]
 #
+# With gaps, each column's sum of w over its known cells follows.
+#
 # Offsets from the centre stay small wherever the data lies. After one full pass, only rows that
 # changed cluster are taken out and put in, which leaves the squares stale until the next.
 #
@@ -11,11 +13,11 @@
 # Uses table.pxi: Memory, Table and its accessors, offsets, in_rows.
 cimport cython
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from untaught._kernels.common.columns cimport rows_in_cache
 from untaught._kernels.rows cimport shard_start
-from untaught._kernels.simd cimport DOUBLE_LANES, FLOAT_LANES, batch, fma, load, lowest_bit
+from untaught._kernels.simd cimport DOUBLE_LANES, FLOAT_LANES, batch, fma, load, lowest_bit, select
 
 cdef enum:
     WEIGHT = 0
@@ -24,17 +26,23 @@ cdef enum:
     TALLIES = 8  # room for those three, in a whole cache line
     LISTED_ROWS = 1024  # changed rows that are listed together
     FETCHED_ROWS = 24  # and how many of them are on their way from memory
+    MAX_SHARDS = 64
 
 
-cdef inline void add_row(bint single, bint squares, const Table* table, Py_ssize_t row,
-                         Py_ssize_t cluster, double sign, double* sums) noexcept nogil:
+cdef inline void add_cells(Kind kind, bint gaps, bint squares, const Table* table, Py_ssize_t row,
+                           Py_ssize_t cluster, double sign, double* sums) noexcept nogil:
     cdef const char* x = row_at(table, row)
     cdef const double* center = center_at(table, cluster)
     cdef double weight = sign * weight_of(table, row), scale = table.scale
     cdef Py_ssize_t n_features = table.n_features, stride = table.stride, j = 0
+    cdef double* cell_weights = sums + 2 * stride + TALLIES
     cdef batch[double] offset, weighted
     while j < n_features:
-        offset = offsets(single, x, center, j, min(n_features - j, DOUBLE_LANES), scale)
+        offset = offsets(kind, x, center, j, min(n_features - j, DOUBLE_LANES), scale)
+        if gaps:
+            weighted = select(offset == offset, batch[double](weight), batch[double](0))
+            (load(cell_weights + j) + weighted).store(cell_weights + j)
+            offset = known(True, offset)
         weighted = offset * batch[double](weight)
         (load(sums + j) + weighted).store(sums + j)
         if squares:
@@ -43,6 +51,17 @@ cdef inline void add_row(bint single, bint squares, const Table* table, Py_ssize
     sums[2 * stride + WEIGHT] += weight
     sums[2 * stride + COUNT] += sign
     sums[2 * stride + TRAFFIC] += 1
+
+
+cdef inline void add_row(bint squares, const Table* table, Py_ssize_t row, Py_ssize_t cluster,
+                         double sign, double* sums) noexcept nogil:
+    """The usual kinds of table get loops without a branch."""
+    if table.gaps or table.kind > FLOAT32:
+        add_cells(table.kind, table.gaps, squares, table, row, cluster, sign, sums)
+    elif table.single:
+        add_cells(FLOAT32, False, squares, table, row, cluster, sign, sums)
+    else:
+        add_cells(FLOAT64, False, squares, table, row, cluster, sign, sums)
 
 
 @cython.final
@@ -56,11 +75,11 @@ cdef class Sums:
 
     cdef int open(self, Memory memory, Table* table, int n_threads) except -1:
         self.table = table
-        self.width = 2 * table.stride + TALLIES
+        self.width = (2 + table.gaps) * table.stride + TALLIES
         cdef Py_ssize_t n_bytes = 8 * self.width * table.n_clusters
         # Merging must stay cheap beside a late iteration, in which few rows change.
         self.n_shards = 1
-        while self.n_shards < 16 and self.n_shards * n_bytes <= 2 ** 19 and (
+        while self.n_shards < MAX_SHARDS and self.n_shards * n_bytes <= 2 ** 19 and (
             table.n_samples >= self.n_shards * max(4096, 64 * table.n_clusters)
         ):
             self.n_shards *= 2
@@ -80,6 +99,9 @@ cdef class Sums:
     cdef inline double* tallies_of(self, Py_ssize_t cluster) noexcept nogil:
         return self.offsets_of(cluster) + 2 * self.table.stride
 
+    cdef inline const double* cell_weights_of(self, Py_ssize_t cluster) noexcept nogil:
+        return self.tallies_of(cluster) + TALLIES
+
     cdef double inertia_of(self, Py_ssize_t cluster) noexcept nogil:
         cdef double total = 0
         cdef Py_ssize_t j
@@ -88,33 +110,33 @@ cdef class Sums:
         return total
 
     cdef tuple views(self):
-        """The tallies, the sums of offsets and the sums of squares, with a row for each cluster."""
-        cdef Py_ssize_t n_features = self.table.n_features, stride = self.table.stride
+        """The tallies, offsets, squares and cell weights, with a row for each cluster.
+
+        Without gaps, the last has no columns.
+        """
+        cdef Py_ssize_t size = self.table.n_features, stride = self.table.stride
+        cdef Py_ssize_t end = 2 * stride + TALLIES
         rows = self.array[:self.table.n_clusters * self.width].reshape(-1, self.width)
-        return rows[:, 2 * stride:], rows[:, :n_features], rows[:, stride:stride + n_features]
+        return (rows[:, 2 * stride:end], rows[:, :size], rows[:, stride:stride + size],
+                rows[:, end:end + size])
 
     cdef void clear(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         memset(self.offsets_of(first), 0, 8 * self.width * count)
 
-    cdef void merge(self) noexcept nogil:
-        cdef Py_ssize_t size = self.width * self.table.n_clusters, shard, i
-        cdef double* values = self.values
+    cdef void merge(self, Py_ssize_t cluster) noexcept nogil:
+        cdef Py_ssize_t width = self.width, shard, i
+        cdef double* values = self.offsets_of(cluster)
         cdef double* more
         for shard in range(1, self.n_shards):
             more = values + shard * self.shard_size
-            for i in range(size):
-                values[i] += more[i]
-                more[i] = 0
-
-    cdef void note_labels(self) noexcept nogil:
-        memcpy(self.counted, self.table.labels, 4 * self.table.n_samples)
+            if more[2 * self.table.stride + TRAFFIC] > 0:
+                for i in range(width):
+                    values[i] += more[i]
+                    more[i] = 0
 
     cdef inline void move_row(self, Py_ssize_t row, Py_ssize_t cluster, double sign,
                               double* sums) noexcept nogil:
-        if self.table.single:
-            add_row(True, False, self.table, row, cluster, sign, sums + cluster * self.width)
-        else:
-            add_row(False, False, self.table, row, cluster, sign, sums + cluster * self.width)
+        add_row(False, self.table, row, cluster, sign, sums + cluster * self.width)
 
     cdef void add_all(self, Py_ssize_t task, char* room) noexcept nogil:
         cdef Py_ssize_t shard = task // self.n_spans, span = task % self.n_spans, end
@@ -132,12 +154,8 @@ cdef class Sums:
         cdef Py_ssize_t high = table.n_clusters * (span + 1) // self.n_spans
         for row in range(start, stop):
             c = table.labels[row]
-            if not low <= c < high:
-                continue
-            if table.single:
-                add_row(True, not self.means_only, &table, row, c, 1, sums + c * width)
-            else:
-                add_row(False, not self.means_only, &table, row, c, 1, sums + c * width)
+            if low <= c < high:
+                add_row(not self.means_only, &table, row, c, 1, sums + c * width)
 
     cdef Py_ssize_t add_changes(self, Py_ssize_t task) noexcept nogil:
         """Move the rows whose label is not the counted one. Returns how many came in.
@@ -159,8 +177,8 @@ cdef class Sums:
             while start < stop and count < LISTED_ROWS:  # both label arrays are padded with zeros
                 mask = (load(table.labels + start) != load(self.counted + start)).mask()
                 while mask:
-                    changed[count] = start + lowest_bit(mask)
-                    count += 1
+                    changed[count] = row = start + lowest_bit(mask)
+                    count += (low <= self.counted[row] < high) | (low <= table.labels[row] < high)
                     mask &= mask - 1
                 start += FLOAT_LANES
             for i in range(min(count, FETCHED_ROWS)):

@@ -5,21 +5,26 @@
 # `scale` is a power of two that brings the data's spread near 1. It rounds nothing, and keeps the
 # squares in range. Centres are float64 rows, padded with zeros to `stride`, whole vectors.
 #
+# In a table with `gaps`, NaN is a missing cell, and the sum is over a row's other cells. In any
+# other table it makes the distance NaN, which is reported.
+#
 # Uses no other include.
 cimport cython
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from libc.math cimport INFINITY, frexp, ldexp
 from libc.math cimport sqrt as root
-from libc.stdint cimport int32_t, uint32_t, uintptr_t
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint32_t, uintptr_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport nth_element
 from libcpp.vector cimport vector
 
 from untaught._kernels.common.columns cimport turn_columns
+from untaught._kernels.kmeans.narrow cimport load_halves, load_signed, load_unsigned
 from untaught._kernels.rows cimport load_shifted
 from untaught._kernels.simd cimport (
-    DOUBLE_LANES, FLOAT_LANES, absolute, batch, fma, load, load_first, maximum, minimum, prefetch,
-    reduce_add, reduce_max, round_up, store_first,
+    DOUBLE_LANES, FLOAT_LANES, absolute, batch, fma, load, load_first, low_doubles, maximum,
+    minimum, prefetch, reduce_add, reduce_max, round_up, select, store_first,
 )
 
 import numpy as np
@@ -47,7 +52,13 @@ cdef class Memory:
         if n_bytes >= HUGE_PAGE:
             array = self.take_array(n_bytes // 8 + 1)
             return &array[0]
-        cdef void* start = PyMem_Calloc(n_bytes + 64, 1)
+        return self.keep(PyMem_Calloc(n_bytes + 64, 1))
+
+    cdef void* take_unset(self, Py_ssize_t n_bytes) except NULL:
+        """Room that is seldom all used, and so is not zeroed."""
+        return self.keep(PyMem_Malloc(n_bytes + 64))
+
+    cdef void* keep(self, void* start) except NULL:
         if start == NULL:
             raise MemoryError()
         self.small.push_back(start)
@@ -60,14 +71,25 @@ cdef class Memory:
         return array.base[-<uintptr_t>&array[0] % 64 // 8:]
 
 
+cdef enum Kind:  # of the cells. The last three are narrow, and are always stored by rows
+    FLOAT64
+    FLOAT32
+    FLOAT16
+    UINT8
+    INT8
+
+
 cdef struct Table:
     const char* data
-    bint single  # float32 rather than float64
+    Kind kind
+    bint single  # whether float32 holds the cells
+    bint gaps
+    bint* overflowed  # set where a row has no finite distance
     Py_ssize_t n_samples, n_features, n_clusters, stride
     Py_ssize_t row_bytes, row_step  # the step is longer where X is some columns of a wider array
     Py_ssize_t column_step
     bint by_columns  # then `row_at` serves only in the table that `in_rows` gives
-    const char** probes
+    const char** probes  # some rows, in float32 if `single` and else in float64
     const double* weights  # or NULL
     double* centers
     float* drift  # how far each centre has moved since the last assignment, rounded up
@@ -82,9 +104,27 @@ cdef inline const char* row_at(const Table* table, Py_ssize_t row) noexcept nogi
     return table.data + row * table.row_step
 
 
+cdef inline batch[float] load_narrow(Kind kind, const char* row, Py_ssize_t first,
+                                     int count) noexcept nogil:
+    if kind == FLOAT16:
+        return load_halves(<const uint16_t*>row + first, count)
+    if kind == UINT8:
+        return load_unsigned(<const uint8_t*>row + first, count)
+    return load_signed(<const int8_t*>row + first, count)
+
+
 cdef inline double cell(const Table* table, Py_ssize_t row, Py_ssize_t j) noexcept nogil:
     cdef const char* place = row_at(table, row) + j * table.column_step
+    if table.kind > FLOAT32:
+        return reduce_add(load_narrow(table.kind, place, 0, 1))
     return (<const float*>place)[0] if table.single else (<const double*>place)[0]
+
+
+cdef inline double cell_or(const Table* table, Py_ssize_t row, Py_ssize_t j,
+                           const double* center) noexcept nogil:
+    """A cell, or the centre's value if it is a gap."""
+    cdef double value = cell(table, row, j)
+    return center[j] if table.gaps and value != value else value
 
 
 cdef Table in_rows(const Table* table, Py_ssize_t start, Py_ssize_t stop,
@@ -120,7 +160,7 @@ cdef inline void prefetch_row(const Table* table, Py_ssize_t row) noexcept nogil
 
 
 cdef inline batch[double] offsets(
-    bint single, const char* row, const double* center, Py_ssize_t first, int count, double scale,
+    Kind kind, const char* row, const double* center, Py_ssize_t first, int count, double scale,
 ) noexcept nogil:
     """(x - c) * scale for `count` columns from `first` on; zero in the other lanes."""
     cdef float narrow[FLOAT_LANES]
@@ -128,7 +168,9 @@ cdef inline batch[double] offsets(
     cdef const float* source = <const float*>row + first
     cdef batch[double] x
     cdef int i
-    if single:
+    if kind > FLOAT32:
+        x = low_doubles(load_narrow(kind, row, first, count))
+    elif kind == FLOAT32:
         if count < DOUBLE_LANES:
             load_first(source, count).store(narrow)
             source = narrow
@@ -142,36 +184,50 @@ cdef inline batch[double] offsets(
     return (x - load(center + first)) * batch[double](scale)
 
 
+cdef inline batch[double] known(bint gaps, batch[double] offset) noexcept nogil:
+    return select(offset == offset, offset, batch[double](0)) if gaps else offset
+
+
 cdef inline double squared_distance(
-    bint single, const char* row, const double* center, Py_ssize_t n_features, double scale,
+    Kind kind, bint gaps, const char* row, const double* center, Py_ssize_t n_features, double scale,
 ) noexcept nogil:
     cdef batch[double] even = batch[double](0), odd = even, step
     cdef Py_ssize_t first = 0
     while first + 2 * DOUBLE_LANES <= n_features:
-        step = offsets(single, row, center, first, DOUBLE_LANES, scale)
+        step = known(gaps, offsets(kind, row, center, first, DOUBLE_LANES, scale))
         even = fma(step, step, even)
-        step = offsets(single, row, center, first + DOUBLE_LANES, DOUBLE_LANES, scale)
+        step = known(gaps, offsets(kind, row, center, first + DOUBLE_LANES, DOUBLE_LANES, scale))
         odd = fma(step, step, odd)
         first += 2 * DOUBLE_LANES
     while first < n_features:
-        step = offsets(single, row, center, first, min(n_features - first, DOUBLE_LANES), scale)
+        step = offsets(kind, row, center, first, min(n_features - first, DOUBLE_LANES), scale)
+        step = known(gaps, step)
         even = fma(step, step, even)
         first += DOUBLE_LANES
     return reduce_add(even + odd)
 
 
 cdef double exact_distance(const Table* table, Py_ssize_t row, const double* center) noexcept nogil:
-    """The exact formula."""
+    """The exact formula. The usual kinds of table get loops without a branch."""
+    cdef const char* x = row_at(table, row)
+    if table.gaps or table.kind > FLOAT32:
+        return squared_distance(table.kind, table.gaps, x, center, table.n_features, table.scale)
     if table.single:
-        return squared_distance(True, row_at(table, row), center, table.n_features, table.scale)
-    return squared_distance(False, row_at(table, row), center, table.n_features, table.scale)
+        return squared_distance(FLOAT32, False, x, center, table.n_features, table.scale)
+    return squared_distance(FLOAT64, False, x, center, table.n_features, table.scale)
 
 
 cdef double distance_between(const Table* table, const double* a, const double* b) noexcept nogil:
-    return squared_distance(False, <const char*>a, b, table.n_features, table.scale)
+    return squared_distance(FLOAT64, False, <const char*>a, b, table.n_features, table.scale)
 
 
-cdef inline void shift_point(const Table* table, bint single, const char* point,
+cdef inline batch[float] shifted_narrow(const Table* table, const char* row, Py_ssize_t first,
+                                        int count) noexcept nogil:
+    cdef batch[float] values = load_narrow(table.kind, row, first, count)
+    return (values - load_first(table.single_shift + first, count)) * batch[float](table.scale)
+
+
+cdef inline void shift_point(const Table* table, Kind kind, const char* point,
                              float* values) noexcept nogil:
     """(point - shift) * scale in float32."""
     cdef batch[float] shifted[1]
@@ -179,7 +235,9 @@ cdef inline void shift_point(const Table* table, bint single, const char* point,
     cdef int count
     while j < table.n_features:
         count = min(table.n_features - j, FLOAT_LANES)
-        if single:
+        if kind > FLOAT32:
+            shifted[0] = shifted_narrow(table, point, j, count)
+        elif kind == FLOAT32:
             load_shifted[float, float](<const float*>point + j, table.single_shift + j,
                                        table.scale, count, values, shifted)
         else:
@@ -191,24 +249,31 @@ cdef inline void shift_point(const Table* table, bint single, const char* point,
 
 cdef int find_probes(Table* table, Memory memory) except -1:
     """Rows that are spread by the golden ratio, which falls in step with no period."""
-    cdef char* room = <char*>memory.take(N_PROBES * table.row_bytes) if table.by_columns else NULL
-    cdef Py_ssize_t i, row, j
+    cdef Py_ssize_t n_bytes = table.n_features * (4 if table.single else 8), i, row, j
+    cdef bint copies = table.by_columns or table.gaps or table.kind > FLOAT32
+    cdef char* room = <char*>memory.take(N_PROBES * n_bytes) if copies else NULL
+    cdef double value
     table.probes = <const char**>memory.take(N_PROBES * sizeof(char*))
     for i in range(N_PROBES):
         row = <Py_ssize_t>(<uint32_t>(i * 2654435769U) / 4294967296.0 * table.n_samples)
-        table.probes[i] = room + i * table.row_bytes if room else <char*>row_at(table, row)
+        table.probes[i] = room + i * n_bytes if room else <char*>row_at(table, row)
         for j in range(table.n_features if room else 0):
+            value = cell_or(table, row, j, center_at(table, i % table.n_clusters))
             if table.single:
-                (<float*>table.probes[i])[j] = <float>cell(table, row, j)
+                (<float*>table.probes[i])[j] = <float>value
             else:
-                (<double*>table.probes[i])[j] = cell(table, row, j)
+                (<double*>table.probes[i])[j] = value
     return 0
+
+
+cdef inline Kind probe_kind(const Table* table) noexcept nogil:
+    return FLOAT32 if table.single else FLOAT64
 
 
 cdef inline batch[double] probed(const Table* table, Py_ssize_t index,
                                  Py_ssize_t first) noexcept nogil:
     """A vector of a probed row's columns, less the shift."""
-    return offsets(table.single, table.probes[index], table.shift, first,
+    return offsets(probe_kind(table), table.probes[index], table.shift, first,
                    min(table.n_features - first, DOUBLE_LANES), 1)
 
 
@@ -266,31 +331,33 @@ cdef void find_scale(Table* table) noexcept nogil:
     exponent = max(-120, min(exponent, 120)) if table.single else max(-1000, min(exponent, 250))
     table.scale = ldexp(1, -exponent)
     for i in range(n_rows):
-        spreads[i] = squared_distance(table.single, table.probes[i], table.shift, table.n_features,
-                                      table.scale)
+        spreads[i] = squared_distance(probe_kind(table), False, table.probes[i], table.shift,
+                                      table.n_features, table.scale)
     table.radius = root(typical(spreads, n_rows))
 
 
-cdef const char* first_cell(X) except NULL:
-    cdef const float[:, :] singles
-    cdef const double[:, :] doubles
-    if X.itemsize == 4:
-        singles = X
-        return <const char*>&singles[0, 0]
-    doubles = X
-    return <const char*>&doubles[0, 0]
+cdef dict KINDS = {"d": FLOAT64, "f": FLOAT32, "e": FLOAT16, "B": UINT8, "b": INT8}
 
 
-cdef int open_table(Table* table, Memory memory, X, const double[:, ::1] centers) except -1:
-    """Point the table at X, whose rows or columns are each contiguous, and copy the centres in."""
+cdef int point_at(Table* table, X) except -1:
+    """Take the rows of X, whose rows or columns are each contiguous. The caller keeps X alive."""
+    cdef Py_buffer view
+    table.kind = KINDS[X.dtype.char]
+    PyObject_GetBuffer(X, &view, PyBUF_STRIDES)
+    table.data, table.single = <const char*>view.buf, table.kind != FLOAT64
+    table.n_samples, table.n_features = view.shape[0], view.shape[1]
+    table.row_step, table.column_step = view.strides[0], view.strides[1]
+    table.row_bytes = table.n_features * view.itemsize
+    table.by_columns = table.n_features > 1 and table.column_step != view.itemsize
+    PyBuffer_Release(&view)
+    return 0
+
+
+cdef int open_table(Table* table, Memory memory, const double[:, ::1] centers) except -1:
+    """Copy the centres in, and choose the shift and the scale for the rows that it points at."""
     cdef Py_ssize_t c
-    table.data, table.single = first_cell(X), X.itemsize == 4
-    table.n_samples, table.n_features = X.shape
     table.n_clusters = centers.shape[0]
     table.stride = round_up(table.n_features, DOUBLE_LANES)
-    table.row_bytes = table.n_features * (4 if table.single else 8)
-    table.row_step, table.column_step = X.strides
-    table.by_columns = table.n_features > 1 and table.column_step != X.itemsize
     table.centers = <double*>memory.take(8 * table.n_clusters * table.stride)
     table.drift = <float*>memory.take(4 * table.n_clusters)
     table.shift = <double*>memory.take(8 * table.stride)

@@ -1,32 +1,45 @@
-"""k-means on checked rows: how hard to search, and the restarts around the compiled solver."""
+"""k-means on checked rows: how hard to search, and the starts around the compiled solver."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from untaught._base.progress import Progress
 from untaught._base.randomness import kernel_seed
+from untaught._checks.parameters import check_choice
 from untaught._kernels.kmeans import lloyd
-from untaught._runtime.threads import threads_for
-from untaught._tables.arrays import FLOAT64
-from untaught._tables.rows import MEMORY_FLOOR, Block, Rows
-from untaught.cluster.kmeans._blocks import center_bytes, solver_of_blocks
-from untaught.cluster.kmeans._seeding import is_few, representative, seeder
-from untaught.cluster.kmeans.nearest import choose_route, directions, pass_work, refuse_non_finite
+from untaught._runtime import tuning
+from untaught._runtime.tasks import side_by_side
+from untaught._runtime.threads import available_threads
+from untaught._tables.arrays import FLOAT32, FLOAT64
+from untaught._tables.rows import Block, Rows
+from untaught.cluster.kmeans import _hierarchy, _one_column, _seeding, _splitting
+from untaught.cluster.kmeans._seeding import Seeder, is_drawn, is_few, seeder, seeding_sample
+from untaught.cluster.kmeans._solver import Settings, open_solver, solver_bytes, spare_bytes
+from untaught.cluster.kmeans._splitting import can_split, split_and_merge
+from untaught.cluster.kmeans.distances import directions
+from untaught.cluster.kmeans.nearest import pass_work, refuse_non_finite
 
-# What "auto" spends on better optima, in multiply-adds: more for more clusters, which have more
-# poor optima, up to a few milliseconds' worth. A table so large that one more run would exceed it
-# gets a single run.
+INITS = (*_seeding.METHODS, "hierarchical")
+
+# What "auto" spends on starts and swaps, in multiply-adds: more for more clusters, which have more
+# poor optima, up to a few milliseconds' worth. Where that buys few swaps, it splits and merges.
 SEARCH_WORK_PER_CLUSTER, MOST_SEARCH_WORK = 2**23, 2**28
 PASSES_PER_RUN = 10
 MAX_STARTS, SWAPS_PER_START = 4, 32  # a swap gains more than a fresh start
-SWAPS_PER_CLUSTER = 15
+SWAPS_PER_CLUSTER, FEW_SWAPS_PER_CLUSTER = 15, 2
 FORCED_SWAPS_PER_CLUSTER = 3  # with refine=True, whatever the size
 
 OVER_RELAXED_ROWS = 5000  # from here on, a run from a drawn start uses over-relaxation
-ROW_BYTES = 32  # the solver's state for a row: three labels, a margin, a distance and a chance
+OWN_SEED_WORK = 2**20  # from this work in a pass, each start has its own stream of random numbers
+
+# Of many centres, some are always on the move. So a run from a drawn start also stops once a step
+# gains less than this many times `tol` of the inertia.
+GAIN_PER_TOL = 10
+MOST_FLAT_CLUSTERS = 8192  # beyond this, k-means++ runs in two levels, whose cost grows with k^1.5
+LEVEL_ITERATIONS = 5
 
 
 @dataclass(frozen=True)
@@ -39,12 +52,28 @@ class Clustering:
     n_iter: int
 
 
+class Effort(NamedTuple):
+    n_starts: int = 1
+    n_swaps: int = 0  # after the best start
+    splits: bool = False  # whether each start is split and merged
+
+
+class Trial(NamedTuple):
+    """The best of some starts. The first two fields order trials, and never tie."""
+
+    rank: float
+    number: int
+    n_iter: int
+    start: np.ndarray | None  # None if the solver is still at its result
+    solver: "lloyd.Lloyd"
+
+
 @dataclass(frozen=True)
 class Search:
     """The checked parameters of a k-means. None leaves the effort to the data's shape."""
 
     n_clusters: int
-    init: Any = "k-means++"
+    init: Any = "k-means++"  # a name, a function or centres
     n_init: int | None = None
     refine: bool | None = None
     max_iter: int = 300
@@ -53,77 +82,152 @@ class Search:
     least_swaps: int = 0  # if any, "auto" searches from given centres too
 
     def run(self, rows: Rows, rng: np.random.Generator, progress: Progress) -> Clustering:
-        """Cluster finite rows whose weights are all positive."""
-        n_starts, n_swaps = self._effort(rows)
-        if n_swaps and is_few(rows, self.n_clusters):
-            rows = rows.gathered()
-        starts = self._starts(rows, n_starts, rng)
-
+        """Cluster finite rows that each have a value and a positive weight."""
+        if isinstance(self.init, str):
+            check_choice("init", self.init, INITS)
+        _seeding.check_enough(rows, self.n_clusters)
+        if rows.sparse and 64 * rows.n_samples * rows.n_features <= tuning.DENSE_BYTES:
+            rows = rows.dense()  # which is quicker, and lets the solver swap centres
         with np.errstate(over="ignore", invalid="ignore"):  # which the inertia will show
-            best = start = next(starts)
-            solver = self._solver(rows, start, progress)
-            least, best_n_iter = solver.run(start)
-            for start in starts:
-                inertia, n_iter = solver.run(start)
-                if inertia < least * (1 - lloyd.LEAST_GAIN):
-                    best, least, best_n_iter = start, inertia, n_iter
-            if best is not start:
-                solver.run(best)
-            centers, labels, *results = solver.results()
-            if n_swaps and labels is not None:
-                solver.search(n_swaps, kernel_seed(rng))
-                centers, labels, *results = solver.results()
-            elif n_swaps:
-                sample = representative(rows, centers, rng)
-                found = replace(self, init=centers, refine=True).run(sample, rng, progress).centers
-                if solver.run(found.astype(FLOAT64))[0] < least:
-                    centers, labels, *results = solver.results()
-            if not results[1].sum() < np.inf:
-                refuse_non_finite(rows.take(slice(1)).values)
-        return Clustering(centers.astype(rows.dtype), labels, *results, best_n_iter)
+            if rows.n_features == 1 and (exact := self._exact_centers(rows, rng)) is not None:
+                return replace(self, init=exact, refine=False).run(rows, rng, progress)
+            effort = self._effort(rows)
+            if effort.n_swaps and is_few(rows, self.n_clusters):
+                rows = rows.gathered()
+            best = self._best_start(rows, effort, rng, progress)
+            if best.start is not None:
+                best.solver.run(best.start)
+            centers, *results = self._swapped(rows, best, effort.n_swaps, rng, progress)
+            if not results[2].sum() < np.inf:
+                refuse_non_finite(np.zeros((1, 1), rows.dtype))
+        return Clustering(centers.astype(rows.dtype, copy=False), *results, best.n_iter)
 
-    def _starts(self, rows: Rows, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        draw = seeder(self.init, rows, self.n_clusters)
-        for _ in range(count - 1):
-            yield self.prepared(draw(rng))
-        last = draw(rng)
-        del draw  # its packed copy of the rows is freed for the solver
-        yield self.prepared(last)
-
-    def _effort(self, rows: Rows) -> tuple[int, int]:
-        """The numbers of starts and of swaps."""
-        if self.n_clusters == 1:
-            return 1, 0
-        run_work = PASSES_PER_RUN * pass_work(rows.n_samples, rows.n_features, self.n_clusters)
-        search_work = min(SEARCH_WORK_PER_CLUSTER * self.n_clusters, MOST_SEARCH_WORK)
-        spare_runs, seeded = search_work // run_work, isinstance(self.init, str)
+    def _effort(self, rows: Rows) -> Effort:
+        k, drawn = self.n_clusters, is_drawn(self.init)
+        if k == 1:
+            return Effort()
+        run_work = PASSES_PER_RUN * pass_work(rows.n_samples, rows.n_features, k)
+        spare_runs = min(SEARCH_WORK_PER_CLUSTER * k, MOST_SEARCH_WORK) // run_work
         n_starts = (
-            (self.n_init or min(1 + spare_runs // SWAPS_PER_START, MAX_STARTS)) if seeded else 1
+            (self.n_init or min(1 + spare_runs // SWAPS_PER_START, MAX_STARTS)) if drawn else 1
         )
-        n_swaps = min(spare_runs, SWAPS_PER_CLUSTER * self.n_clusters)
-        if self.refine:
-            return n_starts, max(n_swaps, FORCED_SWAPS_PER_CLUSTER * (self.n_clusters + 10))
-        searches = self.refine is None and (seeded or self.least_swaps)
-        return n_starts, max(n_swaps, self.least_swaps) if searches else 0
+        searches = self.refine or (self.refine is None and (drawn or self.least_swaps))
+        if not (searches and self.max_iter):
+            return Effort(n_starts)
+        if rows.sparse:  # swaps need a table that the solver holds
+            return Effort(n_starts, 0, can_split(k, rows.n_features))
+        least = FORCED_SWAPS_PER_CLUSTER * (k + 10) if self.refine else self.least_swaps
+        splits = spare_runs < FEW_SWAPS_PER_CLUSTER * k and not self.least_swaps
+        n_swaps = max(min(spare_runs, SWAPS_PER_CLUSTER * k), least)
+        return Effort(n_starts, n_swaps, splits and can_split(k, rows.n_features))
 
-    def prepared(self, start: np.ndarray) -> np.ndarray:
+    def _exact_centers(self, rows: Rows, rng: np.random.Generator) -> np.ndarray | None:
+        """The optimum of one column, or of a large sample if it is too long to sort."""
+        searches = self.refine is not False and self.max_iter and self.n_clusters > 1
+        if self.spherical or not (searches and isinstance(self.init, str)):
+            return None
+        sample = seeding_sample(rows.dense(), self.n_clusters, rng, _one_column.MOST_ROWS // 2)
+        return _one_column.best_centers(sample, self.n_clusters)
+
+    def _best_start(
+        self, rows: Rows, effort: Effort, rng: np.random.Generator, progress: Progress
+    ) -> Trial:
+        work = pass_work(rows.n_samples, rows.n_features, self.n_clusters)
+        seed = kernel_seed(rng) if work >= OWN_SEED_WORK else None
+        width = 1 if seed is None else self._width(rows, effort.n_starts, work)
+
+        def try_share(first: int) -> Trial:
+            draw, numbers = self._seeder(rows, effort.splits), range(first, effort.n_starts, width)
+            best = solver = None
+            for number in numbers:
+                start = draw(rng if seed is None else np.random.default_rng([seed, number]))
+                start = self.prepared(start, rows.dtype)
+                if number == numbers[-1]:
+                    del draw  # its packed copy of the rows is freed for the solver
+                solver = solver or open_solver(rows, start, self._settings(rows, progress))
+                rank, n_iter = solver.run(start)
+                if best is None or rank < best.rank:
+                    best = Trial(
+                        rank, number, n_iter, start if number < numbers[-1] else None, solver
+                    )
+            return best
+
+        if width == 1:
+            return try_share(0)
+        return min(side_by_side([partial(try_share, first) for first in range(width)], width))
+
+    def _width(self, rows: Rows, n_starts: int, work: float) -> int:
+        """How many starts run side by side: enough to keep the threads busy, if memory allows."""
+        if n_starts == 1 or (block := rows.resident) is None or block.sparse:
+            return 1
+        each = solver_bytes(rows.n_samples, rows.n_features, self.n_clusters)
+        room = spare_bytes(block, self.n_clusters, self.spherical) // each
+        share = 8 * tuning.WORK_PER_THREAD  # of a pass: with less, a thread does better alone
+        busy = available_threads() // max(int(work // share), 1)
+        worthwhile = n_starts * work // share
+        return int(max(min(n_starts, room, busy, worthwhile), 1))
+
+    def _seeder(self, rows: Rows, splits: bool) -> Seeder:
+        k, name = self.n_clusters, self.init if isinstance(self.init, str) else None
+        in_levels = (name == "hierarchical" and k >= 4) or (
+            name == "k-means++" and k > MOST_FLAT_CLUSTERS
+        )
+        init = "k-means++" if name == "hierarchical" else self.init
+        if not (in_levels or splits):
+            return seeder(init, rows, k)
+
+        def draw(rng: np.random.Generator) -> np.ndarray:
+            size = (_splitting if splits else _hierarchy).sample_size(k)
+            sample = seeding_sample(rows, k, rng, size)
+            if in_levels:
+                start = _hierarchy.two_levels(sample, k, self._fit_level, rng)
+            elif name == "k-means++":
+                start = seeder(init, _seeding.thinned(sample, k, rng), k)(rng)
+            else:
+                start = seeder(init, rows, k)(rng)
+            if not splits:
+                return start
+            better = split_and_merge(sample, self.prepared(start, rows.dtype), rng)
+            return np.where(better.any(axis=1, keepdims=True), better, start)  # for the sphere
+
+        return draw
+
+    def _fit_level(self, block: Block, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+        search = Search(
+            n_clusters, "k-means++", 1, False, LEVEL_ITERATIONS, self.tol, self.spherical
+        )
+        return search.run(block, rng, Progress(False, "KMeans")).centers
+
+    def prepared(self, start: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """A start as the solver takes it: in float64, with values that the rows' type holds."""
+        start = start.astype(dtype, copy=False)
         return (directions(start, "init") if self.spherical else start).astype(FLOAT64)
 
-    def _solver(self, rows: Rows, start: np.ndarray, progress: Progress) -> Any:
-        over_relaxed = isinstance(self.init, str) and rows.n_samples >= OVER_RELAXED_ROWS
-        options = self.spherical, over_relaxed, self.max_iter, self.tol, progress.advance
-        if (block := rows.resident) is None:
-            return solver_of_blocks(rows, start, options)
-        if (spare := self._spare_bytes(block)) < 0:
-            blocks = block.in_blocks(spare + ROW_BYTES * rows.n_samples)
-            return solver_of_blocks(blocks, start, options)
-        shape = rows.n_samples, rows.n_features, self.n_clusters
-        route, n_threads = choose_route(*shape, True), threads_for(pass_work(*shape))
-        return lloyd.Lloyd(block.values, block.weights, start, *options, route, spare, n_threads)
+    def _settings(self, rows: Rows, progress: Progress) -> Settings:
+        drawn = is_drawn(self.init)
+        return Settings(
+            self.spherical,
+            rows.dtype == FLOAT32,
+            rows.missing is not None,
+            drawn and rows.n_samples >= OVER_RELAXED_ROWS,
+            self.max_iter,
+            self.tol,
+            GAIN_PER_TOL * self.tol if drawn and self.n_clusters >= _seeding.MANY_CLUSTERS else 0,
+            progress.advance,
+        )
 
-    def _spare_bytes(self, rows: Block) -> int:
-        """The memory that is left for bounds, beside the rows' and the centres' own state."""
-        copies = rows.converted + self.spherical + rows.weighted
-        taken = copies * rows.values.nbytes + ROW_BYTES * rows.n_samples
-        taken += center_bytes(self.n_clusters, rows.n_features)
-        return int(0.9 * max(MEMORY_FLOOR, 2 * rows.values.nbytes)) - taken
+    def _swapped(
+        self, rows: Rows, best: Trial, n_swaps: int, rng: np.random.Generator, progress: Progress
+    ) -> tuple[Any, ...]:
+        """The solver's results after the swaps, which a stream leaves to a sample."""
+        solver = best.solver
+        if n_swaps and solver.has_rows:
+            solver.search(n_swaps, kernel_seed(rng))
+        results = solver.results()
+        if n_swaps and not solver.has_rows and not is_few(rows, self.n_clusters):
+            sample = _seeding.representative(rows, results[0], rng)
+            search = replace(self, init=results[0], refine=None, least_swaps=n_swaps)
+            found = search.run(sample, rng, progress).centers
+            if solver.run(found.astype(FLOAT64))[0] < best.rank:
+                return solver.results()
+        return results

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from untaught._tables.arrays import FLOAT64
+from untaught._tables.frames import Table
 from untaught._tables.rows import Block, Rows
-from untaught.cluster.kmeans.nearest import nearest_centers, open_block, squares_to
+from untaught.cluster.kmeans.nearest import Matrix, nearest_centers, open_block, sparse_steps
 
 
 class Sums(NamedTuple):
@@ -15,29 +16,59 @@ class Sums(NamedTuple):
     weights: np.ndarray
     offsets: np.ndarray
     squares: np.ndarray
+    known: np.ndarray  # the weight of each column's known cells; without gaps, one column for all
+
+    def mean_offsets(self) -> np.ndarray:
+        """The way from each centre to its mean, which is zero where nothing is known."""
+        return self.offsets / np.where(self.known > 0, self.known, np.inf)
 
 
 def sums_about(rows: Rows, centers: np.ndarray) -> Sums:
     """One pass, in which each row joins its nearest centre."""
-    centers = np.ascontiguousarray(centers, FLOAT64)
+    centers, gaps = np.ascontiguousarray(centers, FLOAT64), rows.missing is not None
 
     def block_sums(block: Block) -> tuple[np.ndarray, ...]:
-        state = open_block(block.values, centers)
-        tallies, offsets, squares = state.step(block.values, block.weights, centers, True)
-        return tallies[:, 0], offsets / state.scale, squares / state.scale / state.scale
+        if block.sparse:
+            weights, *sums = sparse_steps().cluster_sums(block.values, block.weights, centers)
+            return weights, *sums, weights[:, None]
+        state = open_block(block.values, centers, gaps)
+        tallies, offsets, squares, known = state.step(block.values, block.weights, centers, True)
+        sums = [offsets / state.scale, squares / state.scale / state.scale]
+        return tallies[:, 0].copy(), *sums, (known if gaps else tallies[:, :1]).copy()
 
     with np.errstate(over="ignore", invalid="ignore"):
         return Sums(*rows.add_up(block_sums))
 
 
+def labels_and_squares(block: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's nearest centre, and its squared distance from that."""
+    squares = np.empty(block.n_samples)
+    return nearest_centers(block.values, centers, squares, None, block.missing is not None), squares
+
+
+def as_centers(values: Matrix, fill: np.ndarray | None) -> np.ndarray:
+    """A few rows of any kind as a dense array. Any gaps take their values from `fill`."""
+    values = values if isinstance(values, np.ndarray) else values.toarray()
+    return values if fill is None else np.where(np.isnan(values), fill, values)
+
+
 def farthest_rows(rows: Rows, centers: np.ndarray, count: int) -> Block:
-    """Up to `count` distinct rows that lie on no centre, from the farthest down."""
+    """Up to `count` distinct rows that lie on no centre, from the farthest down.
+
+    They are dense, and their nearest centres fill their gaps.
+    """
 
     def farthest(block: Block) -> Block:
-        squares = squares_to(block.values, centers)
+        labels, squares = labels_and_squares(block, centers)
         far = np.flatnonzero((squares >= np.unique(squares)[-count:][0]) & (squares > 0))
-        far = far[np.sort(np.unique(block.values[far], axis=0, return_index=True)[1])]
-        return block.take(far[np.argsort(-squares[far], kind="stable")[:count]])
+        if block.sparse:  # equal rows have equal products, and other rows all but never
+            keys = block.values[far] @ np.random.default_rng(0).random(block.n_features)
+        else:
+            keys = as_centers(block.values[far], centers[labels[far]]).astype(FLOAT64)
+        far = far[np.sort(np.unique(keys, axis=0, return_index=True)[1])]
+        far = far[np.argsort(-squares[far], kind="stable")[:count]]
+        values = as_centers(block.values[far], centers[labels[far]])
+        return Block(values.astype(block.dtype), block.row_weights()[far])
 
     parts = list(rows.each(farthest))
     values = np.concatenate([part.values for part in parts])
@@ -45,11 +76,11 @@ def farthest_rows(rows: Rows, centers: np.ndarray, count: int) -> Block:
     return farthest(Block(values, weights)) if len(values) else Block(values, weights)
 
 
-def labels_and_sizes(model: Any, X: Any, rows: Rows) -> tuple[Any, np.ndarray]:
+def labels_and_sizes(model: Any, X: Table, rows: Rows) -> tuple[Any, np.ndarray]:
     """The nearest of a model's centres to each training row, and each centre's count or weight."""
     centers = model.cluster_centers_
     if (block := rows.resident) is None:
         sizes = sums_about(rows, centers).weights
         return model.predict(X), sizes if rows.weighted else sizes.astype(np.int64)
-    labels = nearest_centers(block.values, centers)
+    labels = nearest_centers(block.values, centers, gaps=block.missing is not None)
     return labels, np.bincount(labels, block.weights, len(centers))

@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def best_edges(weights: ndarray, sums: ndarray, penalty: float) -> ndarray: ...
