@@ -37,7 +37,7 @@ def is_right(X, k):
 
 if __name__ == "__main__":
     results = defaultdict(list)
-    for kind, X, k in map(known_table, range(2000, 2400)):
+    for kind, X, k in map(known_table, range(3000, 3400)):
         results[kind].append(is_right(X, k))
     for kind, right in [*results.items(), ("all", list(results.values()))]:
         print(f"{kind:9}{np.mean(right):.0%}")

@@ -10,14 +10,14 @@ show one.
 import numpy as np
 from scipy.special import xlogy
 
-EVIDENCE = 3  # a log-likelihood ratio that about one uniform sample in 50 reaches
+EVIDENCE = 3.5  # a log-likelihood ratio that about one uniform sample in 100 reaches
 STEPS = (
     np.array([1, 2, 3, 4, 6, 8]) / 16
 )  # from a centre, at which its peak ends or a valley begins
 N_NEIGHBORS = 2  # of each cluster, that it is compared with
 ROUNDING = 1e-9  # of a squared distance from the line, in units of the line's length
 TUBE = 0.9  # the share of the two clusters' rows that the cylinder is wide enough for
-ROWS_PER_AXIS = 40  # with fewer, a line fitted to the clusters would make a valley of its own
+ROWS_PER_AXIS = 100  # with fewer, a line fitted to the clusters would make a valley of its own
 STRAY_RADIUS = 3  # times a cluster's median radius: rows beyond it have no say in the line
 
 
