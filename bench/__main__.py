@@ -1,7 +1,8 @@
-"""Time untaught, its NumPy twins and the installed peers, and print one table.
+"""Time untaught against NumPy and scikit-learn, row by row, in about a minute.
 
-Each contender runs in a process of its own, because idle thread pools spin. Results are kept in
-.benchmarks/, so that `--by untaught` compares a new build with the peers' last times.
+With any option it times the installed peers too, each in a process of its own because idle thread
+pools spin, and prints one table. Those results are kept in .benchmarks/, so that `--by untaught`
+compares a new build with the peers' last times.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -42,26 +43,29 @@ def contenders(selection):
     return re.findall(r"^contender: (.+)$", listing, re.MULTILINE) or sys.exit(listing)
 
 
-def run(contender, selection, targets_only):
-    """Yield each job that the contender completes, with its seconds and quality."""
-    print(f"Timing {contender}", file=sys.stderr)
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder) / "report.json"
-        options = ["-k", selection, "--by", contender, "--benchmark-json", str(report)]
-        options += ["--targets"] * targets_only
-        done = subprocess.run(
-            [*PYTEST, *options, "-W", "ignore", "--tb=short", "--benchmark-quiet"],
-            cwd=ROOT,
-            env=environment(contender),
-            capture_output=True,
-            text=True,
+def run(options, contender=OURS):
+    """Yield each result as it comes: the job, who did it, the seconds and the quality."""
+    command, output = [*PYTEST, *options, "-W", "ignore", "--tb=short"], []
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=ROOT, env=environment(contender), **pipes) as process:
+        for line in process.stdout:
+            if line.startswith("result: "):
+                yield json.loads(line.removeprefix("result: "))
+            else:
+                output.append(line)
+    if process.returncode:
+        print(*output, sep="", file=sys.stderr)
+
+
+def quick_table():
+    print(f"{'Job':70}{OURS:>10}{'against NumPy':>16}{'scikit-learn':>14}", flush=True)
+    for job, entries in groupby(run(["--quick"]), lambda entry: entry["job"]):
+        results = {entry["by"]: entry for entry in entries}
+        ours = describe(results[OURS] | {"quality": []})
+        print(
+            f"{job:70}{ours:>10}{ratio(results, TWIN):>16}{ratio(results, 'scikit-learn'):>14}",
+            flush=True,
         )
-        if done.returncode:
-            print(done.stdout, done.stderr, file=sys.stderr)
-        text = report.read_text() if report.exists() else ""  # an absent peer leaves no report
-        for entry in json.loads(text or "{}").get("benchmarks", []):
-            extra = entry["extra_info"]
-            yield extra["job"], {"seconds": entry["stats"]["min"], **extra}
 
 
 def describe(result):
@@ -90,17 +94,18 @@ def lead(results):
     return min(others) / results[OURS]["seconds"] if others and OURS in results else math.inf
 
 
-def table_row(job, results):
-    def ratio(name):
-        known = OURS in results and name in results
-        return f"{results[name]['seconds'] / results[OURS]['seconds']:.1f}×" if known else ""
+def ratio(results, name):
+    known = OURS in results and name in results
+    return f"{results[name]['seconds'] / results[OURS]['seconds']:.1f}×" if known else ""
 
+
+def table_row(job, results):
     peers = rivals(results)
     cells = [
         job,
         describe(results[OURS]) if OURS in results else "",
-        ratio(TWIN),
-        ratio(peers[0]) if peers else "",
+        ratio(results, TWIN),
+        ratio(results, peers[0]) if peers else "",
         f"{target_of(job)}×" if target_of(job) else "",
         ", ".join(f"{name} {describe(results[name])}" for name in peers),
     ]
@@ -113,12 +118,17 @@ def main():
     parser.add_argument("--by", action="append", help="time only this contender; may be repeated")
     parser.add_argument("--worst", type=int, help="print only this many rows, closest races first")
     parser.add_argument("--targets", action="store_true", help="only the jobs that have a target")
+    parser.add_argument("--all", action="store_true", help="every job but the sweeps and Dask's")
     arguments = parser.parse_args()
+    if len(sys.argv) == 1:
+        return quick_table()
 
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     timed = {}
     for contender in arguments.by or contenders(arguments.k):
-        for job, result in run(contender, arguments.k, arguments.targets):
+        options = ["-k", arguments.k, "--by", contender, *["--targets"] * arguments.targets]
+        for result in run(options, contender):
+            print(f"{contender}: {(job := result['job'])}: {describe(result)}", file=sys.stderr)
             timed[job] = results.setdefault(job, {})
             timed[job][contender] = result
         RESULTS.parent.mkdir(exist_ok=True)
