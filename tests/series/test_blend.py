@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from bench.baseline import smoothing as twin
 from tests.series.contract import ForecasterContract, dated, wave
 from tests.series.reference import SERIES
-from untaught import AutoARIMA, AutoForecaster, forecast_many
+from untaught import AutoARIMA, AutoForecaster, forecast_many, load, save
 from untaught.series.arima.process import alone
 from untaught.series.smoothing import DAMPED, DRIFT, Smoothers
 
@@ -36,7 +36,8 @@ def test_the_smoothers_are_the_twins(n, period, offset, floor, gaps, isa):
     y[gaps] = np.nan
     found = Smoothers.fit(alone(y, None, period, True), np.zeros((1, 0))).outlooks(14, None)
     mean, std = twin.forecasts(y, period, 14, DRIFT, DAMPED)
-    assert_allclose([found.mean[:, 0], found.std[:, 0]], [mean, std], rtol=1e-6, atol=1e-8)
+    assert_allclose([one.mean[0] for one in found], mean, rtol=1e-6, atol=1e-8)
+    assert_allclose([one.std[0] for one in found], std, rtol=1e-6)
 
 
 def test_it_forecasts_a_growing_season():
@@ -68,6 +69,20 @@ def test_the_drift_gives_way_where_the_trend_bends(rng):
     steady = 1000 + (1 + rng.standard_normal(80)).cumsum()
     assert AutoForecaster().fit(bending).members_[1].weight < 0.01
     assert AutoForecaster().fit(steady).members_[1].weight > 0.2
+
+
+def test_a_long_series_that_returns_to_its_mean_is_forecast_to(rng, tmp_path):
+    y = lfilter([1], [1, -0.97], rng.standard_normal(4000)) + np.linspace(50, 56, 4000)
+    model = AutoForecaster(period=1).fit(y).update(y[-1] + np.arange(1, 11))
+    assert model.members_[-1].name == "mean reversion"
+    assert model.forecast(200).mean[-1] < y[-1] + 5
+    assert np.isfinite([*model.residuals_[1:], *model.simulate(3, random_state=0)[0]]).all()
+    save(model, tmp_path / "model.npz")
+    assert_array_equal(load(tmp_path / "model.npz").forecast(9).upper, model.forecast(9).upper)
+    walk = rng.standard_normal(4000).cumsum()
+    assert len(AutoForecaster(period=1).fit(walk).members_) == 3
+    together = forecast_many(AutoForecaster(period=1), [y, walk], 5)
+    assert_array_equal(together[1].upper, AutoForecaster(period=1).fit(walk).forecast(5).upper)
 
 
 def test_on_intermittent_demand_it_matches_simple_smoothing(rng):

@@ -40,10 +40,11 @@ def _rebuild(model: "AutoForecaster", state: State) -> None:
 class AutoForecaster(Forecaster):
     """The forecaster to start with: a blend of `AutoARIMA` and two kinds of exponential smoothing.
 
-    One smoother has a steady drift, and the other a damped trend. Both adjust for the season. At
-    each step a member counts in inverse proportion to its variance. The intervals allow for the
-    members' errors, their disagreement, the length of the series and the size of the latest errors.
-    A series that was never negative gets no negative forecast or bound.
+    One smoother has a steady drift, and the other a damped trend. Both adjust for the season. A
+    long series that keeps returning to its mean also gets an autoregression. At each step a member
+    counts in inverse proportion to its variance. The intervals allow for the members' errors, their
+    disagreement, the length of the series and the size of the latest errors. A series that was
+    never negative gets no negative forecast or bound.
 
     Parameters
     ----------
@@ -59,7 +60,7 @@ class AutoForecaster(Forecaster):
     Attributes
     ----------
     members_ : list of named tuples
-        The three models, with their `name`, a description of the fitted `model`, and their `weight`
+        The models, with their `name`, a description of the fitted `model`, and their `weight`
         in the forecast of the next point. ``pandas.DataFrame`` makes a table of them.
     coef_ : dict
         The effect of each regressor and holiday, by name.
@@ -153,6 +154,7 @@ class AutoForecaster(Forecaster):
             "drift": f"alpha {drift[0]:.2f}",
             "damped trend": "alpha {:.2f}, beta {:.2f}, phi {:.2f}".format(*damped)
             + " on logarithms" * bool(blend.smoothers.positive[0]),
+            "mean reversion": f"AR({blend.reverting.order().p})",
         }
         return list(map(Member, models, models.values(), weights))
 

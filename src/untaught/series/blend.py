@@ -11,6 +11,7 @@ import numpy as np
 
 from untaught._base.progress import Progress
 from untaught.series.arima._estimation import CRITERIA, Plan, estimate_each
+from untaught.series.arima.autoregressions import fit_autoregressions
 from untaught.series.arima.order import Order
 from untaught.series.arima.process import Processes
 from untaught.series.distribution import Distribution
@@ -32,8 +33,12 @@ SEARCH = Plan(
 )
 ARIMA_POINTS = 100  # on a longer series, ARIMA's weight grows in proportion to the length
 # ARIMA models the square roots of a positive series, which makes it differ usefully from the other
-# members. From this length on it has most of the weight, and the series' own scale is safer.
-ROOTS_BELOW = 400
+# members. On a long series it has most of the weight, and the series' own scale is safer.
+LONG_SERIES = 400
+# The KPSS test has nearly every long series differenced, even one that keeps returning to its mean.
+# If it is worth this many independent values, where a random walk is worth 3, an autoregression
+# about the mean joins the blend.
+MANY_RETURNS = 20
 DAMPED_WEIGHT = 1.5
 INTERMITTENT_ARIMA_WEIGHT = 0.25
 # A fixed drift is wrong for a series whose trend bends, which shows in errors that persist. Between
@@ -57,25 +62,36 @@ def _squared(outlook: Outlook) -> Outlook:
     return Outlook(mean**2, std * np.hypot(2 * mean, 2**0.5 * std), mean**2 - start**2, recent)
 
 
+def _reverting(batch: Batch, processes: Processes) -> Processes:
+    wanted = (processes.counts >= LONG_SERIES) & (processes.orders[:, Order._fields.index("d")] > 0)
+    if not wanted.any():
+        return Processes.blank(len(wanted), 0, processes.betas.shape[1] - 1)
+    fits, *_, n_independent = fit_autoregressions(batch, processes)
+    fits.deviations[~wanted | (n_independent < MANY_RETURNS)] = np.nan
+    return fits.replay(batch)
+
+
 @dataclass(slots=True, eq=False)
 class Blends(BySeries):
-    """The members are ARIMA, the smoother with a drift, and the one with a damped trend."""
+    """The members are ARIMA, the smoothers with a drift and with a damped trend, and perhaps AR."""
 
     processes: Processes
     smoothers: Smoothers
+    reverting: Processes  # the autoregressions, which have `failed` where they take no part
     roots: np.ndarray  # whether ARIMA models the square roots
 
     saved: ClassVar[Field]
 
     @classmethod
     def fit(cls, batch: Batch, progress: Progress | None) -> Self:
-        """ARIMA estimates the regressors' effects for all three."""
+        """ARIMA estimates the regressors' effects for all the members."""
         lengths = batch.starts[1:] - batch.starts[:-1]
         least = np.fmin.reduceat(np.append(batch.values, np.nan), batch.starts[:-1])
-        roots = batch.nonnegative & (least > 0) & (lengths < ROOTS_BELOW) & (batch.X is None)
+        roots = batch.nonnegative & (least > 0) & (lengths < LONG_SERIES) & (batch.X is None)
         rooted = _with_roots(batch, roots)
         processes = estimate_each(SEARCH, rooted, progress).replay(rooted)
-        return cls(processes, Smoothers.fit(batch, processes.betas[:, 1:]), roots)
+        smoothers = Smoothers.fit(batch, processes.betas[:, 1:])
+        return cls(processes, smoothers, _reverting(batch, processes), roots)
 
     @property
     def failed(self) -> np.ndarray:
@@ -83,35 +99,40 @@ class Blends(BySeries):
 
     def update(self, batch: Batch) -> Self:
         processes = self.processes.update(_with_roots(batch, self.roots))
-        return type(self)(processes, self.smoothers.update(batch), self.roots)
+        return type(self)(
+            processes, self.smoothers.update(batch), self.reverting.update(batch), self.roots
+        )
 
     def replay(self, batch: Batch) -> Self:
         processes = self.processes.replay(_with_roots(batch, self.roots))
-        return type(self)(processes, self.smoothers.replay(batch), self.roots)
+        return type(self)(
+            processes, self.smoothers.replay(batch), self.reverting.replay(batch), self.roots
+        )
 
     def members(self, steps: int, X: np.ndarray | None) -> tuple[Outlook, np.ndarray]:
         """Their outlooks and weights, as members × series × steps."""
-        (first, estimation), rest = (
-            self.processes.outlook(steps, X),
-            self.smoothers.outlooks(steps, X),
-        )
+        first, estimation = self.processes.outlook(steps, X)
         if self.roots.any():
             rooted = _squared(Outlook(*(part[self.roots] for part in first)))
             for part, squared in zip(first, rooted, strict=True):
                 part[self.roots] = squared
+        outlooks = [first, *self.smoothers.outlooks(steps, X)]
+        if not self.reverting.failed.all():
+            outlooks.append(self.reverting.outlook(steps, X)[0]._replace(recent=first.recent))
+        each = Outlook(*map(np.array, zip(*outlooks, strict=True)))
         if X is not None:
-            np.hypot(rest.std, estimation, out=rest.std)
-        each = Outlook(*(np.concatenate([a[None], b]) for a, b in zip(first, rest, strict=True)))
+            each.std[1:] = np.hypot(each.std[1:], estimation)
         sizes = each.std * each.recent
-        least = np.fmin.reduce(sizes)
+        least, absent = np.fmin.reduce(sizes), np.isnan(sizes[1:])
         weights = np.divide(least, sizes, out=1.0 * (sizes == least), where=sizes > least) ** 2
-        np.nan_to_num(each.std, copy=False)
+        for part in each[:3]:
+            part[1:][absent] = 0
         low, high = PERSISTENT
-        weights[0] *= np.maximum(self.processes.counts[:, None] / ARIMA_POINTS, 1)
+        weights[::3] *= np.maximum(self.processes.counts[:, None] / ARIMA_POINTS, 1)
         weights[1] *= ((high - self.smoothers.persistence[:, None]) / (high - low)).clip(
             1e-3, 1
         ) ** 2
-        weights[0, self.smoothers.intermittent] *= INTERMITTENT_ARIMA_WEIGHT
+        weights[::3, self.smoothers.intermittent] *= INTERMITTENT_ARIMA_WEIGHT
         weights[2] *= DAMPED_WEIGHT
         return each, weights / np.maximum(weights.sum(axis=0), 1e-300)
 
@@ -133,7 +154,9 @@ class Blends(BySeries):
         shocks, alpha = rng.standard_normal(errors.shape), self.smoothers.parameters()[0, 0]
         smoothed = (1 - alpha) * shocks + alpha * shocks.cumsum(axis=1)
         smoothed /= np.sqrt(1 + alpha**2 * np.arange(steps))
-        errors = np.sqrt(weights[0]) * errors + np.sqrt(weights[1:].sum(axis=0)) * smoothed
+        errors = np.sqrt(weights[0]) * errors + np.sqrt(weights[1] + weights[2]) * smoothed
+        if not self.reverting.failed[0]:
+            errors += np.sqrt(weights[3]) * self.reverting.draw_errors(steps, X, n_paths, rng)
         return self.spread(each, weights).paths(errors, rng)
 
     def one_step_errors(self, batch: Batch) -> np.ndarray:
@@ -143,14 +166,20 @@ class Blends(BySeries):
         if self.roots[0]:
             errors = batch.values - np.maximum(rooted.values - errors, 0) ** 2
         self.smoothers.replay(batch, smoothed)
-        return np.column_stack([errors, smoothed])
+        reverting = [] if self.reverting.failed[0] else self.reverting.innovations(batch)[:1]
+        return np.column_stack([errors, smoothed, *reverting])
 
 
 Blends.saved = Record(
-    Blends, processes=Processes.saved, smoothers=Smoothers.saved, roots=Array("b1", None)
+    Blends,
+    processes=Processes.saved,
+    smoothers=Smoothers.saved,
+    reverting=Processes.saved,
+    roots=Array("b1", None),
 ).where(
     lambda fits, _: (
         fits.smoothers.betas.shape == fits.processes.betas[:, 1:].shape
+        and fits.reverting.betas.shape == fits.processes.betas.shape
         and len(fits.roots) == len(fits.failed)
     ),
     "has members of different series.",

@@ -14,10 +14,11 @@ from untaught.series.distribution import Distribution
 
 # From n observations, the variance grows by this / n for the errors in the coefficients and in the
 # choice of order. What it gains after the first step depends on them more, and grows by the sum.
-SHORT_SERIES, SHORT_SERIES_GROWTH = 9, 18
+SHORT_SERIES, SHORT_SERIES_GROWTH = 12, 17
 RECENT_SHARE = 0.6  # of the variance, that follows the size of the latest errors
-LARGEST_RECENT = 5  # times the usual size
-TREND_ERROR = 0.37  # of any change that a forecast extrapolates: trends end
+RECENT_RANGE = 0.72, 5  # times the usual size: a calm spell is not trusted to last
+TREND_ERROR = 0.6  # of any change that a forecast extrapolates: trends end
+LARGEST_TREND_ERROR = 2.5  # times the standard error, so that a precise trend stays precise
 LEAST_DF, POINTS_PER_DF = 4, 50  # of Student's t
 
 
@@ -55,6 +56,7 @@ def calibrate(outlook: Outlook, n: np.ndarray, disagreement: np.ndarray | float 
     mean, std, extrapolation, recent = outlook
     first = np.divide(std[:, :1], std, out=np.ones_like(std), where=std > std[:, :1])
     growth = 1 + (SHORT_SERIES + SHORT_SERIES_GROWTH * (1 - first * first)) / np.maximum(n, 1)
-    growth *= 1 + RECENT_SHARE * (np.minimum(recent, LARGEST_RECENT) ** 2 - 1)
-    lasting = np.hypot(TREND_ERROR * extrapolation, disagreement)
-    return Spread(mean, std * np.sqrt(growth), lasting * (std > 0), LEAST_DF + n // POINTS_PER_DF)
+    growth *= 1 + RECENT_SHARE * (recent.clip(*RECENT_RANGE) ** 2 - 1)
+    lasting = np.minimum(TREND_ERROR * np.abs(extrapolation), LARGEST_TREND_ERROR * std)
+    lasting = np.hypot(lasting, disagreement)
+    return Spread(mean, std * np.sqrt(growth), lasting, LEAST_DF + n // POINTS_PER_DF)

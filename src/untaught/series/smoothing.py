@@ -74,15 +74,15 @@ class Smoothers(BySeries):
     def update(self, batch: Batch) -> Self:
         return self._advanced(self.states, self.tallies, batch, None)
 
-    def outlooks(self, steps: int, X: np.ndarray | None) -> Outlook:
-        """With the members along a first axis. A series that is too short has errors of NaN."""
+    def outlooks(self, steps: int, X: np.ndarray | None) -> list[Outlook]:
+        """One for each member. A series that is too short has errors of NaN."""
         n = len(self.periods)
         out, recent = np.zeros((3, 2, n, steps)), np.empty((2, n))
         X = None if X is None else np.ascontiguousarray(X).reshape(n * steps, -1)
         smoothing.predict(
             self, np.arange(n + 1) * steps, X, out, recent, self._n_threads(n * steps)
         )
-        return Outlook(out[0], out[1], out[2], recent[:, :, None])
+        return list(map(Outlook, *out, recent[:, :, None]))
 
     @property
     def n_points(self) -> np.ndarray:

@@ -269,15 +269,16 @@ cdef void fit_one(const double* values, Py_ssize_t length, bint exact, int metho
         total += coefs[j]
     out[0], out[1], out[2] = found.order, n, pull == 0
     out[3] = seen.mean + intercept / pull if pull else (1 - total) * seen.mean + intercept
-    out[4] = unit * spread * sqrt(found.variance)
+    out[4], out[5] = unit * spread * sqrt(found.variance), n * pull**2 / max(found.variance, PERFECT)
 
 
 def fit_each(const double[::1] values, const int64_t[::1] starts, const unsigned char[::1] exact,
              int method, int order, int max_order, double[:, ::1] coefs, double[:, ::1] scores,
              double[:, ::1] out, int n_threads, progress):
     """Fit each series, unless it is too short. An order of -1 is "auto". A row of `out` is the
-    order, the number of observations, whether the model is conditional, its mean and its deviation.
-    `scores` must start as NaN. A series that is marked `exact` has no noise.
+    order, the number of observations, whether the model is conditional, its mean, its deviation,
+    and the number of independent values that would give as good a mean. `scores` must start as NaN.
+    A series that is marked `exact` has no noise.
     """
     cdef Interrupt interrupt
     cdef Py_ssize_t i

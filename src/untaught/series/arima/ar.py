@@ -8,25 +8,22 @@ import numpy as np
 
 from untaught._base.progress import Progress
 from untaught._checks.parameters import auto_or, check_choice, check_integer
-from untaught._kernels.series import arima, autoregression
-from untaught._runtime import tuning
+from untaught._kernels.series import arima
 from untaught.series.arima import _saved
 from untaught.series.arima._estimation import Plan, estimate, estimate_each
 from untaught.series.arima._linear import LinearForecaster
+from untaught.series.arima.autoregressions import (
+    METHODS,
+    Autoregressions,
+    fit_autoregressions,
+    less_regression,
+)
 from untaught.series.arima.order import Order
-from untaught.series.arima.process import Processes, alone, threads_for_series
+from untaught.series.arima.process import Processes, alone
 from untaught.series.prepared import Batch, Prepared
 
-METHODS = {"yule-walker": "Yule-Walker", "burg": "Burg's method", "ols": "least squares"}
 MOST_LAGS = 2_000
 REGRESSION = Plan(Order(constant=True))
-
-
-def _less_regression(batch: Batch, betas: np.ndarray) -> np.ndarray:
-    if batch.X is None:
-        return batch.values
-    each = np.repeat(betas[:, 1:], np.diff(batch.starts), axis=0)
-    return batch.values - np.multiply(each, batch.X, out=each).sum(axis=1)
 
 
 class AR(LinearForecaster):
@@ -100,48 +97,20 @@ class AR(LinearForecaster):
 
     def _solve(
         self, batch: Batch, regression: Processes | None, progress: Progress | None
-    ) -> tuple[Processes, np.ndarray, np.ndarray]:
-        """The models of the regression's errors, their methods' own deviations, and each AIC."""
-        method = check_choice("method", self.method, METHODS)
+    ) -> Autoregressions:
         order, limit = (
             None if value is None else auto_or(check_integer, name, value, 0, MOST_LAGS)
             for name, value in [("order", self.order), ("max_order", self.max_order)]
         )
-        n, longest = len(batch.periods), int((batch.starts[1:] - batch.starts[:-1]).max(initial=1))
-        usual = int(10 * math.log10(longest)) + 1
-        width = order if order is not None else usual if limit is None else min(limit, longest)
-        fits, values, exact = Processes.blank(n, width, 0), batch.values, np.zeros(n, bool)
-        if regression:
-            fits.betas, fits.beta_errors = regression.betas, regression.beta_errors
-            values, exact = _less_regression(batch, fits.betas), regression.deviations == 0
-        scores, out = np.full((n, width + 1), np.nan), np.full((n, 5), [0, 0, 0, 0, np.nan])
-        autoregression.fit_each(
-            values,
-            batch.starts,
-            exact,
-            list(METHODS).index(method),
-            -1 if order is None else order,
-            -1 if limit is None else limit,
-            fits.coefs,
-            scores,
-            out,
-            threads_for_series(n, tuning.AR_FIT_WORK * len(values) * (width + 1)),
-            progress and progress.advance,
-        )
-        p, counts, fits.conditional[:], fits.betas[:, 0], deviations = out.T
-        fits.orders[:, 0], fits.orders[:, -1], fits.counts[:] = p, True, counts
-        widening = np.sqrt(counts / (counts - p - 1)) if method == "yule-walker" else 1
-        fits.deviations[:] = deviations * widening  # as in R
-        if regression:
-            fits.deviations[regression.failed] = np.nan
-        return fits, deviations, scores
+        method = check_choice("method", self.method, METHODS)
+        return fit_autoregressions(batch, regression, method, order, limit, progress)
 
     def fit_series(self, series: Prepared) -> None:
         batch, regression, dropped = alone(series.values, series.X), None, []
         if series.X is not None:
             plain = estimate(REGRESSION, series.values, series.X, Progress(False, ""))
             regression, dropped = plain.process(), plain.dropped
-        process, deviations, scores = self._solve(batch, regression, None)
+        process, deviations, scores, _ = self._solve(batch, regression, None)
         if math.isnan(deviation := float(deviations[0])):
             raise ValueError(
                 f"y is too short for order={self.order}: it has "
@@ -155,7 +124,7 @@ class AR(LinearForecaster):
 
     def fit_batch(self, batch: Batch, progress: Progress) -> Processes:
         regression = None if batch.X is None else estimate_each(REGRESSION, batch, None)
-        return self._solve(batch, regression, progress)[0].replay(batch)
+        return self._solve(batch, regression, progress).processes.replay(batch)
 
     @property
     def order_(self) -> int:
@@ -170,7 +139,7 @@ class AR(LinearForecaster):
     def _likelihood(self) -> tuple[float, int]:
         """On demand, since it takes longer than the fit."""
         process = self._process_
-        errors = _less_regression(self._history(), process.betas)[: self._n_fitted_]
+        errors = less_regression(self._history(), process.betas)[: self._n_fitted_]
         mean, conditional = process.betas[0, 0], process.conditional[0]
         return arima.log_likelihood_of(process.order(), process.coefs[0], mean, conditional, errors)
 

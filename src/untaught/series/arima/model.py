@@ -7,7 +7,7 @@ import numpy as np
 
 from untaught._base.progress import Progress, Verbose
 from untaught._checks.errors import ParameterError
-from untaught._checks.parameters import auto_or, check_flag, check_integer, check_real
+from untaught._checks.parameters import auto_or, check_flag, check_integer, check_real, is_auto
 from untaught.series.arima import _saved
 from untaught.series.arima._estimation import Estimate, Plan, estimate, estimate_each
 from untaught.series.arima._linear import LinearForecaster
@@ -128,8 +128,9 @@ class ARIMA(LinearForecaster):
 
     @property
     def longest_period(self) -> int:  # type: ignore[override]
-        has_terms = any(_check_triple("seasonal_order", self.seasonal_order))
-        return 2**31 if has_terms else LONGEST_SEASON
+        if any(_check_triple("seasonal_order", self.seasonal_order)):
+            return 2**31
+        return 1 if is_auto(self.period) else LONGEST_SEASON
 
     def _effort(self) -> tuple[int, float]:
         return check_integer("max_iter", self.max_iter), check_real("tol", self.tol, at_least=0)
