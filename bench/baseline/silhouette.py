@@ -22,3 +22,27 @@ def silhouette_samples(X, labels, sample_weight=None):
     sums[own] = np.inf
     b = (sums / totals).min(axis=1)
     return np.where(others > 0, (b - a) / np.maximum(a, b), 0)
+
+
+def known_distances(X, metric):
+    """Over the columns that two rows both have; NaN if there are none."""
+    shared = ~np.isnan(X[:, None] - X)
+    x, y = np.where(shared, X[:, None], 0), np.where(shared, X, 0)
+    with np.errstate(invalid="ignore"):
+        if metric == "cosine":
+            return 1 - (x * y).sum(axis=2) / np.sqrt((x * x).sum(axis=2) * (y * y).sum(axis=2))
+        sums = (abs(x - y) ** (1 if metric == "manhattan" else 2)).sum(axis=2) / shared.mean(axis=2)
+    return np.sqrt(sums) if metric == "euclidean" else sums
+
+
+def from_distances(distances, labels, weights):
+    """A distance of NaN is left out of its mean."""
+    members = (labels[:, None] == np.arange(labels.max() + 1)) * weights[:, None]
+    sums, totals = np.nan_to_num(distances) @ members, ~np.isnan(distances) @ members
+    own = np.arange(len(labels)), labels
+    others = totals[own] - np.minimum(weights, 1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        a, means = sums[own] / others, sums / totals
+        means[own] = np.nan
+        b = np.fmin.reduce(means, axis=1)
+        return np.where(others > 0, (b - a) / np.maximum(a, b), 0 * b)

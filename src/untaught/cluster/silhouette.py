@@ -1,23 +1,25 @@
 """The silhouette: how much nearer each row is to its own cluster than to the next best."""
 
+from numbers import Integral
+
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
 
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._checks.parameters import check_choice, check_integer
-from untaught._kernels.validation import pairs
-from untaught._runtime import tuning
-from untaught._runtime.scratch import thread_scratch
-from untaught._runtime.threads import row_blocks, shards_for, threads_for
 from untaught._tables.alignment import check_row_order
 from untaught._tables.arrays import as_matrix, as_weights
 from untaught._tables.frames import Table
 from untaught._tables.levels import read_labels
-from untaught._tables.units import safe_units
-from untaught.cluster.kmeans.nearest import directions
+from untaught._tables.rows import Block
+from untaught._tables.suppliers import read_rows
+from untaught.cluster._silhouette_sums import Clusters, Metric, distance_sums
+from untaught.cluster.kmeans.nearest import Matrix, blank_rows
 
-METRICS = ("euclidean", "sqeuclidean", "cosine")
+METRICS = {metric.name.lower(): metric for metric in Metric}
+METRICS |= {"l2": Metric.EUCLIDEAN, "l1": Metric.MANHATTAN, "cityblock": Metric.MANHATTAN}
 
 
 def silhouette_samples(
@@ -36,10 +38,15 @@ def silhouette_samples(
 
     Parameters
     ----------
-    X : array-like of shape (n_samples, n_features)
+    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        With gaps, two rows are compared on the columns that both have, and the sum over those is
+        scaled up to all the columns. A pair that shares no column is left out of the means.
     labels : array-like of shape (n_samples,)
         Each row's cluster: numbers, text or categories. There must be at least two clusters.
-    metric : {"euclidean", "sqeuclidean", "cosine"}, default="euclidean"
+    metric : {"euclidean", "sqeuclidean", "manhattan", "cosine", "precomputed"}, default="euclidean"
+        "l2", "l1" and "cityblock" are other names. With "precomputed", X is the square matrix of
+        distances. Without gaps, "sqeuclidean" and "cosine" take time linear in the rows, and the
+        others time that grows with their square.
     sample_weight : array-like of shape (n_samples,), optional
         A row of weight w counts as w copies, of which one is left out of its own ``a``; all of it
         is left out if w is below 1. A row of weight 0 gets a silhouette but affects no other.
@@ -49,7 +56,8 @@ def silhouette_samples(
     Returns
     -------
     ndarray of shape (n_samples,)
-        Values from -1 to 1, in float32 if `X` is.
+        Values from -1 to 1, in float32 if `X` is. A row that cannot be compared with another
+        cluster gets NaN: one with no values, or under the cosine metric with only zeros.
 
     Examples
     --------
@@ -57,8 +65,9 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [2], [10]], ["near", "near", "far"])
     array([0.8 , 0.75, 0.  ])
     """
-    values, codes, weights = _read(X, labels, sample_weight)
-    return _silhouettes(values, codes, weights, metric, verbose).astype(values.dtype, copy=False)
+    kind = METRICS[check_choice("metric", metric, METRICS)]
+    values, codes, weights = _read(X, labels, kind, sample_weight)
+    return _silhouettes(values, codes, weights, kind, verbose).astype(values.dtype, copy=False)
 
 
 def silhouette_score(
@@ -71,16 +80,16 @@ def silhouette_score(
     random_state: RandomState = None,
     verbose: Verbose = None,
 ) -> float:
-    """Compute the weighted mean of the rows' silhouettes.
+    """Compute the weighted mean of the rows' silhouettes, leaving out any that are NaN.
 
     Parameters
     ----------
     X, labels, metric, sample_weight, verbose
         As for `silhouette_samples`.
     sample_size : int, optional
-        Estimate the score from this many random rows. The time grows with the square of the rows.
+        Estimate the score from this many random rows.
     random_state : int, Generator or RandomState, optional
-        Chooses those rows.
+        Chooses those rows. An int or a RandomState chooses the same as in scikit-learn.
 
     Returns
     -------
@@ -93,96 +102,83 @@ def silhouette_score(
     >>> round(silhouette_score([[0], [2], [10], [12]], [0, 0, 1, 1]), 3)
     0.798
     """
-    values, codes, weights = _read(X, labels, sample_weight)
-    kept = np.flatnonzero(weights)
-    if sample_size is not None and check_integer("sample_size", sample_size, 2) < len(kept):
-        kept = as_generator(random_state).choice(kept, sample_size, replace=False)
-        values, codes, weights = values[kept], codes[kept], weights[kept]
-    return float(np.average(_silhouettes(values, codes, weights, metric, verbose), weights=weights))
+    kind = METRICS[check_choice("metric", metric, METRICS)]
+    values, codes, weights = _read(X, labels, kind, sample_weight, sample_size, random_state)
+    widths = _silhouettes(values, codes, weights, kind, verbose)
+    if not weights[known := ~np.isnan(widths)].any():
+        raise ValueError("No row of X shares a column with a row of another cluster.")
+    return float(np.average(widths[known], weights=weights[known]))
 
 
 def _read(
-    X: Table, labels: ArrayLike, sample_weight: ArrayLike | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    X: Table,
+    labels: ArrayLike,
+    metric: Metric,
+    sample_weight: ArrayLike | None,
+    sample_size: int | None = None,
+    random_state: RandomState = None,
+) -> tuple[Matrix, np.ndarray, np.ndarray]:
+    """The rows, or a sample of those with weight; their clusters, from 0 up; and their weights."""
     check_row_order(labels, "labels", X, "X")
     check_row_order(sample_weight, "sample_weight", X, "X")
-    values = as_matrix(X)
-    codes, _ = read_labels(labels, "labels")
-    if len(codes) != len(values):
-        raise ValueError(f"X has {len(values)} rows, but labels has {len(codes)}.")
-    weights = as_weights(sample_weight, len(values))
-    return values, codes, np.ones(len(values)) if weights is None else weights
+    is_given = metric == Metric.PRECOMPUTED
+    rows = Block(_given_distances(X)) if is_given else read_rows(X, gaps=True, sparse=True)
+    codes, n_samples = read_labels(labels, "labels")[0], rows.n_samples
+    if len(codes) != n_samples:
+        raise ValueError(f"X has {n_samples} rows, but labels has {len(codes)}.")
+    weights = as_weights(sample_weight, n_samples)
+    weights = np.ones(n_samples) if weights is None else weights
+    kept = np.flatnonzero(weights)
+    if sample_size is None or check_integer("sample_size", sample_size, 2) >= len(kept):
+        return rows.gathered().values, codes, weights
+    is_legacy = isinstance(random_state, np.random.RandomState | Integral)
+    rng = check_random_state(random_state) if is_legacy else as_generator(random_state)
+    kept = np.sort(rng.permutation(kept)[:sample_size])
+    values = rows.gathered().values[np.ix_(kept, kept)] if is_given else rows.take(kept).values
+    return values, codes[kept], weights[kept]
+
+
+def _given_distances(X: Table) -> np.ndarray:
+    distances = as_matrix(X, finite=False)
+    if distances.shape[0] != distances.shape[1]:
+        raise ValueError(f'With metric="precomputed", X must be square, not {distances.shape}.')
+    rounding = 100 * np.finfo(distances.dtype).eps * max(1, distances[0].max())
+    if len(apart := np.flatnonzero(abs(distances.diagonal()) > rounding)):
+        raise ValueError(
+            f'With metric="precomputed", X must hold distances, but row {apart[0]} has '
+            f"{distances[apart[0], apart[0]]:.3g} on the diagonal, not 0."
+        )
+    return distances
 
 
 def _silhouettes(
-    X: np.ndarray, codes: np.ndarray, weights: np.ndarray, metric: str, verbose: Verbose
+    X: Matrix, codes: np.ndarray, weights: np.ndarray, metric: Metric, verbose: Verbose
 ) -> np.ndarray:
-    metric = check_choice("metric", metric, METRICS)
-    totals = np.bincount(codes, weights)
-    if np.count_nonzero(totals) < 2:
+    result = np.zeros(X.shape[0])  # which stays for the rows of a cluster without weight
+    if len(blank := _incomparable_rows(X, metric)):
+        result[blank], kept = np.nan, np.delete(np.arange(len(result)), blank)
+        if len(kept):
+            result[kept] = _silhouettes(X[kept], codes[kept], weights[kept], metric, verbose)
+        return result
+    if np.count_nonzero(np.bincount(codes, weights)) < 2:
         raise ValueError("A silhouette needs at least 2 clusters, but the labels have only 1.")
-
-    # Rows are sorted by cluster, largest first. Those of a cluster without weight score 0.
-    sizes = np.bincount(codes) * (totals > 0)
-    clusters = np.argsort(-sizes, kind="stable")
-    ranks = np.argsort(clusters).astype(np.min_scalar_type(len(clusters)))
-    order = np.argsort(ranks[codes], kind="stable")[: sizes.sum()]
-    clusters = clusters[: np.count_nonzero(sizes)]
-    bounds = np.concatenate([[0], np.cumsum(sizes[clusters])])
-
     unit = weights.max()
-    rows = (directions(X) if metric == "cosine" else X)[order]
-    dtype, scale = safe_units(rows)
-    rows = rows.astype(dtype, copy=False)
-    rows *= scale
-    with Progress(verbose, "silhouette", len(order), "rows") as progress:
-        own, nearest = _sum_distances(
-            rows, weights[order] / unit, bounds, metric != "euclidean", progress
-        )
-
-    others = (totals[codes] - np.minimum(weights, 1))[order] / unit
+    clusters = Clusters.of(codes, weights / unit)
+    with Progress(verbose, "silhouette", len(result), "rows") as progress:
+        own, totals, nearest = distance_sums(X, metric, clusters, progress).T
+    others = totals - np.minimum(weights[clusters.order], 1) / unit
     own = np.divide(own, others, out=nearest.copy(), where=others > 0)
     larger = np.maximum(own, nearest)
-    result = np.zeros(len(X))
-    result[order] = np.divide(nearest - own, larger, out=np.zeros(len(order)), where=larger > 0)
+    with np.errstate(invalid="ignore"):  # NaN, if no distance to another cluster is known
+        result[clusters.order] = np.where(larger > 0, (nearest - own) / larger, 0)
     return result
 
 
-def _sum_distances(
-    X: np.ndarray, weights: np.ndarray, bounds: np.ndarray, squared: bool, progress: Progress
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's sum of distances within its cluster, and its least mean distance to another.
-
-    The rows are sorted by cluster, from the largest to the smallest, and `bounds` divides them.
-    """
-    n_samples, n_features = X.shape
-    own, nearest = np.zeros(n_samples), np.full(n_samples, np.inf)
-    totals, row_weights = np.add.reduceat(weights, bounds[:-1]), weights.astype(X.dtype)
-
-    def sweep(cluster: int, end: int, mirror: np.ndarray | None) -> None:
-        """Measure the rows from the start of a cluster to `end`, against it and all later ones."""
-        first = int(bounds[cluster])
-        row_work = (n_samples - first) * (n_features + tuning.ROOT_COST)
-        for block in row_blocks(end - first, row_work):
-            count = block.stop - block.start
-            n_shards = shards_for(2 * count, row_work / 2, 8 * n_samples)  # of 32 rows or more
-            n_threads = min(n_shards, threads_for(count * row_work))
-            scratch = thread_scratch(n_threads, pairs.scratch_size(n_features), X.dtype)
-            mirrors = None if mirror is None else np.zeros((n_shards, n_samples))
-            pairs.sweep(
-                X, row_weights, bounds[cluster:], totals[cluster:], first + block.start,
-                first + block.stop, squared, scratch, own, nearest, mirrors, n_shards,
-            )  # fmt: skip
-            if mirror is not None and mirrors is not None:
-                mirror[first:] += mirrors[:, first:].sum(axis=0)
-            progress.advance(count)
-
-    least = tuning.MIRRORED_ROWS // (2 if n_features >= tuning.MIRRORED_COLUMNS else 1)
-    n_large = int(np.count_nonzero(bounds[1:] - bounds[:-1] >= least))
-    for cluster in range(n_large):
-        end, mirror = int(bounds[cluster + 1]), np.zeros(n_samples)
-        sweep(cluster, end, mirror)
-        own[:end] += mirror[:end]
-        np.minimum(nearest[end:], mirror[end:] / totals[cluster], out=nearest[end:])
-    sweep(n_large, n_samples, None)
-    return own, nearest
+def _incomparable_rows(X: Matrix, metric: Metric) -> np.ndarray:
+    """The positions of the rows with no values, or under the cosine metric no direction."""
+    if not isinstance(X, np.ndarray):
+        return blank_rows(X) if metric == Metric.COSINE else np.empty(0, np.intp)
+    if metric == Metric.COSINE:
+        suspects = np.flatnonzero(~(abs(X[:, 0]) > 0))
+        return suspects[~(abs(X[suspects]) > 0).any(axis=1)]
+    return np.empty(0, np.intp) if metric == Metric.PRECOMPUTED else blank_rows(X)

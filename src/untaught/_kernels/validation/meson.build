@@ -1,2 +1,2 @@
-kernels = ['pairs']
-headers = []
+kernels = ['pairs', 'row_distances']
+headers = ['metrics']

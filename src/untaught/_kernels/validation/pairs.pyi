@@ -8,7 +8,7 @@ def sweep(
     cluster_weights: ndarray,
     start: int,
     stop: int,
-    squared: bool,
+    metric: int,
     scratch: ndarray,
     own: ndarray,
     nearest: ndarray,

@@ -16,7 +16,8 @@ from cython.parallel cimport prange, threadid
 from untaught._kernels.measure cimport measure_strip
 from untaught._kernels.rows cimport pack_rows
 from untaught._kernels.simd cimport FLOAT_LANES, batch, fma, lanes_of, load, reduce_add
-from untaught._kernels.tile cimport SQUARED_DIFFERENCE, VECTORS
+from untaught._kernels.tile cimport ABSOLUTE_DIFFERENCE, SQUARED_DIFFERENCE, VECTORS
+from untaught._kernels.validation.metrics cimport EUCLIDEAN, MANHATTAN
 
 cdef enum:
     WIDEST = VECTORS * FLOAT_LANES
@@ -53,16 +54,20 @@ cdef inline void add_up(
 
 
 cdef void measure_stretch(
-    floating* tile, const floating* rows, Py_ssize_t count, Py_ssize_t n_features, bint squared,
+    floating* tile, const floating* rows, Py_ssize_t count, Py_ssize_t n_features, int metric,
 ) noexcept nogil:
     cdef Py_ssize_t width = VECTORS * lanes_of(tile)
-    measure_strip(SQUARED_DIFFERENCE, not squared, tile, width, rows, count, n_features,
-                  tile + n_features * WIDEST, width)
+    cdef floating* out = tile + n_features * WIDEST
+    if metric == MANHATTAN:
+        measure_strip(ABSOLUTE_DIFFERENCE, False, tile, width, rows, count, n_features, out, width)
+    else:
+        measure_strip(SQUARED_DIFFERENCE, metric == EUCLIDEAN, tile, width, rows, count, n_features,
+                      out, width)
 
 
 cdef void add_span(
     floating* tile, const floating* tile_weights, const floating[:, ::1] X,
-    const floating* weights, Py_ssize_t start, Py_ssize_t stop, bint squared,
+    const floating* weights, Py_ssize_t start, Py_ssize_t stop, int metric,
     Py_ssize_t* stretch, double* totals, double* mirror,
 ) noexcept nogil:
     """totals[i] += the weighted distances from the tile's row i to rows start, ..., stop - 1.
@@ -76,7 +81,7 @@ cdef void add_span(
         if start >= stretch[0] + STRETCH:
             stretch[0] = start
             measure_stretch(tile, &X[start, 0], min(<Py_ssize_t>STRETCH, X.shape[0] - start),
-                            n_features, squared)
+                            n_features, metric)
         count = min(stretch[0] + STRETCH, stop) - start
         add_up(distances + (start - stretch[0]) * width, count, tile_weights, weights + start,
                totals, mirror + start if mirror != NULL else mirror)
@@ -85,7 +90,7 @@ cdef void add_span(
 
 cdef void sweep_tile(
     const floating[:, ::1] X, const floating* weights, const Py_ssize_t[::1] bounds,
-    const double* cluster_weights, Py_ssize_t start, Py_ssize_t count, bint squared,
+    const double* cluster_weights, Py_ssize_t start, Py_ssize_t count, int metric,
     floating* tile, double* own, double* nearest, double* mirror,
 ) noexcept nogil:
     cdef Py_ssize_t n_features = X.shape[1], width = VECTORS * lanes_of(tile), c, i, j
@@ -103,8 +108,8 @@ cdef void sweep_tile(
             totals[i] = 0
         if mirror != NULL and c == 0:
             j = start + count
-            add_span(tile, &tile_weights[0], X, weights, start, j, squared, &stretch, totals, NULL)
-        add_span(tile, &tile_weights[0], X, weights, j, bounds[c + 1], squared, &stretch, totals,
+            add_span(tile, &tile_weights[0], X, weights, start, j, metric, &stretch, totals, NULL)
+        add_span(tile, &tile_weights[0], X, weights, j, bounds[c + 1], metric, &stretch, totals,
                  mirror)
         inverse = 1 / cluster_weights[c]
         for i in range(count):
@@ -116,7 +121,7 @@ cdef void sweep_tile(
 
 def sweep(
     const floating[:, ::1] X, const floating[::1] weights, const Py_ssize_t[::1] bounds,
-    const double[::1] cluster_weights, Py_ssize_t start, Py_ssize_t stop, bint squared,
+    const double[::1] cluster_weights, Py_ssize_t start, Py_ssize_t stop, int metric,
     floating[:, ::1] scratch, double[::1] own, double[::1] nearest, double[:, ::1] mirrors,
     Py_ssize_t n_shards,
 ):
@@ -131,6 +136,6 @@ def sweep(
         first = start + shard * width
         while first < stop:
             sweep_tile(X, &weights[0], bounds, &cluster_weights[0], first, min(width, stop - first),
-                       squared, &scratch[threadid(), 0], &own[0], &nearest[0],
+                       metric, &scratch[threadid(), 0], &own[0], &nearest[0],
                        &mirrors[shard, 0] if mirrored else <double*>NULL)
             first = first + n_shards * width
