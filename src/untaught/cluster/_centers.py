@@ -6,12 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
 from untaught._base.assignment import Editable, derived
 from untaught._base.estimator import TableEstimator, by_rows
 from untaught._tables.arrays import as_matrix
 from untaught._tables.frames import Table
-from untaught.cluster.kmeans.nearest import nearest_centers
+from untaught._tables.gaps import without_empty
+from untaught._tables.rows import Rows
+from untaught.cluster.kmeans.nearest import PackedCenters, nearest_centers
+from untaught.cluster.kmeans.passes import sums_about
 
 
 def edited_points(model: TableEstimator, name: str, n_points: int | None) -> np.ndarray:
@@ -31,8 +35,36 @@ class CenterModel(TableEstimator):
     labels_: np.ndarray
 
     @derived
-    def _centers(self) -> np.ndarray:
-        return self.cluster_centers_.copy()
+    def _packed(self) -> PackedCenters:
+        return PackedCenters(self.cluster_centers_)
+
+    def _sizes(self) -> np.ndarray:
+        """The training rows, or their weight, nearest to each centre."""
+        raise NotImplementedError
+
+    def _keep_sizes(self, sizes: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _read_counted(self, X: Table, sample_weight: ArrayLike | None) -> tuple[Rows, Rows]:
+        """All the rows, and those that have both weight and values."""
+        rows = self._read_rows(X, sample_weight, gaps=True, sparse=True)
+        if not (counted := without_empty(rows.present())).n_samples:
+            raise ValueError("X has no row with both a value and weight.")
+        return rows, counted
+
+    def _label_rows(self, X: Table, everyone: Rows, counted: Rows) -> None:
+        """Set `labels_`, and the sizes."""
+        centers = self.cluster_centers_
+        if (block := counted.resident) is None:
+            sizes = sums_about(counted, centers).weights
+            self._keep_sizes(sizes if counted.weighted else sizes.astype(np.int64))
+        else:
+            labels = self.labels_ = nearest_centers(
+                block.values, centers, gaps=block.missing is not None
+            )
+            self._keep_sizes(np.bincount(labels, block.weights, len(centers)))
+        if block is None or counted.n_samples < everyone.n_samples:
+            self.labels_ = self.predict(X)
 
     def _copy_with(self, **size: object) -> Self:
         if not isinstance(self.init, str):
@@ -45,13 +77,19 @@ class CenterModel(TableEstimator):
         """Fit the model, with the arguments of `fit`, and return `labels_`."""
         return self.fit(X, y, sample_weight).labels_
 
-    @by_rows
+    @by_rows(sparse=True)
     def predict(self, X: Table) -> np.ndarray:
         """Return the index of each row's nearest centre.
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            Distances are over its known cells. A row with none gets the largest cluster.
         """
-        values = self._read(X, finite=False, any_order=True)
-        return nearest_centers(values, self._centers, source=X)
+        values = self._read(X, finite=False, any_order=True, gaps=True, sparse=True)
+        return self._packed.nearest(values, None, X, self._sizes().argmax)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -39,11 +39,12 @@ def learn_rotation(
     It starts both from the columns as they are and from their principal axes. ``train(rows)``
     gives the first words of each.
     """
-    shares, first = rows.row_weights() / rows.total_weight, rows.values[0].astype(FLOAT64)
-    mean = first + np.einsum("i,ij", shares, rows.values - first)
-    centred = rows.values - mean
-    unit = np.ldexp(1.0, np.frexp(abs(centred).max())[1])
-    values = (centred / unit).astype(rows.dtype)
+    shares = rows.row_weights() / rows.total_weight
+    values = rows.values - rows.values[0]
+    offset = np.einsum("i,ij", shares, values)
+    values -= offset
+    exponent = np.frexp(abs(values).max())[1]
+    values = np.ldexp(values, -exponent)
     weighted = values * shares.astype(rows.dtype)[:, None]
 
     def improved(fit: Fit, n_steps: int) -> Fit:
@@ -57,7 +58,7 @@ def learn_rotation(
         words = train(Block(turning(rotation).apply(values), rows.weights))
         fits.append(improved(Fit(rotation, words), TRIAL_STEPS))
     best = improved(min(fits, key=lambda fit: fit.distortion), FINAL_STEPS)
-    return mean, best.rotation, best.words * unit
+    return rows.values[0] + offset, best.rotation, np.ldexp(best.words, exponent)
 
 
 def _balanced_axes(values: np.ndarray, weighted: np.ndarray, edges: np.ndarray) -> np.ndarray:

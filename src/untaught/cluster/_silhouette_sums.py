@@ -148,7 +148,7 @@ def _of_sparse(X: csr_array, metric: Metric, clusters: Clusters, progress: Progr
 
 
 def _by_means(X: Matrix, clusters: Clusters, progress: Progress) -> np.ndarray:
-    """A row's mean squared distance to a cluster is that to its mean, plus the cluster's variance."""
+    """The mean squared distance to a cluster is that to its mean, plus its variance."""
     (order, weights, bounds), totals, (n_samples, n_features) = clusters, clusters.totals(), X.shape
     labels, all_weights, n_clusters = np.zeros(n_samples, np.intp), np.zeros(n_samples), len(totals)
     labels[order], all_weights[order] = np.arange(n_clusters).repeat(np.diff(bounds)), weights

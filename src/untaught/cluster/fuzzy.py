@@ -19,21 +19,21 @@ from untaught._checks.errors import warn
 from untaught._checks.parameters import auto_or, check_integer, check_real
 from untaught._kernels.soft import cmeans
 from untaught._runtime.threads import row_blocks
-from untaught._tables.arrays import FLOAT64
-from untaught._tables.frames import Table
+from untaught._tables.arrays import FLOAT64, is_finite
+from untaught._tables.frames import Table, column_names
+from untaught._tables.gaps import count_gaps, describe_gaps
 from untaught._tables.rows import Rows
 from untaught._tables.units import in_units, working_units
 from untaught.cluster._centers import CenterModel, edited_points
 from untaught.cluster._starts import kmeans_centers, weighted_rows
 from untaught.cluster.kmeans._seeding import seeder
-from untaught.cluster.kmeans.passes import farthest_rows, labels_and_sizes
+from untaught.cluster.kmeans.passes import farthest_rows
 from untaught.cluster.memberships import FuzzyPasses, memberships
 from untaught.storage.fields import COUNT, FINITE, FLAG, REAL, Array, positions
 from untaught.storage.schema import FLOAT, TABLE, D, Schema
 
 MERGED = 0.05  # centres that are closer than this share of their clusters' radii count as one
 COARSE = 1e-5  # float32 centres could stall if rounding moves them by this share of their radius
-TINY = np.finfo(np.float64).tiny
 
 
 class FuzzyCMeans(ClusterMixin, CenterModel):
@@ -130,7 +130,8 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            It may have gaps. A row with no values has no effect.
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
@@ -138,12 +139,14 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
         m = self._m_ = check_real("m", self.m, above=1)
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_real("tol", self.tol, at_least=0)
-        everyone = self._read_rows(X, sample_weight)
-        rows, unit = weighted_rows(everyone)
+        everyone, counted = self._read_counted(X, sample_weight)
+        rows, unit = weighted_rows(counted)
 
-        starts = self._starts(rows)
-        dtype, scale = working_units(np.concatenate([starts[0], rows.take(slice(1)).values]))
-        passes = FuzzyPasses(rows.n_samples, starts[0].shape, m, scale)
+        starts, rows = self._starts(rows), rows.dense()
+        dtype, scale = working_units(
+            np.nan_to_num(np.vstack([starts[0], rows.take(slice(1)).values]), copy=False)
+        )
+        passes = FuzzyPasses(rows.n_samples, starts[0].shape, m, scale, rows.missing is not None)
         step = partial(_step, passes, rows)
         with Progress(self.verbose, type(self).__name__) as progress:
             scaled = (in_units(start, dtype, scale) for start in starts)
@@ -151,12 +154,11 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
 
         centers = self.cluster_centers_ = (run.state / scale).astype(rows.dtype)
         self.n_iter_, self.converged_ = run.n_iter, run.converged
-        self.labels_, self._shares_ = labels_and_sizes(self, X, everyone)
-        rounded = in_units(centers, run.state.dtype, scale)
-        pulls, spreads, crispness = _sums(passes, rows, rounded).T[:3]
-        self.objective_ = passes.objective(spreads) * unit
-        self.partition_coefficient_ = float(crispness.sum()) / rows.total_weight
-        self._radii_ = np.sqrt(spreads / np.maximum(pulls, TINY)) / scale
+        self._label_rows(X, everyone, counted)
+        sums = _sums(passes, rows, in_units(centers, run.state.dtype, scale))
+        self.objective_ = passes.objective(sums[:, 1]) * unit
+        self.partition_coefficient_ = float(sums[:, 2].sum()) / rows.total_weight
+        self._radii_ = passes.radii(sums)
         if note := self._merger_note():
             warn(note, ConvergenceWarning)
         elif tol and not run.converged:
@@ -164,6 +166,12 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
         return self
 
     fit_predict = CenterModel.fit_predict  # the mixin's takes weights only by name
+
+    def _sizes(self) -> np.ndarray:
+        return self._shares_
+
+    def _keep_sizes(self, sizes: np.ndarray) -> None:
+        self._shares_ = sizes
 
     def _adopt(self, names: list[str]) -> None:
         n_clusters = len(vars(self).get("_radii_", ()))
@@ -204,17 +212,23 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            Distances are over its known cells. A row with none gets the clusters' shares.
         """
-        values = self._read(X)
-        return memberships(values, self._centers, self._m_)
+        values = self._read(X, finite=False)
+        if is_finite(values):
+            return memberships(values, self._packed.centers, self._m_)
+        is_blank = count_gaps(values, column_names(X))[0] == values.shape[1]
+        result = memberships(values, self._packed.centers, self._m_, gaps=True)
+        result[is_blank] = self._shares_ / self._shares_.sum()
+        return result
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the objective on these rows, negated so that higher is better.
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
@@ -224,10 +238,12 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
     def cluster_scores(self, X: Table, sample_weight: ArrayLike | None = None) -> dict[str, float]:
         """Return the columns that `scan_clusters` shows for this model. See `fit`."""
         self._check_fitted()
-        rows, unit = weighted_rows(self._read_rows(X, sample_weight))
-        _, scale = working_units(self._centers.astype(FLOAT64))
-        centers = in_units(self._centers, FLOAT64, scale)
-        passes = FuzzyPasses(rows.n_samples, centers.shape, self._m_, scale)
+        rows, unit = weighted_rows(self._read_counted(X, sample_weight)[1].dense())
+        _, scale = working_units(self._packed.centers.astype(FLOAT64))
+        centers = in_units(self._packed.centers, FLOAT64, scale)
+        passes = FuzzyPasses(
+            rows.n_samples, centers.shape, self._m_, scale, rows.missing is not None
+        )
         _, spreads, crispness = _sums(passes, rows, centers).T[:3]
         return {
             "objective": passes.objective(spreads) * unit,
@@ -257,6 +273,7 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
                     for c, (share, radius, center) in enumerate(rows)
                 ),
             ),
+            describe_gaps(self.n_missing_),
             self._merger_note(),
         )
 
@@ -270,7 +287,7 @@ def _step(passes: FuzzyPasses, rows: Rows, centers: np.ndarray) -> tuple[np.ndar
     """One iteration. Once float32 proves too coarse or too narrow, the centres are float64."""
     moved = np.empty_like(centers)
     sums = _sums(passes, rows, centers)
-    loss, change, rounding, starved = cmeans.move(sums, centers, moved)
+    loss, change, rounding, starved = cmeans.move(sums, passes.gaps, centers, moved)
     if rounding > COARSE and centers.dtype != FLOAT64:
         return _step(passes, rows, centers.astype(FLOAT64))
     if not math.isfinite(change):

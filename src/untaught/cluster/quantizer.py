@@ -37,8 +37,9 @@ from untaught.storage.schema import FLOAT, TABLE, D, Schema
 
 ROWS_PER_CODE, LEAST_ROWS = 256, 16_384  # more rows lower the distortion by under one percent
 ROUGH_CODES = 16  # enough to tell which rows lie far from the rest
-ROTATION_ROWS_PER_CODE, ROTATION_ITERATIONS = 64, 3  # for the codebooks that a rotation starts from
-
+# A rotation is learned from LEAST_ROWS, or as many as fit in these bytes, and some for each code.
+ROTATION_BYTES, ROTATION_ROWS_PER_CODE = 2**26, 16
+ROTATION_ITERATIONS = 3  # for the codebooks that it starts from
 NOT_CLUSTERS = "With n_subspaces above 1, a quantizer's codes are not clusters."
 
 
@@ -149,12 +150,12 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
         """
-        rows = self._read_rows(X, sample_weight).present()
+        rows = self._read_rows(X, sample_weight, sparse=True).present()
         n_codes = check_integer("n_codes", self.n_codes, 1, MAX_CLUSTERS)
         n_subspaces = check_integer("n_subspaces", self.n_subspaces)
         if n_subspaces > rows.n_features:
@@ -172,7 +173,9 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         self.mean_ = self.rotation_ = start = None
         with Progress(self.verbose, type(self).__name__) as progress:
             if rotate:
-                some = even_sample(sample, max(ROTATION_ROWS_PER_CODE * n_codes, LEAST_ROWS), rng)
+                most = min(ROTATION_BYTES // (rows.n_features * rows.dtype.itemsize), LEAST_ROWS)
+                sample = sample.dense()
+                some = even_sample(sample, max(most, ROTATION_ROWS_PER_CODE * n_codes), rng)
                 brief = replace(search, refine=False, n_init=1, max_iter=ROTATION_ITERATIONS)
                 self.mean_, self.rotation_, start = learn_rotation(
                     some, edges, lambda block: _train(block, edges, brief, rng)[0], progress
@@ -220,7 +223,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         """
         return self._encoded(X)
 
@@ -263,7 +266,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
                 rule = f"Codes must be integers from 0 to {n_codes - 1}"
                 found = f"{rule}, but there is {codes[row, column]} at "
                 raise CellError.at(found, (first_row + row, column), None)
-        return np.require(codes, self._packed.code_type, "CA")
+        return np.require(codes, self._packed.code_type, ["C", "A"])
 
     def search(
         self, queries: Table, codes: Table, n_neighbors: int = 5
@@ -311,7 +314,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
         """
@@ -333,7 +336,7 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
@@ -424,4 +427,5 @@ def _rotated(rotation: Affine, block: Block) -> Block:
 
 
 def _subspace(columns: slice, block: Block) -> Block:
-    return Block(np.ascontiguousarray(block.values[:, columns]), block.weights)
+    values = block.values[:, columns]
+    return Block(values if block.sparse else np.ascontiguousarray(values), block.weights)

@@ -1,6 +1,7 @@
 """Kohonen's self-organizing map, trained in batches."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Self
 
@@ -20,18 +21,22 @@ from untaught._checks.parameters import auto_or, check_choice, check_integer, ch
 from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT64, as_matrix, check_finite
 from untaught._tables.frames import Table
+from untaught._tables.gaps import describe_gaps
 from untaught._tables.rows import Block, Rows
 from untaught._tables.sampling import even_sample, weighted_positions
-from untaught._tables.suppliers import weighted_total
 from untaught.cluster._centers import CenterModel, edited_points
 from untaught.cluster._lattice import SAVED_LATTICE, Lattice
-from untaught.cluster.kmeans.distances import distances_to
+from untaught.cluster.kmeans._seeding import gap_filler
+from untaught.cluster.kmeans.distances import distances_over_known
 from untaught.cluster.kmeans.nearest import (
     MAX_CLUSTERS,
+    Matrix,
     refuse_non_finite,
-    squares_to,
 )
-from untaught.cluster.kmeans.passes import labels_and_sizes, sums_about
+from untaught.cluster.kmeans.passes import (
+    as_centers,
+    sums_about,
+)
 from untaught.decompose.axes import principal_axes
 from untaught.storage.fields import COUNT, Array, positions
 from untaught.storage.schema import FLOAT, TABLE, D, Schema
@@ -39,7 +44,7 @@ from untaught.storage.schema import FLOAT, TABLE, D, Schema
 SHRINKING_SHARE = 0.9  # of the epochs; the rest settle at the final width
 # A wide Gaussian averages over so many rows that a sample gives the same map.
 WIDE_SIGMA, SAMPLE_ROWS_PER_UNIT = 1.2, 24
-PLANE_ROWS = 4096  # a sample of this many gives the principal plane
+PLANE_ROWS, PLANE_CELLS = 4096, 2**22  # a sample no larger than this gives the principal plane
 PLANE_REACH = 1.5  # the grid starts this many standard deviations to either side of the mean
 LONGEST_SIDE = 2**15  # smoothing takes time with its square
 GRID = (lambda known: known["lattice"].n_rows), (lambda known: known["lattice"].n_columns)
@@ -151,13 +156,13 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            It may have gaps. A row with no values has no effect.
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
         """
-        everyone = self._read_rows(X, sample_weight)
-        rows, lattice = everyone.present(), self._checked_lattice()
+        (everyone, rows), lattice = self._read_counted(X, sample_weight), self._checked_lattice()
         max_iter = check_integer("max_iter", self.max_iter)
         tol = check_real("tol", self.tol, at_least=0)
         size = max(SAMPLE_ROWS_PER_UNIT * lattice.n_units, PLANE_ROWS)
@@ -168,14 +173,19 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
 
         self._lattice_, self.n_iter_ = lattice, run.n_iter
         self.cluster_centers_ = run.state[0].astype(rows.dtype)
-        self.labels_, hits = labels_and_sizes(self, X, everyone)
-        self.hits_ = hits.reshape(lattice.n_rows, lattice.n_columns)
+        self._label_rows(X, everyone, rows)
         self._lay_out()
         self.u_matrix_ = lattice.u_matrix(self.cluster_centers_)
         return self
 
+    def _sizes(self) -> np.ndarray:
+        return self.hits_
+
+    def _keep_sizes(self, sizes: np.ndarray) -> None:
+        self.hits_ = sizes.reshape(self._lattice_.n_rows, self._lattice_.n_columns)
+
     def _adopt(self, names: list[str]) -> None:
-        n_units = np.size(vars(self).get("hits_"))
+        n_units = np.size(vars(self).get("hits_", ()))
         self.cluster_centers_ = edited_points(self, "cluster_centers_", n_units)
         self.u_matrix_ = self._lattice_.u_matrix(self.cluster_centers_)
 
@@ -208,47 +218,65 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
             if centers.shape != (expected := (lattice.n_units, rows.n_features)):
                 raise ValueError(f"init must have shape {expected}, not {centers.shape}.")
             return centers.copy()
+        fill = gap_filler(rows)
         if check_choice("init", self.init, ("pca", "random")) == "random":
-            return rows.take(
-                rng.permutation(weighted_positions(rows, lattice.n_units, rng))
-            ).values.astype(FLOAT64)
-        return _on_principal_plane(rows, lattice)
+            drawn = rows.take(rng.permutation(weighted_positions(rows, lattice.n_units, rng)))
+            return as_centers(drawn.values, fill).astype(FLOAT64)
+        return _on_principal_plane(rows, fill, lattice)
 
-    @by_rows
+    @by_rows(sparse=True)
     def grid_positions(self, X: Table) -> np.ndarray:
         """Return the (row, column) on the grid of each row's nearest unit.
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         """
         return np.column_stack(np.divmod(self.predict(X), self._lattice_.n_columns))
 
-    @by_rows
+    @by_rows(sparse=True)
     def transform(self, X: Table) -> np.ndarray:
         """Return the distance from each row to each unit.
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            Distances are over its known cells. They are NaN for a row with none.
         """
-        return distances_to(self._read(X, finite=False, any_order=True), self._centers, X)
+        values = self._read(X, finite=False, any_order=True, gaps=True, sparse=True)
+        return self._distances(values, X)
+
+    def _distances(self, values: Matrix, X: Table = None) -> np.ndarray:
+        if not isinstance(values, np.ndarray):
+            return self._packed.sparse.distances(values)
+        distances, blank = distances_over_known(values, self._packed.centers, X)
+        distances[blank] = np.nan
+        return distances
 
     def quantization_error(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean distance from a row to its nearest unit.
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
         """
-        total, weight = weighted_total(self._distances(X), sample_weight)
-        return total / weight
+        return self._mean_of(SelfOrganizingMap._unit_distances, X, sample_weight)
 
-    @by_rows
-    def _distances(self, X: Table) -> np.ndarray:
-        squares = squares_to(self._read(X, any_order=True), self._centers)
+    def _mean_of(
+        self, measure: Callable[..., np.ndarray], X: Table, sample_weight: ArrayLike | None
+    ) -> float:
+        """The weighted mean of ``measure(model, block)``, over the rows that have values."""
+        self._check_fitted()
+        rows = self._read_counted(X, sample_weight)[1]
+        model = self if rows.resident else self._for_travel()
+        (total,) = rows.add_up(lambda block: (block.weigh(measure(model, block)).sum(),))
+        return float(total / rows.total_weight)
+
+    def _unit_distances(self, block: Block) -> np.ndarray:
+        squares = np.empty(block.n_samples)
+        self._packed.nearest(block.values, squares, None, self._sizes().argmax)
         check_finite(squares, "The squared distance")
         return np.sqrt(squares, out=squares)
 
@@ -257,19 +285,16 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
         """
-        total, weight = weighted_total(self._nearest_two_are_apart(X), sample_weight)
-        return total / weight
+        return self._mean_of(SelfOrganizingMap._nearest_two_are_apart, X, sample_weight)
 
-    @by_rows
-    def _nearest_two_are_apart(self, X: Table) -> np.ndarray:
-        values, centers = self._read(X, any_order=True), self._centers
-        units = np.empty((2, len(values)), np.intp)
-        for block in gen_batches(len(values), tuning.HELD_CELLS // len(centers) + 1):
-            distances = distances_to(values[block], centers)
+    def _nearest_two_are_apart(self, rows: Block) -> np.ndarray:
+        units = np.empty((2, rows.n_samples), np.intp)
+        for block in gen_batches(rows.n_samples, tuning.HELD_CELLS // self.hits_.size + 1):
+            distances = self._distances(rows.values[block])
             units[0, block] = distances.argmin(axis=1)
             distances[np.arange(len(distances)), units[0, block]] = np.inf
             units[1, block] = distances.argmin(axis=1)
@@ -280,7 +305,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
 
         Parameters
         ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight w counts as w copies.
@@ -306,6 +331,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
         return Report.of(
             f"A {n_rows} x {n_columns} {self.topology_} map after {self.n_iter_} epochs; "
             f"{np.count_nonzero(self.hits_)} of its {self.hits_.size} units have rows",
+            describe_gaps(self.n_missing_),
             table(["hits", *range(n_columns)], ([r, *hits] for r, hits in enumerate(self.hits_))),
         )
 
@@ -334,17 +360,18 @@ def _epoch(
     if sigma >= WIDE_SIGMA and not settled:
         rows = sample
 
-    hits, offsets, squares, _ = sums_about(rows, centers)
+    hits, offsets, squares, known = sums_about(rows, centers)
     if not (loss := squares.sum() / hits.sum()) < np.inf:
         refuse_non_finite(centers.astype(rows.dtype))
     del squares  # on a large map, tens of megabytes
-    movement = lattice.move_units(centers, hits, offsets, sigma) / len(centers)
+    movement = lattice.move_units(centers, known, offsets, sigma) / len(centers)
     return (centers, epoch + 1), loss, movement / loss if settled and loss else np.inf
 
 
-def _on_principal_plane(rows: Rows, lattice: Lattice) -> np.ndarray:
+def _on_principal_plane(rows: Rows, fill: np.ndarray | None, lattice: Lattice) -> np.ndarray:
     """A regular grid whose longer side lies along the first principal axis."""
-    rows = even_sample(rows, PLANE_ROWS)
+    rows = even_sample(rows, min(PLANE_ROWS, PLANE_CELLS // rows.n_features + 16))
+    rows = Block(as_centers(rows.values, fill), rows.weights)
     shares, offsets = (
         rows.row_weights() / rows.total_weight,
         rows.values - rows.values[0].astype(FLOAT64),

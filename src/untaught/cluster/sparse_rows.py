@@ -83,25 +83,27 @@ class SparseCenters:
         self, values: csr_array, squares: np.ndarray | None = None, n_threads: int | None = None
     ) -> np.ndarray:
         """Return each row's nearest centre, and fill in its float64 `squares` if any."""
-        (ends, *entries), labels = entries_of(values), np.empty(values.shape[0], np.int32)
+        (ends, columns, entries), labels = entries_of(values), np.empty(values.shape[0], np.int32)
         row_work = _row_work(values, self.n_clusters)
         n_threads = n_threads or threads_for(len(labels) * row_work)
         scratch = thread_scratch(n_threads, self.n_clusters + 32, np.float32)
         for block in row_blocks(len(labels), row_work):
             some = None if squares is None else squares[block]
-            self._panel.nearest(ends[block.start :], *entries, labels[block], some, scratch)
+            self._panel.nearest(ends[block.start :], columns, entries, labels[block], some, scratch)
         if labels.min() < 0:
             _refuse_overflow(values)
         return labels
 
     def distances(self, values: csr_array) -> np.ndarray:
         """Return the distance from each row to each centre, in the rows' type."""
-        ends, *entries = entries_of(values)
+        ends, columns, entries = entries_of(values)
         out = new_result(values.shape[0], (self.n_clusters,), values.dtype)
         row_work = 4 * _row_work(values, self.n_clusters)
         n_threads = threads_for(len(out) * row_work)
         for block in row_blocks(len(out), row_work):
-            if not self._panel.distances(ends[block.start :], *entries, out[block], n_threads):
+            if not self._panel.distances(
+                ends[block.start :], columns, entries, out[block], n_threads
+            ):
                 _refuse_overflow(values)
         return out
 
@@ -129,7 +131,8 @@ def _sum_afresh(
 ) -> np.ndarray:
     """Return each cluster's weight, and write its sums of w x, offsets and squares to `out`."""
     totals, n_threads = np.empty(len(centers)), _team(values, len(centers))
-    sparse_sums.sum_afresh(*entries_of(values), *members, centers, scale, totals, *out, n_threads)
+    sums = totals, out[0], out[1], out[2]
+    sparse_sums.sum_afresh(*entries_of(values), *members, centers, scale, *sums, n_threads)
     return totals
 
 

@@ -84,7 +84,8 @@ cdef void offer(Queries* queries, Py_ssize_t q, const code* codes, Py_ssize_t ro
         pop_heap(heap, end)
         end[-1] = Neighbor(square, <double>row)
         push_heap(heap, end)
-        queries.bounds[q] = <float>(heap.first * (1 + (queries.n_subspaces + 2) / 8388608.0) + 1e-36)
+        square = heap.first * (1 + (queries.n_subspaces + 2) / 8388608.0)
+        queries.bounds[q] = <float>(square + 1e-36)
 
 
 cdef inline void scan_together(int size, Queries* queries, const float* table, const code* codes,

@@ -184,7 +184,7 @@ cdef inline void screen_vectors(
     int size, const Packed* packed, const index* columns, const floating* values,
     Py_ssize_t n_entries, Py_ssize_t first, float* scores,
 ) noexcept nogil:
-    """The scores of `size` vectors of 16-bit centres. A 32-bit lane holds an even and an odd one."""
+    """Score `size` vectors of 16-bit centres. A 32-bit lane holds an even and an odd one."""
     cdef batch[float] sums[2 * SCREENED]
     cdef batch[float] x, dots
     cdef batch[int32_t] pairs

@@ -6,7 +6,8 @@ with h = exp(-(distance on the grid)² / 2 sigma²). It factors into a Gaussian 
 one along the rows. On a hexagonal grid odd rows lie half a unit to the right, so odd and even rows
 are smoothed apart.
 
-A unit's moments are a row of `stride` numbers: the numerator's term, then the denominator's.
+With gaps, each column has hits of its own. A unit's moments are a row of `stride` numbers: the
+numerators' terms, then the denominators'.
 """
 from libc.math cimport exp
 
@@ -70,35 +71,41 @@ cdef void smooth(double[:, :, :, ::1] work, double* weights, bint hexagonal, dou
                              &work[2, row, 0, 0])
 
 
-def move_units(double[:, ::1] centers, const double[:] hits, const double[:, :] offsets,
+def move_units(double[:, ::1] centers, const double[:, :] hits, const double[:, :] offsets,
                Py_ssize_t n_columns, bint hexagonal, double sigma, double row_sigma):
     """Move the centres in place, and return the sum of their squared movements.
 
+    `hits` has one column, or one for each of the centres'.
     A unit beyond the reach of every row stays put. `row_sigma` is sigma in rows of the grid.
     """
     cdef Py_ssize_t n_units = centers.shape[0], n_features = centers.shape[1], fullest = 0, u, j
-    cdef Py_ssize_t n_rows = n_units // n_columns, stride = round_up(n_features + 1, DOUBLE_LANES)
+    cdef Py_ssize_t n_rows = n_units // n_columns, n_hits = hits.shape[1], each = n_hits > 1
+    cdef Py_ssize_t stride = round_up(n_features + n_hits, DOUBLE_LANES)
     cdef double[:, :, :, ::1] work = np.zeros((3, n_rows, n_columns, stride))
     cdef double[::1] weights = np.empty(2 * max(n_rows, n_columns) + OUTPUTS + n_features)
     cdef double* origin = &weights[weights.shape[0] - n_features]  # keeps the terms small
     cdef double* moments
-    cdef double total = 0, movement = 0, place
+    cdef double total = 0, movement = 0, place, share
     with nogil:
         for u in range(n_units):
-            total += hits[u]
-            fullest = u if hits[u] > hits[fullest] else fullest
+            fullest = u if hits[u, 0] > hits[fullest, 0] else fullest
+            for j in range(n_hits):
+                total += hits[u, j]
         for j in range(n_features):
             origin[j] = centers[fullest, j]
         for u in range(n_units):
             moments = &work[0, 0, 0, 0] + u * stride
-            moments[n_features] = hits[u] / total
+            for j in range(n_hits):
+                moments[n_features + j] = hits[u, j] / total
             for j in range(n_features):
-                moments[j] = offsets[u, j] / total + hits[u] / total * (centers[u, j] - origin[j])
+                share = moments[n_features + j * each]
+                moments[j] = offsets[u, j] / total + share * (centers[u, j] - origin[j])
         smooth(work, &weights[0], hexagonal, sigma, row_sigma)
         for u in range(n_units):
             moments = &work[2, 0, 0, 0] + u * stride
-            for j in range(n_features if moments[n_features] > 0 else 0):
-                place = origin[j] + moments[j] / moments[n_features]
+            for j in range(n_features):
+                share = moments[n_features + j * each]
+                place = origin[j] + moments[j] / share if share > 0 else centers[u, j]
                 movement += (place - centers[u, j]) ** 2
                 centers[u, j] = place
     return movement

@@ -2,7 +2,7 @@
 
 Rows are sorted by cluster, and `bounds` divides them. With the sums over the rows j of a cluster,
 
-    out[i] = (sum of w[j] d(i, j), sum of w[j]) in the cluster of i, and their least ratio in another
+    out[i] = (sum of w[j] d(i, j), sum of w[j]) in its own cluster, and their least ratio in another
 
 A distance of NaN is unknown, and its row j is left out of both sums.
 """
