@@ -42,6 +42,8 @@ PICTURES = {
     "reconstruction_errors": lambda: ([fitted("PCA", 1), X[:3].set_axis(NAMES)], NAMES),
     "loss_curve": lambda: ([u.Autoencoder(max_epochs=2).fit(X)], []),
     "forecast": lambda: ([fitted("AR").forecast(5), Y], NAMES[::2]),
+    "backtest": lambda: ([u.backtest(dict.fromkeys(NAMES, u.AR()), Y, 3)], NAMES),
+    "decomposition": lambda: ([fitted("AR")], NAMES[:1]),
     "acf": lambda: ([Y], NAMES[2:]),
     "pacf": lambda: ([Y], NAMES[2:]),
     "residuals": lambda: ([fitted("AR")], NAMES[:1]),

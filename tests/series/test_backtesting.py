@@ -36,6 +36,9 @@ def test_the_scores_are_the_textbooks():
     assert result.mase == pytest.approx((4 / 1.5 + 2 / 1.5 + 2 / (7 / 3)) / 3)
     assert result.smape == pytest.approx(200 * (4 / 8 + 2 / 6 + 2 / 10) / 3)
     assert result.coverage == pytest.approx(2 / 3)
+    misses = np.maximum(result.actual - result.upper, 0)
+    score = np.nanmean(result.upper - result.lower + 40 * misses)
+    assert result.interval_score == pytest.approx(score)
     assert_allclose(as_array(result.naive), as_array(result))
 
 
@@ -47,6 +50,25 @@ def test_a_seasonal_model_beats_both_naive_forecasts():
     assert "seasonal naive" in repr(result)
     last = result.to_frame().iloc[-1]
     assert (last["origin"], last["time"], last["actual"]) == (y.index[-7], y.index[-1], y.iloc[-1])
+
+
+def test_several_models_are_compared_on_the_same_origins():
+    y, models = dated(wave(100)), {"mean": AR(0), "auto": AutoARIMA()}
+    result = backtest(models, y, 6)
+    assert (result.best, result["mean"].mae) == ("auto", backtest(AR(0), y, 6).mae)
+    assert result.summary().to_frame().index.tolist() == [*models, "naive", "seasonal naive (12)"]
+    assert (
+        result.to_frame().groupby("model")["mean"].size().tolist() == [result["auto"].mean.size] * 2
+    )
+    assert len(backtest([AR(1), AR(1)], y)) == 2
+
+
+def test_the_seasonal_baseline_is_a_seasonal_random_walk_across_gaps():
+    y = wave(60)
+    y[[30, 45]] = np.nan
+    result = backtest(ARIMA((0, 0, 0), (0, 1, 0), period=12), y, 14, n_origins=3, stride=5)
+    assert_allclose(result.seasonal_naive.mean, result.mean)
+    assert_allclose(result.seasonal_naive.std, result.std, rtol=0.05)
 
 
 def test_too_short_a_series_is_refused():

@@ -207,6 +207,6 @@ def decomposition(model: Forecaster | Decomposition, *, ax: Axes | None = None) 
             one.sharex(ax)
         TimeAxis(one, timeline).draw(model.parts[name][start:], timeline, start, color=BLUE, lw=1)
         one.set_ylabel(name.replace("_", " "))
-    for one in [ax, *others[:-1]]:
+    for one in others[:-1]:
         one.set_xlabel("")
     return ax

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from matplotlib.axes import Axes
 
+from untaught._checks.errors import holding_warnings
 from untaught._tables.frames import Table
 from untaught.plot import _canvas as canvas
 from untaught.plot._canvas import BLUE, GREY, ORANGE
@@ -107,13 +108,15 @@ def residuals(
         canvas.check_model(model, Forecaster, "a forecaster, or a series of errors")
         values, timeline = np.asarray(model.residuals_, float), model.timeline
         period = round(min(model.periods_, default=timeline.period))
-        title = model.describe_residuals() if hasattr(model, "describe_residuals") else ""
+        report = model.summary().paragraphs if hasattr(model, "summary") else ()
+        title = "".join(text for text in report if text.startswith("Ljung-Box"))
     else:
         series = read_to_inspect(model)
         values, timeline, title, period = series.values, series.timeline, "", series.timeline.period
     if np.nanmin(values) == np.nanmax(values):
         raise ValueError("The residuals are all equal, so there is nothing to diagnose.")
-    diagnostics.acf(values, n_lags)  # for its errors, before a figure is made
+    with holding_warnings():  # the picture shows any outlier
+        diagnostics.acf(values, n_lags)  # for its errors, before a figure is made
 
     ax = canvas.axes(ax, (8, 6))
     left, right = split_place(ax, [1, 1], 2)
@@ -121,7 +124,8 @@ def residuals(
     TimeAxis(ax, timeline).draw(values, timeline, 0, color=BLUE, linewidth=1)
     ax.set_ylabel("residual")
     ax.set_title(title.replace(": ", ":\n"), size="medium")
-    _correlogram(diagnostics.acf, values, n_lags, "autocorrelation", left, period)
+    with holding_warnings():
+        _correlogram(diagnostics.acf, values, n_lags, "autocorrelation", left, period)
     _draw_distribution(right, values[~np.isnan(values)])
     return ax
 

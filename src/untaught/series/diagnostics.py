@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dpotrf
 from scipy.special import chdtrc
 
+from untaught._checks.errors import holding_warnings
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_choice, check_integer
 from untaught._kernels.series import statistics
@@ -167,7 +168,8 @@ def describe_residuals(residuals: np.ndarray, period: int, n_coefs: int) -> str:
     lags = max(min(max(2 * period, 10), n // 5), n_coefs + 3)
     if lags >= n or low == high:
         return ""
-    test = ljung_box(residuals, lags, n_coefs=n_coefs)
+    with holding_warnings():  # an outlier among residuals is no fault of the input
+        test = ljung_box(residuals, lags, n_coefs=n_coefs)
     verdict = "autocorrelation is left" if test.p_value < 0.05 else "consistent with noise"
     return (
         f"Ljung-Box test of the residuals to lag {lags}: statistic {test.statistic:.4g}, "

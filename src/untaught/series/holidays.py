@@ -10,6 +10,7 @@ from untaught.series.time.calendar import DAY, MONTH, Grid
 from untaught.series.time.timeline import Timeline
 
 Holidays = Iterable[object] | Mapping[object, object] | None
+YEARS_AHEAD = 10
 SUNDAY = 3  # in days since 1970, modulo 7
 
 
@@ -20,9 +21,9 @@ def holiday_columns(
     first, stop = _days_covered(timeline, positions)
     named: dict[str, list[object]] = {}
     if isinstance(holidays, Mapping):
-        years = np.unique(np.r_[first, stop - DAY].astype("M8[Y]")).tolist()
-        for new_year in years:  # the `holidays` package fills in a year when it is asked about it
-            holidays.get(new_year)
+        # The `holidays` package fills in a year when it is asked about it. A file keeps those.
+        for year in range(first[0].item().year, stop[-1].item().year + YEARS_AHEAD):
+            holidays.get(date(year, 1, 1))
         for key, value in holidays.items():
             if isinstance(value, str):
                 named.setdefault(value, []).append(key)

@@ -7,11 +7,13 @@ from numbers import Real
 
 import numpy as np
 
+from untaught._checks.errors import warn
 from untaught._checks.memory import check_memory
 from untaught._kernels.series import statistics
 from untaught._tables.arrays import FLOAT64, as_floats
 from untaught._tables.frames import Table, is_from
 from untaught.series.gaps import spread
+from untaught.series.outliers import find_outliers
 from untaught.series.regressors import Columns, read_past
 from untaught.series.time.labels import NO_LABELS, Labels, split_series
 from untaught.series.time.timeline import Timeline, plain_timeline, read_timeline
@@ -52,7 +54,14 @@ def read_values(y: Table) -> np.ndarray:
     is_declared = getattr(labels.offset, "n", 0) > 0 and not getattr(labels.offset, "holidays", ())
     is_ordered = labels.readings and all((t[1:] > t[:-1]).all() for t in labels.readings[1:])
     needs_none = labels.keys is None or is_declared or is_ordered
-    return read_labelled(y, NO_LABELS if needs_none else labels).values
+    values = read_labelled(y, NO_LABELS if needs_none else labels).values
+    # The search takes longer than a correlogram, so a sample first shows whether it is needed.
+    low, high, _, _ = statistics.survey(values)
+    sample = sorted(values[:: len(values) // 8 + 1].tolist())
+    is_plain = len(sample) < 5 or high - low < 20 * (sample[-2] - sample[1])
+    if not is_plain and len(wild := find_outliers(values, None, ())):
+        warn(f"y has an outlier, {values[wild[0]]:g} at {wild[0]}. If it marks a gap, write NaN.")
+    return values
 
 
 def read_labelled(y: Table, labels: Labels, X: Table = None) -> Observations:

@@ -5,7 +5,7 @@ What JSON lacks is an object with one key, such as ``{"$tuple": [1, 2]}`` or ``{
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -81,6 +81,8 @@ def _objects(cells: list[Any]) -> np.ndarray:
 TAGS: dict[str, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "$float": ("builtins.float", repr, float),
     "$tuple": ("builtins.tuple", list, tuple),
+    "$dict": ("builtins.dict", dict.items, dict),
+    "$set": ("builtins.set", list, set),
     "$frozenset": ("builtins.frozenset", list, frozenset),
     "$bytes": ("builtins.bytes", bytes.hex, bytes.fromhex),
     "$objects": ("numpy.ndarray", np.ndarray.tolist, _objects),
@@ -151,6 +153,8 @@ def encode(tree: Any) -> tuple[bytes, dict[str, np.ndarray]]:
             return list(map(plain, value))
         if kind is dict and all(type(key) is str and key[:1] != "$" for key in value):
             return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, Mapping):
+            return {"$dict": plain(list(map(list, value.items())))}
         if not isinstance(value, np.generic) and hasattr(value, "__array__"):
             value, kind = np.asarray(value), np.ndarray
             if value.dtype.kind in KINDS:

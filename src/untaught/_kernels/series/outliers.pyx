@@ -9,6 +9,7 @@ ABSURD times the size of them all. Outliers can hide others, so the search is re
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t
+from libcpp.algorithm cimport nth_element
 
 from untaught._kernels.series.lanes cimport Lanes, splat, vector
 from untaught._kernels.simd cimport (
@@ -91,6 +92,25 @@ cdef double least_suspect(Known* s) noexcept nogil:
     return least if 2 * n_steps < s.n else 0
 
 
+cdef void clear_surrounded(Known* s, double least) noexcept nogil:
+    """An ordinary value among several outliers looks like one, and hides them."""
+    cdef vector[double] ranked
+    ranked.assign(s.x, s.x + s.n)
+    nth_element(ranked.data(), ranked.data() + s.n // 2, ranked.data() + s.n)
+    cdef double middle = ranked[s.n // 2], height, nearest
+    cdef Py_ssize_t t, u
+    for t in range(s.n):
+        height = s.heights[t]
+        if height < least or fabs(s.x[t] - middle) * FAR > height:
+            continue
+        nearest = INFINITY  # of the values a little way off, which a trend would take far from it
+        for u in range(max(t - 5, 0), min(t + 6, s.n)):
+            nearest = min(nearest, fabs(s.x[u] - s.x[t]) if u != t else INFINITY)
+        if nearest * FAR < height:
+            for u in range(max(t - 2, 0), min(t + 3, s.n)):
+                s.heights[u] = height if fabs(s.x[u] - s.x[t]) * 2 > height else 0
+
+
 cdef bint recur(Known* s, vector[Py_ssize_t]& suspects, double size, const double* cycles,
                 Py_ssize_t n_cycles) noexcept nogil:
     """Whether they are many and varied, evenly spaced, or mostly a cycle from one another."""
@@ -125,6 +145,7 @@ cdef Py_ssize_t judge(Known* s, double least, const double* cycles, Py_ssize_t n
     cdef vector[Py_ssize_t] suspects
     cdef double low = INFINITY, high = -INFINITY, size, value
     cdef Py_ssize_t t, i, n_zeros = 0, n_flat = 0, n_wild = 0, new_level = s.n
+    clear_surrounded(s, least)
     for t in range(s.n):
         if s.heights[t] < least:
             low, high = min(low, s.x[t]), max(high, s.x[t])

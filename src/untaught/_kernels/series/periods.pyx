@@ -15,7 +15,8 @@ from untaught._kernels.series.moments cimport Survey, first_known, survey_of
 
 cdef enum:
     MOST_PERIODS = 3
-    ENOUGH = 5  # the evidence that confirms a cycle; a search needs the log of its trials more
+    ENOUGH = 5  # the evidence for a period; a search needs the log of its trials more
+    WEEK = 7
     COARSER = 4  # each number of bins is this much less than the one before
     LONGEST = 64  # in bins, of the periods that a search tries for each width of bin
     SEARCHED_BINS = 512  # the latest so many
@@ -23,6 +24,9 @@ cdef enum:
     TESTED_CYCLES = 16  # or so many cycles if that is more
     SHORT = 52  # a season up to this long needs no shorter one beside it
     TWO_LAGS = 30  # the degrees of freedom from which a second lag is affordable
+
+cdef double EXPECTED = 3.5  # enough for a cycle of the calendar, which is the worse to miss
+cdef double LIKELY = 2  # and for its first cycle, if that is long: a day of minutes
 
 
 cdef struct Series:
@@ -36,7 +40,7 @@ cdef struct Series:
 
 cdef double evidence_in(Series* s, Py_ssize_t n_bins, Py_ssize_t n_phases) noexcept nogil:
     cdef Py_ssize_t lags = 2 if n_bins - n_phases >= TWO_LAGS else 1, n = n_bins - lags
-    cdef Py_ssize_t last = lags + 1, i, j, k, t, whole = n // n_phases, rest = n % n_phases
+    cdef Py_ssize_t last = lags + 1, i, j, k, whole = n // n_phases, rest = n % n_phases
     cdef double between = n_phases - 1, left = n - n_phases - last
     if left < 2:
         return 0
@@ -61,7 +65,7 @@ cdef double evidence_in(Series* s, Py_ssize_t n_bins, Py_ssize_t n_phases) noexc
                             - dot(sums + rest, other + rest, n_phases - rest) / whole)
             about_mean[i][j] -= totals[i] * totals[j] / n
             within[j][i], about_mean[j][i] = within[i][j], about_mean[i][j]
-    cdef double rounding = 1e-11 * dot(s.bins, s.bins, n_bins) + 1e-300, ratio
+    cdef double rounding = 1e-10 * n_bins, ratio
     for k in range(last):  # Gaussian elimination
         within[k][k] += rounding
         for i in range(k + 1, last + 1):
@@ -165,7 +169,9 @@ cdef Py_ssize_t refined(Series* s, Py_ssize_t period, Py_ssize_t step,
             if evidence > most and 2 * (center + side * step) <= s.n:
                 most, period = evidence, center + side * step
     rounded = (period + 12) // 24 * 24
-    return rounded if 2 * rounded <= s.n and evidence_at(s, rounded, n_phases) > most - 2 else period
+    if 2 * rounded <= s.n and evidence_at(s, rounded, n_phases) > most - 2:
+        return rounded
+    return period
 
 
 cdef Py_ssize_t fundamental(Series* s, Py_ssize_t period) noexcept nogil:
@@ -174,11 +180,13 @@ cdef Py_ssize_t fundamental(Series* s, Py_ssize_t period) noexcept nogil:
     cdef Py_ssize_t parts, t
     cdef bint explained
     kept.assign(s.x, s.x + s.n)
-    for parts in range(7, 1, -1):
-        if period % parts or period == parts or evidence_for(s, period // parts) < ENOUGH:
+    for parts in range(WEEK, 1, -1):
+        if period % parts and period // parts < 2 * LONGEST:  # a long one may have been fractional
+            continue
+        if period == parts or evidence_for(s, period // parts) < ENOUGH:
             continue
         take_out(s, period // parts)
-        explained = evidence_for(s, period) < ENOUGH or (parts == 7 and period > SHORT)
+        explained = evidence_for(s, period) < ENOUGH or (parts == WEEK and period > SHORT)
         for t in range(s.n):
             s.x[t] = kept[t]
         write_sums(s.x, s.n, s.sums)
@@ -188,22 +196,25 @@ cdef Py_ssize_t fundamental(Series* s, Py_ssize_t period) noexcept nogil:
 
 
 cdef void search(Series* s, double* found) noexcept nogil:
-    cdef Py_ssize_t period, count = 0, _, j
-    for _ in range(MOST_PERIODS):
-        period = likeliest_period(s)
-        if not period:
-            return
-        period = fundamental(s, period)
+    cdef Py_ssize_t period, count, times, j
+    for count in range(MOST_PERIODS):
+        period = WEEK * <Py_ssize_t>found[0] if count == 1 else 0
+        if not SHORT < period <= s.n // 2 or evidence_for(s, period) < ENOUGH:
+            period = likeliest_period(s)
+            if not period or (count and evidence_for(s, period) < 4 * ENOUGH):
+                return
+            period = fundamental(s, period)
         for j in range(count):  # what is left of a season that changes is no new one
             if fabs(period - found[j]) < 0.1 * found[j] or fmod(found[j], period) == 0:
                 return
-        if count and period <= SHORT and fmod(period, found[count - 1]) == 0:
-            count -= 1
-        elif count and evidence_for(s, period) < 4 * ENOUGH:
-            return
-        found[count] = period
-        count += 1
         take_out(s, period)
+        times = 2
+        while times <= 4 and 4 * times * period <= s.n:  # it may be only a harmonic
+            if evidence_for(s, times * period) > ENOUGH:
+                period, times = times * period, 1
+                take_out(s, period)
+            times += 1
+        found[count] = period
 
 
 cdef void find_in(const double* values, Py_ssize_t n, const double* cycles, Py_ssize_t n_cycles,
@@ -221,11 +232,16 @@ cdef void find_in(const double* values, Py_ssize_t n, const double* cycles, Py_s
     cdef Series s = Series(x, x + n, x + 2 * n + 2, x + 3 * n + 2, x + 4 * n + 2, n)
     cdef double scale = 0.5 / (0.5 * survey.high - 0.5 * survey.low)
     for t in range(n):
-        x[t], s.times[t] = (values[first + t] - survey.mean) * scale, t
+        x[t], s.times[t] = (values[first + t] - survey.mean) * scale, t - (n - 1) / 2.0
     bridge(x, n)
+    # Bins that end between two points would turn a steep trend into a ripple.
+    cdef double slope = dot(x, s.times, n) / dot(s.times, s.times, n), needed
+    for t in range(n):
+        x[t], s.times[t] = x[t] - slope * s.times[t], t
     write_sums(x, n, s.sums)
     for k in range(n_cycles):
-        if 2 * floor(cycles[k]) <= n and evidence_for(&s, cycles[k]) > ENOUGH:
+        needed = LIKELY if k == 0 and cycles[k] > LONGEST else EXPECTED
+        if 2 * floor(cycles[k]) <= n and evidence_for(&s, cycles[k]) > needed:
             found[count] = cycles[k]
             count += 1
             take_out(&s, cycles[k])

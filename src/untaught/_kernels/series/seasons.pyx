@@ -59,12 +59,12 @@ cdef void detrend(double* x, Py_ssize_t n, double period) noexcept nogil:
     cdef const double* s = sums.data()
     cdef double reach = min(period, n - period), last = n - period, start, inside
     cdef double rise = (mean_over(s, reach, period) - mean_over(s, 0, period)) / reach
-    cdef double late_rise = (mean_over(s, last, period) - mean_over(s, last - reach, period)) / reach
+    cdef double late = (mean_over(s, last, period) - mean_over(s, last - reach, period)) / reach
     cdef Py_ssize_t t
     for t in range(n):
         start = t + 0.5 - period / 2
         inside = min(max(start, 0), last)
-        x[t] -= mean_over(s, inside, period) + (rise if start < 0 else late_rise) * (start - inside)
+        x[t] -= mean_over(s, inside, period) + (rise if start < 0 else late) * (start - inside)
 
 
 cdef void fold(Table* table, const double* x, const double* values, const Py_ssize_t* cells,
