@@ -326,15 +326,9 @@ class Forecaster(Preparer):
         if X is None:
             return None, self._timeline_
         rows, timeline = read_future(X, steps, self._timeline_, self._columns_)
-        if self.series_ and self.series_.X is not None and self._sets_aside():
+        if self.series_ and self.series_.X is not None and self.outliers != "keep":
             past = self.series_.X[-RECENT:, : rows.shape[1]]
-            for j, column in enumerate(np.concatenate([past, rows]).T.copy()):
-                found = outliers.find_outliers(column, None, timeline.cycles)
-                if len(found) and found[-1] >= len(past):
-                    warn(
-                        f"X has {column[found[-1]]:g} for {self.series_.names[j]!r}, an outlier "
-                        "among its values. The forecast takes it to be real."
-                    )
+            outliers.warn_of_future(past, rows, self.series_.names)
         return rows, timeline
 
     def _fit_observed(self, series: Observations) -> None:

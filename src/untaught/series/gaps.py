@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from untaught._kernels.common import layout
+
 
 def spread(values: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
     """Put rows at their positions, with NaN between. Those at negative positions are left out."""
@@ -12,11 +14,16 @@ def spread(values: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
     return result
 
 
+def has_gaps(values: np.ndarray) -> bool:
+    """Whether any is not finite."""
+    return not layout.all_finite(values.ravel(), 1)
+
+
 def interpolate(values: np.ndarray) -> np.ndarray:
     """Bridge the gaps of a series, or of each column, by straight lines."""
-    gaps = np.isnan(values)
-    if not gaps.any():
+    if not has_gaps(values):
         return values
+    gaps = np.isnan(values)
     if values.ndim == 2:
         return np.column_stack([interpolate(column) for column in values.T])
     known = np.flatnonzero(~gaps)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from untaught._checks.errors import warn
 from untaught._kernels.series import outliers
 from untaught.series.gaps import interpolate
 
@@ -15,13 +16,13 @@ def find_outliers(
     values: np.ndarray, X: np.ndarray | None, cycles: tuple[float, ...]
 ) -> np.ndarray:
     """The positions of a series' outliers, and of the regressors' that it does not follow."""
-    wild = outliers.find(values, cycles)
-    if X is None:
-        return np.array(wild) if wild else NONE
-    columns = np.ascontiguousarray(X.T)
-    odd = {t for column in columns for t in outliers.find(column, cycles) if values[t] == values[t]}
-    odd -= set(wild)
-    if wild:
+    in_y = outliers.find(values[:, None], cycles)
+    in_X = [] if X is None else outliers.find(X, cycles)
+    if not (in_y or in_X):
+        return NONE
+    wild = [t for t, _ in in_y]
+    odd = {t for t, _ in in_X if values[t] == values[t]} - set(wild)
+    if wild and X is not None:
         values = values.copy()
         values[list(odd)] = np.nan
         wild = _unexplained(values, interpolate(X), wild)
@@ -50,6 +51,16 @@ def _unexplained(values: np.ndarray, X: np.ndarray, suspects: list[int]) -> list
         wild += left[worst].tolist()
         known[left[worst]], left = False, left[~worst]
     return wild
+
+
+def warn_of_future(past: np.ndarray, future: np.ndarray, names: list[str]) -> None:
+    """Point out an outlier among the regressors of a forecast."""
+    for row, j in outliers.find(np.concatenate([past, future]), ()):
+        if row >= len(past):
+            return warn(
+                f"X has {future[row - len(past), j]:g} for {names[j]!r}, an outlier among its "
+                "values. The forecast takes it to be real."
+            )
 
 
 def describe_outliers(values: np.ndarray, labels: object) -> str:

@@ -7,7 +7,7 @@
 5. Seasons that the model does not handle are taken out.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from untaught._base.estimator import Estimator
 from untaught._checks.parameters import check_choice
 from untaught._kernels.series import statistics
 from untaught.series import outliers
-from untaught.series.gaps import interpolate
+from untaught.series.gaps import has_gaps, interpolate
 from untaught.series.holidays import Holidays, holiday_columns
 from untaught.series.prepared import Prepared, appended
 from untaught.series.reading import Observations
@@ -157,7 +157,7 @@ class Preparer(Estimator):
         """Take in later points. Returns the prepared ones from the first that is new or changed."""
         old, series, n_seen = self._history_, self.series_, self._timeline_.length
         first = new.timeline.length - len(new.values)
-        self._timeline_ = new.timeline.extended(max(n_seen - new.timeline.length, 0))
+        self._timeline_ = new.timeline if new.timeline.length > n_seen else self._timeline_
         if old is None or series is None:
             if first < n_seen:
                 raise ValueError(
@@ -172,42 +172,56 @@ class Preparer(Estimator):
             positions = first + np.arange(len(new.values))
             X = self._with_holidays(X, old.holidays, new.timeline, positions)
         start, values, X = _merged(old, *_laid_out(new.values, X, new.timeline, old.local))
-        history = replace(old, values=appended(old.values, start, values))
-        if old.X is not None and X is not None:
-            history.X = appended(old.X, start, X)
-        if self._sets_aside() and len(values):
-            history.outliers, start = self._reconsider(history, start)
-
-        wild = history.outliers[history.outliers >= start] - start
-        X = None if history.X is None else history.X[start:]
-        values = _without(history.values[start:], X, wild)
-        stays_positive = not (values < 0).any()
-        history.floored &= stays_positive
+        observed, wild, seasonal = appended(old.values, start, values), old.outliers, None
+        rows = None if old.X is None or X is None else appended(old.X, start, X)
+        if self.outliers != "keep" and len(values):
+            wild, start = self._reconsider(observed, rows, wild, start)
+        recent = wild[wild >= start] - start if len(wild) else wild
+        X = None if rows is None else rows[start:]
+        values = _without(observed[start:], X, recent)
+        positive = not (len(values) and statistics.survey(values)[0] < 0)
         values = self.transform_.apply(values) if self.transform_ else values
         if old.seasons and old.seasonal is not None:
-            ahead = np.arange(n, len(history.values)) - old.n_fitted
-            history.seasonal = appended(old.seasonal, n, old.seasons.at(0, ahead))
-            values = values - history.seasonal[start:]
-        self._note(history)
-        self.series_ = replace(series, values=appended(series.values, start, values))
-        self.series_.nonnegative &= stays_positive
-        if series.X is not None and (X := _filled(X, wild, series.X[start - 1])) is not None:
-            self.series_.X = appended(series.X, start, X)
+            ahead = np.arange(n, len(observed)) - old.n_fitted
+            seasonal = appended(old.seasonal, n, old.seasons.at(0, ahead))
+            values = values - seasonal[start:]
+        floored = old.floored and positive
+        self._note(
+            History(
+                observed,
+                rows,
+                wild,
+                floored,
+                old.local,
+                old.holidays,
+                old.seasons,
+                seasonal,
+                old.n_fitted,
+            )
+        )
+        X = None if series.X is None else _filled(X, recent, series.X[start - 1])
+        self.series_ = Prepared(
+            appended(series.values, start, values),
+            None if series.X is None or X is None else appended(series.X, start, X),
+            series.names,
+            series.period,
+            series.periods,
+            series.nonnegative and positive,
+        )
         return values, X, start
 
-    def _reconsider(self, history: History, start: int) -> tuple[np.ndarray, int]:
+    def _reconsider(
+        self, values: np.ndarray, X: np.ndarray | None, before: np.ndarray, start: int
+    ) -> tuple[np.ndarray, int]:
         """The outliers after a change from `start` on, and the first point that has changed."""
-        cycles, unsettled = self._timeline_.cycles + self.periods_, max(start - UNSETTLED, 0)
-
-        def found_from(first: int) -> np.ndarray:
-            X = None if history.X is None else history.X[first:]
-            found = first + outliers.find_outliers(history.values[first:], X, cycles)
-            return found[found >= unsettled]
-
-        before, found = history.outliers, found_from(max(start - RECENT, 0))
-        if not len(found) and (not len(before) or before[-1] < unsettled):
+        first, unsettled = max(start - RECENT, 0), max(start - UNSETTLED, 0)
+        # Without the cycles more may be found, which only leads to the search of the whole series.
+        found = outliers.find_outliers(values[first:], None if X is None else X[first:], ())
+        is_calm = not len(found) or first + found[-1] < unsettled
+        if is_calm and (not len(before) or before[-1] < unsettled):
             return before, start
-        after = np.r_[before[before < unsettled], found_from(0)]
+        found = outliers.find_outliers(values, X, self._timeline_.cycles + self.periods_)
+        after = np.r_[before[before < unsettled], found[found >= unsettled]]
         return after, int(np.setxor1d(before, after).min(initial=start))
 
     def _note(self, history: History) -> None:
@@ -297,7 +311,7 @@ def _merged(
 
 def _without(values: np.ndarray, X: np.ndarray | None, wild: np.ndarray) -> np.ndarray:
     """With gaps at the outliers and where a regressor is missing."""
-    if len(wild) or (X is not None and np.isnan(X).any()):
+    if len(wild) or (X is not None and has_gaps(X)):
         values = values.copy() if X is None else np.where(np.isnan(X).any(axis=1), np.nan, values)
         values[wild] = np.nan
     return values
@@ -307,7 +321,7 @@ def _filled(
     X: np.ndarray | None, wild: np.ndarray, before: np.ndarray | None = None
 ) -> np.ndarray | None:
     """Regressors without gaps or outliers, as a line from the row `before`."""
-    if X is None or not (len(wild) or np.isnan(X).any()):
+    if X is None or not (len(wild) or has_gaps(X)):
         return X
     rows = np.vstack([np.full(X.shape[1], np.nan) if before is None else before, X])
     rows[1 + wild] = np.nan

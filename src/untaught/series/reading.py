@@ -88,8 +88,8 @@ def read_next(
 ) -> Observations:
     """Read later points. They may overlap those `seen`, and then the result covers the overlap."""
     y, labels = split_series(y)
-    values, dtype, _ = _as_values(y)
-    rows, keys = None, labels.keys
+    values = _as_values(y)[0]
+    rows, positions, keys, start = None, None, labels.keys, after.length
     # Row numbers continue those of the series, unless they are a new, shorter table's.
     if after.kind == "count" and keys is not None and not labels.kind:
         is_new_table = (keys == np.arange(len(values))).all()
@@ -117,16 +117,14 @@ def read_next(
             )
         check_memory(64 * int(positions[-1] - after.length), "The gap before the times of y")
         positions[~near] = -1
-    else:
-        positions = after.length + after.ahead(len(values))
-    start = int(positions[positions >= 0].min(initial=after.length))
-    follow = len(values) == positions[-1] + 1 - start and positions[0] == start
-    positions = None if follow else positions - start
+        start = int(positions[positions >= 0].min(initial=start))
+        positions -= start
+    elif after.skips_points:
+        positions = after.ahead(len(values))
     values = spread(values, positions)
     series = Observations(values, None, after.extended(start + len(values) - after.length))
     if X is not None and columns is not None:
         series.X = read_past(X, y, values, series.timeline, rows, positions, columns)[0]
-    series.dtype = dtype
     return series
 
 

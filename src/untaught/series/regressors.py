@@ -1,5 +1,6 @@
 """Regressors as users bring them, as numbers, matched with the points of a series."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ from untaught._tables.alignment import check_row_order
 from untaught._tables.arrays import FLOAT64, as_floats, check_finite
 from untaught._tables.frames import Table
 from untaught._tables.levels import read_table
-from untaught.series.gaps import spread
-from untaught.series.time.labels import Labels, split_labels
+from untaught.series.gaps import has_gaps, spread
+from untaught.series.time.labels import NO_LABELS, Labels, split_labels
 from untaught.series.time.timeline import Timeline
 
 
@@ -29,11 +30,10 @@ class Columns:
     @property
     def encoded(self) -> list[str]:
         """The names of the columns of numbers."""
-        each = zip(self.labels, self.levels, strict=True)
-        parts = (
-            [f"{name}={one}" for one in levels[1:]] if levels else [name] for name, levels in each
-        )
-        return [name for part in parts for name in part]
+        names = []
+        for name, levels in zip(self.labels, self.levels, strict=True):
+            names += [f"{name}={level}" for level in levels[1:]] if levels else [name]
+        return names
 
 
 class Regressors(NamedTuple):
@@ -46,6 +46,11 @@ def as_regressors(X: Table, fitted: Columns | None = None) -> Regressors:
     """If columns were `fitted`, these must be the same, and are put in their order."""
     if isinstance(X, Regressors):
         return X
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype is FLOAT64 and not has_gaps(X)
+    if is_plain and X.size and (not fitted or fitted.levels == ((),) * X.shape[1]):
+        return Regressors(
+            np.ascontiguousarray(X), fitted or Columns((), ((),) * X.shape[1]), NO_LABELS
+        )
     X, labels = split_labels(X)
     if hasattr(X, "to_frame"):
         X = X.to_frame()
@@ -61,7 +66,7 @@ def as_regressors(X: Table, fitted: Columns | None = None) -> Regressors:
     levels = fitted.levels if fitted else _find_levels(X)
     columns = Columns(names, levels)
     rows = _encoded(X, columns) if any(levels) else as_floats(X, "X", FLOAT64)
-    if np.isinf(rows).any():
+    if has_gaps(rows):
         check_finite(np.where(np.isnan(rows), 0, rows), "X", columns.encoded if names else None)
     return Regressors(rows, columns, labels)
 
@@ -159,7 +164,7 @@ def _by_position(rows: np.ndarray, n_rows: int, purpose: str) -> np.ndarray:
 def _check_rows(
     X: np.ndarray, needed: np.ndarray, timeline: Timeline, start: int, spare: int
 ) -> None:
-    if (absent := np.isnan(X[needed]).any(axis=1)).sum() > spare:
+    if has_gaps(X) and (absent := np.isnan(X[needed]).any(axis=1)).sum() > spare:
         point = start + int(needed[absent.argmax()])
         raise ValueError(
             f"X has no row for {timeline.labels(point, point + 1)[0]}, or NaN (a missing value) in "
@@ -177,13 +182,16 @@ def read_past(
     fitted: Columns | None = None,
 ) -> tuple[np.ndarray, Columns]:
     """A row for each of the `values`, which are those of y taken in `order` to `positions`."""
-    n_rows, start = len(y) if np.ndim(y) else 1, timeline.length - len(values)
+    n_rows, start = (
+        len(y) if getattr(y, "shape", isinstance(y, Sized)) else 1,
+        timeline.length - len(values),
+    )
     given = _read(X, n_rows, fitted)
     if (rows := _by_time(given, timeline, start, timeline.length)) is None:
         check_row_order(X, "X", y, "y")
         rows = _by_position(given.rows, n_rows, "value of y")
         rows = spread(rows if order is None else rows[order], positions)
-    if np.isnan(rows).any():
+    if has_gaps(rows):
         needed = np.flatnonzero(values == values)
         _check_rows(rows, needed, timeline, start, max(len(needed) // 2, fitted is not None))
     return rows, given.columns

@@ -1,6 +1,6 @@
 from numpy import ndarray
 
-def find(values: ndarray, cycles: tuple[float, ...]) -> list[int]: ...
+def find(table: ndarray, cycles: tuple[float, ...]) -> list[tuple[int, int]]: ...
 def find_each(
     values: ndarray,
     starts: ndarray,

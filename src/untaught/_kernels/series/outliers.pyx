@@ -174,39 +174,54 @@ cdef Py_ssize_t judge(Known* s, double least, const double* cycles, Py_ssize_t n
     return n_wild
 
 
-cdef Py_ssize_t mark(const double* values, Py_ssize_t n, const double* cycles, Py_ssize_t n_cycles,
-                     uint8_t* wild) noexcept nogil:
+cdef Py_ssize_t mark(const double* values, Py_ssize_t n, Py_ssize_t stride, const double* cycles,
+                     Py_ssize_t n_cycles, uint8_t* wild) noexcept nogil:
     cdef vector[double] work
     cdef vector[Py_ssize_t] times
-    cdef Py_ssize_t t, _, n_wild = 0, n_new
-    cdef double least
-    work.resize(2 * n + 4 * PAD)
-    times.resize(n)
-    cdef Known s = Known(work.data() + PAD, work.data() + n + 3 * PAD, times.data(), 0)
+    cdef Py_ssize_t t, _, n_wild = 0, n_new, count
+    cdef double least, value
+    work.reserve(2 * n + 4 * PAD)
+    cdef double* x = work.data() + PAD
+    cdef Known s = Known(x, x + n + 2 * PAD, NULL, 0)
     for _ in range(ROUNDS):
-        s.n = 0
+        count = 0
         for t in range(n):
-            s.x[s.n], s.times[s.n] = values[t], t
-            s.n += (values[t] == values[t]) & (not wild[t])
-        least = least_suspect(&s) if s.n >= FEWEST_VALUES else 0
-        n_new = judge(&s, least, cycles, n_cycles, wild) if least else 0
+            x[count] = value = values[t * stride]
+            count += (value == value) & (not wild[t])
+        for t in range(count, count + 2 * PAD):
+            x[t] = 0
+        s.n = count
+        least = least_suspect(&s) if count >= FEWEST_VALUES else 0
+        if not least:
+            break
+        times.clear()
+        for t in range(n):
+            if values[t * stride] == values[t * stride] and not wild[t]:
+                times.push_back(t)
+        s.times = times.data()
+        n_new = judge(&s, least, cycles, n_cycles, wild)
         if not n_new:
             break
         n_wild += n_new
     return n_wild
 
 
-def find(const double[::1] values, tuple cycles):
-    """The positions of the outliers, as a list. Peaks may recur at the distances in `cycles`."""
+def find(const double[:, :] table, tuple cycles):
+    """The (row, column) of each outlier of each column. Peaks may recur at any of the `cycles`."""
     cdef vector[double] distances
     cdef vector[uint8_t] wild
-    cdef Py_ssize_t n = values.shape[0], n_wild, t
+    cdef Py_ssize_t n = table.shape[0], stride = table.strides[0] // 8, n_wild, t, j
+    cdef list found = []
     for cycle in cycles:
         distances.push_back(cycle)
-    wild.resize(n)
-    with nogil:
-        n_wild = mark(&values[0], n, distances.data(), distances.size(), wild.data())
-    return [t for t in range(n if n_wild else 0) if wild[t]]
+    for j in range(table.shape[1]):
+        with nogil:
+            wild.assign(n, 0)
+            n_wild = mark(&table[0, j], n, stride, distances.data(), distances.size(), wild.data())
+        for t in range(n if n_wild else 0):
+            if wild[t]:
+                found.append((t, j))
+    return found
 
 
 def find_each(const double[::1] values, const int64_t[::1] starts, const int64_t[::1] rows,
@@ -218,5 +233,5 @@ def find_each(const double[::1] values, const int64_t[::1] starts, const int64_t
         distances.push_back(cycle)
     for i in prange(rows.shape[0], nogil=True, num_threads=n_threads, schedule="guided"):
         start = starts[rows[i]]
-        mark(&values[start], starts[rows[i] + 1] - start, distances.data(), distances.size(),
+        mark(&values[start], starts[rows[i] + 1] - start, 1, distances.data(), distances.size(),
              &wild[start])

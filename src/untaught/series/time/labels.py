@@ -153,7 +153,7 @@ def looks_like_times(column: Any) -> bool:
 
 def split_labels(data: Table) -> tuple[Table, Labels]:
     """The values and the labels of their rows. A lone column of dates is the index."""
-    if type(data) is np.ndarray:
+    if type(data) in (np.ndarray, list, float, np.float64):
         return data, NO_LABELS
     data = data.to_pandas() if library_of(data) == "pyarrow" else in_memory(data)
     if is_from(data, "pandas", "Series", "DataFrame"):
