@@ -16,6 +16,7 @@ from sklearn.utils import get_tags
 
 from tests.contract_routes import lowered_thresholds, uneven_chunks
 from untaught._runtime import tuning
+from untaught._tables.arrays import as_matrix
 
 
 def disordered(X):
@@ -157,9 +158,11 @@ class InputContract:
         if not hasattr(self.model, "impute"):
             pytest.skip("it does not impute")
         table, missing, (truth,) = form(gappy), np.isnan(gappy), self.data(len(gappy))
-        before, model = pickle.dumps(table), self.fit(table)
-        filled = model.impute(table)
-        assert type(filled) is type(table) and pickle.dumps(table) == before
+        filled = self.fit(table).impute(table)
+        assert type(filled) is type(table)
+        assert_array_equal(
+            as_matrix(np.asarray(table) if form is da.from_array else table, gaps=True), gappy
+        )
         cells = np.asarray(filled, float)
         assert_array_equal(cells[~missing], gappy[~missing])
         means = np.where(missing, np.nanmean(gappy, axis=0), gappy)

@@ -53,6 +53,42 @@ def gaussian_step(X, weights, priors, means, covariances):
     return sizes / sizes.sum(), means, np.array(scatter)
 
 
+def marginal_log_densities(X, means, covariances):
+    """Of each row's known cells, in each component. `covariances` holds a matrix for each."""
+    densities = np.zeros((len(X), len(means)))
+    for known, rows in _patterns(X):
+        for c, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
+            block, deviations = covariance[np.ix_(known, known)], X[rows][:, known] - mean[known]
+            squares = (deviations.T * np.linalg.solve(block, deviations.T)).sum(axis=0)
+            densities[rows, c] = -(squares + np.linalg.slogdet(2 * np.pi * block)[1]) / 2
+    return densities
+
+
+def conditional_moments(X, shares, mean, covariance):
+    """The rows with their gaps' conditional means, and the weighted conditional covariance."""
+    filled, lost = X.copy(), np.zeros_like(covariance)
+    for known, rows in _patterns(X):
+        slopes = np.linalg.solve(covariance[np.ix_(known, known)], covariance[known])
+        filled[rows] = mean + (X[rows][:, known] - mean[known]) @ slopes
+        lost += shares[rows].sum() * (covariance - covariance[:, known] @ slopes)
+    return filled, lost
+
+
+def gappy_step(X, shares, means, covariances):
+    """The new priors, means and full covariances, from weighted posteriors of rows with gaps."""
+    sizes, new_means, new_covariances = shares.sum(axis=0), [], []
+    for w, mean, covariance in zip((shares / sizes).T, means, covariances, strict=True):
+        filled, lost = conditional_moments(X, w, mean, covariance)
+        new_means.append(w @ filled)
+        new_covariances.append((filled - w @ filled).T * w @ (filled - w @ filled) + lost)
+    return sizes / sizes.sum(), np.array(new_means), np.array(new_covariances)
+
+
+def _patterns(X):
+    patterns, which = np.unique(~np.isnan(X), axis=0, return_inverse=True)
+    return ((known, np.flatnonzero(which == i)) for i, known in enumerate(patterns))
+
+
 def one_hot(codes, n_levels):
     """A column for each level of each item. A negative code is a missing cell."""
     items = np.repeat(np.arange(len(n_levels)), n_levels)

@@ -10,6 +10,7 @@ from untaught import _kernels  # noqa: F401
 _HOMES = {
     "KMeans": "cluster.kmeans.model",
     "FuzzyCMeans": "cluster.fuzzy",
+    "Mixture": "cluster.mixture.mixed",
     "GaussianMixture": "cluster.mixture.gaussian",
     "CategoricalMixture": "cluster.mixture.categorical",
     "SelfOrganizingMap": "cluster.som",

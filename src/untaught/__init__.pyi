@@ -6,6 +6,7 @@ from untaught.cluster.fuzzy import FuzzyCMeans as FuzzyCMeans
 from untaught.cluster.kmeans.model import KMeans as KMeans
 from untaught.cluster.mixture.categorical import CategoricalMixture as CategoricalMixture
 from untaught.cluster.mixture.gaussian import GaussianMixture as GaussianMixture
+from untaught.cluster.mixture.mixed import Mixture as Mixture
 from untaught.cluster.outliers.detector import OutlierDetector as OutlierDetector
 from untaught.cluster.quantizer import VectorQuantizer as VectorQuantizer
 from untaught.cluster.scan.search import scan_clusters as scan_clusters

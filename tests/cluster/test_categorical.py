@@ -237,6 +237,32 @@ def test_a_declared_column_may_have_few_known_cells():
     assert len(fit(pd.DataFrame(draw(600)).assign(rare=rare), 2).categories_[-1]) == 10
 
 
+def test_a_sparse_table_gives_the_answer_of_the_dense_one():
+    X = draw(300)
+    table = scipy.sparse.csr_array(X)
+    assert_array_equal(fit(table).predict_proba(table), fit(X).predict_proba(X))
+
+
+@pytest.mark.parametrize(("n_items", "k"), [(4, 13), (4, 3), (2, 2)])
+def test_a_model_that_is_not_identified_says_so(rng, n_items, k):
+    with pytest.warns(UserWarning, match=f"{k} classes are not identified"):
+        model = fit(rng.integers(2, size=(500, n_items)), k)
+    assert model.flaw() == "not identified"
+    assert "not identified" in model.summary()
+
+
+@pytest.mark.parametrize(("n_items", "k"), [(3, 2), (5, 5), (12, 4), (1, 1)])
+def test_an_identified_model_has_no_flaw(rng, n_items, k):
+    assert fit(rng.integers(2, size=(500, n_items)), k, tol=1e-4).flaw() == ""
+
+
+@pytest.mark.parametrize("kind", [float, str])
+def test_a_measurement_with_repeated_values_is_pointed_out(rng, kind):
+    fares = rng.choice(rng.lognormal(3, 1, 248).round(2), 891).astype(kind)
+    with pytest.warns(UserWarning, match="'fare' has 2.. levels.*measurement"):
+        fit(pd.DataFrame(draw(891)).assign(fare=fares), 1)
+
+
 def test_edited_probabilities_are_followed():
     X, model = draw(200), fit(draw(200))
     expected = model.predict_proba(X)[:, ::-1]
@@ -302,9 +328,10 @@ def test_samples_follow_the_model():
     assert_allclose(X[classes == 1, 0].mean(), model.probabilities_[0][1, 1], atol=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:.*not identified")
 def test_the_summary_shows_what_marks_each_class():
     X = pd.DataFrame({"fever": [True, False], "rash": ["no", "red\n"], "ward": ["A", "A"]})
-    first, second = fit(X, 2, [70, 30]).summary().split("\n\n")[1:]
+    first, second = fit(X, 2, [70, 30]).summary().split("\n\n")[1:3]
     assert "70.0%" in first
     assert "fever = True" in first
     assert "rash = red\\n" in second
@@ -325,7 +352,6 @@ def test_an_id_or_a_measurement_is_refused_by_name(cells, weights):
         ([[0, 1], [0]], ValueError, "rows of equal length"),
         ([["a", {}]], TypeError, "row 0, column 1"),
         (pd.DataFrame({"tags": ["a", ["b"]]}), TypeError, "row 1, column 'tags'"),
-        (scipy.sparse.eye_array(3), TypeError, "sparse"),
     ],
 )
 def test_bad_tables_are_explained(X, error, message):

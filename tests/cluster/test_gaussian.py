@@ -189,9 +189,10 @@ def test_a_collapsing_component_does_not_end_the_fit(rng, kind, dtype, reg_covar
     assert_allclose(model.predict_proba(X + 1).sum(axis=1), 1, rtol=1e-6)
 
 
-def test_a_collapsed_variance_is_a_millionth_of_the_spread_within():
+def test_a_collapsed_component_has_a_tenth_of_the_step_between_values():
     model = fit([[-2], [2], [1e6], [1e6]], 2, "diag")
-    assert_allclose(np.sort(model.covariances_.ravel()), [4e-6, 4])
+    assert_allclose(np.sort(model.covariances_.ravel()), [0.4**2, 4])
+    assert model.flaw() == "a component has collapsed"
     assert "1 of the components have no spread" in model.summary()
 
 
@@ -212,14 +213,18 @@ def test_more_columns_than_rows_or_no_spread_at_all(rng, kind, dtype):
 @pytest.mark.parametrize("thin", [0, 1e-3])
 def test_only_the_directions_below_the_floor_are_raised(isa, rng, thin):
     X = rng.standard_normal((30, 70))
-    X[:, 5], X[1] = 3, X[0] + thin * (np.arange(70) == 9)
+    X[1] = X[0] + thin * (np.arange(70) == 9)
+    X[:, 5] = 3
     spread = np.cov(X.T, bias=True)
-    floor = 1e-6 * np.where(spread.diagonal() > 0, spread.diagonal(), np.delete(X.var(0), 5).min())
-    units = np.sqrt(np.outer(floor, floor))
+    steps = np.array([np.diff(np.unique(column)).min(initial=9) for column in X.T])
+    floor = np.maximum(1e-6 * spread.diagonal(), (steps / 10) ** 2)
+    floor[5] = np.delete(floor, 5).min()
     model = fit(X, 1)
+    assert_allclose(model._floor_, np.minimum(floor, model._floor_) if thin else floor)
+    units = np.sqrt(np.outer(model._floor_, model._floor_))
     heights = np.linalg.eigvalsh(model.covariances_[0] / units)
-    expected = np.maximum(np.linalg.eigvalsh(spread / units), heights[0])
-    assert_allclose(heights, expected, rtol=1e-4 if thin else 1e-7)
+    expected = np.maximum(np.linalg.eigvalsh(spread / units), np.median(heights[:30]))
+    assert_allclose(heights, expected, rtol=1e-7, atol=64 * np.spacing(heights[-1]))
     assert heights[0] == pytest.approx(1, abs=1 if thin else 1e-7)
     root = model.precisions_cholesky_[0]
     assert_allclose(root.T @ model.covariances_[0] @ root, np.eye(70), atol=1e-4)

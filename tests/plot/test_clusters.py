@@ -87,6 +87,7 @@ def test_bad_options_are_named(flowers, species, options, message):
         plot.clusters(species, flowers, **options)
 
 
+@pytest.mark.filterwarnings("ignore:.*not identified")
 def test_profiles_show_the_levels_probabilities():
     rows = [["no", "a"], ["yes", "b"], ["yes", "c"]] * 10
     model = u.CategoricalMixture(2, random_state=0).fit(rows)

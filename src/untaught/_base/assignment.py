@@ -194,13 +194,14 @@ class Assignable:
         """Do `work` on a draft, in which nothing is watched, and become that draft on success."""
         ledger, draft = self._ledger, object.__new__(type(self))
         state = {k: v for k, v in vars(self).items() if keep_learned or not is_learned(k)}
-        draft.__dict__, draft._own_ledger = state, _Ledger()
+        draft._own_ledger = _Ledger()
+        vars(draft).update(state)
         draft._ledger.fitting = True
         if keep_learned:
             draft._ledger.forms.update(ledger.forms)
         result = work(draft)
         with ledger.lock:
-            self.__dict__, ledger.forms = draft.__dict__, draft._ledger.forms
+            self.__dict__, ledger.forms = vars(draft), draft._ledger.forms  # type: ignore[misc]
             self._watch_held()
             ledger.edited = []
         return self if result is draft else result  # type: ignore[return-value]

@@ -56,6 +56,8 @@ CODED_COLUMNS = 32  # wider subspaces are encoded one by one, with the screens o
 JOINT_LEVELS = 256  # of a group of categorical items, whose table should stay in the cache
 ROWS_PER_JOINT_LEVEL = 64  # with fewer, building the tables costs more than they save
 MAX_PATTERNS = 2**21  # of levels that are worth tallying, and the rows that are tallied at once
+EM_WORK_APART = 2**22  # of a pass: fits with less hold the GIL too much to run side by side
+EM_BYTES_APART = 2**28  # of all the fits that run side by side
 PROJECTED_FROM = 16  # columns: with fewer, eigenvectors are about as quick as a projection
 PROJECTED_BYTES = 2**24  # of the covariances that are raised to the floor at once
 

@@ -1,7 +1,7 @@
 """The supplier for Dask arrays and DataFrames: a pass is one task for each block."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -183,17 +183,21 @@ def lazily(function: Callable[[Any], np.ndarray], X: Any, trial_cell: int) -> An
     return X.map_blocks(_on_chunk, task, chunks=chunks, drop_axis=dropped, meta=empty)
 
 
-def each_block_replaced(function: Callable[[Table], Table], X: Any) -> Any:
-    """A collection like X, of the floats that `function` makes of each block."""
+def each_block_replaced(
+    function: Callable[[Table], Table], X: Any, others: Container[int] = ()
+) -> Any:
+    """A collection like X, of what `function` makes of each block: floats, but in `others`."""
     X = _in_row_blocks(X)
     if isinstance(X, da.Array):
-        X = X.astype(float_type(X.dtype))
+        X = X if X.dtype.kind in "OUST" and others else X.astype(float_type(X.dtype))
     else:  # any partition may have gaps in a column whose type allows them
         X = X.astype(
             {
                 name: FLOAT64
-                for name, t in X.dtypes.items()
-                if t.kind not in "f" and not (isinstance(t, np.dtype) and t.kind in "biu")
+                for j, (name, t) in enumerate(X.dtypes.items())
+                if j not in others
+                and t.kind not in "f"
+                and not (isinstance(t, np.dtype) and t.kind in "biu")
             }
         )
     task = Task(partial(_counted_from, _starts(X), function, None))

@@ -41,7 +41,8 @@ cdef inline void describe(
     self.n_features, self.depth = n_features, factors.shape[1]
     self.factor_step = self.depth * n_features if factors.shape[0] > 1 else 0
     self.at = lay_out(means.shape[0], factors.shape)
-    self.kind.single, self.kind.cutoff, self.kind.n_sums = floating is float, NEGLIGIBLE, self.at.size
+    self.kind.single, self.kind.cutoff = floating is float, NEGLIGIBLE
+    self.kind.n_sums = self.at.size
     for c in range(means.shape[0]):
         logs, product = -n_features * log(2 * M_PI) / 2, 1
         for j in range(n_features):

@@ -8,11 +8,17 @@
 # rows' type, and added to float64 sums whose rows are padded to whole vectors.
 from cython cimport floating
 
-from untaught._kernels.simd cimport add_to_doubles, batch, fma, lanes_of, load, load_first, prefetch
+from untaught._kernels.simd cimport (
+    add_to_doubles, batch, fma, lanes_of, load, load_first, prefetch, select,
+)
 
 cdef enum:
     TILE = 64  # rows; shares[c, i] is at shares + c * TILE + i
     GROUP = 4  # clusters that share each load of a row; one more where that pads less
+
+cdef enum:  # options
+    SQUARES = 1  # without it, `second` is left alone
+    SKIP_GAPS = 2  # a NaN adds nothing
 
 
 cdef inline batch[floating] load_part(const floating* values, Py_ssize_t count) noexcept nogil:
@@ -23,7 +29,7 @@ cdef inline batch[floating] load_part(const floating* values, Py_ssize_t count) 
 
 
 cdef inline void add_columns(
-    bint squares, int size, int vectors, Py_ssize_t n_columns, const floating* X, Py_ssize_t count,
+    int options, int size, int vectors, Py_ssize_t n_columns, const floating* X, Py_ssize_t count,
     Py_ssize_t n_features, const floating* shares, const floating* centers, Py_ssize_t n_clusters,
     double* first, double* second, Py_ssize_t sums_row,
 ) noexcept nogil:
@@ -48,50 +54,52 @@ cdef inline void add_columns(
             for v in range(vectors):
                 s = 2 * c + v
                 deviation = x[v] - center[s]
+                if options & SKIP_GAPS:
+                    deviation = select(x[v] == x[v], deviation, batch[floating](0))
                 linear[s] = fma(share, deviation, linear[s])
-                if squares:
+                if options & SQUARES:
                     square[s] = fma(share * deviation, deviation, square[s])
     for c in range(size):
         for v in range(vectors):
             if c <= last:
                 add_to_doubles(linear[2 * c + v], X, first + c * sums_row + v * lanes)
-                if squares:
+                if options & SQUARES:
                     add_to_doubles(square[2 * c + v], X, second + c * sums_row + v * lanes)
 
 
 cdef inline void add_group(
-    bint squares, int size, const floating* X, Py_ssize_t count, Py_ssize_t n_features,
+    int options, int size, const floating* X, Py_ssize_t count, Py_ssize_t n_features,
     const floating* shares, const floating* centers, Py_ssize_t n_clusters,
     double* first, double* second, Py_ssize_t sums_row,
 ) noexcept nogil:
     cdef Py_ssize_t lanes = lanes_of(X), j = 0
     # Two vectors hide the latency of the sums, if there are registers for them.
-    while j + 2 * lanes <= n_features and not squares:
-        add_columns(squares, size, 2, 2 * lanes, X + j, count, n_features, shares, centers + j,
+    while j + 2 * lanes <= n_features and not options & SQUARES:
+        add_columns(options, size, 2, 2 * lanes, X + j, count, n_features, shares, centers + j,
                     n_clusters, first + j, second + j, sums_row)
         j += 2 * lanes
     while j < n_features:
-        add_columns(squares, size, 1, n_features - j, X + j, count, n_features, shares, centers + j,
+        add_columns(options, size, 1, n_features - j, X + j, count, n_features, shares, centers + j,
                     n_clusters, first + j, second + j, sums_row)
         j += lanes
 
 
 cdef inline void add_deviations(
-    bint squares, const floating* X, Py_ssize_t count, Py_ssize_t n_features,
+    int options, const floating* X, Py_ssize_t count, Py_ssize_t n_features,
     const floating* shares, const floating* centers, Py_ssize_t n_clusters,
     double* first, double* second, Py_ssize_t sums_row,
 ) noexcept nogil:
-    """`squares` is a constant. Without it, `second` is left alone."""
+    """`options` is a constant."""
     cdef Py_ssize_t c = 0, left
     while c < n_clusters:
         left = n_clusters - c
         if 0 < left % GROUP <= left // GROUP:
-            add_group(squares, GROUP + 1, X, count, n_features, shares + c * TILE,
+            add_group(options, GROUP + 1, X, count, n_features, shares + c * TILE,
                       centers + c * n_features, GROUP + 1,
                       first + c * sums_row, second + c * sums_row, sums_row)
             c += GROUP + 1
         else:
-            add_group(squares, GROUP, X, count, n_features, shares + c * TILE,
+            add_group(options, GROUP, X, count, n_features, shares + c * TILE,
                       centers + c * n_features, left,
                       first + c * sums_row, second + c * sums_row, sums_row)
             c += GROUP

@@ -3,13 +3,14 @@ from numpy import ndarray
 TILE_ROWS: int
 
 def accumulate(
-    scratch: ndarray,
-    sums: ndarray,
     bindings: list[tuple[object, ...]],
     priors: ndarray,
     n_samples: int,
     weights: ndarray | None,
     labels: ndarray | None,
+    survey: bool,
+    scratch: ndarray,
+    sums: ndarray,
 ) -> None: ...
 def estimate_priors(sizes: ndarray, priors: ndarray) -> float: ...
 def evaluate(

@@ -4,7 +4,7 @@
 
 kinds.pxd says what a kind supplies. Each thread's scratch holds a tile of the joint, and then each
 kind's scratch. Each shard's sums hold each kind's sums, the weight of each component, and last the
-log-likelihood.
+log-likelihood. In a survey, the entropy of the posteriors takes the place of the kinds' sums.
 """
 from cython cimport floating
 from cython.parallel cimport prange, threadid
@@ -15,7 +15,7 @@ from libcpp.vector cimport vector
 from untaught._kernels.rows cimport shard_start
 from untaught._kernels.soft.deviations cimport TILE, read_weights
 from untaught._kernels.soft.kinds cimport Kind, Tile, kind_in
-from untaught._kernels.soft.posterior cimport apply_bayes, weigh, write_results
+from untaught._kernels.soft.posterior cimport apply_bayes, weigh, write_entropies, write_results
 
 TILE_ROWS = TILE
 cdef double TINY = 1e-300  # stands in for a weight of 0
@@ -26,6 +26,7 @@ cdef cppclass Model:
     vector[double] log_priors
     Py_ssize_t n_sums  # of all the kinds
     double cutoff
+    bint survey
 
 
 cdef int assemble(Model* model, list bindings, const double[::1] priors, bint single) except -1:
@@ -88,7 +89,7 @@ cdef void sum_shard(
 ) noexcept nogil:
     cdef Py_ssize_t n_components = model.log_priors.size(), c
     cdef Tile tile = Tile(begin, 0, n_components, True, False, shares)
-    cdef double* totals = sums + model.n_sums
+    cdef double* totals = sums + (1 if model.survey else model.n_sums)
     cdef floating evidence[TILE]
     cdef floating row_weights[TILE]
     while tile.start < stop:
@@ -100,15 +101,19 @@ cdef void sum_shard(
             mark_labels(labels, &tile, shares, &evidence[0])
         read_weights(weights, tile.start, tile.count, &row_weights[0])
         totals[n_components] += weigh(&evidence[0], &row_weights[0], tile.count)
+        if model.survey:
+            write_entropies(shares, tile.count, n_components, &evidence[0])
+            sums[0] += weigh(&evidence[0], &row_weights[0], tile.count)
         for c in range(n_components):
             totals[c] += weigh(shares + c * TILE, &row_weights[0], tile.count)
-        add_statistics(model, &tile, shares + n_components * TILE, sums)
+        if not model.survey:
+            add_statistics(model, &tile, shares + n_components * TILE, sums)
         tile.start += TILE
 
 
 def accumulate(
-    floating[:, ::1] scratch, double[:, ::1] sums, list bindings, const double[::1] priors,
-    Py_ssize_t n_samples, const double[::1] weights, const int32_t[::1] labels,
+    list bindings, const double[::1] priors, Py_ssize_t n_samples, const double[::1] weights,
+    const int32_t[::1] labels, bint survey, floating[:, ::1] scratch, double[:, ::1] sums,
 ):
     """Add up each shard's sums. `labels`, if given, replace the E step."""
     cdef Py_ssize_t n_shards = sums.shape[0], shard
@@ -117,6 +122,7 @@ def accumulate(
     cdef int n_threads = scratch.shape[0]
     cdef Model model
     assemble(&model, bindings, priors, floating is float)
+    model.survey = survey
     for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=n_threads):
         sum_shard(&model, row_weights, row_labels, shard_start(shard, n_shards, n_samples),
                   shard_start(shard + 1, n_shards, n_samples), &scratch[threadid(), 0],

@@ -9,7 +9,7 @@ from cython cimport floating
 from untaught._kernels.rows cimport pack_rows
 from untaught._kernels.simd cimport round_up
 from untaught._kernels.soft.densities cimport Gaussians, add_log_density, describe, measure
-from untaught._kernels.soft.deviations cimport TILE, add_deviations, fetch_ahead
+from untaught._kernels.soft.deviations cimport SQUARES, TILE, add_deviations, fetch_ahead
 from untaught._kernels.soft.kinds cimport Kind, Tile, kind_in
 from untaught._kernels.soft.moments cimport Moments, lay_out
 from untaught._kernels.soft.scatter cimport QUEUE, Queue, add_scatter, enqueue
@@ -61,7 +61,7 @@ cdef void add_moments(
     cdef const floating* shares = <const floating*>tile.shares
     cdef Moments at = self.at
     if at.diagonal:
-        add_deviations(True, X + tile.start * n_features, tile.count, n_features, shares, means,
+        add_deviations(SQUARES, X + tile.start * n_features, tile.count, n_features, shares, means,
                        n_components, sums, sums + at.second, at.padded)
         return
     scratch += (n_components + 2 * n_features) * TILE

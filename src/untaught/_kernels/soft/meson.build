@@ -1,2 +1,2 @@
-kernels = ['cmeans', 'expectation', 'gaussians', 'covariances', 'latent', 'items', 'distinct']
-headers = ['densities', 'deviations', 'kinds', 'moments', 'posterior', 'scatter', 'wide']
+kernels = ['cmeans', 'expectation', 'gaussians', 'gaps', 'covariances', 'latent', 'items', 'distinct']
+headers = ['conditional', 'densities', 'deviations', 'kinds', 'moments', 'posterior', 'scatter', 'wide']

@@ -6,7 +6,7 @@ from cython cimport floating
 
 from untaught._kernels.powers cimport exp_or_zero, quick_log
 from untaught._kernels.rows cimport unpack_rows
-from untaught._kernels.simd cimport batch, lanes_of, load, maximum, reduce_add, select
+from untaught._kernels.simd cimport batch, fnma, lanes_of, load, maximum, reduce_add, select
 from untaught._kernels.soft.deviations cimport TILE
 
 
@@ -51,6 +51,20 @@ cdef inline double weigh(
         term.store(values + v * lanes)
         total = total + term
     return reduce_add(total)
+
+
+cdef inline void write_entropies(
+    const floating* shares, Py_ssize_t count, Py_ssize_t n_components, floating* entropies,
+) noexcept nogil:
+    """The entropy of each row's posterior."""
+    cdef batch[floating] share, total
+    cdef Py_ssize_t lanes = lanes_of(shares), v, c
+    for v in range((count + lanes - 1) // lanes):
+        total = batch[floating](0)
+        for c in range(n_components):
+            share = load(shares + c * TILE + v * lanes)
+            total = fnma(share, quick_log(maximum(share, batch[floating](1e-30)), shares), total)
+        total.store(entropies + v * lanes)
 
 
 cdef inline void write_labels(

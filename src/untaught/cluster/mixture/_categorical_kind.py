@@ -8,8 +8,10 @@ class.
 """
 
 import math
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from typing import Self
 
 import numpy as np
 
@@ -19,12 +21,16 @@ from untaught._runtime import tuning
 from untaught._runtime.scratch import aligned_empty
 from untaught._tables.levels import Column
 from untaught._tables.rows import Block, Rows
-from untaught.cluster.mixture._em import Kind
+from untaught._tables.sampling import even_sample
+from untaught.cluster.mixture._em import EM, Kind, State
 from untaught.cluster.mixture._passes import Term
+from untaught.cluster.mixture._search import Starts
 
 MAX_LEVELS = 2**16 - 1  # of one item: joint codes have 16 bits, and one of them means "missing"
 LOOKUP_COST = 16  # multiply-adds for each class
 CLASS_PADDING = 8
+START_SPREAD = 0.3  # of the log probabilities: classes that start alike find better optima
+START_ROWS = 10_000  # that are enough to tell the levels' frequencies
 
 
 class PackedTable:
@@ -45,6 +51,7 @@ class PackedTable:
             sizes[-1] *= radix
         self.items, self.sizes = np.array(places, np.intp).reshape(-1, 5), np.array(sizes)
         self.offsets = np.array([0, *accumulate(sizes)], np.intp)
+        self.n_joint = sum(sizes)
 
     def pack(self, columns: list[Column], positions: list[list[int]]) -> np.ndarray:
         """The joint codes of these rows, given where each column's cells are among its levels."""
@@ -66,16 +73,6 @@ class PackedTable:
         found = np.flatnonzero(totals)
         return Block(np.array(np.unravel_index(found, self.sizes), np.uint16).T, totals[found])
 
-    def term(self, chances: np.ndarray) -> Term:
-        n_components, offsets = chances.shape[1], self.offsets
-        padded = -(-n_components // CLASS_PADDING) * CLASS_PADDING
-        scratch_size, shape = latent.scratch_size(padded), (int(offsets[-1]), padded)
-        check_memory(64 * (shape[0] * padded + scratch_size), f"n_components={n_components}")
-        logs = aligned_empty(shape, np.float64)
-        items.tabulate(self.items, chances, logs)
-        row_work = padded * LOOKUP_COST * len(self.sizes)
-        return Term(partial(_bind, offsets, logs), row_work, scratch_size, logs.size)
-
     def normalized(self, chances: np.ndarray) -> np.ndarray:
         items.normalize(self.items, chances)
         return chances
@@ -85,19 +82,25 @@ def _bind(offsets: np.ndarray, logs: np.ndarray, codes: np.ndarray) -> tuple[obj
     return latent.bind(codes, offsets, logs)
 
 
+@dataclass(frozen=True, eq=False)
 class CategoricalKind(Kind[np.ndarray]):
     """Items that are independent within a class. Smoothing by `alpha` is a Dirichlet prior."""
 
-    def __init__(self, table: PackedTable, alpha: float) -> None:
-        self.table, self.alpha = table, alpha
+    table: PackedTable
+    alpha: float
+    always_momentum = True
 
     def term(self, parameters: np.ndarray, dtype: np.dtype) -> Term:
-        return self.table.term(parameters)
+        table, padded = self.table, -(-parameters.shape[1] // CLASS_PADDING) * CLASS_PADDING
+        logs = aligned_empty((table.n_joint, padded), np.float64)
+        items.tabulate(table.items, parameters, logs)
+        row_work, size = padded * LOOKUP_COST * len(table.sizes), latent.scratch_size(padded)
+        return Term(partial(_bind, table.offsets, logs), self.place, row_work, size, logs.size)
 
     def estimate(
         self, sums: np.ndarray, sizes: np.ndarray, old: np.ndarray, dtype: np.dtype
     ) -> np.ndarray:
-        counts, chances = sums.reshape(self.table.offsets[-1], -1), np.empty(old.shape)
+        counts, chances = sums.reshape(self.table.n_joint, -1), np.empty(old.shape)
         # The least count spares an empty class a division by zero.
         items.count_levels(self.table.items, counts, max(self.alpha, 1e-290), chances)
         return self.table.normalized(chances)
@@ -109,5 +112,35 @@ class CategoricalKind(Kind[np.ndarray]):
     def change(self, old: np.ndarray, new: np.ndarray, gain: float) -> float:
         return gain or math.ulp(0) * (not np.array_equal(old, new))
 
+    def listed(self, parameters: np.ndarray) -> np.ndarray:
+        return parameters.T
+
+    def for_sample(self) -> Self:
+        """EM never revives a probability of 0, which a level that the sample lacks would get."""
+        return replace(self, alpha=0.5)
+
     def log_prior(self, parameters: np.ndarray) -> float:
         return self.alpha and self.alpha * np.log(np.maximum(parameters, items.IMPOSSIBLE)).sum()
+
+
+class RandomClasses(Starts[np.ndarray]):
+    """Classes of equal weight, scattered about the levels' overall frequencies."""
+
+    def __init__(self, table: PackedTable, n_components: int, rows: Rows) -> None:
+        size = (table.n_joint + latent.scratch_size(1)) * (n_components + CLASS_PADDING)
+        check_memory(64 * size, f"n_components={n_components}")
+        some, uniform = (
+            even_sample(rows, START_ROWS),
+            table.normalized(np.ones((table.n_levels, 1))),
+        )
+        kind = CategoricalKind(table, some.total_weight / START_ROWS)  # for levels that they lack
+        (overall,) = EM(some, [kind]).improved(State(np.ones(1), (uniform,))).parameters
+        self._table, self._overall = table, overall.repeat(n_components, axis=1)
+
+    def draw(self, attempt: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        shape = self._overall.shape
+        chances = self._overall * np.exp(START_SPREAD * rng.standard_normal(shape))
+        return np.full(shape[1], 1 / shape[1]), self._table.normalized(chances)
+
+    def alike(self) -> np.ndarray:
+        return self._overall

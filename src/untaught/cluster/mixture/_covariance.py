@@ -14,9 +14,13 @@ import numpy as np
 from untaught._kernels.soft import covariances as kernel
 from untaught._runtime import tuning
 from untaught._runtime.threads import available_threads, threads_for
+from untaught._tables.rows import Rows
+from untaught._tables.sampling import even_positions
 
-FLOOR_SHARE = 1e-6  # of a column's variance within the tightest component that has any
-CLEARANCE = 1e-3  # a floor that is found to cover real spread drops to this share of it
+FLOOR_SHARE = 1e-6  # of a column's variance
+CLEARANCE = 1e-3  # the most that a floor may be, as a share of any real spread
+STEP_SHARE = 0.1  # of the step between a column's values: the least standard deviation
+STEP_ROWS = 1000  # that are enough to tell that step
 RESOLUTION = 64 * np.finfo(np.float64).eps  # of a second moment, relative to its size
 PROJECTION_ERROR = 1e-6  # of the floor
 
@@ -34,31 +38,70 @@ class Spreads(NamedTuple):
     floor: np.ndarray
     n_raised: np.ndarray
 
+    @classmethod
+    def of_factors(cls, factors: np.ndarray, floor: np.ndarray | None) -> "Spreads":
+        """Enough for a pass, with no covariances. By default the floor is far below them all."""
+        precisions = np.einsum("cij,cij->cj", factors, factors, dtype=np.float64)
+        floor = FLOOR_SHARE / precisions.max(axis=0) if floor is None else floor
+        return cls(np.empty(0), factors, precisions, floor, np.zeros(len(factors), np.intp))
+
 
 def diagonals(matrices: np.ndarray) -> np.ndarray:
     """A view of the diagonals, which can be written to."""
     return matrices[:, 0] if matrices.shape[1] == 1 else np.einsum("cjj->cj", matrices)
 
 
-def initial_floor(
-    within: np.ndarray, noise: np.ndarray, shares: np.ndarray, overall: np.ndarray
-) -> np.ndarray:
-    """A floor from the variances within the groups of a partition, where they are above `noise`.
+def smallest_steps(values: np.ndarray) -> np.ndarray:
+    """The least difference between two of each column's values; 0 if it has only one."""
+    ordered = np.sort(values, axis=0)
+    steps = np.subtract(ordered[1:], ordered[:-1], dtype=np.float64)
+    steps = steps.min(axis=0, where=steps > 0, initial=np.inf)
+    steps[steps > 1e140] = 0
+    return steps
 
-    A column that is constant within every group falls back on its `overall` variance, and one that
-    is constant throughout on the other columns.
+
+def rounding_floor(rows: Rows, form: str) -> np.ndarray:
+    """The least variance for each column.
+
+    A count or a flag tells nothing of a spread far below its step. A component with less would owe
+    its likelihood to ties, and make a new row with the next value all but impossible.
+    """
+    some = rows.take(even_positions(rows.n_samples, STEP_ROWS))
+    least = (STEP_SHARE * smallest_steps(some.values)) ** 2
+    return np.full_like(least, least.min()) if form == "spherical" else least
+
+
+def initial_floor(
+    within: np.ndarray,
+    noise: np.ndarray,
+    shares: np.ndarray,
+    overall: np.ndarray,
+    least: np.ndarray,
+) -> np.ndarray:
+    """A floor from the `overall` variances, clear of those `within` groups that are above `noise`.
+
+    Unless groups lie very far apart, it is the same for any number of them, so that fits can be
+    compared even if a column is a sum of others. A constant column takes the others' lowest floor.
     """
     real = (within > noise) & is_substantial(shares)[:, None]
-    spread, found = within.min(axis=0, where=real, initial=np.inf), real.any(axis=0)
-    if not found.all():
-        spread, varying = np.where(found, spread, overall), found | (overall > noise.max(axis=0))
-        spread[~varying] = spread[varying].min() if varying.any() else 1
-    return FLOOR_SHARE * spread
+    tightest = within.min(axis=0, where=real, initial=np.inf)
+    floor = np.maximum(np.minimum(FLOOR_SHARE * overall, CLEARANCE * tightest), least)
+    if not (varying := real.any(axis=0) | (overall > noise.max(axis=0))).all():
+        floor[~varying] = floor[varying].min() if varying.any() else FLOOR_SHARE
+    return floor
 
 
 def is_substantial(shares: np.ndarray) -> np.ndarray:
     """A handful of rows that happen to lie close must not set the floor."""
     return shares > 0.05 / len(shares)
+
+
+def n_within(covariances: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """For each covariance, the number of directions in which it is within a diagonal matrix."""
+    if covariances.shape[1] == 1:
+        return (covariances[:, 0] < limits).sum(axis=1)
+    roots = np.sqrt(limits)
+    return (np.linalg.eigvalsh(covariances / roots / roots[:, None]) < 1).sum(axis=1)
 
 
 def factorized(covariances: np.ndarray, floor: np.ndarray) -> tuple[Spreads, bool]:
@@ -78,7 +121,7 @@ def factorized(covariances: np.ndarray, floor: np.ndarray) -> tuple[Spreads, boo
 def above_floor(
     raw: np.ndarray, noise: Callable[[], np.ndarray], floor: np.ndarray
 ) -> tuple[Spreads, np.ndarray | None]:
-    """Raise covariances to the floor.
+    """Raise covariances to the floor. `raw` may lose its rounding errors.
 
     Unless none is near it, also return for each the thinnest spread that the floor covers, as a
     share of the floor, or 1. What is within the variances' `noise()` is not spread, but collapse.
@@ -92,6 +135,8 @@ def above_floor(
     flat = variances < (floors if depth == 1 else RESOLUTION * floors)
     thinnest = (variances / floors).min(axis=1, where=flat & (variances > blur), initial=1)
     if flat.any():
+        if depth > 1:  # what such a column shares with others is rounding
+            raw[flat], raw.mT[flat] = 0, 0
         covariances = raw.copy()
         np.copyto(diagonals(covariances), floors, where=flat)
         spreads = factorized(covariances, floor)[0]._replace(n_raised=flat.sum(axis=1))

@@ -2,27 +2,52 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from untaught._base.iteration import Run, converge
 from untaught._base.progress import Progress
 from untaught._kernels.soft import expectation
+from untaught._runtime import tuning
 from untaught._runtime.passes import Passes
+from untaught._runtime.tasks import side_by_side
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Rows
-from untaught.cluster.mixture._passes import Labeler, Term, accumulate, passes_for
+from untaught.cluster.mixture._passes import (
+    Labeler,
+    Place,
+    Term,
+    accumulate,
+    passes_for,
+    row_work_of,
+)
 
 EMPTY = 1e-15  # a component with less of the weight than this explains no row
 STILL, CRAWL = 1e-12, 1e-4  # gains in the mean log-likelihood between which EM gets momentum
+ROUNDING = 1e-5  # a loss of likelihood that only rounding causes, once there is no more to gain
+CONVERGED, MOST_ITERATIONS = 1e-7, 1000  # the gain at which EM has converged, and its patience
 
+Result = TypeVar("Result")
 Parameters = TypeVar("Parameters")
 
 
+class Collapse(NamedTuple):
+    """Components whose likelihood is set by a floor on their spread, and not by their rows."""
+
+    n_collapsed: int = 0
+    n_starved: int = 0  # of those, the ones that have too few rows to have a spread
+    credit: float = 0  # what the floor adds to the mean log-likelihood
+
+
+@dataclass(frozen=True, eq=False)
 class Kind(ABC, Generic[Parameters]):
     """How one kind of column is modelled. It never changes, so that threads can share it."""
+
+    place: Place | None = field(default=None, kw_only=True)
+    always_momentum: ClassVar[bool] = False  # also with the user's own `tol`
 
     @abstractmethod
     def term(self, parameters: Parameters, dtype: np.dtype) -> Term:
@@ -44,6 +69,17 @@ class Kind(ABC, Generic[Parameters]):
     @abstractmethod
     def change(self, old: Parameters, new: Parameters, gain: float) -> float:
         """What `tol` limits: the gain, or a trace if that is 0 but the parameters still move."""
+
+    @abstractmethod
+    def listed(self, parameters: Parameters) -> np.ndarray:
+        """The parameters as users know them, in a row for each component."""
+
+    def for_sample(self) -> Self:
+        """This kind, for trials on a sample whose results must do for all the rows."""
+        return self
+
+    def collapse(self, parameters: Parameters, weights: np.ndarray, n_samples: int) -> Collapse:
+        return Collapse()
 
     def allows_float32(self, parameters: Parameters) -> bool:
         return False
@@ -85,7 +121,8 @@ class EM:
             if old.loss - new.loss > tol:
                 return State(*new[:3], State(*old[:2]), old.streak + 1), new.loss, math.inf
         new = self.improved(old)
-        change = abs(old.loss - new.loss)
+        gain = old.loss - new.loss
+        change = 0 if momentum and -ROUNDING < gain < 0 else abs(gain)
         for kind, before, after in zip(self.kinds, old.parameters, new.parameters, strict=True):
             change = kind.change(before, after, change)
         if momentum and STILL < change < CRAWL:
@@ -98,24 +135,42 @@ class EM:
         parameters = [kind.extrapolate(before, after, share) for kind, before, after in steps]
         return State(weights / weights.sum(), tuple(parameters))
 
-    def improved(self, old: State) -> State:
+    def improved(self, old: State, dtype: np.dtype = FLOAT32) -> State:
         """One E step and one M step. They run in float32 while all kinds find that harmless."""
-        pairs = list(zip(self.kinds, old.parameters, strict=True))
-        single = all(kind.allows_float32(before) for kind, before in pairs)
-        for dtype in (FLOAT32, FLOAT64)[not single :]:
-            terms = [kind.term(before, dtype) for kind, before in pairs]
-            sums = self.sums(terms, old.weights, dtype)
-            weights, sizes = np.empty(len(old.weights)), sums[-1 - len(old.weights) : -1]
-            total, log_posterior = expectation.estimate_priors(sizes, weights), float(sums[-1])
-            parameters = []
-            for (kind, before), term in zip(pairs, terms, strict=True):
-                if (after := kind.estimate(sums[: term.n_sums], sizes, before, dtype)) is None:
-                    break
-                parameters.append(after)
-                sums, log_posterior = sums[term.n_sums :], log_posterior + kind.log_prior(before)
-            else:
-                break
+        (terms, dtype), k = self._terms(old, dtype), len(old.weights)
+        sums = self.sums(terms, old.weights, dtype)
+        weights, sizes, parameters = np.empty(k), sums[-1 - k : -1], []
+        total, log_posterior = expectation.estimate_priors(sizes, weights), float(sums[-1])
+        for kind, before, term in zip(self.kinds, old.parameters, terms, strict=True):
+            if (after := kind.estimate(sums[: term.n_sums], sizes, before, dtype)) is None:
+                return self.improved(old, FLOAT64)
+            parameters.append(after)
+            sums, log_posterior = sums[term.n_sums :], log_posterior + kind.log_prior(before)
         return State(weights, tuple(parameters), -log_posterior / total)
+
+    def survey(self, state: State) -> tuple[float, float]:
+        """The log-likelihood, and the relative entropy of the posteriors: 1 if all are crisp."""
+        terms, dtype = self._terms(state)
+        entropy, *sizes, total = self.sums(terms, state.weights, dtype, survey=True).tolist()
+        return total, 1 - max(entropy, 0) / sum(sizes) / math.log(max(len(sizes), 2))
+
+    def row_work(self, state: State) -> float:
+        return row_work_of(self._terms(state)[0], len(state.weights))
+
+    def side_by_side(self, fits: Sequence[Callable[[], Result]], like: State) -> Iterator[Result]:
+        """The results of fits like this one, which share the cores if passes outweigh Python."""
+        terms, rows = self._terms(like)[0], self.rows.resident
+        work = self.rows.n_samples * row_work_of(terms, len(like.weights))
+        if rows is None or work < tuning.EM_WORK_APART:
+            return side_by_side(fits, 1)
+        n_bytes = rows.values.nbytes + 64 * sum(term.n_sums for term in terms)
+        return side_by_side(fits, tuning.EM_BYTES_APART // n_bytes)
+
+    def _terms(self, state: State, dtype: np.dtype = FLOAT32) -> tuple[list[Term], np.dtype]:
+        pairs = list(zip(self.kinds, state.parameters, strict=True))
+        for kind, parameters in pairs:
+            dtype = dtype if kind.allows_float32(parameters) else FLOAT64
+        return [kind.term(parameters, dtype) for kind, parameters in pairs], dtype
 
     def sums(
         self,
@@ -123,7 +178,8 @@ class EM:
         priors: np.ndarray,
         dtype: np.dtype,
         label: Labeler | None = None,
+        survey: bool = False,
     ) -> np.ndarray:
         if dtype not in self._passes:
             self._passes[dtype] = passes_for(terms, len(priors), self.rows.n_samples, dtype)
-        return accumulate(self._passes[dtype], terms, priors, self.rows, label)
+        return accumulate(self._passes[dtype], terms, priors, self.rows, label, survey)

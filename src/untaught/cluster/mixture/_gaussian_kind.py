@@ -5,14 +5,16 @@ Parameters are float64. Passes over float32 rows run in float32 only while that 
 
 import math
 import operator
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.soft import covariances as kernel
-from untaught._kernels.soft import gaussians
+from untaught._kernels.soft import gaps, gaussians
+from untaught._runtime.scratch import CACHE_LINE, aligned_empty
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.units import rounding_of
 from untaught.cluster.mixture._covariance import (
@@ -24,9 +26,14 @@ from untaught.cluster.mixture._covariance import (
     factorized,
     initial_floor,
     is_substantial,
+    n_within,
 )
-from untaught.cluster.mixture._em import Kind
-from untaught.cluster.mixture._gaussian_parameters import kernel_shape
+from untaught.cluster.mixture._em import Collapse, Kind
+from untaught.cluster.mixture._gaussian_parameters import (
+    covariances_of,
+    kernel_shape,
+    precisions_of,
+)
 from untaught.cluster.mixture._passes import Term
 
 RANGES = {FLOAT32: 1e28, FLOAT64: 1e280}  # of variances and precisions, with room for their sums
@@ -52,33 +59,56 @@ class Estimate(NamedTuple):
     squares: np.ndarray  # their diagonals about the old means, which set the rounding error
 
 
-def gaussian_term(means: np.ndarray, factors: np.ndarray, dtype: np.dtype) -> Term:
-    """Factors are shaped (n_components or 1, d, d), or (n_components, 1, d)."""
-    means, factors = np.ascontiguousarray(means, dtype), np.ascontiguousarray(factors, dtype)
-    return Term(
-        partial(_bind, means, factors),
-        means.size * (factors.shape[1] + 5),
-        *gaussians.sizes(len(means), *factors.shape),
-    )
-
-
 def _bind(means: np.ndarray, factors: np.ndarray, X: np.ndarray) -> tuple[object, ...]:
     return gaussians.bind(X.astype(means.dtype, copy=False), means, factors)
 
 
-class GaussianKind(Kind[Gaussians]):
-    """Numbers that are jointly Gaussian. A positive `ridge` takes the place of the floor."""
+def _bind_gaps(arrays: list[np.ndarray], imputing: bool, X: np.ndarray) -> tuple[object, ...]:
+    means, factors, means_across, precisions_across = arrays
+    X = X.astype(means.dtype, copy=False)
+    return gaps.bind(X, means, factors, means_across, precisions_across, imputing)
 
-    def __init__(
-        self, n_components: int, n_features: int, dtype: np.dtype, form: str, ridge: float
-    ) -> None:
-        """`dtype` is that of the rows, and `form` is the covariance type."""
-        self.n_components, self.dtype, self.form, self.ridge = n_components, dtype, form, ridge
-        self.shape = kernel_shape(form, n_components, n_features)
-        check_memory(64 * math.prod(self.shape), f"Covariances of shape {self.shape}")
+
+@dataclass(frozen=True, eq=False)
+class GaussianKind(Kind[Gaussians]):
+    """Numbers that are jointly Gaussian."""
+
+    n_components: int
+    dtype: np.dtype  # of the rows
+    form: str  # the covariance type
+    ridge: float  # if it is positive, it takes the place of the floor
+    least: np.ndarray  # for each column, a variance below which the floor never drops
+    gaps: bool  # whether rows may have gaps, or lie apart
+    imputing: bool = False  # whether a pass fills the gaps of its rows
+
+    @cached_property
+    def shape(self) -> tuple[int, int, int]:
+        """That of the covariances and factors."""
+        shape = kernel_shape(self.form, self.n_components, len(self.least))
+        check_memory(64 * math.prod(shape), f"Covariances of shape {shape}")
+        return shape
+
+    @cached_property
+    def _sizes(self) -> tuple[int, int, int]:
+        (_, depth, d), k = self.shape, self.n_components
+        return k * d * (depth + 5), *gaussians.sizes(k, *self.shape)
 
     def term(self, parameters: Gaussians, dtype: np.dtype) -> Term:
-        return gaussian_term(parameters.means, parameters.spreads.factors, dtype)
+        return self.term_of(parameters.means, parameters.spreads.factors, dtype)
+
+    def term_of(self, means: np.ndarray, factors: np.ndarray, dtype: np.dtype) -> Term:
+        means, factors = np.ascontiguousarray(means, dtype), np.ascontiguousarray(factors, dtype)
+        if not self.gaps:
+            return Term(partial(_bind, means, factors), self.place, *self._sizes)
+        lanes, (row_work, _, n_sums) = CACHE_LINE // dtype.itemsize, self._sizes
+        width, arrays = -(-len(means) // lanes) * lanes, [means, factors]
+        for each in means.T, precisions_of(factors).transpose(1, 2, 0):
+            across = aligned_empty((*each.shape[:-1], width), dtype)
+            arrays.append(each.take(np.arange(width), -1, across, "clip"))
+        size = gaps.scratch_size(width, *factors.shape[1:])
+        return Term(
+            partial(_bind_gaps, arrays, self.imputing), self.place, 2 * row_work, size, n_sums
+        )
 
     def allows_float32(self, parameters: Gaussians) -> bool:
         return parameters.dtype == FLOAT32
@@ -93,8 +123,12 @@ class GaussianKind(Kind[Gaussians]):
     def extrapolate(self, earlier: Gaussians, later: Gaussians, share: float) -> Gaussians:
         """Any triangle with a positive diagonal is a factor, so that part grows geometrically."""
         old, new = earlier.spreads.factors, later.spreads.factors
+        if not np.array_equal(earlier.spreads.n_raised, later.spreads.n_raised):
+            return later  # a collapse, which must not be carried below the floor
         factors = new + share * (new - old)
-        diagonals(factors)[:] = diagonals(new) * (diagonals(new) / diagonals(old)) ** share
+        diagonals(factors)[:] = (
+            diagonals(new) * (diagonals(new) / diagonals(old)).clip(max=2) ** share
+        )
         means = later.means + share * (later.means - earlier.means)
         return Gaussians(means, later.spreads._replace(factors=factors), later.dtype)
 
@@ -102,6 +136,35 @@ class GaussianKind(Kind[Gaussians]):
         if new.spreads.floor is not old.spreads.floor:
             return math.inf
         return gain or math.ulp(0) * (not np.array_equal(old.means, new.means))
+
+    def listed(self, parameters: Gaussians) -> np.ndarray:
+        covariances = covariances_of(parameters.spreads.factors.astype(FLOAT64))
+        above = np.triu_indices(covariances.shape[1], 1)
+        spreads = np.hstack([diagonals(covariances), covariances[:, *above]])
+        return np.hstack([parameters.means, spreads.repeat(self.n_components // len(spreads), 0)])
+
+    def collapse(self, parameters: Gaussians, weights: np.ndarray, n_samples: int) -> Collapse:
+        """Directions in which the whole table has no spread are no component's fault.
+
+        The credit is what the collapsed directions earn beyond their columns' overall variances.
+        """
+        means, (covariances, _, precisions, floor, n_flat), _ = parameters
+        if self.ridge and (self.ridge * precisions).sum(axis=1).max() > 0.99:
+            floor = np.full(len(floor), self.ridge)
+            n_flat = n_within(covariances, 1.001 * floor)
+        if not n_flat.any():
+            return Collapse()
+        shares, depth = self._shares(weights), covariances.shape[1]
+        offsets = (means - weights @ means) * np.sqrt(weights)[:, None]
+        between = offsets.T @ offsets if depth > 1 else self.pooled((offsets**2).sum(axis=0)[None])
+        overall = (np.tensordot(shares, covariances, 1) + between)[None]
+        collapsed = n_flat > (n_within(overall, 2 * floor) if n_flat.min() else 0)
+        variances, parts = diagonals(overall)[0], floor * precisions
+        widths = np.where(variances > 2 * floor, variances, 1)  # any will do for a constant column
+        gains = parts @ (np.log(widths) - np.log(floor) + 1) / 2 / parts.sum(axis=1)
+        n_collapsed = int(collapsed.sum()) * len(weights) // len(shares)
+        n_starved = int((collapsed & (shares * n_samples < depth + 1.5)).sum())
+        return Collapse(n_collapsed, n_starved, float(shares @ (n_flat * gains)))
 
     def unfloored(
         self, sums: np.ndarray, sizes: np.ndarray, about: np.ndarray, dtype: np.dtype
@@ -147,10 +210,13 @@ class GaussianKind(Kind[Gaussians]):
         overall = self.pooled(overall_variances(estimate.sizes, estimate.means, within)[None])
         if not overall.max() < RANGES[FLOAT64]:
             raise ValueError(OUT_OF_RANGE)
-        return initial_floor(within, self._noise(estimate), self._shares(estimate), overall[0])
+        return initial_floor(
+            within, self._noise(estimate), self._shares(estimate.sizes), overall[0], self.least
+        )
 
-    def _shares(self, estimate: Estimate) -> np.ndarray:
-        return np.ones(1) if self.form == "tied" else estimate.sizes / estimate.sizes.sum()
+    def _shares(self, sizes: np.ndarray) -> np.ndarray:
+        """The share of the rows that each covariance has."""
+        return np.ones(1) if self.form == "tied" else sizes / sizes.sum()
 
     def _floored(
         self, estimate: Estimate, floor: np.ndarray, raised: np.ndarray | None
@@ -160,11 +226,12 @@ class GaussianKind(Kind[Gaussians]):
         spreads, thinnest = above_floor(raw, noise, floor)
         if not self.ridge and thinnest is not None:
             # A collapse passes through small variances too, but once on the floor it goes to zero.
-            trusted = is_substantial(self._shares(estimate))
+            trusted = is_substantial(self._shares(estimate.sizes))
             trusted &= raised is None or raised == spreads.n_raised
             if (share := thinnest[trusted].min(initial=1)) < 1:
-                lower = np.maximum(floor * share * CLEARANCE, LOWEST_FLOOR)
-                spreads, _ = above_floor(raw, noise, lower)
+                lower = np.maximum(floor * share * CLEARANCE, np.maximum(self.least, LOWEST_FLOOR))
+                if (lower < floor).any():
+                    spreads, _ = above_floor(raw, noise, np.minimum(lower, floor))
         return Gaussians(estimate.means, spreads, self._type_for(estimate, spreads))
 
     def _type_for(self, estimate: Estimate, spreads: Spreads) -> np.dtype:

@@ -1,6 +1,7 @@
 """The fits that a scan makes, and the rules that choose among them."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Candidate:
     flaw: str
     strays: np.ndarray  # a mask of the rows that are in tiny clusters
     n_groups: int  # the other clusters
+    fair_bic: float  # of a mixture: with no credit for tied values, and infinite if it is unsound
     variants: dict[str, "Candidate"] = field(default_factory=dict)  # by covariance type
 
     @property
@@ -50,9 +52,13 @@ def assess(
         sizes, n_samples = np.bincount(labels, weights), weights.sum()
     is_group = sizes > min(STRAY_SHARE * n_samples, max(STRAY_ROWS, STRAY_RATE * n_samples))
     flaw = model.flaw() if hasattr(model, "flaw") else ""
-    flaw = flaw or ("a cluster is empty" if np.count_nonzero(sizes) < k else "")
+    is_full = np.count_nonzero(sizes) == k
+    flaw = flaw or ("" if is_full else "a cluster is empty")
+    fair_bic = model.fair_bic(X, weights) if is_full and hasattr(model, "fair_bic") else np.inf
     strays, scores = ~is_group[labels] & present, own_scores(model, X, weights)
-    return Candidate(k, model, labels, scores, warnings, flaw, strays, int(is_group.sum()))
+    return Candidate(
+        k, model, labels, scores, warnings, flaw, strays, int(is_group.sum()), fair_bic
+    )
 
 
 def by_valleys(candidates: list[Candidate]) -> tuple[Candidate, str, Candidate]:
@@ -82,12 +88,18 @@ def by_bic(candidates: list[Candidate]) -> tuple[Candidate, str, Candidate]:
     """The sound fit of lowest BIC, the reason, and the fit that may show outliers."""
     fits = [fit for each in candidates for fit in (each, *each.variants.values())]
     fits.sort(key=lambda fit: fit.scores["bic"])
-    best = next((fit for fit in fits if not fit.flaw), fits[0])
+    best = min(fits, key=lambda fit: fit.fair_bic)
+    if best.fair_bic == np.inf:
+        best = next((fit for fit in fits if not fit.flaw), fits[0])
+    for fit in takewhile(lambda fit: fit is not best, fits):
+        fit.flaw = fit.flaw or "it owes its BIC to tied values"
     reason = "which has the lowest BIC"
     if best is not fits[0]:
         reason += " of the fits that were not passed over"
     if any(each.variants for each in candidates):
         reason += f", with covariance_type={best.model.covariance_type!r}"
-    if best.flaw:
+    if best.flaw and best.fair_bic < np.inf:
+        reason, best.flaw = f"{reason}; a column is constant within some of its components", ""
+    elif best.flaw:
         reason += ", though every fit was passed over"
     return best, reason, fits[0] if fits[0].has_few_strays else best
