@@ -27,6 +27,7 @@ _HOMES = {
     "Autoencoder": "neural.autoencoder.plain",
     "VariationalAutoencoder": "neural.autoencoder.variational",
     "RNNRegressor": "neural.recurrent.models",
+    "PanelForecaster": "series.panel.model",
     "RNNClassifier": "neural.recurrent.models",
     "RNNForecaster": "series.rnn.model",
     "Forecaster": "series.forecaster",

@@ -36,6 +36,7 @@ from untaught.series.distribution import Distribution as Distribution
 from untaught.series.forecast import Forecast as Forecast
 from untaught.series.forecaster import Forecaster as Forecaster
 from untaught.series.panel.many import forecast_many as forecast_many
+from untaught.series.panel.model import PanelForecaster as PanelForecaster
 from untaught.series.rnn.model import RNNForecaster as RNNForecaster
 
 __version__: str

@@ -222,8 +222,8 @@ def test_dropped_rows_cannot_shift_the_seasons(rng):
     y = pd.Series(rng.standard_normal(60)).drop([40, 41])
     with pytest.raises(ValueError, match="skips numbers after row 39"):
         ARIMA((0, 0, 0), (0, 1, 0), period=np.int64(12)).fit(y)
-    with pytest.warns(UserWarning, match="skips numbers"):
-        assert forecast_many(AutoARIMA(period=12), [y], 1) == [None]
+    with pytest.raises(ValueError, match="skips numbers"):
+        forecast_many(AutoARIMA(period=12), [y], 1)
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
@@ -285,6 +285,6 @@ def test_numbered_times_order_a_long_table(shuffled, reshape):
 
 
 def test_a_long_table_whose_times_are_unclear_is_refused(shuffled):
-    table = shuffled.rename(columns={"year": "round"})
-    with pytest.raises(ValueError, match="Cannot tell the times"):
+    table = shuffled.assign(year=shuffled["year"] ** 3 % 997)
+    with pytest.raises(ValueError, match="Cannot tell the time_column"):
         forecast_many(AutoARIMA(), table, 1, id_column="shop", value_column="sales")

@@ -21,7 +21,11 @@ def single(y, model=None):
 
 @pytest.fixture
 def named():
-    return {"west": dated(wave(50)), "east": dated(wave(61, 1), start="1999-07-01")}
+    west = dated(wave(50))
+    return {
+        "west": west,
+        "east": dated(wave(61, 1), start=west.index[0] - pd.DateOffset(months=11)),
+    }
 
 
 @pytest.fixture
@@ -52,11 +56,12 @@ def test_a_dict_keeps_its_keys_and_each_series_its_calendar():
         pd.testing.assert_frame_equal(forecasts[name].to_frame(), single(y).to_frame())
 
 
-def test_bad_series_get_none_and_one_warning():
+def test_bad_series_get_the_naive_forecast_or_none_and_one_warning():
     series = {"good": wave(30), "text": [1, "?"], "short": [1.0], "void": [np.nan], "none": None}
     with pytest.warns(UserWarning, match="4 of 5") as caught:
         forecasts = forecast_many(ARIMA(), series, 3)
-    assert [forecast is None for forecast in forecasts.values()] == [False, True, True, True, True]
+    assert [name for name, one in forecasts.items() if one is None] == ["text", "void", "none"]
+    assert forecasts["short"].mean.tolist() == [1, 1, 1]
     (message,) = [str(warning.message) for warning in caught]
     assert "'text': y has '?' at row 1" in message
     assert "'short': y is too short" in message
@@ -105,12 +110,13 @@ def test_other_layouts_of_a_long_table(long):
         means(long.set_index("month")),
         means(long.astype({"shop": "category", "sales": "Float64"})),
         means(numbered.set_axis(["unique_id", "ds", "y"], axis=1)),
-        means(numbered.assign(cost=1), id_column="shop", value_column="sales"),
+        means(numbered, id_column="shop"),
         means(long.assign(month=long["month"].rank(method="dense")), time_column="month"),
     ]:
         assert_array_equal(answer, expected)
-    with pytest.raises(ValueError, match="id_column"):
-        means(numbered)
+    assert_array_equal(means(numbered), expected)
+    with pytest.raises(ValueError, match="value_column"):
+        means(numbered.assign(cost=0.5))
 
 
 def test_a_repeated_time_costs_only_its_own_series(long):
@@ -194,5 +200,5 @@ def test_regressors_come_as_the_series_do(named, long, rng):
         assert_array_equal(answer, expected(X))
     for series, shared in [(named, X["east"]), (long, X["east"].reset_index())]:
         assert_array_equal(means(series, shared), expected(dict.fromkeys(named, X["east"])))
-    with pytest.warns(UserWarning, match="(?s)'west': X has no row for 2005-03.*'east': X has no"):
+    with pytest.raises(ValueError, match=r"(?s)'west': X has no row for 2005-03.*'east': X has no"):
         forecast_many(ARIMA(), named, 3, {"west": X["west"][:"2005-02"]})

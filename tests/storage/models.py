@@ -47,6 +47,11 @@ class Case:
     method: str = "fit"
 
 
+PANEL = pd.DataFrame({"shop": ["a", "b"] * 24, "item": 1, "sales": TABLE[:48, 0] ** 2})
+PANEL = PANEL.set_index(["shop", "item", QUARTERS.index[:24].repeat(2).rename("quarter")]).iloc[
+    1:-1
+]
+
 CASES = {
     "kmeans": Case(u.KMeans(3, **SEEDED), FRAME),
     "kmeans-cosine": Case(
@@ -113,6 +118,8 @@ CASES = {
     ),
     "auto-forecaster": Case(u.AutoForecaster(), QUARTERS),
     "auto-forecaster-regressors": Case(u.AutoForecaster(), QUARTERS, {"X": REGRESSORS}),
+    "panel": Case(u.PanelForecaster(absent=0), PANEL),
+    "panel-alone": Case(u.PanelForecaster(u.AR(1, holidays=["2020-01-01"])), {"a": HOURS, 7: DAYS}),
     "auto-arima": Case(u.AutoARIMA(max_p=1, max_q=1), VALUES),
 }
 OF_ROWS = (
@@ -137,6 +144,8 @@ def questions(model, name):
     for method in filter(lambda method: hasattr(model, method), of_rows):
         found[method] = lambda method=method: getattr(model, method)(case.X)
     future = {key: X[:4] for key, X in case.options.items()} if hasattr(model, "update") else {}
+    if isinstance(model, u.PanelForecaster):
+        return found | panel_questions(model, name)
     others = {
         "inverse_transform": lambda: model.inverse_transform(model.transform(case.X)),
         "forecast": lambda: model.forecast(4, **future).to_frame(),
@@ -151,7 +160,21 @@ def questions(model, name):
     return found | {method: call for method, call in others.items() if hasattr(model, method)}
 
 
+def panel_questions(model, name):
+    def forecasts(model):
+        return [one.to_frame() for one in model.forecast_each(model.names_, 4).values()]
+
+    return {
+        "models_": lambda: [one.forecast(2).to_frame() for one in model.models_.values()],
+        "forecast": lambda: forecasts(model),
+        "update": lambda: forecasts(updated(model, name)),
+        "summary": model.summary,
+    }
+
+
 def updated(model, name):
+    if isinstance(model, u.PanelForecaster):
+        return deepcopy(model).update(CASES[name].X)
     regressors = {key: X[:3] for key, X in CASES[name].options.items()}
     return deepcopy(model).update([30, np.nan, 31], **regressors)
 
@@ -163,7 +186,10 @@ def answers(model, name):
 def plain(value):
     """The value as JSON holds it."""
     if isinstance(value, pd.Series | pd.DataFrame):
-        return {"index": plain(value.index.astype(str).tolist()), "values": plain(value.to_numpy())}
+        return {
+            "index": plain(value.index.to_flat_index().astype(str).tolist()),
+            "values": plain(value.to_numpy()),
+        }
     if isinstance(value, pl.DataFrame):
         return plain(value.to_dict(as_series=False))
     if isinstance(value, np.ndarray):

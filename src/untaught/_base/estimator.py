@@ -173,11 +173,11 @@ class TableEstimator(Estimator):
 
     def _note_columns(self, X: Table, n_features: int) -> None:
         self.n_features_in_ = n_features
-        if type(X) is np.ndarray or (labels := column_names(X)) is None:
+        if type(X) is np.ndarray:
             return
         if names := text_names(X):
             self.feature_names_in_ = np.array(names, dtype=object)
-        elif labels != list(range(n_features)):
+        elif (labels := column_names(X)) and labels != list(range(n_features)):
             self._other_labels_ = list(map(str, labels))
 
     def _match_names(self, X: Table) -> None:

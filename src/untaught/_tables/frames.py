@@ -7,6 +7,7 @@ for pandas' indexes and repeated names, which it does not have.
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -97,6 +98,17 @@ def row_labels(table: Table, positions: np.ndarray) -> Any:
     return table.index[positions] if is_from(table, "pandas", "DataFrame") else positions
 
 
+def index_levels(table: Table) -> dict[Hashable, Any]:
+    """The levels of a pandas index, by name. One unnamed level of integers is only row numbers."""
+    if library_of(table) != "pandas":
+        return {}
+    if (index := table.index).nlevels == 1:
+        is_row_numbers = index.name is None and index.dtype.kind in "iu"
+        return {} if is_row_numbers else {"index" if index.name is None else index.name: index}
+    names = [f"level_{j}" if name is None else name for j, name in enumerate(index.names)]
+    return {name: index.get_level_values(j) for j, name in enumerate(names)}
+
+
 def as_frame(table: Table) -> "narwhals.DataFrame[Any]":
     import narwhals
 
@@ -153,23 +165,31 @@ def declared_kind(series: Any) -> str | None:
 
 def unordered_columns(table: Table) -> list[Hashable]:
     """If a DataFrame has a categorical column without an order, all such and those of text."""
-    if is_from(table, "pandas", "DataFrame") or is_from(table, "dask.dataframe", "DataFrame"):
-        dtypes = [getattr(dtype, "pyarrow_dtype", dtype) for dtype in table.dtypes.tolist()]
+    if is_from(table, "pandas", "DataFrame"):
+        dtypes = [] if _is_view_of_numbers(table) else table.dtypes.values
+    elif is_from(table, "dask.dataframe", "DataFrame"):
+        dtypes = table.dtypes.values
     elif (library := library_of(table)) == "numpy":
         return []
     else:
         dtypes = table.dtypes if library == "polars" else table.schema.types
-    unordered = {
-        t
-        for t in set(dtypes)
-        if getattr(t, "ordered", None) is False or str(t).startswith("Categorical")
-    }
-    if not unordered:
+    if not any(map(_is_unordered, set(dtypes))):
         return []
-    texts = {t for t in set(dtypes) if "str" in str(t).lower()}
-    return [
-        n for n, t in zip(column_names(table) or [], dtypes, strict=True) if t in unordered | texts
-    ]
+    pairs = zip(column_names(table) or [], dtypes, strict=True)
+    return [name for name, dtype in pairs if _is_unordered(dtype) or "str" in str(dtype).lower()]
+
+
+@np.errstate(invalid="ignore")
+def _is_view_of_numbers(frame: Table) -> bool:
+    """A quick look at a small table: pandas makes a view of several columns read-only."""
+    n_rows, n_columns = frame.shape
+    is_small = n_rows <= tuning.UNTYPED_ROWS and n_columns > 1
+    return is_small and not frame.values.flags.writeable
+
+
+def _is_unordered(dtype: Any) -> bool:
+    ordered = getattr(getattr(dtype, "pyarrow_dtype", dtype), "ordered", None)
+    return ordered is False or type(dtype).__name__ == "Categorical"
 
 
 def stored_bytes(frame: Table) -> float:
@@ -299,6 +319,32 @@ def encoded(
     return None
 
 
+def numbered(series: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers for values in order of appearance, or -1 for a gap; and each one's first row."""
+    if is_from(series, "polars", "Series"):
+        distinct = series.drop_nulls().unique(maintain_order=True)
+        numbers = np.arange(len(distinct), dtype=np.int32)
+        codes = series.replace_strict(distinct, numbers, default=-1).to_numpy()
+    elif is_from(series, "pyarrow", "Array", "ChunkedArray"):
+        plain = series.cast(getattr(series.type, "value_type", series.type))
+        encoded = sys.modules["pyarrow"].chunked_array([plain]).dictionary_encode()
+        codes = encoded.combine_chunks().indices.fill_null(-1).to_numpy()
+    else:
+        codes = series.factorize()[0]
+    codes = codes.astype(np.int32, copy=False)
+    highest = np.maximum.accumulate(codes)
+    return codes, np.searchsorted(highest, np.arange(highest[-1] + 1, dtype=np.int32))
+
+
+def series_rows(series: Any, rows: np.ndarray) -> Any:
+    """Some rows of a series or a pandas index, by position."""
+    return series.gather(rows) if is_from(series, "polars", "Series") else series.take(rows)
+
+
+def to_list(series: Any) -> list[Any]:
+    return series.to_pylist() if hasattr(series, "to_pylist") else series.to_list()
+
+
 def cells_of(data: Any) -> np.ndarray:
     """An array in which text is still text, numbers are still numbers and masked cells are None."""
     if isinstance(data, np.ma.MaskedArray):
@@ -324,6 +370,38 @@ def new_frame(columns: Mapping[Any, Any], library: str = "pandas", index: Any = 
         return frame if index is None else frame.set_axis(index)
     cells = {str(name): _typed(column) for name, column in columns.items()}
     return narwhals.from_dict(cells, backend=library).to_native()  # type: ignore[arg-type]
+
+
+def frame_of(columns: Mapping[Hashable, Any]) -> Table:
+    """A DataFrame of some series of one library, or levels of a pandas index, without an index."""
+    if is_from(first := next(iter(columns.values())), "polars", "Series"):
+        return new_frame(columns, "polars")
+    if hasattr(first, "to_pandas"):
+        return new_frame({name: column.to_pandas() for name, column in columns.items()})
+    return new_frame({name: column.array for name, column in columns.items()})
+
+
+def type_of(series: Any) -> Any:
+    return series.dtype if hasattr(series, "dtype") else series.type
+
+
+def new_series(values: Any, library: str, dtype: Any = None) -> Any:
+    """A column for `new_frame`, of this `dtype` or named type if that can hold the values."""
+    module = import_module(library)
+    if library == "pyarrow":
+        column = module.array(values)
+    else:
+        column = (
+            module.Series(values=values) if library == "polars" else module.Series(values).array
+        )
+    if dtype is not None:
+        with suppress(Exception):  # each library has errors of its own
+            if library != "pandas":
+                is_name = library == "polars" and isinstance(dtype, str)
+                return column.cast(getattr(module, dtype) if is_name else dtype)
+            is_new = hasattr(dtype, "categories") and not column.isin(dtype.categories).all()
+            return module.Series(column).astype("category" if is_new else dtype).array
+    return column
 
 
 def _typed(column: Any) -> Any:

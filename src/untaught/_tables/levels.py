@@ -126,6 +126,8 @@ def column_kinds(X: Table) -> list[str]:
     if frames.is_dask(X):
         meta = frames.bare(X)._meta
         X = meta if frames.is_frame(meta) else np.empty((0, X.shape[1]), meta.dtype)
+    if frames.plain_numbers(X) is not None and X.dtypes.iloc[0].kind != "b":  # perhaps thousands
+        return ["number"] * X.shape[1]
     return [frames.declared_kind(c) or _kind_of_cells(c) for c in frames.columns_of(X)]
 
 

@@ -34,6 +34,8 @@ def is_streamed(X: Table, *, sparse: bool = False, narrow: bool = False) -> bool
 
     The options are those of `as_matrix`: such tables need no conversion.
     """
+    if type(X) is np.ndarray and 8 * X.size <= tuning.BLOCK_BYTES:
+        return False
     if is_dask(X):
         return True
     shape: Any = getattr(X, "shape", ())

@@ -10,6 +10,7 @@ except ModuleNotFoundError as error:
 from untaught.plot._clusters import clusters
 from untaught.plot._forecasts import backtest, decomposition, forecast
 from untaught.plot._map import u_matrix
+from untaught.plot._panel import panel
 from untaught.plot._profiles import profiles
 from untaught.plot._reduction import biplot, codes, reconstruction_errors, scree
 from untaught.plot._series import acf, pacf, residuals
@@ -27,6 +28,7 @@ __all__ = [
     "forecast",
     "loss_curve",
     "pacf",
+    "panel",
     "profiles",
     "reconstruction_errors",
     "residuals",

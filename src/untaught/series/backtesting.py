@@ -1,6 +1,7 @@
 """Rolling-origin evaluation of forecasters."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,15 +18,18 @@ from untaught.series.forecast import check_probability
 from untaught.series.forecaster import Forecaster, check_forecaster, check_steps
 from untaught.series.gaps import interpolate
 from untaught.series.holidays import holiday_columns
+from untaught.series.panel.model import PanelForecaster
 from untaught.series.reading import Observations, read_series
 from untaught.series.scores import Backtest, Comparison, Scores
 from untaught.series.seasons import periods_of
 
 USUAL_ORIGINS = 10
 
+Model = Forecaster | PanelForecaster
+
 
 def backtest(
-    model: Forecaster | Sequence[Forecaster] | Mapping[str, Forecaster],
+    model: Model | Sequence[Model] | Mapping[str, Model],
     y: Table,
     steps: int = 1,
     X: Table = None,
@@ -45,7 +49,9 @@ def backtest(
     ----------
     model : forecaster, or a list or dict of them
         It is not changed. Several are compared on the same origins.
-    y : array-like of shape (n_samples,)
+    y : array-like of shape (n_samples,), or a panel
+        A table or dict of many series is read as by `PanelForecaster`, which may be the model. All
+        of its series are then cut at each origin, and all of their values are scored.
     steps : int, default=1
         The points forecast from each origin. The last origin's reach the end of the series.
     X : array-like of shape (n_samples, n_features), optional
@@ -69,6 +75,7 @@ def backtest(
         (origins, steps); the same under `naive` and `seasonal_naive`, which repeats the season that
         does best, and is None without one; `origins`, the numbers of points seen; and `to_frame()`.
         For several models, a mapping from their names to such results, with `best` and one table.
+        For a panel, arrays are (series, origins, steps), and `by_series()` has each one's scores.
 
     Examples
     --------
@@ -79,9 +86,14 @@ def backtest(
     >>> backtest([AR(), AutoARIMA()], range(40), steps=3).best
     'AutoARIMA()'
     """
+    from untaught.series.panel import backtesting as panels  # which builds on this module
+
     models = _named(model)
     steps, level = check_steps(steps), check_probability("level", level)
     run = _refitted if check_flag("refit", refit) else _updated
+    if panels.is_panel(y) or not all(isinstance(one, Forecaster) for one in models.values()):
+        found = panels.backtest_panel(models, y, steps, X, n_origins, stride, refit, level, verbose)
+        return Comparison(found) if isinstance(model, Mapping | list | tuple) else found["model"]
     series = read_series(y, X, next(iter(models.values())).period)
     timeline = series.timeline
     origins = choose_origins(len(series.values), steps, n_origins, stride)
@@ -114,7 +126,7 @@ def backtest(
     return results["model"] if isinstance(model, Forecaster) else Comparison(results)
 
 
-def _named(model: object) -> dict[str, Forecaster]:
+def _named(model: object) -> dict[str, Any]:
     if isinstance(model, Mapping):
         models = {str(name): one for name, one in model.items()}
     elif isinstance(model, list | tuple):
@@ -125,7 +137,7 @@ def _named(model: object) -> dict[str, Forecaster]:
         models = {"model": model}
     if not models:
         raise ParameterError("model must be a forecaster, or a list or dict of at least one.")
-    return {name: check_forecaster(one) for name, one in models.items()}
+    return {name: one if isinstance(one, PanelForecaster) else check_forecaster(one) for name, one in models.items()}
 
 
 def _outliers(

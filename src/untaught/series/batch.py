@@ -8,18 +8,19 @@ from functools import partial
 import numpy as np
 
 from untaught._base.progress import Progress
-from untaught._checks.errors import ParameterError
+from untaught._checks.errors import ParameterError, holding_warnings, warn
 from untaught._kernels.series import outliers
 from untaught._runtime import tuning
 from untaught._runtime.tasks import side_by_side
 from untaught._runtime.threads import threads_for
+from untaught.series.coefficients import warn_of_dropped
 from untaught.series.distribution import Distribution, Prediction
 from untaught.series.forecaster import Forecaster
 from untaught.series.preparation import UNSETTLED
 from untaught.series.prepared import Batch, Fits
 from untaught.series.reading import Observations
 from untaught.series.regressors import Columns
-from untaught.series.seasons import FEWEST_CYCLES, Periods, Seasons, as_periods, find_periods
+from untaught.series.seasons import FEWEST_CYCLES, Seasons, as_periods, find_periods
 from untaught.series.time.timeline import Timeline
 
 
@@ -80,8 +81,6 @@ class PreparedBatch:
     alone: np.ndarray  # they follow a clock that changes, or their regressors need attention
     wild: np.ndarray  # a mask of the outliers among the values
     floored: np.ndarray
-    choices: list[Periods]  # series i has the periods choices[chosen[i]]
-    chosen: np.ndarray
     seasons: list[tuple[np.ndarray, Seasons]]  # of some series, and their numbers
     seasonal: np.ndarray | None  # what those took out
     n_fitted: np.ndarray
@@ -117,7 +116,7 @@ def _set_aside(model: Forecaster, collection: Collection) -> tuple[np.ndarray, n
     return wild, alone
 
 
-def _as_batch(collection: Collection, wild: np.ndarray, periods: np.ndarray) -> Batch:
+def as_batch(collection: Collection, wild: np.ndarray, periods: np.ndarray) -> Batch:
     values = np.where(wild, np.nan, collection.values) if wild.any() else collection.values
     X = None if collection.X is None else np.nan_to_num(collection.X)
     return Batch(values, collection.starts, periods, ~collection.any_of(values < 0), X)
@@ -126,10 +125,9 @@ def _as_batch(collection: Collection, wild: np.ndarray, periods: np.ndarray) -> 
 def prepare_batch(model: Forecaster, collection: Collection) -> PreparedBatch:
     """As `Preparer` does for one series, but for transforms and holidays."""
     wild, alone = _set_aside(model, collection)
-    batch = _as_batch(collection, wild, np.ones(len(collection), np.int64))
+    batch = as_batch(collection, wild, np.ones(len(collection), np.int64))
     lengths, floored = np.diff(batch.starts), batch.nonnegative & (not model.exact)
-    chosen = np.zeros(len(collection), np.int64)
-    prepared = PreparedBatch(batch, alone, wild, floored, [], chosen, [], None, lengths)
+    prepared = PreparedBatch(batch, alone, wild, floored, [], None, lengths)
     out = None
     for timeline, rows in collection.by_calendar():
         if (given := model._given_periods(timeline)) is None:
@@ -142,8 +140,7 @@ def prepare_batch(model: Forecaster, collection: Collection) -> PreparedBatch:
             periods = as_periods(found[same[0]].tolist()) if given is None else given
             group = rows[same]
             choice = model._choose(periods, timeline, lengths[group[0]])
-            batch.periods[group], chosen[group] = choice.period, len(prepared.choices)
-            prepared.choices.append(choice.periods)
+            batch.periods[group] = choice.period
             if choice.removed:
                 out = np.zeros((1, len(batch.values))) if out is None else out
                 seasons = Seasons.estimate(batch.values, batch.starts, group, choice.periods, out)
@@ -167,7 +164,7 @@ def prepare_again(
     was_seen = ahead < 0
     settled = (ahead[was_seen] < -UNSETTLED) & (collection.values[was_seen] == before.values)
     wild[was_seen] = np.where(settled, old.wild, wild[was_seen])
-    batch = _as_batch(collection, wild, old.batch.periods)
+    batch = as_batch(collection, wild, old.batch.periods)
     floored, seasonal = old.floored & batch.nonnegative, None
     batch.nonnegative &= old.batch.nonnegative
     if old.seasonal is not None:
@@ -211,22 +208,25 @@ class Outcome:
         return self._gather(lambda prediction: prediction.quantile(q))
 
 
-def _attempt(work: Callable[[int], object], i: int) -> object:
-    try:
-        return work(i)
-    except ParameterError:
-        raise
-    except ValueError as error:
-        return error
+def _attempt(work: Callable[[int], object], i: int) -> tuple[object, list[Warning]]:
+    with holding_warnings() as held:
+        try:
+            return work(i), held
+        except ParameterError:
+            raise
+        except ValueError as error:
+            return error, []
 
 
 def _each(
-    work: Callable[[int], object], rows: list[int], done: dict, failures: dict
+    work: Callable[[int], object], rows: list[int], result: "CollectionFit | Outcome"
 ) -> Iterator[int]:
-    """Put each series' result in `done` or its error in `failures`, and yield its number."""
-    results = side_by_side([partial(_attempt, work, i) for i in rows], len(rows)) if rows else ()
-    for i, result in zip(rows, results, strict=True):
-        (failures if isinstance(result, Exception) else done)[i] = result
+    """Note each series' result, or its error, and its warnings; and yield its number."""
+    found = side_by_side([partial(_attempt, work, i) for i in rows], len(rows)) if rows else ()
+    for i, (one, held) in zip(rows, found, strict=True):
+        (result.failures if isinstance(one, Exception) else result.alone)[i] = one  # type: ignore[assignment]
+        if held and isinstance(result, CollectionFit):
+            result.warnings[i] = held
         yield i
 
 
@@ -240,6 +240,8 @@ class CollectionFit:
     fits: Fits | None = None
     alone: dict[int, Forecaster] = field(default_factory=dict)
     failures: dict[int, Exception] = field(default_factory=dict)
+    warnings: dict[int, list[Warning]] = field(default_factory=dict)  # of the last fit or update
+    first: Collection | None = None  # the values that were fitted, once some have been revised
 
     def outliers(self) -> dict[int, np.ndarray]:
         """Their positions, for each series that has any."""
@@ -257,7 +259,10 @@ class CollectionFit:
         if i in self.alone or self.prepared is None:
             return self.alone[i]
         series = self.collection[i]
-        model = self.forecaster._fitted_copy(series.part(0, int(self.prepared.n_fitted[i])))
+        first = series.part(0, int(self.prepared.n_fitted[i]))
+        if self.first:
+            first.values, first.X = self.first[i].values, self.first[i].X
+        model = self.forecaster._fitted_copy(first)
         model._update_observed(series)
         return model
 
@@ -274,7 +279,7 @@ class CollectionFit:
         def predict(i: int) -> Prediction:
             return self.model(i)._prediction(steps, None if future is None else future[i])
 
-        list(_each(predict, rows, outcome.alone, outcome.failures))
+        list(_each(predict, rows, outcome))
         return outcome
 
     def update(self, collection: Collection) -> "CollectionFit":
@@ -286,6 +291,9 @@ class CollectionFit:
             )
             result.fits = _continued(self.fits, self.prepared.batch, result.prepared.batch)
             rows.update(np.flatnonzero(result.prepared.alone).tolist())
+            result.first = self.first or _if_revised(
+                self.collection, collection, self.prepared.n_fitted
+            )
 
         def update(i: int) -> Forecaster:
             if i in self.failures:
@@ -294,8 +302,23 @@ class CollectionFit:
             model._update_observed(collection[i])
             return model
 
-        list(_each(update, sorted(rows), result.alone, result.failures))
+        list(_each(update, sorted(rows), result))
         return result
+
+
+def _if_revised(old: Collection, new: Collection, counts: np.ndarray) -> Collection | None:
+    """The first so many points of each `old` series, unless the `new` ones begin with them."""
+    starts = np.r_[0, counts.cumsum()]
+    before, now = (
+        np.repeat(one.starts[:-1] - starts[:-1], counts) + np.arange(starts[-1])
+        for one in (old, new)
+    )
+    pairs = [(old.values, new.values)] + [(old.X, new.X)] * (old.X is not None)
+    if all(np.array_equal(a[before], b[now], equal_nan=True) for a, b in pairs):
+        return None
+    return replace(
+        old, values=old.values[before], starts=starts, X=None if old.X is None else old.X[before]
+    )
 
 
 def _continued(fits: Fits, old: Batch, batch: Batch) -> Fits:
@@ -318,10 +341,12 @@ def fit_collection(model: Forecaster, collection: Collection, progress: Progress
         prepared = prepare_batch(model, collection)
         if not prepared.alone.all() and (fits := model.fit_batch(prepared.batch, progress)):
             result.prepared, result.fits, left = prepared, fits, prepared.alone | fits.failed
+            dropped = fits.dropped if collection.columns else np.zeros((1, 0))
+            for i in np.flatnonzero(dropped.any(axis=1) & ~left).tolist():
+                with holding_warnings() as result.warnings[i]:
+                    warn_of_dropped(np.flatnonzero(dropped[i]), collection.columns.encoded)
     rows = np.flatnonzero(left).tolist()
-    for _ in _each(
-        lambda i: model._fitted_copy(collection[i]), rows, result.alone, result.failures
-    ):
+    for _ in _each(lambda i: model._fitted_copy(collection[i]), rows, result):
         progress.advance(result.fits is None)
     return result
 
@@ -333,4 +358,9 @@ def forecast_collection(
     progress: Progress,
     future: np.ndarray | None = None,
 ) -> Outcome:
-    return fit_collection(model, collection, progress).forecast(steps, future)
+    fit = fit_collection(model, collection, progress)
+    for kind, text in dict.fromkeys(
+        (type(w), str(w)) for held in fit.warnings.values() for w in held
+    ):
+        warn(text, kind)
+    return fit.forecast(steps, future)

@@ -82,6 +82,10 @@ class Blends(BySeries):
 
     saved: ClassVar[Field]
 
+    @property
+    def dropped(self) -> np.ndarray:
+        return (self.smoothers.betas == 0) & (self.processes.deviations[:, None] > 0)
+
     @classmethod
     def fit(cls, batch: Batch, progress: Progress | None) -> Self:
         """ARIMA estimates the regressors' effects for all the members."""

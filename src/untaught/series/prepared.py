@@ -57,6 +57,10 @@ class Fits(Protocol):
 
     failed: np.ndarray
 
+    @property
+    def dropped(self) -> np.ndarray:
+        """For each series and regressor, whether the fit had no use for it."""
+
     def predict(self, steps: int, X: np.ndarray | None = None) -> Distribution:
         """A row for each series. X is series × steps × regressors."""
 

@@ -47,7 +47,7 @@ class Scores:
 
     @property
     def mase(self) -> float:
-        return self._average_share(self._scales[:, None])
+        return self._average_share(self._scales[..., None])
 
     @property
     def smape(self) -> float:
@@ -100,9 +100,9 @@ class Backtest(Scores):
             (s.name, s.mae, s.rmse, s.mase, s.smape, s.coverage, s.interval_score)
             for s in filter(None, [*models, self.naive, self.seasonal_naive])
         ]
-        n_origins, steps = self.actual.shape
+        *n_series, n_origins, steps = self.actual.shape
         return Report.of(
-            f"Up to {steps} steps ahead, from {n_origins} origins",
+            f"Up to {steps} steps ahead, from {n_origins} origins" + "".join(f" of {n:,} series" for n in n_series),
             table(["", *header, "interval score"], rows),
             f"Outliers that were not scored: {len(self.outliers)}" * bool(len(self.outliers)),
         )

@@ -66,6 +66,11 @@ class Processes(BySeries):
 
     saved: ClassVar[Field]
 
+    @property
+    def dropped(self) -> np.ndarray:
+        """For each series and regressor, whether the fit had no use for it."""
+        return (self.betas[:, 1:] == 0) & (self.deviations[:, None] > 0)
+
     @classmethod
     def blank(cls, n_series: int, n_coefs: int, n_regressors: int) -> Self:
         """Failed fits, for a kernel to fill in."""
