@@ -44,6 +44,7 @@ PICTURES = {
     "forecast": lambda: ([fitted("AR").forecast(5), Y], NAMES[::2]),
     "backtest": lambda: ([u.backtest(dict.fromkeys(NAMES, u.AR()), Y, 3)], NAMES),
     "decomposition": lambda: ([fitted("AR")], NAMES[:1]),
+    "panel": lambda: ([u.PanelForecaster().fit(X.set_axis(Y.index.rename("day")))], NAMES),
     "acf": lambda: ([Y], NAMES[2:]),
     "pacf": lambda: ([Y], NAMES[2:]),
     "residuals": lambda: ([fitted("AR")], NAMES[:1]),

@@ -108,6 +108,7 @@ def test_other_layouts_of_a_long_table(long):
     for answer in [
         indexed,
         means(long.set_index("month")),
+        means(long.set_index("month", drop=False)),
         means(long.astype({"shop": "category", "sales": "Float64"})),
         means(numbered.set_axis(["unique_id", "ds", "y"], axis=1)),
         means(numbered, id_column="shop"),

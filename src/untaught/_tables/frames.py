@@ -99,14 +99,20 @@ def row_labels(table: Table, positions: np.ndarray) -> Any:
 
 
 def index_levels(table: Table) -> dict[Hashable, Any]:
-    """The levels of a pandas index, by name. One unnamed level of integers is only row numbers."""
+    """The levels of a pandas index, by name. Row numbers and copies of columns are left out."""
     if library_of(table) != "pandas":
         return {}
     if (index := table.index).nlevels == 1:
         is_row_numbers = index.name is None and index.dtype.kind in "iu"
-        return {} if is_row_numbers else {"index" if index.name is None else index.name: index}
-    names = [f"level_{j}" if name is None else name for j, name in enumerate(index.names)]
-    return {name: index.get_level_values(j) for j, name in enumerate(names)}
+        levels = {} if is_row_numbers else {"index" if index.name is None else index.name: index}
+    else:
+        names = [f"level_{j}" if name is None else name for j, name in enumerate(index.names)]
+        levels = {name: index.get_level_values(j) for j, name in enumerate(names)}
+    return {
+        n: level
+        for n, level in levels.items()
+        if n not in table or level.tolist() != table[n].tolist()
+    }
 
 
 def as_frame(table: Table) -> "narwhals.DataFrame[Any]":
