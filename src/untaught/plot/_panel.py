@@ -59,7 +59,10 @@ def panel(
     below = split_place(ax, [1] * len(names), 1) if len(names) > 1 else []
     for name, place in zip(names, [ax, *below], strict=True):
         forecast(forecasts[name], model.history(name), ax=place)
-        place.set_title(canvas.shown(", ".join(map(str, name)) if isinstance(name, tuple) else name), **canvas.LITERAL)
+        place.set_title(
+            canvas.shown(", ".join(map(str, name)) if isinstance(name, tuple) else name),
+            **canvas.LITERAL,
+        )
         if place is not ax:
             place.get_legend().remove()
     return ax

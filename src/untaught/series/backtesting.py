@@ -137,7 +137,10 @@ def _named(model: object) -> dict[str, Any]:
         models = {"model": model}
     if not models:
         raise ParameterError("model must be a forecaster, or a list or dict of at least one.")
-    return {name: one if isinstance(one, PanelForecaster) else check_forecaster(one) for name, one in models.items()}
+    return {
+        name: one if isinstance(one, PanelForecaster) else check_forecaster(one)
+        for name, one in models.items()
+    }
 
 
 def _outliers(

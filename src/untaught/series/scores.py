@@ -102,7 +102,8 @@ class Backtest(Scores):
         ]
         *n_series, n_origins, steps = self.actual.shape
         return Report.of(
-            f"Up to {steps} steps ahead, from {n_origins} origins" + "".join(f" of {n:,} series" for n in n_series),
+            f"Up to {steps} steps ahead, from {n_origins} origins"
+            + "".join(f" of {n:,} series" for n in n_series),
             table(["", *header, "interval score"], rows),
             f"Outliers that were not scored: {len(self.outliers)}" * bool(len(self.outliers)),
         )

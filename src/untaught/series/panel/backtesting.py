@@ -82,7 +82,10 @@ def is_panel(y: object) -> bool:
     if len(columns.levels) < 2:
         return len(columns.names) > 2
     if len(columns) and len(columns.names) == len(columns.levels) + 1:
-        return any(columns.kinds[name] != "number" and 1 < columns.count(name) < len(columns) for name in columns.levels)
+        return any(
+            columns.kinds[name] != "number" and 1 < columns.count(name) < len(columns)
+            for name in columns.levels
+        )
     return True
 
 
@@ -137,14 +140,25 @@ def backtest_panel(
             for back, future in zip(backs, futures, strict=True):
                 past_panel = panel.without_last(back)
                 is_new = refit or fit is None
-                fit = model._fitted(past_panel, {}, quiet) if is_new else fit.after(past_panel, {}, quiet)  # type: ignore[union-attr]
+                fit = (
+                    model._fitted(past_panel, {}, quiet)
+                    if is_new
+                    else fit.after(past_panel, {}, quiet)
+                )  # type: ignore[union-attr]
                 regressors = np.nan_to_num(future[..., 1:]) if panel.columns else None
                 predictions = fit.predict(steps, regressors, {})
                 causes |= {i: why for i, why in predictions.failures.items() if fit.n_known[i]}
                 tables.append(predictions.table(level))
                 progress.advance()
             known = points.cells[:, 0], panel.timelines[0], panel, reader._layout_
-            results[name] = PanelBacktest(*fields(name, tables), *rivals, origins, np.arange(0), *known)  # type: ignore[call-arg]
+            results[name] = PanelBacktest(
+                *fields(name, tables), *rivals, origins, np.arange(0), *known
+            )  # type: ignore[call-arg]
     if causes:
-        reader._warn([f"The naive forecast, or none, stood in for {len(causes):,} series at some origin.", describe(causes, panel)])
+        reader._warn(
+            [
+                f"The naive forecast, or none, stood in for {len(causes):,} series at some origin.",
+                describe(causes, panel),
+            ]
+        )
     return results

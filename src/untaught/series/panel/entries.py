@@ -31,8 +31,12 @@ def is_table(data: object) -> bool:
     """Whether a panel is in a DataFrame, or in a pandas Series with an index of several levels."""
     if frames.is_from(data, "polars", "LazyFrame"):
         frames.to_array(data, "series")  # for its error
-    is_indexed = frames.is_from(data, "pandas", "Series") and len(frames.index_levels(data.to_frame())) > 1  # type: ignore[attr-defined]
-    return is_indexed or frames.is_frame(data) or frames.is_from(data, "dask.dataframe", "DataFrame")
+    is_indexed = (
+        frames.is_from(data, "pandas", "Series") and len(frames.index_levels(data.to_frame())) > 1
+    )  # type: ignore[attr-defined]
+    return (
+        is_indexed or frames.is_frame(data) or frames.is_from(data, "dask.dataframe", "DataFrame")
+    )
 
 
 def read_long(columns: Columns, roles: Roles) -> Entries:
@@ -58,12 +62,17 @@ def _read_wide(columns: Columns, roles: Roles) -> Entries:
         raise ValueError(f"The index {stray[0]!r} is neither the times nor the series' names.")
     table = columns.table
     if roles.time is not None and roles.time not in columns.levels:
-        table = frames.take_rows(table, np.s_[:], np.flatnonzero([n != roles.time for n in columns.names]))
+        table = frames.take_rows(
+            table, np.s_[:], np.flatnonzero([n != roles.time for n in columns.names])
+        )
     values = as_floats(table, "The wide table", any_order=True).T
     series = np.arange(len(names), dtype=np.int32).repeat(len(columns))
     times = moments = None
     if roles.time is not None:
-        times, moments = columns[roles.time], np.tile(np.arange(len(columns), dtype=np.int32), len(names))
+        times, moments = (
+            columns[roles.time],
+            np.tile(np.arange(len(columns), dtype=np.int32), len(names)),
+        )
         if columns.count(roles.time) < len(columns):
             raise ValueError(f"The wide table has a repeated time in {roles.time!r}.")
         columns.key(roles.time)
@@ -72,7 +81,10 @@ def _read_wide(columns: Columns, roles: Roles) -> Entries:
 
 def read_indexed(items: dict[Any, Any]) -> Entries | None:
     """The entries of pandas Series that are all indexed by times; None for any others."""
-    if not all(frames.is_from(y, "pandas", "Series") and read_labels(y.index[:1]).kind for y in items.values()):
+    if not all(
+        frames.is_from(y, "pandas", "Series") and read_labels(y.index[:1]).kind
+        for y in items.values()
+    ):
         return None
     import pandas as pd
 
@@ -82,7 +94,9 @@ def read_indexed(items: dict[Any, Any]) -> Entries | None:
     return replace(entries, names=list(names), times=entries.times.rename(parts[0].index.name))
 
 
-def read_table(table: Table, given: Roles, regressors: Sequence[Hashable] | None) -> tuple[Entries, Roles, Columns]:
+def read_table(
+    table: Table, given: Roles, regressors: Sequence[Hashable] | None
+) -> tuple[Entries, Roles, Columns]:
     """The entries of a table, its roles, and the columns of some or all of its rows.
 
     The roles are as `given` if `regressors` is None, and are otherwise found (see `find_roles`).
@@ -95,7 +109,11 @@ def read_table(table: Table, given: Roles, regressors: Sequence[Hashable] | None
     columns.require(given)
     roles = given if regressors is None else find_roles(columns, given, regressors)
     if roles.ids:
-        return (_read_on_workers(parts, roles) if parts else read_long(columns, roles)), roles, columns
+        return (
+            (_read_on_workers(parts, roles) if parts else read_long(columns, roles)),
+            roles,
+            columns,
+        )
     if parts and len(parts) > 1:
         raise ValueError("A Dask DataFrame must be a long table. Name its id_column.")
     return _read_wide(columns, roles), roles, columns

@@ -71,7 +71,10 @@ class Panel:
         """Some series that have points, in rising order, as models take them."""
         points = self.points.take(members)
         used, which = np.unique(self.which[members], return_inverse=True)
-        values, timelines = np.ascontiguousarray(points.cells[:, 0]), [self.timelines[t] for t in used]
+        values, timelines = (
+            np.ascontiguousarray(points.cells[:, 0]),
+            [self.timelines[t] for t in used],
+        )
         X = np.ascontiguousarray(points.cells[:, 1:]) if self.columns else None
         return Collection(values, points.starts, timelines, which, X, self.columns)
 
@@ -96,5 +99,7 @@ class Extract:
     series: np.ndarray
     positions: np.ndarray  # counted from the series' first point
     values: np.ndarray
-    columns: dict[Any, Any] = field(default_factory=dict)  # of regressors, with a row for each value
+    columns: dict[Any, Any] = field(
+        default_factory=dict
+    )  # of regressors, with a row for each value
     faults: dict[int, Exception] = field(default_factory=dict)  # series that could not be read

@@ -43,7 +43,9 @@ def _find_grid(labels: Labels) -> tuple[Timeline, np.ndarray]:
     keys, firsts, inverse = np.unique(labels.keys, return_index=True, return_inverse=True)
     is_sorted = np.array_equal(inverse, np.arange(len(inverse)))  # an index keeps its frequency
     with holding_warnings():  # of irregular times, which here are an error
-        timeline, positions = read_timeline(labels if is_sorted else labels.take(firsts), len(keys), sparse=True)
+        timeline, positions = read_timeline(
+            labels if is_sorted else labels.take(firsts), len(keys), sparse=True
+        )
     if timeline.grid is None:
         raise ValueError(
             f"The times of the table, from {keys[0]} to {keys[-1]}, do not lie on one even grid. "
@@ -58,7 +60,9 @@ def _check_nothing_left_out(values: np.ndarray, n_absent: int) -> None:
     if share <= ABSENT_COUNTS or np.count_nonzero(values == 0) > n_absent / 10:
         return
     known = values[~np.isnan(values)]
-    if np.count_nonzero(known > 0) > 0.9 * len(known) and (share > ABSENT_AMOUNTS or not (known % 1).any()):
+    if np.count_nonzero(known > 0) > 0.9 * len(known) and (
+        share > ABSENT_AMOUNTS or not (known % 1).any()
+    ):
         raise ValueError(
             f"{share:.0%} of the series' times have no row, and the values are positive and hardly "
             "ever 0. Say what a missing row means: absent=0, as in sums of sales, or absent='gap' "
@@ -76,7 +80,9 @@ def place_entries(panel: Panel, entries: Entries, library: str, absent: Any) -> 
     if entries.times is None:
         points = (ends.max() if is_wide else ends[series]) + ranks(series)
     elif len(panel):
-        points = np.asarray(positions_on(base, read_labels(entries.times).as_times(), "The table"))[entries.moments]
+        points = np.asarray(positions_on(base, read_labels(entries.times).as_times(), "The table"))[
+            entries.moments
+        ]
     else:
         base, points = _find_grid(read_labels(entries.times))
         points = points[entries.moments]
@@ -104,7 +110,11 @@ def place_entries(panel: Panel, entries: Entries, library: str, absent: Any) -> 
     extract = Extract(grown, np.maximum(ends - firsts, 0), series, points, values, entries.others)
     _set_faults_aside(extract)
     if absent is None and not is_wide:
-        n_new = np.count_nonzero(extract.positions >= lengths[extract.series]) if len(panel) else len(extract.values)
+        n_new = (
+            np.count_nonzero(extract.positions >= lengths[extract.series])
+            if len(panel)
+            else len(extract.values)
+        )
         if n_absent := int((extract.lengths - lengths).sum()) - n_new:
             _check_nothing_left_out(extract.values, n_absent)
     return extract
@@ -133,8 +143,14 @@ def _set_faults_aside(extract: Extract) -> None:
     if extract.faults:
         kept = np.flatnonzero(~np.isin(series, list(extract.faults)))
         extract.lengths[list(extract.faults)] = 0
-        extract.series, extract.positions, extract.values = series[kept], positions[kept], extract.values[kept]
-        extract.columns = {k: frames.series_rows(column, kept) for k, column in extract.columns.items()}
+        extract.series, extract.positions, extract.values = (
+            series[kept],
+            positions[kept],
+            extract.values[kept],
+        )
+        extract.columns = {
+            k: frames.series_rows(column, kept) for k, column in extract.columns.items()
+        }
 
 
 def as_items(series: Any) -> dict[Any, Any]:
@@ -153,7 +169,9 @@ def place_items(panel: Panel, items: dict[Any, Any], period: object) -> Extract:
     """Each series has a timeline of its own."""
     names, numbers = panel.with_names(list(items))
     lengths, is_float32 = padded(panel.lengths, len(names)), padded(panel.is_float32, len(names))
-    lines = [panel.timelines[t] for t in panel.which] + [plain_timeline(1)] * (len(names) - len(panel))
+    lines = [panel.timelines[t] for t in panel.which] + [plain_timeline(1)] * (
+        len(names) - len(panel)
+    )
     parts, faults = [(np.zeros(0), np.arange(0))], {}
     counts = np.zeros(len(numbers), np.int64)
     for place, (i, item) in enumerate(zip(numbers.tolist(), items.values(), strict=True)):
@@ -161,7 +179,9 @@ def place_items(panel: Panel, items: dict[Any, Any], period: object) -> Extract:
             continue
         try:
             if lengths[i]:
-                observed = read_next(item, None, lines[i], None, panel.points.take(np.r_[i]).cells[:, 0])
+                observed = read_next(
+                    item, None, lines[i], None, panel.points.take(np.r_[i]).cells[:, 0]
+                )
                 values, stop = observed.values, observed.timeline.length
                 positions = np.arange(stop - len(values), stop)
                 lines[i] = observed.timeline if stop > lines[i].length else lines[i]
@@ -177,5 +197,7 @@ def place_items(panel: Panel, items: dict[Any, Any], period: object) -> Extract:
     distinct: dict[Timeline, int] = {}
     which = np.array([distinct.setdefault(line, len(distinct)) for line in lines], np.int64)
     values, positions = map(np.concatenate, zip(*parts, strict=True))
-    grown = replace(panel, names=names, timelines=list(distinct), which=which, is_float32=is_float32)
+    grown = replace(
+        panel, names=names, timelines=list(distinct), which=which, is_float32=is_float32
+    )
     return Extract(grown, lengths, numbers.repeat(counts), positions, values, faults=faults)

@@ -85,7 +85,10 @@ class Points:
         """Each series' mean size of the changes over its lag, or else between known neighbours."""
         values, rows = np.append(self.cells[:, 0], np.nan), np.arange(len(self.cells))
         firsts, means = self.starts[:-1].repeat(self.lengths), np.full(len(lags), np.nan)
-        for earlier in rows - lags.repeat(self.lengths), np.roll(self.latest(values[:-1] == values[:-1]), 1):
+        for earlier in (
+            rows - lags.repeat(self.lengths),
+            np.roll(self.latest(values[:-1] == values[:-1]), 1),
+        ):
             is_inside = (firsts <= earlier) & (earlier < rows)
             sizes = np.abs(values[:-1] - values[np.where(is_inside, earlier, -1)]) ** power
             counts = self.sums(sizes == sizes)
@@ -102,7 +105,9 @@ class Points:
         stops, each_lag = self.starts[1:, None], lags[:, None]
         last = np.append(self.latest(values[:-1] == values[:-1]), -1)[stops - 1]
         rows = stops - each_lag + ahead % each_lag
-        rows = np.where((rows < self.starts[:-1, None]) | np.isnan(values[rows.clip(0)]), last, rows)
+        rows = np.where(
+            (rows < self.starts[:-1, None]) | np.isnan(values[rows.clip(0)]), last, rows
+        )
         mean = values[np.where(self.lengths[:, None] > 0, rows, -1)]
         sizes = self.changes(lags, 2)[:, None]
         cycles = -((rows - stops - ahead) // each_lag)

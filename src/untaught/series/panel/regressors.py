@@ -62,7 +62,9 @@ def _each_series(X: Any, panel: Panel) -> Iterator[tuple[int, Any]]:
     return ((i, own) for i, own in enumerate(X) if own is not None)
 
 
-def read_parts(X: Any, panel: Panel, roles: Roles, fitted: Columns | None) -> tuple[list[Part], Columns]:
+def read_parts(
+    X: Any, panel: Panel, roles: Roles, fitted: Columns | None
+) -> tuple[list[Part], Columns]:
     """From a dict, a list or a 3-D array; from a long table; or from one table for all series."""
     everyone = np.arange(len(panel))
     if isinstance(X, Mapping | list | tuple) or len(getattr(X, "shape", ())) == 3:
@@ -75,7 +77,9 @@ def read_parts(X: Any, panel: Panel, roles: Roles, fitted: Columns | None) -> tu
         return parts, fitted
     table = TableColumns(frames.in_memory(X)) if is_table(X) else None
     names = table.names if table else []
-    own = Roles(tuple(n for n in roles.ids if n in names), roles.time if roles.time in names else None)
+    own = Roles(
+        tuple(n for n in roles.ids if n in names), roles.time if roles.time in names else None
+    )
     if not table or own == Roles():
         rows, fitted, labels = as_regressors(X, fitted)
         return [Part(rows, labels, everyone)], fitted
@@ -89,7 +93,11 @@ def read_parts(X: Any, panel: Panel, roles: Roles, fitted: Columns | None) -> tu
         raise ValueError(f"X has no columns of regressors, only {names}.")
     rows, fitted = encode(entries.others, fitted)
     labels = NO_LABELS if entries.times is None else read_labels(entries.times).as_times()
-    series = np.array([panel.numbers.get(name, -1) for name in entries.names])[entries.series] if own.ids else None
+    series = (
+        np.array([panel.numbers.get(name, -1) for name in entries.names])[entries.series]
+        if own.ids
+        else None
+    )
     return [Part(rows, labels, everyone, series, entries.moments)], fitted
 
 
@@ -105,7 +113,12 @@ def with_holidays(panel: Panel, parts: list[Part], steps: int) -> Panel:
 
 
 def rows_for(
-    parts: list[Part], panel: Panel, series: np.ndarray, points: np.ndarray, width: int, spare: int | None = 0
+    parts: list[Part],
+    panel: Panel,
+    series: np.ndarray,
+    points: np.ndarray,
+    width: int,
+    spare: int | None = 0,
 ) -> np.ndarray:
     """The regressors at some points of the series' timelines, with NaN where there is no row.
 
@@ -124,13 +137,23 @@ def rows_for(
                 given, n_given = _in_order(part, len(panel))
                 if spare is not None:
                     _check_counts(panel, members, n_given, counts + spare * (counts > 0))
-                at = wanted - starts[owners] + (0 if spare is not None else (n_given - counts)[owners])
+                at = (
+                    wanted
+                    - starts[owners]
+                    + (0 if spare is not None else (n_given - counts)[owners])
+                )
             if part.series is not None:  # one key for a series and a point
-                given, at = given + (part.series.astype(np.int64) << 32), at + (owners.astype(np.int64) << 32)
+                given, at = (
+                    given + (part.series.astype(np.int64) << 32),
+                    at + (owners.astype(np.int64) << 32),
+                )
             order = np.argsort(given, kind="stable")
             rows = order[np.searchsorted(given, at, sorter=order).clip(max=len(order) - 1)]
             is_found = given[rows] == at
-            if (np.searchsorted(given, at, "right", order) - np.searchsorted(given, at, "left", order)).max(initial=0) > 1:
+            if (
+                np.searchsorted(given, at, "right", order)
+                - np.searchsorted(given, at, "left", order)
+            ).max(initial=0) > 1:
                 raise ValueError("X has a repeated (duplicate) time for one series.")
             found[wanted[is_found]] = part.rows[rows[is_found]]
     return found
