@@ -15,10 +15,10 @@ from untaught.series.backtesting import choose_origins
 from untaught.series.distribution import Prediction
 from untaught.series.forecast import COLUMNS
 from untaught.series.panel.entries import is_table
-from untaught.series.panel.roles import Columns
 from untaught.series.panel.layout import Layout
 from untaught.series.panel.model import PanelForecaster, describe
 from untaught.series.panel.panel import Panel
+from untaught.series.panel.roles import Columns
 from untaught.series.scores import Backtest, Scores
 
 SCORES = ("mae", "rmse", "mase", "smape", "coverage", "interval_score")
@@ -75,7 +75,7 @@ class PanelBacktest(PanelScores, Backtest):
 
 
 def is_panel(y: object) -> bool:
-    """Whether this is too much for one series: a dict, over two columns, or a level that repeats."""
+    """Whether it is more than one series: a dict, over two columns, or a level that repeats."""
     if isinstance(y, Mapping) or not is_table(y):
         return isinstance(y, Mapping)
     columns = Columns(y._meta if frames.is_dask(y) else y)  # type: ignore[attr-defined]

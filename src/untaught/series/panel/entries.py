@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from untaught._tables import frames
-from untaught._tables.arrays import FLOAT64, as_floats
+from untaught._tables.arrays import as_floats
 from untaught._tables.frames import Table
-from untaught.series.time.labels import read_labels
 from untaught.series.panel.roles import Columns, Roles, find_roles
+from untaught.series.time.labels import read_labels
 
 
 @dataclass
@@ -101,7 +101,7 @@ def read_table(
 
     The roles are as `given` if `regressors` is None, and are otherwise found (see `find_roles`).
     """
-    parts = [part for part in table.to_delayed()] if frames.is_dask(table) else None
+    parts = table.to_delayed() if frames.is_dask(table) else None
     heads = (part.compute() for part in parts) if parts else [table]
     if (head := next((head for head in heads if len(head)), None)) is None:
         raise ValueError("The table of series has no rows.")

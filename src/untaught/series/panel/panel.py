@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from untaught.series.batch import Collection
+from untaught.series.forecaster import Forecaster
 from untaught.series.panel.points import Points
 from untaught.series.regressors import Columns
-from untaught.series.forecaster import Forecaster
 from untaught.series.seasons import check_periods
 from untaught.series.time.timeline import Timeline
 
@@ -26,7 +26,7 @@ class Panel:
     timelines: list[Timeline] = field(default_factory=list)
     which: np.ndarray = field(default_factory=lambda: np.arange(0))
     is_float32: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # as it was given
-    points: Points = Points()
+    points: Points = field(default_factory=Points)
     columns: Columns | None = None  # of the regressors
 
     def __len__(self) -> int:
@@ -99,7 +99,5 @@ class Extract:
     series: np.ndarray
     positions: np.ndarray  # counted from the series' first point
     values: np.ndarray
-    columns: dict[Any, Any] = field(
-        default_factory=dict
-    )  # of regressors, with a row for each value
+    columns: dict[Any, Any] = field(default_factory=dict)  # regressors, by value
     faults: dict[int, Exception] = field(default_factory=dict)  # series that could not be read

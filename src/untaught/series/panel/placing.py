@@ -1,4 +1,4 @@
-"""Observations given their places in a panel: a table's on one grid, and a list's each on its own."""
+"""Observations placed in a panel: those of a table on one grid, and of a list each on its own."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -11,8 +11,8 @@ from untaught._checks.errors import holding_warnings
 from untaught._tables import frames
 from untaught._tables.arrays import FLOAT32
 from untaught.series.panel.entries import Entries
-from untaught.series.panel.points import offsets, padded, ranks
 from untaught.series.panel.panel import Extract, Panel
+from untaught.series.panel.points import offsets, padded, ranks
 from untaught.series.reading import read_next, read_series
 from untaught.series.time.labels import Labels, read_labels
 from untaught.series.time.timeline import Timeline, plain_timeline, read_timeline
@@ -30,9 +30,9 @@ def positions_on(timeline: Timeline, labels: Labels, name: str) -> np.ndarray | 
     positions, near = timeline.locate(comparable)
     if not near.all():
         raise ValueError(
-            f"{name} has the time {np.asarray(comparable.keys)[near.argmin()]}, which is not on the "
-            f"panel's grid: that goes on with {', '.join(map(str, timeline.next_labels(3)))}. If "
-            "the time is right, fit again on all of the rows."
+            f"{name} has the time {np.asarray(comparable.keys)[near.argmin()]}, which is not on "
+            f"the panel's grid: that goes on with {', '.join(map(str, timeline.next_labels(3)))}. "
+            "If the time is right, fit again on all of the rows."
         )
     return positions
 
@@ -94,7 +94,7 @@ def place_entries(panel: Panel, entries: Entries, library: str, absent: Any) -> 
     np.minimum.at(firsts, series, points)
     if len(early := np.flatnonzero((firsts < ends - lengths) & (lengths > 0))):
         raise ValueError(
-            f"Series {names[early[0]]!r} has a row from before its first. Fit again on all the rows."
+            f"Series {names[early[0]]!r} has a row from before its first. Fit again on all rows."
         )
     firsts = np.where(lengths > 0, ends - lengths, firsts)
     if is_wide or (base.grid is not None and (base.kind != "count" or absent is not None)):

@@ -28,7 +28,7 @@ class Part:
     moments: np.ndarray | None = None
 
     def positions(self, timeline: Timeline) -> np.ndarray | None:
-        """Of each row on a timeline, far before its start if it is off the grid; None if undated."""
+        """Of each row on a timeline, or far before it if off the grid. None without times."""
         if timeline.grid is None or not self.labels.kind:
             return None
         positions, near = timeline.locate(timeline.comparable(self.labels, "X"))
