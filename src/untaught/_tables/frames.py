@@ -333,8 +333,9 @@ def numbered(series: Any) -> tuple[np.ndarray, np.ndarray]:
         codes = series.replace_strict(distinct, numbers, default=-1).to_numpy()
     elif is_from(series, "pyarrow", "Array", "ChunkedArray"):
         plain = series.cast(getattr(series.type, "value_type", series.type))
-        encoded = sys.modules["pyarrow"].chunked_array([plain]).dictionary_encode()
-        codes = encoded.combine_chunks().indices.fill_null(-1).to_numpy()
+        encoded = plain.dictionary_encode()
+        encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+        codes = encoded.indices.fill_null(-1).to_numpy()
     else:
         codes = series.factorize()[0]
     codes = codes.astype(np.int32, copy=False)

@@ -92,7 +92,7 @@ class Panel:
 
 @dataclass
 class Extract:
-    """Observations that have been given their places in a panel, but are not yet among its points."""
+    """Observations that have their places in a panel, but are not yet among its points."""
 
     panel: Panel  # with the names and timelines that they bring
     lengths: np.ndarray  # of each series, with them
