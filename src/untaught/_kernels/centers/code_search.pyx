@@ -82,7 +82,7 @@ cdef void offer(Queries* queries, Py_ssize_t q, const code* codes, Py_ssize_t ro
                                  queries.edges[s + 1] - first, queries.scale)
     if square < heap.first:
         pop_heap(heap, end)
-        end[-1] = Neighbor(square, <double>row)
+        heap[queries.n_neighbors - 1] = Neighbor(square, <double>row)
         push_heap(heap, end)
         square = heap.first * (1 + (queries.n_subspaces + 2) / 8388608.0)
         queries.bounds[q] = <float>(square + 1e-36)
