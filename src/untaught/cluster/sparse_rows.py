@@ -17,7 +17,7 @@ from untaught._runtime.scratch import thread_scratch
 from untaught._runtime.threads import row_blocks, threads_for
 from untaught._tables.arrays import FLOAT64
 from untaught._tables.rows import new_result
-from untaught._tables.units import safe_units
+from untaught._tables.units import safe_units, working_units
 
 LEAST_SEED_GAIN = 1e-5  # of one trial over another, so that rounding does not decide a tie
 
@@ -42,11 +42,6 @@ def _members(labels: np.ndarray, rows: np.ndarray, weights: np.ndarray, k: int) 
     return _compressed(bounds, rows[order], weights[order])
 
 
-def _all_members(labels: np.ndarray, weights: np.ndarray | None, k: int) -> Compressed:
-    n_samples = len(labels)
-    return _members(labels, np.arange(n_samples), _or_ones(weights, n_samples), k)
-
-
 def _or_ones(weights: np.ndarray | None, n_samples: int) -> np.ndarray:
     return np.ones(n_samples) if weights is None else weights
 
@@ -55,7 +50,7 @@ def _row_work(values: csr_array, n_clusters: int) -> float:
     return (values.nnz / values.shape[0] + 4) * tuning.ENTRY_COST * (n_clusters + 32)
 
 
-def _team(values: csr_array, n_clusters: int) -> int:
+def team_for(values: csr_array, n_clusters: int) -> int:
     """One number of threads for all the kernels of a step."""
     n_samples, n_features = values.shape
     packing = tuning.PACKING_COST * n_clusters * n_features
@@ -72,12 +67,34 @@ class SparseCenters:
     def __init__(self, centers: np.ndarray, n_threads: int | None = None) -> None:
         self.n_clusters, n_features = centers.shape
         check_memory(20 * centers.size, f"{self.n_clusters} centres of {n_features} columns")
-        self._panel, self._scale = sparse_nearest.Panel(*centers.shape), safe_units(centers)[1]
-        self.move(centers, n_threads or threads_for(tuning.PACKING_COST * centers.size))
+        self._panel = sparse_nearest.Panel(self.n_clusters, n_features, working_units(centers)[1])
+        self.place(centers, n_threads or threads_for(tuning.PACKING_COST * centers.size))
 
-    def move(self, centers: np.ndarray, n_threads: int) -> None:
+    def place(self, centers: np.ndarray, n_threads: int) -> None:
         """Put centres of the same shape and about the same size in place of these."""
-        self._panel.place(np.ascontiguousarray(centers, FLOAT64), self._scale, n_threads)
+        ones, centers = np.ones(self.n_clusters), np.ascontiguousarray(centers, FLOAT64)
+        with np.errstate(over="ignore"):
+            self._panel.move(centers, ones, 0 * ones, False, n_threads)
+
+    def step(
+        self, sums: "RunningSums", stride: float, spherical: bool, rounds: bool, n_threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Move each centre by `stride` times its way to the mean, and perhaps onto the sphere.
+
+        Returns the squared movements, and the squared lengths before any return to the sphere.
+        """
+        factors, kept = stride / sums.totals, np.full(self.n_clusters, 1.0 - stride)
+        movements, squares = self._panel.move(
+            sums.values, factors, kept, rounds and not spherical, n_threads
+        )
+        if spherical and squares.all():
+            lengths = np.sqrt(squares)
+            self._panel.move(sums.values, 0 * factors, 1 / lengths, rounds, n_threads)
+            movements = (movements - (lengths - 1) ** 2) / lengths
+        return movements, squares
+
+    def as_array(self) -> np.ndarray:
+        return self._panel.as_array()
 
     def nearest(
         self, values: csr_array, squares: np.ndarray | None = None, n_threads: int | None = None
@@ -126,51 +143,75 @@ def directions(values: csr_array) -> csr_array:
     return csr_array((units[: values.nnz], values.indices, ends), values.shape)
 
 
-def _sum_afresh(
-    values: csr_array, members: Compressed, centers: np.ndarray, scale: float, out: np.ndarray
-) -> np.ndarray:
-    """Return each cluster's weight, and write its sums of w x, offsets and squares to `out`."""
-    totals, n_threads = np.empty(len(centers)), _team(values, len(centers))
-    sums = totals, out[0], out[1], out[2]
-    sparse_sums.sum_afresh(*entries_of(values), *members, centers, scale, *sums, n_threads)
-    return totals
+class RunningSums:
+    """Each cluster's weight and sums of w x, which follow the rows that change their cluster."""
 
+    def __init__(self, n_clusters: int, n_features: int) -> None:
+        check_memory(24 * n_clusters * n_features, f"{n_clusters} centres of {n_features} columns")
+        self.values, self.offsets, self._squares = (
+            np.zeros((n_clusters, n_features)) for _ in "vos"
+        )
+        self.totals, self.labels = np.zeros(n_clusters), np.empty(0, np.int32)
 
-def _room_for_sums(n_clusters: int, n_features: int) -> np.ndarray:
-    return new_result(3, (n_clusters, n_features), FLOAT64)
+    def follow(self, values: csr_array, weights: np.ndarray | None, labels: np.ndarray) -> int:
+        """Take in new labels for the same rows. Returns how many have changed."""
+        n_clusters, earlier = len(self.totals), self.labels
+        moved = np.flatnonzero(labels != earlier) if len(earlier) else np.arange(len(labels))
+        changes = labels[moved], moved, np.ones(len(moved)) if weights is None else weights[moved]
+        if len(earlier):
+            changes = tuple(map(np.append, changes, (earlier[moved], moved, -changes[2])))
+        members, n_threads = _members(*changes, n_clusters), team_for(values, n_clusters)
+        sparse_sums.follow_changes(*entries_of(values), *members, self.values, n_threads)
+        self.labels, self.totals = labels, np.bincount(labels, weights, n_clusters).astype(FLOAT64)
+        return len(moved)
+
+    def afresh(
+        self,
+        values: csr_array,
+        weights: np.ndarray | None,
+        labels: np.ndarray,
+        centers: np.ndarray,
+        scale: float,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Start again, and return the sums of w (x - c) `scale` and of w ((x - c) `scale`)²."""
+        n_clusters, n_samples = len(centers), len(labels)
+        members = _members(labels, np.arange(n_samples), _or_ones(weights, n_samples), n_clusters)
+        self.labels, self.totals = labels, np.empty(n_clusters)
+        sums, n_threads = (
+            (self.totals, self.values, self.offsets, self._squares),
+            team_for(values, n_clusters),
+        )
+        sparse_sums.sum_afresh(*entries_of(values), *members, centers, scale, *sums, n_threads)
+        return self.offsets, self._squares
 
 
 def cluster_sums(
     values: csr_array, weights: np.ndarray | None, centers: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Assign the rows. Return each cluster's weight, sums of w (x - c), and of w (x - c)²."""
-    centers, out = np.ascontiguousarray(centers, FLOAT64), _room_for_sums(*centers.shape)
-    members = _all_members(nearest_centers(values, centers), weights, len(centers))
-    return _sum_afresh(values, members, centers, 1, out), out[1], out[2]
+    centers, sums = np.ascontiguousarray(centers, FLOAT64), RunningSums(*centers.shape)
+    offsets, squares = sums.afresh(values, weights, nearest_centers(values, centers), centers, 1)
+    return sums.totals, offsets, squares
 
 
 def update_centers(
     values: csr_array, labels: np.ndarray, n_clusters: int, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each cluster's float64 mean, or zeros if it has no weight, and its weight."""
-    out, members = (
-        _room_for_sums(n_clusters, values.shape[1]),
-        _all_members(labels, weights, n_clusters),
-    )
-    means, offsets = np.zeros(out.shape[1:]), out[1]
-    for _ in range(2):  # the second pass, about the first's means, takes out their rounding
-        totals = _sum_afresh(values, members, means, 1, out)
-        means += np.divide(offsets, np.where(totals > 0, totals, 1)[:, None], out=offsets)
-    return means, totals
+    sums = RunningSums(n_clusters, values.shape[1])
+    sums.follow(values, weights, labels)
+    divisors = np.where(sums.totals > 0, sums.totals, 1)[:, None]
+    means = sums.values / divisors
+    offsets = sums.afresh(values, weights, labels, means, 1)[0]  # the means' rounding
+    return np.add(means, np.divide(offsets, divisors, out=offsets), out=means), sums.totals
 
 
 class BlockSteps:
-    """The E steps of one block of rows, whose sums follow the rows that change their cluster."""
+    """The E steps of one block of rows, for the general solver."""
 
     def __init__(self, values: csr_array, n_clusters: int) -> None:
         self._centers: SparseCenters | None = None
-        self._labels = np.empty(0, np.int32)
-        self._sums = _room_for_sums(n_clusters, values.shape[1])
+        self._sums = RunningSums(n_clusters, values.shape[1])
 
     def step(
         self,
@@ -185,43 +226,34 @@ class BlockSteps:
         Returns the labels, each cluster's weight, its sums of w (x - c) `scale`, and those of
         w ((x - c) `scale`)² if the step is the first or `afresh`. The next overwrites the sums.
         """
-        n_clusters, n_threads = len(centers), _team(values, len(centers))
+        sums, n_threads = self._sums, team_for(values, len(centers))
         if self._centers is None:
             self._centers, afresh = SparseCenters(centers, n_threads), True
         else:
-            self._centers.move(centers, n_threads)
-        earlier, (sums, offsets, squares) = self._labels, self._sums
-        labels = self._labels = self._centers.nearest(values, None, n_threads)
+            self._centers.place(centers, n_threads)
+        labels, squares = self._centers.nearest(values, None, n_threads), None
         if afresh:
-            members = _all_members(labels, weights, n_clusters)
-            return (
-                labels,
-                _sum_afresh(values, members, centers, scale, self._sums),
-                offsets,
-                squares,
+            squares = sums.afresh(values, weights, labels, centers, scale)[1]
+        else:
+            sums.follow(values, weights, labels)
+            sparse_sums.offsets_of(
+                sums.values, sums.totals, centers, scale, sums.offsets, n_threads
             )
-        moved = np.flatnonzero(labels != earlier)
-        gains = np.ones(len(moved)) if weights is None else weights[moved]
-        changes = (
-            np.append(earlier[moved], labels[moved]),
-            np.tile(moved, 2),
-            np.append(-gains, gains),
-        )
-        members = _members(*changes, n_clusters)
-        totals = np.bincount(labels, weights, n_clusters).astype(FLOAT64)
-        sparse_sums.follow_changes(
-            *entries_of(values), *members, centers, scale, totals, sums, offsets, n_threads
-        )
-        return labels, totals, offsets, None
+        return labels, sums.totals, sums.offsets, squares
+
+
+def with_columns(values: csr_array, kept: np.ndarray) -> csr_array:
+    """The columns where `kept` is true, which must be all of those with entries."""
+    places = kept.cumsum(dtype=values.indices.dtype) - 1
+    shape = values.shape[0], int(places[-1]) + 1
+    return csr_array((values.data, places[values.indices], values.indptr), shape)
 
 
 def without_empty_columns(values: csr_array) -> csr_array:
-    """The same distances between rows, in as many columns as have entries, and at least one."""
-    used = np.zeros(values.shape[1], values.indices.dtype)
-    used[values.indices] = 1
-    places = used.cumsum(dtype=used.dtype)
-    shape = values.shape[0], max(places[-1], 1)
-    return csr_array((values.data, (places - 1)[values.indices], values.indptr), shape)
+    """The same distances between rows, in the first column and those that have entries."""
+    used = np.zeros(values.shape[1], bool)
+    used[values.indices] = used[0] = True
+    return with_columns(values, used)
 
 
 def greedy_seeder(

@@ -21,7 +21,7 @@ from libc.math cimport sqrt as root
 from libc.stdint cimport int16_t, int32_t, uint64_t
 
 from untaught._kernels.centers.entries cimport index
-from untaught._kernels.rows cimport transpose
+from untaught._kernels.rows cimport transpose, unpack_rows
 from untaught._kernels.simd cimport (
     DOUBLE_LANES, FLOAT_LANES, absolute, batch, count_bits, fma, fnma, lanes_of, load, load_first,
     lowest_bit, maximum, minimum, prefetch, reduce_add, reduce_min, round_up, select, sqrt,
@@ -38,12 +38,21 @@ cdef enum:
     SHORT_LANES = 2 * FLOAT_LANES  # 16-bit numbers in a vector
     SCREENED = 4  # such vectors of centres that one sweep over a row's entries serves
     MOST_STEPS = 32767
+    NORM_FIELDS = 5
 
 
 cdef struct Norm:  # of a vector of centres
     batch[double] high, low  # |c|² as a pair
     batch[double] count  # of the columns that are not 0
     batch[double] largest  # of the absolute values
+    batch[double] moved  # the squared distance from the centre that it replaced
+
+
+cdef struct Move:  # each centre becomes kept c + factor s
+    const double* sums  # s
+    const double* factors
+    const double* kept
+    bint rounds  # to float32
 
 
 cdef inline void add_to_norm(Norm* norm, batch[double] term) noexcept nogil:
@@ -75,50 +84,61 @@ cdef struct Packed:
 
 cdef inline Norm norm_at(const double* norms, Py_ssize_t first) noexcept nogil:
     cdef Norm norm
-    norms += 4 * first
+    norms += NORM_FIELDS * first
     norm.high, norm.low = load(norms), load(norms + DOUBLE_LANES)
     norm.count, norm.largest = load(norms + 2 * DOUBLE_LANES), load(norms + 3 * DOUBLE_LANES)
+    norm.moved = load(norms + 4 * DOUBLE_LANES)
     return norm
 
 
 cdef inline void store_norm(Norm* norm, double* norms, Py_ssize_t first) noexcept nogil:
-    norms += 4 * first
+    norms += NORM_FIELDS * first
     norm.high.store(norms)
     norm.low.store(norms + DOUBLE_LANES)
     norm.count.store(norms + 2 * DOUBLE_LANES)
     norm.largest.store(norms + 3 * DOUBLE_LANES)
+    norm.moved.store(norms + 4 * DOUBLE_LANES)
 
 
-cdef inline void pack_square(const Packed* packed, const double* centers, Py_ssize_t first,
+cdef inline void pack_square(const Packed* packed, Move move, Py_ssize_t first,
                              Py_ssize_t j, Py_ssize_t n_columns, Norm* norm) noexcept nogil:
     """Pack a vector of centres, for `n_columns` columns from j on."""
     cdef batch[double] square[DOUBLE_LANES]
-    cdef batch[double] zero = batch[double](0), c
-    cdef int count = min(packed.n_clusters - first, <Py_ssize_t>DOUBLE_LANES), i
+    cdef int count = min(packed.n_clusters - first, <Py_ssize_t>DOUBLE_LANES), i, lane
+    cdef batch[double] zero = batch[double](0), factor = load_first(move.factors + first, count)
+    cdef batch[double] kept = load_first(move.kept + first, count), old, c
+    cdef double spilled[DOUBLE_LANES]
     for i in range(DOUBLE_LANES):
-        square[i] = load_first(centers + (first + min(i, count - 1)) * packed.n_features + j,
+        square[i] = load_first(move.sums + (first + min(i, count - 1)) * packed.n_features + j,
                                n_columns)
-    transpose(square, centers)
+    transpose(square, move.sums)
     for i in range(n_columns):
-        c = square[i] * batch[double](packed.scale)
+        old = load_first(packed.wide + (j + i) * packed.wide_step + first, count)
+        c = fma(square[i], factor, select(kept == zero, zero, kept * old))
+        if move.rounds:
+            (c * batch[double](1 / packed.scale)).store(spilled)
+            for lane in range(DOUBLE_LANES):
+                spilled[lane] = <float>spilled[lane]
+            c = load(&spilled[0]) * batch[double](packed.scale)
+        norm.moved = fma(c - old, c - old, norm.moved)
         add_to_norm(norm, squared(c))
         norm.count = norm.count + select(c != zero, batch[double](1), zero)
         norm.largest = maximum(norm.largest, absolute(c))
         store_first(packed.wide + (j + i) * packed.wide_step + first, count, c)
 
 
-cdef void pack_columns(const Packed* packed, const double* centers, Py_ssize_t start,
+cdef void pack_columns(const Packed* packed, Move move, Py_ssize_t start,
                        double* norms) noexcept nogil:
     cdef Py_ssize_t stop = min(start + PACKED_COLUMNS, packed.n_features), first = 0, j
     cdef Norm norm
     while first < packed.n_clusters:
-        norm.high = norm.low = norm.count = norm.largest = batch[double](0)
+        norm.high = norm.low = norm.count = norm.largest = norm.moved = batch[double](0)
         j = start
         while j + DOUBLE_LANES <= stop:
-            pack_square(packed, centers, first, j, DOUBLE_LANES, &norm)
+            pack_square(packed, move, first, j, DOUBLE_LANES, &norm)
             j += DOUBLE_LANES
         if j < stop:
-            pack_square(packed, centers, first, j, stop - j, &norm)
+            pack_square(packed, move, first, j, stop - j, &norm)
         store_norm(&norm, norms, first)
         first += DOUBLE_LANES
 
@@ -134,11 +154,12 @@ cdef void merge_norms(Packed* packed, const double[:, ::1] parts) noexcept nogil
             add_to_norm(&norm, other.high)
             norm.low, norm.count = norm.low + other.low, norm.count + other.count
             norm.largest = maximum(norm.largest, other.largest)
+            norm.moved = norm.moved + other.moved
         store_norm(&norm, packed.norms, first)
         first += DOUBLE_LANES
     packed.longest = 0
     for c in range(packed.n_clusters):
-        first = 4 * (c - c % DOUBLE_LANES) + c % DOUBLE_LANES
+        first = NORM_FIELDS * (c - c % DOUBLE_LANES) + c % DOUBLE_LANES
         square = packed.norms[first] + packed.norms[first + DOUBLE_LANES]
         packed.bases[c], packed.lengths[c] = <float>square, <float>root(square)
         packed.longest = max(packed.longest, root(square)) if isfinite(square) else INFINITY
@@ -299,34 +320,56 @@ cdef class Panel:
     cdef int16_t[::1] narrow
     cdef float[::1] bases, lengths, steps
 
-    def __init__(self, Py_ssize_t n_clusters, Py_ssize_t n_features):
+    def __init__(self, Py_ssize_t n_clusters, Py_ssize_t n_features, double scale):
+        """`scale` is a power of two."""
         cdef Py_ssize_t padded = round_up(n_clusters, SHORT_LANES)
         cdef Py_ssize_t wide_step = panel_step(n_clusters, DOUBLE_LANES)
         cdef Py_ssize_t narrow_step = panel_step(n_clusters, SHORT_LANES)
         self.wide = aligned_zeros((n_features * wide_step + DOUBLE_LANES,), np.float64)
         self.narrow = aligned_zeros((n_features * narrow_step + SHORT_LANES,), np.int16)
-        self.norms, self.per_step = np.zeros(4 * padded), np.zeros(padded)
-        self.partial_norms = np.empty(((n_features - 1) // PACKED_COLUMNS + 1, 4 * padded))
+        self.norms, self.per_step = np.zeros(NORM_FIELDS * padded), np.zeros(padded)
+        self.partial_norms = np.empty(((n_features - 1) // PACKED_COLUMNS + 1, len(self.norms)))
         self.bases = np.full(padded, np.inf, np.float32)
         self.lengths, self.steps = np.zeros((2, padded), np.float32)
-        self.packed = Packed(n_clusters, n_features, wide_step, narrow_step, 1, 0, &self.wide[0],
-                             &self.narrow[0], &self.norms[0], &self.bases[0], &self.lengths[0],
-                             &self.steps[0], &self.per_step[0])
+        self.packed = Packed(n_clusters, n_features, wide_step, narrow_step, scale, 0,
+                             &self.wide[0], &self.narrow[0], &self.norms[0], &self.bases[0],
+                             &self.lengths[0], &self.steps[0], &self.per_step[0])
 
-    def place(self, const double[:, ::1] centers, double scale, int n_threads):
-        """Pack these centres in place of the last. `scale` is a power of two."""
+    def move(self, const double[:, ::1] sums, factors, const double[::1] kept, bint rounds,
+             int n_threads):
+        """Make each centre c into kept c + factor sums, and round it to float32 if asked to.
+
+        Returns the centres' squared movements, and their squared lengths.
+        """
+        cdef const double[::1] scaled = factors * self.packed.scale
+        cdef Move move = Move(&sums[0, 0], &scaled[0], &kept[0], rounds)
         cdef Py_ssize_t part
-        self.packed.scale = scale
         with nogil:
             for part in prange(self.partial_norms.shape[0], schedule="static",
                                num_threads=n_threads):
-                pack_columns(&self.packed, &centers[0, 0], part * PACKED_COLUMNS,
-                             &self.partial_norms[part, 0])
+                pack_columns(&self.packed, move, part * PACKED_COLUMNS, &self.partial_norms[part, 0])
             merge_norms(&self.packed, self.partial_norms)
             if self.packed.longest < 1e18:
                 for part in prange(self.partial_norms.shape[0], schedule="static",
                                    num_threads=n_threads):
                     round_columns(&self.packed, part * PACKED_COLUMNS)
+        fields = np.asarray(self.norms).reshape(-1, NORM_FIELDS, DOUBLE_LANES).swapaxes(0, 1)
+        squares = fields[[4, 0]].reshape(2, -1)[:, :self.packed.n_clusters]
+        return squares / self.packed.scale / self.packed.scale
+
+    def as_array(self):
+        """The centres, one in each row."""
+        cdef Py_ssize_t n_features = self.packed.n_features, step = self.packed.wide_step
+        cdef double[:, ::1] view = np.empty((self.packed.n_clusters, n_features))
+        cdef Py_ssize_t part, start
+        with nogil:
+            for part in range(self.partial_norms.shape[0]):
+                start = part * PACKED_COLUMNS
+                unpack_rows(self.packed.wide + start * step, step, self.packed.n_clusters,
+                            min(n_features - start, <Py_ssize_t>PACKED_COLUMNS), &view[0, start],
+                            n_features)
+        centers = np.asarray(view)
+        return centers if self.packed.scale == 1 else centers / self.packed.scale
 
     def nearest(self, const index[::1] ends, const index[::1] columns, const floating[::1] values,
                 int32_t[::1] labels, double[::1] squares, float[:, ::1] scratch):

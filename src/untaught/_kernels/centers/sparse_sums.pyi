@@ -22,11 +22,10 @@ def follow_changes(
     bounds: ndarray,
     rows: ndarray,
     weights: ndarray,
-    centers: ndarray,
-    scale: float,
-    totals: ndarray,
     sums: ndarray,
-    offsets: ndarray,
     n_threads: int,
+) -> None: ...
+def offsets_of(
+    sums: ndarray, totals: ndarray, centers: ndarray, scale: float, offsets: ndarray, n_threads: int
 ) -> None: ...
 def unit_rows(ends: ndarray, values: ndarray, out: ndarray, n_threads: int) -> None: ...

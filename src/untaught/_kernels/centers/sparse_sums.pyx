@@ -80,37 +80,39 @@ def sum_afresh(
                                 &squares[c, 0])
 
 
-cdef void follow_cluster(
-    const index* ends, const index* columns, const floating* values, Members members,
-    const double* center, Py_ssize_t n_features, double scale, double total, double* sums,
-    double* offsets,
-) noexcept nogil:
-    cdef Py_ssize_t i, e, j
-    cdef double weight
+cdef void follow_cluster(const index* ends, const index* columns, const floating* values,
+                         Members members, double* sums) noexcept nogil:
+    cdef Py_ssize_t i, e
+    cdef double weight, term, total
     for i in range(members.count):
         fetch_row(ends, columns, values, members, i + 2)
         weight = members.weights[i]
         for e in range(ends[members.rows[i]], ends[members.rows[i] + 1]):
-            sums[columns[e]] += weight * values[e]
-    for j in range(n_features):
-        offsets[j] = (sums[j] - total * center[j]) * scale
+            term = weight * values[e]
+            total = sums[columns[e]] + term
+            # When a column's last row leaves, all that remains is rounding.
+            sums[columns[e]] = total if fabs(total) > 1e-13 * fabs(term) else 0
 
 
 def follow_changes(
     const index[::1] ends, const index[::1] columns, const floating[::1] values,
     const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] rows, const double[::1] weights,
-    const double[:, ::1] centers, double scale, const double[::1] totals, double[:, ::1] sums,
-    double[:, ::1] offsets, int n_threads,
+    double[:, ::1] sums, int n_threads,
 ):
-    """Add members to the running sums of w x, and write the offsets of clusters of these weights.
-
-    A row that leaves is a member of negative weight.
-    """
+    """Add members to the running sums of w x. A row that leaves is a member of negative weight."""
     cdef Py_ssize_t c
-    for c in prange(centers.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+    for c in prange(sums.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         follow_cluster(&ends[0], &columns[0], &values[0], members_of(c, bounds, rows, weights),
-                       &centers[c, 0], centers.shape[1], scale, totals[c], &sums[c, 0],
-                       &offsets[c, 0])
+                       &sums[c, 0])
+
+
+def offsets_of(const double[:, ::1] sums, const double[::1] totals, const double[:, ::1] centers,
+               double scale, double[:, ::1] offsets, int n_threads):
+    """From the clusters' sums of w x and of w."""
+    cdef Py_ssize_t c, j
+    for c in prange(sums.shape[0], nogil=True, schedule="static", num_threads=n_threads):
+        for j in range(sums.shape[1]):
+            offsets[c, j] = (sums[c, j] - totals[c] * centers[c, j]) * scale
 
 
 cdef void unit_row(const floating* values, Py_ssize_t n_entries, floating* out) noexcept nogil:
