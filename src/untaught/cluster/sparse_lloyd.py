@@ -13,7 +13,13 @@ import numpy as np
 
 from untaught._tables.arrays import FLOAT64
 from untaught._tables.rows import Block
-from untaught.cluster.sparse_rows import RunningSums, SparseCenters, team_for, with_columns
+from untaught.cluster.sparse_rows import (
+    RunningSums,
+    SparseCenters,
+    row_squares,
+    team_for,
+    with_columns,
+)
 
 if TYPE_CHECKING:
     from untaught._kernels.kmeans import lloyd
@@ -72,39 +78,40 @@ def _iterate(
     )
     centers, sums = SparseCenters(start, n_threads), RunningSums(*start.shape)
     n_changed = sums.follow(values, block.weights, centers.nearest(values, None, n_threads))
-    lengths = _total_square(block)
-    whole = sums.values.sum(axis=0)
-    variance = (lengths - np.square(whole).sum() / block.total_weight) / block.total_weight
-    least_movement, least_gain = settings.tol * variance / block.n_features, 0.0
+    lengths, total = _total_square(block), block.total_weight
+    if not (
+        sums.totals.all()
+        and lengths < FARTHEST * (lengths - (row_squares(sums.values) / sums.totals).sum())
+    ):
+        return None
+    least_movement = least_gain = 0.0
+    if settings.tol:
+        variance = (lengths - row_squares(sums.values.sum(axis=0)) / total) / total
+        least_movement = settings.tol * variance / block.n_features
+        shares = sums.totals * row_squares(start) - 2 * np.einsum("cj,cj->c", sums.values, start)
+        least_gain = settings.least_gain * (lengths + shares.sum())
     n_iter, over_relaxed, settled = 0, settings.over_relaxed, False
     while n_iter < max_iter and not settled:
         n_iter += 1
         settings.progress(1)
         if not n_changed:  # counted, as in scikit-learn, though it would change nothing
             break
-        if not sums.totals.all():
-            return None
         stride = OVER_RELAXATION if over_relaxed and PLAIN_STEPS < n_iter < max_iter else 1
-        movements, squares = centers.step(
-            sums, stride, settings.spherical, settings.rounds, n_threads
-        )
-        if settings.spherical and not squares.all():  # a mean without a direction
+        movements = centers.step(sums, stride, settings.spherical, settings.rounds, n_threads)
+        if movements is None:
             return None
-        if n_iter == 1:
-            inertia = lengths - (sums.totals * squares).sum()
-            if not lengths < FARTHEST * inertia:
-                return None
-            least_gain = settings.least_gain * inertia
         slow = movements.sum() <= (4 * stride if stride > 1 else 1) * least_movement
         slow |= (sums.totals * movements).sum() < stride**3 * least_gain
         n_changed = sums.follow(values, block.weights, centers.nearest(values, None, n_threads))
+        if not sums.totals.all():
+            return None
         if stride > 1 and (slow or not n_changed):
             over_relaxed, n_changed = False, 1
         else:
             settled = slow
     found = centers.as_array()
     squares = sums.afresh(values, block.weights, sums.labels, found, 1)[1]
-    if not (sums.totals.all() and lengths < FARTHEST * squares.sum()):
+    if not (lengths < FARTHEST * squares.sum()):
         return None
     return (found, sums.labels, sums.totals, squares, settled or not n_changed), n_iter
 

@@ -17,7 +17,7 @@ from untaught._runtime.scratch import thread_scratch
 from untaught._runtime.threads import row_blocks, threads_for
 from untaught._tables.arrays import FLOAT64
 from untaught._tables.rows import new_result
-from untaught._tables.units import safe_units, working_units
+from untaught._tables.units import safe_units
 
 LEAST_SEED_GAIN = 1e-5  # of one trial over another, so that rounding does not decide a tie
 
@@ -57,6 +57,10 @@ def team_for(values: csr_array, n_clusters: int) -> int:
     return threads_for(n_samples * _row_work(values, n_clusters) + packing)
 
 
+def row_squares(array: np.ndarray) -> np.ndarray:
+    return np.einsum("...j,...j", array, array)
+
+
 def _refuse_overflow(values: csr_array) -> NoReturn:
     raise ValueError(f"The distances in X overflow {values.dtype}: rescale the data.")
 
@@ -67,7 +71,7 @@ class SparseCenters:
     def __init__(self, centers: np.ndarray, n_threads: int | None = None) -> None:
         self.n_clusters, n_features = centers.shape
         check_memory(20 * centers.size, f"{self.n_clusters} centres of {n_features} columns")
-        self._panel = sparse_nearest.Panel(self.n_clusters, n_features, working_units(centers)[1])
+        self._panel = sparse_nearest.Panel(self.n_clusters, n_features, safe_units(centers)[1])
         self.place(centers, n_threads or threads_for(tuning.PACKING_COST * centers.size))
 
     def place(self, centers: np.ndarray, n_threads: int) -> None:
@@ -78,20 +82,23 @@ class SparseCenters:
 
     def step(
         self, sums: "RunningSums", stride: float, spherical: bool, rounds: bool, n_threads: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Move each centre by `stride` times its way to the mean, and perhaps onto the sphere.
+    ) -> np.ndarray | None:
+        """Move each centre by `stride` times its way to its rows' mean, or the mean's direction.
 
-        Returns the squared movements, and the squared lengths before any return to the sphere.
+        Returns the squared movements, or None if a cluster has no such place.
         """
-        factors, kept = stride / sums.totals, np.full(self.n_clusters, 1.0 - stride)
+        divisors = np.sqrt(row_squares(sums.values)) if spherical else sums.totals
+        if not divisors.all():
+            return None
+        kept, leaves_sphere = np.full(self.n_clusters, 1.0 - stride), spherical and stride != 1
         movements, squares = self._panel.move(
-            sums.values, factors, kept, rounds and not spherical, n_threads
+            sums.values, stride / divisors, kept, rounds and not leaves_sphere, n_threads
         )
-        if spherical and squares.all():
-            lengths = np.sqrt(squares)
-            self._panel.move(sums.values, 0 * factors, 1 / lengths, rounds, n_threads)
-            movements = (movements - (lengths - 1) ** 2) / lengths
-        return movements, squares
+        if not leaves_sphere:
+            return movements
+        lengths = np.sqrt(squares)
+        self._panel.move(sums.values, 0 * kept, 1 / lengths, rounds, n_threads)
+        return (movements - (lengths - 1) ** 2) / lengths
 
     def as_array(self) -> np.ndarray:
         return self._panel.as_array()

@@ -369,7 +369,7 @@ cdef class Panel:
                             min(n_features - start, <Py_ssize_t>PACKED_COLUMNS), &view[0, start],
                             n_features)
         centers = np.asarray(view)
-        return centers if self.packed.scale == 1 else centers / self.packed.scale
+        return np.multiply(centers, 1 / self.packed.scale, out=centers)
 
     def nearest(self, const index[::1] ends, const index[::1] columns, const floating[::1] values,
                 int32_t[::1] labels, double[::1] squares, float[:, ::1] scratch):
