@@ -36,9 +36,9 @@ def test_planted_anomalies_rank_first_with_their_columns(model, table):
     assert found.labels == [row + 1000 for row in PLANTED]
     assert [columns[0] for columns in found.columns] == list(PLANTED.values())
     assert all(shares.sum() >= 0.8 > shares[:-1].sum() for shares in found.shares)
-    assert_array_equal(found.errors, model.reconstruction_error(table, scaled=True)[found.rows])
+    assert_allclose(found.errors, model.reconstruction_error(table, scaled=True)[found.rows])
     assert found.to_frame().loc[1007, "columns"][0] == "c0"
-    assert repr(found).splitlines()[1].split()[::2][:2] == ["1040", "c3"]
+    assert repr(found).splitlines()[1].split()[::3][:2] == ["1040", "c3"]
 
 
 def test_errors_are_those_of_the_round_trip(model, table):
@@ -124,28 +124,42 @@ def test_rows_are_ranked_though_float32_cannot_hold_their_errors(table, unit):
     assert PCA(2).fit(scaled).anomalies(scaled, top=3).rows.tolist() == list(PLANTED)
 
 
-@pytest.mark.parametrize("kind", ["small cluster", "long tail", "sparse", "new wild row"])
-def test_other_far_values_keep_their_reconstruction_errors(rng, table, kind):
-    X = table.to_numpy().copy()
-    if kind == "small cluster":
-        X[:30] += 100
-    elif kind == "long tail":
-        X += rng.lognormal(0, 0.8, (600, 1))
-    elif kind == "sparse":
-        X[:, 0] = 100 * (np.arange(600) < 5)
-    pca = PCA(3).fit(X)
-    X[9, 4] -= 9999 * (kind == "new wild row")
+def test_a_row_that_the_code_has_learned_ranks_first_with_its_plain_error(iris):
+    X = np.vstack([iris, [5.9, 3, 16.6, 1.8]])
+    for pca in PCA(2).fit(X), PCA().fit(X):
+        found = pca.anomalies(X, top=1)
+        assert (found.labels, found.columns) == ([150], [["x2"]])
+        assert_allclose(found.errors, pca.reconstruction_error(X)[150])
+
+
+@pytest.mark.parametrize("unfitted", [*MODELS, ICA(2, random_state=0), FeatureSelector(2)])
+@pytest.mark.parametrize(("n_samples", "n_features"), [(90, 3), (3000, 10)])
+def test_a_row_in_the_void_between_groups_ranks_first(unfitted, rng, n_samples, n_features):
+    corners = 15 * np.linalg.qr(rng.standard_normal((n_features, 3)))[0].T
+    X = corners[np.arange(n_samples) % 3] + rng.standard_normal((n_samples, n_features))
+    X[0] = corners.mean(axis=0)
+    assert clone(unfitted).fit(X).anomalies(X, top=1).labels == [0]
+
+
+@pytest.mark.parametrize("count", [1, 2, 6])
+def test_a_single_cloud_has_no_voids(rng, count):
+    X = rng.standard_normal((2000, 8)) @ rng.standard_normal((8, 8))
+    pca = PCA(count).fit(X)
     found = pca.anomalies(X, top=1.0)
-    assert_array_equal(found.errors, pca.reconstruction_error(X)[found.rows])
+    assert (found.scores < 1.5 * pca.outlier_scores(X)[found.rows] + 8).all()
 
 
-@pytest.mark.parametrize("n_samples", [300, 5000])
-def test_the_end_of_a_long_tail_does_not_hide_an_anomaly(rng, n_samples):
-    for _ in range(20):
-        X = rng.lognormal(0, 1, (n_samples, 1)) * [1, 2, 0.5, 3, 1]
-        X += 0.1 * rng.standard_normal(X.shape)
-        X[7, 2] += 2
-        assert PCA(1).fit(X).anomalies(X, top=1).rows == [7]
+@pytest.mark.parametrize(
+    "unfitted", [*MODELS, PCA(), PCA(3, whiten=True), ICA(2), FeatureSelector(2, scale=True)]
+)
+def test_scores_are_distances_that_the_cells_add_up_to(unfitted, table):
+    model = clone(unfitted).fit(table)
+    scores, cells = model.outlier_scores(table), model.outlier_scores(table, by="cell")
+    assert scores.mean() == pytest.approx(12, rel=0.3)
+    assert_allclose(cells.sum(axis=1), scores)
+    assert cells.min() >= 0
+    assert [f"c{cells[row].argmax()}" for row in PLANTED] == list(PLANTED.values())
+    assert_allclose(model.outlier_scores(table[7:8]), scores[7:8], rtol=1e-5)
 
 
 def test_sentinels_stand_out_from_a_long_tail(rng):

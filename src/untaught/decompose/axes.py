@@ -27,6 +27,7 @@ from untaught.decompose._solvers import (
     completed,
     signs,
 )
+from untaught.decompose.spread import least_variance
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Axes:
     total_variance: float
     is_real: np.ndarray  # false where the variance is no more than the rounding of the data
     constant: np.ndarray  # the columns that scaling left alone, since they have no scale
+
+    def noise(self, explained: float, count: int, dtype: np.dtype) -> float:
+        """The variance in each direction that is left by a code of `count` numbers."""
+        left = (self.total_variance - explained) / max(self.units.size - count, 1)
+        return max(left, least_variance(self.units, self.total_variance, dtype))
 
     @property
     def whitening(self) -> np.ndarray:

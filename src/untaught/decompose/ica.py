@@ -23,6 +23,7 @@ from untaught.decompose._solvers import nearest_rotation, signs
 from untaught.decompose.affine import Affine
 from untaught.decompose.axes import Axes
 from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer
+from untaught.decompose.spread import SAVED_SPREAD, Spread
 from untaught.decompose.sums import contrast_passes, contrast_sums
 from untaught.storage.fields import COUNT, FLAG, SIZE, Array
 from untaught.storage.schema import FLOAT, D, Schema
@@ -89,6 +90,7 @@ class ICA(Reducer):
             "mean_": Array(FLOAT, D),
             "n_iter_": COUNT,
             "converged_": FLAG,
+            "_spread_": SAVED_SPREAD,
         }
     )
 
@@ -144,7 +146,8 @@ class ICA(Reducer):
         self.mixing_ = (flips * mixing[order]).T.astype(dtype, "C")
         self.mean_ = axes.moments.mean.astype(dtype)
         self.n_components_, self.n_iter_, self.converged_ = size, run.n_iter, run.converged
-        self._units_ = axes.units
+        self._units_, noise = axes.units, axes.noise(axes.variances.sum(), size, dtype)
+        self._spread_ = Spread(noise, np.zeros(size), np.eye(size))
         return self
 
     @derived

@@ -15,6 +15,7 @@ from untaught.decompose._moments import SAVED_MOMENTS, Moments, measure_root, me
 from untaught.decompose.affine import Affine
 from untaught.decompose.axes import Axes, axes_of_root, check_wanted
 from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer, locating_gaps
+from untaught.decompose.spread import Spread, least_variance
 from untaught.storage.fields import COUNT, REAL, SIZE, Array, Maybe
 from untaught.storage.schema import FLOAT, D, Schema
 
@@ -195,3 +196,11 @@ class PCA(Reducer):
     @derived
     def _decoder(self) -> Affine:
         return Affine(self._code_units, self._encoder.matrix.T, self._units_)
+
+    @derived
+    def _spread(self) -> Spread:  # type: ignore[override]
+        variances = self.explained_variance_.astype(np.float64)
+        total = variances.sum() + self.noise_variance_
+        least = least_variance(self._units_, total, self._encoder.matrix.dtype)
+        factors = np.ones(len(variances)) if self.whitened_ else variances.clip(least) ** -0.5
+        return Spread(max(self.noise_variance_, least), np.zeros(len(factors)), np.diag(factors))

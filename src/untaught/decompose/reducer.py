@@ -1,7 +1,6 @@
 """The verbs that PCA and the autoencoders share: encode, decode, and judge rows by the error."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -17,17 +16,16 @@ from untaught._checks.parameters import check_choice, check_flag
 from untaught._tables.arrays import FLOAT64, as_floats, as_matrix, check_finite
 from untaught._tables.frames import Table, column_names
 from untaught._tables.rows import Block, Fill, Rows
+from untaught._tables.sampling import even_sample
 from untaught._tables.suppliers import check_rows, weighted_total
 from untaught._tables.units import Units
-from untaught.decompose._moments import SMALLEST_SQUARE, copy_work
-from untaught.decompose._wild import WildCells
+from untaught.decompose._moments import copy_work
 from untaught.decompose.affine import Affine, NotFiniteError
-from untaught.decompose.anomalies import Anomalies, worst_rows
+from untaught.decompose.anomalies import CODE_SAMPLE, Anomalies, UsualCodes, shared_out, worst_rows
 from untaught.decompose.axes import Axes, check_wanted, principal_axes
+from untaught.decompose.spread import Spread
 from untaught.storage.fields import COUNT, Array, Converted, Group, Maybe, positions
 from untaught.storage.schema import TABLE, D
-
-LEARNED = 0.1  # a model has learned a wild cell if it misses by less than this share of its square
 
 K = "n_components"
 SAVED_REDUCER = {**TABLE, "n_samples_": COUNT, "_constant_": positions(D, None)}
@@ -59,6 +57,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
     _decoder: derived[Affine]  # from what `_expand` gives
     n_components_: int
     _units_: Units
+    _spread_: Spread | None  # None in a file of format 1
     _constant_: np.ndarray  # the columns that scaling found to be constant; none without scaling
 
     @property
@@ -162,19 +161,50 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         """
         check_choice("by", by, ("row", "cell"))
         check_flag("scaled", scaled)
-        return self._errors(X, self._read(X, finite=False, any_order=True), by, scaled)
+        values = self._read(X, finite=False, any_order=True)
+        fill = partial(self._row_errors if by == "row" else self._cell_errors, scaled=scaled)
+        return self._map(X, values, fill, self._error_work(by), values.shape[1:] * (by == "cell"))
 
     def score(self, X: Table, y: object = None) -> float:
         """Return minus the mean `reconstruction_error`, so that higher is better."""
         total, count = weighted_total(self.reconstruction_error(X), None)
         return -total / count
 
-    def anomalies(self, X: Table, top: int | float = 10) -> Anomalies:
-        """Return the rows that the model reconstructs worst, and the columns responsible.
+    @by_rows
+    def outlier_scores(self, X: Table, *, by: str = "row") -> np.ndarray:
+        """Return how unusual each row is beside the training rows.
 
-        Columns count as they did in the fit: in their own units, or equally with ``scale=True``.
-        A model that was fitted on a few wild values, such as -999 for "missing", reconstructs them
-        well, so such a value's squared distance from its column's median is added to the error.
+        The score is the squared reconstruction error over that of one direction in the training
+        rows, plus the squared Mahalanobis distance of the code from theirs. A usual row scores
+        about the number of columns. Columns count as they did in the fit.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        by : {"row", "cell"}, default "row"
+            Each row's score, or its parts by column, which add up to it.
+
+        Returns
+        -------
+        ndarray of float64, of shape (n_samples,) or (n_samples, n_features)
+        """
+        check_choice("by", by, ("row", "cell"))
+        values = self._read(X, finite=False, any_order=True)
+
+        def fill(block: np.ndarray, out: np.ndarray) -> None:
+            rows = self._widened(block)
+            scores = self._scores(rows)[0]
+            out[:] = scores if by == "row" else shared_out(scores, self._blame(rows))
+
+        row_shape = values.shape[1:] * (by == "cell")
+        return self._map(X, values, fill, self._error_work("cell"), row_shape, FLOAT64)
+
+    def anomalies(self, X: Table, top: int | float = 10) -> Anomalies:
+        """Return the most unusual rows, and the columns responsible.
+
+        Rows are ranked by their `outlier_scores`. A row scores more if its code is odder beside
+        the usual codes of X: if it lies between their groups, or far out along an axis that it
+        stretched in training, as a -999 for "missing" does.
 
         Parameters
         ----------
@@ -185,88 +215,94 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         Returns
         -------
         Anomalies
-            It prints as a table, and has `rows`, `labels`, `errors`, `columns`, `shares` and
-            `to_frame()`.
+            It prints as a table, and has `rows`, `labels`, `scores`, `errors`, `columns`, `shares`
+            and `to_frame()`.
         """
         self._check_fitted()
-        if self._is_linear and self._n_features_out >= self.n_features_in_:
-            raise ValueError(
-                "This model keeps every component, so it reconstructs any row exactly. To find "
-                "anomalies, fit it with fewer."
-            )
-        table, errors, wild = self._judge_rows(X)
+        table = self._read_rows(X, any_order=True)
+        sample = self._widened(even_sample(table, CODE_SAMPLE).values)
+        usual = UsualCodes.among(self._scores(sample)[1])
 
-        # A wild cell drags the code away, and so would put the blame on the other columns.
-        rows = worst_rows(errors, top)
-        worst = np.array(table.take(rows).values, FLOAT64, order="C")
-        shown, places = wild.among(rows)
-        worst[places] = wild.medians[places[1]]
-        cells = self._errors(worst, worst, "cell", scaled=True)
-        cells[places] += wild.misses(self._decoder.target)[shown]
-        return Anomalies.of(X, rows, errors[rows], cells, self._column_labels())
+        def fill(block: np.ndarray, out: np.ndarray) -> None:
+            scores, codes = self._scores(self._widened(block))
+            out[:] = scores + usual.measure(codes)[0]
 
-    def outlier_scores(self, X: Table) -> np.ndarray:
-        """Return the number by which `anomalies` ranks each row."""
-        return self._judge_rows(X)[1]
+        row_work = max(self._error_work("cell"), copy_work(CODE_SAMPLE, products=False))
+        scores = table.map(fill, row_work, (), FLOAT64)
+        rows = worst_rows(scores, top)
+        worst = self._widened(table.take(rows).values)
+        errors, (own, codes) = np.empty(len(rows)), self._scores(worst)
+        self._row_errors(worst, errors, scaled=True)
+        added, nearest = usual.measure(codes)
+        differences = np.square((worst - sample[nearest]) * self._units_.terms(FLOAT64)[1])
+        cells = shared_out(own, self._blame(worst)) + shared_out(added, differences)
+        return Anomalies.of(X, rows, scores[rows], errors, cells, self._column_labels())
 
-    def _judge_rows(self, X: Table) -> tuple[Rows, np.ndarray, WildCells]:
-        """The table, the errors by which `anomalies` ranks its rows, and its wild cells."""
-        self._check_fitted()
-        table = self._read_rows(X, finite=False, any_order=True)
-        errors = self._errors_to_rank(table, column_names(X))
-        wild = WildCells.of(table, ignored=self._constant_)
-        misses = wild.misses(self._decoder.target) / table.n_features
-        learned = errors[wild.rows] < LEARNED * misses
-        np.add.at(errors, wild.rows[learned], misses[learned])
-        return table, errors, wild
+    @property
+    def _spread(self) -> Spread:
+        size = self._n_features_out
+        return self._spread_ or Spread(self.n_features_in_, np.zeros(size), np.zeros((size, size)))
 
-    def _errors_to_rank(self, table: Rows, columns: list[Any] | None) -> np.ndarray:
-        """Each row's scaled error, in float64, and computed so where float32 cannot hold it."""
+    def _widened(self, X: np.ndarray) -> np.ndarray:
+        """A float64 copy, in which a constant that its type had rounded is exact again."""
+        wide, constant = X.astype(FLOAT64), self._constant_
+        if len(constant):
+            usual = self._units_.terms(FLOAT64)[0, constant]
+            wide[:, constant] = np.where(self._changes(X), wide[:, constant], usual)
+        return wide
 
-        def in_type(dtype: np.dtype, block: Block) -> np.ndarray:
-            values = block.values.astype(dtype, copy=False)
-            return self._errors(values, values, "row", scaled=True)
+    def _scores(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The outlier scores and the whitened codes of float64 rows."""
+        spread, errors, codes = self._spread, np.empty(len(X)), self._encode(X)
+        self._row_errors(X, errors, scaled=True, codes=codes)
+        codes = spread.whiten(codes)
+        return errors * (X.shape[1] / spread.noise) + np.einsum("ij,ij->i", codes, codes), codes
 
-        with suppress(ValueError):  # an overflow, or a gap that is then located
-            errors = np.concatenate(list(table.each(partial(in_type, table.dtype))), dtype=FLOAT64)
-            if errors.max() > SMALLEST_SQUARE[table.dtype]:
-                return errors
-        check_rows(table, columns)
-        return np.concatenate(list(table.each(partial(in_type, FLOAT64))))
+    def _blame(self, X: np.ndarray) -> np.ndarray:
+        """The parts of the scores of float64 rows, by column. The rows are overwritten."""
+        spread, cells = self._spread, np.empty(X.shape)
+        drops = spread.mend(self._encoder, self._decoder, X) if self._is_linear else 0
+        codes = self._encode(X)
+        self._cell_errors(X, cells, scaled=True)
+        distances = np.square(spread.whiten(codes)).sum(axis=1)
+        deviations = np.square(self._standard_rows(codes))
+        return drops + cells / spread.noise + shared_out(distances, deviations)
 
-    def _errors(self, X: Table, values: np.ndarray, by: str, scaled: bool) -> np.ndarray:
-        decoder, units = self._decoder, self._decoder.target
-        constant = self._constant_[: None if scaled else 0]
-        weights = np.ones(units.size) if scaled or units.scale is None else units.scale.copy()
-        weights[constant] = 0
+    def _standard_rows(self, codes: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """Reconstructions in the units of the fit, which adding the centre would round."""
+        decoder = replace(self._decoder, target=Units(self.n_features_in_))
+        return decoder.apply(self._expand(codes), out)
 
-        def by_row(block: np.ndarray, out: np.ndarray) -> None:
-            decoder.misfit(self._expand(self._encode(block)), block, weights, out)
-            if len(constant):
-                out += self._changes(block).sum(axis=1) / units.size
+    def _error_work(self, by: str) -> float:
+        """Blocks are short enough for their codes, and any copies of them, to stay in the cache."""
+        copied = self.n_features_in_ if by == "cell" or len(self._constant_) else 0
+        width = max(self._decoder.source.size, copied)
+        return max(2 * self._row_work, copy_work(width, products=False))
 
-        def by_cell(block: np.ndarray, out: np.ndarray) -> None:
-            # The centre is taken from the data, not added to the result, which it would round.
-            standard = Affine(decoder.source, decoder.matrix, Units(units.size))
-            standard.apply(self._expand(self._encode(block)), out)
-            with np.errstate(all="ignore"):
-                terms = units.terms(block.dtype)
-                if not np.isfinite(terms).all():  # the inverse of a subnormal scale
-                    terms = units.terms(FLOAT64)
-                center, inverse, remainder, _ = terms
-                out -= (block - center) * inverse + remainder
-                out *= weights.astype(out.dtype)
-                np.square(out, out=out)
-            if len(constant):
-                out[:, constant] += self._changes(block)
-            NotFiniteError.unless(bool(np.isfinite(out.max())), out)
+    def _error_weights(self, scaled: bool) -> np.ndarray:
+        scale = self._units_.scale
+        weights = np.ones(self.n_features_in_) if scaled or scale is None else scale.copy()
+        if scaled:
+            weights[self._constant_] = 0
+        return weights
 
-        # Blocks are short enough for their codes to stay in the cache.
-        row_work = max(2 * self._row_work, copy_work(decoder.source.size, products=False))
-        if by == "cell" or len(constant):
-            row_work = max(row_work, copy_work(units.size, products=False))
-        fill, row_shape = (by_row, ()) if by == "row" else (by_cell, (units.size,))
-        return self._map(X, values, fill, row_work, row_shape)
+    def _row_errors(
+        self, X: np.ndarray, out: np.ndarray, scaled: bool, codes: np.ndarray | None = None
+    ) -> None:
+        codes = self._encode(X) if codes is None else codes
+        self._decoder.misfit(self._expand(codes), X, self._error_weights(scaled), out)
+        if scaled and len(self._constant_):
+            out += self._changes(X).sum(axis=1) / X.shape[1]
+
+    @np.errstate(all="ignore")
+    def _cell_errors(self, X: np.ndarray, out: np.ndarray, scaled: bool) -> None:
+        self._standard_rows(self._encode(X), out)
+        misses = self._units_.standardize_exactly(X) - out
+        misses *= self._error_weights(scaled)
+        np.square(misses, out=out)
+        if scaled:
+            out[:, self._constant_] += self._changes(X)
+        NotFiniteError.unless(bool(np.isfinite(out.max())), out)
 
     def _changes(self, block: np.ndarray) -> np.ndarray:
         """The scaled errors of the constant columns. One odd row in n is √n deviations away."""
@@ -278,10 +314,16 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
     @staticmethod
     def _map(
-        X: Table, values: np.ndarray, fill: Fill, row_work: float, row_shape: tuple[int, ...]
+        X: Table,
+        values: np.ndarray,
+        fill: Fill,
+        row_work: float,
+        row_shape: tuple[int, ...],
+        dtype: np.dtype | None = None,
     ) -> np.ndarray:
+        dtype = dtype or values.dtype
         return locating_gaps(
-            X, Block(values), lambda rows: rows.map(fill, row_work, row_shape, values.dtype)
+            X, Block(values), lambda rows: rows.map(fill, row_work, row_shape, dtype)
         )
 
     def __sklearn_tags__(self) -> Tags:

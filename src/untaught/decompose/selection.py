@@ -15,6 +15,7 @@ from untaught.decompose._subset import best_columns
 from untaught.decompose.affine import Affine
 from untaught.decompose.axes import check_wanted
 from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, Reducer
+from untaught.decompose.spread import SAVED_SPREAD, Spread
 from untaught.storage.fields import Array, positions
 from untaught.storage.schema import FLOAT, D, Schema
 
@@ -63,6 +64,7 @@ class FeatureSelector(Reducer, SelectorMixin):
             "explained_variance_": Array(FLOAT, "k"),
             "explained_variance_ratio_": Array(FLOAT, "k"),
             "_variances_": Array("f8", D),
+            "_spread_": SAVED_SPREAD,
         }
     )
 
@@ -87,17 +89,30 @@ class FeatureSelector(Reducer, SelectorMixin):
         self._variances_ = axes.moments.variances
 
         useful, kept = selected[gains > 0], np.sort(selected)
-        regression = np.zeros((size, len(kept)))
+        regression, places = np.zeros((size, len(kept))), kept.searchsorted(useful)
+        whitening = np.zeros((len(kept), len(kept)))
         if len(useful):
             basis, triangle = qr(root[:, useful], mode="economic")
-            regression[:, kept.searchsorted(useful)] = solve_triangular(triangle, basis.T @ root).T
+            inverse = solve_triangular(triangle, np.eye(len(useful))).T
+            regression[:, places], whitening[: len(useful), places] = (
+                root.T @ basis @ inverse,
+                inverse,
+            )
         regression[kept] = np.eye(len(kept))
         self._regression_, self._units_ = regression.astype(dtype), units
+        whitening *= units.terms(np.float64)[1, kept]
+        noise = axes.noise(gains.sum(), len(useful), dtype)
+        self._spread_ = Spread(noise, axes.moments.mean[kept], whitening)
         return self
 
     @property
     def n_features_(self) -> int:
         return len(self.selected_)
+
+    @derived
+    def _encoder(self) -> Affine:
+        picks = np.sort(self.selected_)[:, None] == np.arange(self.n_features_in_)
+        return Affine(self._units_, picks.astype(np.float64), self._decoder.source)
 
     @derived
     def _decoder(self) -> Affine:

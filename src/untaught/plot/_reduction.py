@@ -175,8 +175,8 @@ def reconstruction_errors(
     top : int, default=3
         How many rows to name, up to 100: by their labels in a pandas index, or their positions.
     scaled : bool, default=True
-        Draw the errors by which the model's `anomalies` ranks the rows. If false, draw its plain
-        `reconstruction_error`, in the data's units.
+        Draw the errors in the units of the fit, and name the model's `anomalies`, which may be
+        unusual in their codes alone. If false, draw them in the data's units, and name the largest.
     ax : Axes, optional
 
     Examples
@@ -190,9 +190,11 @@ def reconstruction_errors(
     canvas.check_model(model, Reducer, A_REDUCER)
     top = check_integer("top", top, 0, MOST_MARKS)
     scaled = check_flag("scaled", scaled)
-    errors = model.outlier_scores(X) if scaled else np.asarray(model.reconstruction_error(X))
+    errors = np.asarray(model.reconstruction_error(X, scaled=scaled))
     points = np.column_stack([np.arange(len(errors)), errors])
-    worst, rows = worst_rows(errors, top) if top else np.arange(0), visible_points(points)
+    worst, rows = np.arange(0), visible_points(points)
+    if top:
+        worst = model.anomalies(X, top).rows if scaled else worst_rows(errors, top)
     index = row_labels(X, worst).tolist()
 
     ax = canvas.axes(ax)

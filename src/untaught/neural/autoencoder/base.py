@@ -15,10 +15,11 @@ from untaught._checks.parameters import check_choice, check_flag, check_integer,
 from untaught._kernels.autoencoder import coding
 from untaught._runtime.blas import one_blas_thread
 from untaught._tables.frames import Table
-from untaught._tables.sampling import even_positions
+from untaught._tables.sampling import even_positions, even_sample
 from untaught._tables.units import Units
 from untaught.decompose.affine import Affine
 from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer
+from untaught.decompose.spread import SAVED_SPREAD, Spread, least_variance
 from untaught.neural._paging import PagedTrainer, Pages
 from untaught.neural._training import Recipe, Trainer, split
 from untaught.neural.autoencoder._layers import Layers, Loss
@@ -51,6 +52,7 @@ def saved_fields(layers: Field) -> dict[str, Field]:
         "_decoding_": Array(FLOAT, D, n_decoded),
         "_units_": SAVED_UNITS,
         **TRAINING,
+        "_spread_": SAVED_SPREAD,
     }
 
 
@@ -159,6 +161,16 @@ class BaseAutoencoder(Reducer):
         center = start.axes.moments.mean + layers.bias(-1) * start.scales
         self._layers_, self._units_ = layers, Units(units.size, center, units.scale)
         self._decoding_ = matrix.astype(start.rows.dtype, order="C")
+
+    def _measure_spread(self, start: Start) -> None:
+        axes, size = start.axes, max(self.n_features_in_ - self.n_components_, 1)
+        sample = even_sample(start.rows, SAMPLE_ROWS).values
+        codes, errors = self._encode(sample).astype(np.float64), np.empty(len(sample))
+        self._row_errors(sample.astype(np.float64), errors, scaled=True, codes=codes)
+        least = least_variance(axes.units, axes.total_variance, start.rows.dtype)
+        with one_blas_thread:
+            noise = max(float(errors.mean()) * self.n_features_in_ / size, least)
+            self._spread_ = Spread.of_sample(codes, noise)
 
     @property
     def n_epochs_(self) -> int:

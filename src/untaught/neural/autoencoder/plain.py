@@ -144,6 +144,7 @@ class Autoencoder(BaseAutoencoder):
             self._whitening_ = None
         else:
             self._keep_pca(start)
+        self._measure_spread(start)
         return self
 
     def _loss_to_beat(self, start: Start) -> float:

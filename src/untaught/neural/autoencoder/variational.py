@@ -165,6 +165,7 @@ class VariationalAutoencoder(BaseAutoencoder):
         _set_variances(start, layers)
         self._train(start, layers, Loss(per_column(start.scales * 0), floor=NOISE_FLOOR), rng)
         self._keep_layers(start, layers)
+        self._measure_spread(start)
         self.noise_variance_ = (NOISE_FLOOR + np.exp(layers.bias(0))) * start.scales**2
         self._codes_ = CodeMixture.of(start.rows, layers, rng)
         return self
