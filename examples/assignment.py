@@ -32,7 +32,8 @@ print("The error falls with every further cluster, so it cannot choose k by itse
 
 # 2. How few numbers describe a wine? The encoder can be saved, and its codes decoded elsewhere.
 for size in (1, 2, 5, 13):
-    print(f"A code of {size:2} loses {-PCA(size).fit(X).score(X):5.1%} of the variance.")
+    lost = PCA(size).fit(X).reconstruction_error(X).mean()
+    print(f"A code of {size:2} loses {lost:5.1%} of the variance.")
 encoder = PCA(5, scale=True).fit(wine.data)
 save(encoder, "wine-encoder.npz")
 code = encoder.transform(wine.data[:1])

@@ -25,7 +25,8 @@ shapes = {"plane": 2 * x + 3 * y, "bowl": 2 * x**2 + 3 * y**2}
 for ax, (name, height) in zip(axes[1:], shapes.items(), strict=True):
     points = np.column_stack([x, y, height + noise / 5])
     errors = [
-        -model.fit(points).score(points) for model in (PCA(2), Autoencoder(2, random_state=0))
+        model.fit(points).reconstruction_error(points).mean()
+        for model in (PCA(2), Autoencoder(2, random_state=0))
     ]
     print(f"A {name} in two numbers: PCA's error {errors[0]:.4f}, an autoencoder's {errors[1]:.4f}")
     plot.codes(PCA(scale=True).fit(points), points, points[:, 2], components=(0, 2), ax=ax)

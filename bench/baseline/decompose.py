@@ -1,6 +1,7 @@
 """NumPy twins of the kernels of PCA and ICA, and of the fits that are built on them."""
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 
 def scatter_sums(X, center, scale):
@@ -66,3 +67,45 @@ def ica(X, n_components, n_iter, seed):
         left, _, right = np.linalg.svd(products - slopes[:, None] * W)
         W = left @ right
     return W @ whitening
+
+
+def sparse_product(X, matrix, start):
+    return X @ matrix + start
+
+
+def sparse_pca(X, n_components):
+    """Variances and components by ARPACK, with the centring inside the products."""
+    mean = np.asarray(X.mean(axis=0)).ravel()
+
+    def times_scatter(vector):
+        return X.T @ (X @ vector - mean @ vector)
+
+    scatter = LinearOperator((len(mean),) * 2, times_scatter, dtype=X.dtype)
+    values, vectors = eigsh(scatter, n_components)
+    return values[::-1] / (X.shape[0] - 1), vectors.T[::-1]
+
+
+def conditional(X, mean, covariance):
+    """Rows with expected values in their gaps, and the sum of the gaps' covariances."""
+    filled, unsure = X.copy(), np.zeros_like(covariance)
+    patterns, groups = np.unique(np.isnan(X), axis=0, return_inverse=True)
+    for group, gaps in enumerate(patterns):
+        rows, known = np.flatnonzero(groups.ravel() == group), ~gaps
+        slopes = np.linalg.solve(covariance[known][:, known], covariance[known][:, gaps])
+        filled[np.ix_(rows, gaps)] = mean[gaps] + (X[rows][:, known] - mean[known]) @ slopes
+        left = covariance[gaps][:, gaps] - covariance[gaps][:, known] @ slopes
+        unsure[np.ix_(gaps, gaps)] += len(rows) * left
+    return filled, unsure
+
+
+def pca_with_gaps(X, n_components, n_iter):
+    """The mean and covariance of probabilistic PCA, after `n_iter` steps of EM."""
+    mean, covariance = np.nanmean(X, axis=0), np.diag(np.nanvar(X, axis=0))
+    for _ in range(n_iter):
+        filled, unsure = conditional(X, mean, covariance)
+        mean = filled.mean(axis=0)
+        values, vectors = np.linalg.eigh(np.cov(filled.T, ddof=0) + unsure / len(X))
+        if n_components < len(values):
+            values[:-n_components] = values[:-n_components].mean()
+        covariance = vectors * values @ vectors.T
+    return mean, covariance

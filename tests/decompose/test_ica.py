@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
 from bench.baseline import decompose as twin
@@ -100,3 +101,26 @@ def test_more_sources_than_the_data_has():
 def test_says_when_it_has_not_converged():
     with pytest.warns(ConvergenceWarning, match="did not converge in 1 iter"):
         assert not ICA(max_iter=1, random_state=0).fit(sources(500) @ MIXING).converged_
+
+
+def cube(y, factor):
+    return factor * y**3, 3 * factor * np.square(y).mean(axis=-1)
+
+
+@pytest.mark.parametrize("algorithm", ["parallel", "deflation"])
+@pytest.mark.parametrize(
+    ("fun", "fun_args"), [("logcosh", {"alpha": 1.7}), ("exp", None), (cube, {"factor": 2})]
+)
+@pytest.mark.parametrize("n_sources", [3, 6])
+def test_from_one_start_it_ends_where_scikit_learn_does(rng, algorithm, fun, fun_args, n_sources):
+    X = rng.laplace(size=(3000, n_sources)) @ rng.standard_normal((n_sources, n_sources))
+    options = {"algorithm": algorithm, "fun": fun, "fun_args": fun_args, "tol": 1e-12}
+    ica = ICA(**options, w_init=np.eye(n_sources)).fit(X)
+    white = (X - ica.mean_) @ ica.whitening_.T
+    theirs = FastICA(**options, whiten=False, w_init=np.eye(n_sources)).fit_transform(white)
+    # Damped steps may find the sources in another order, which moves deflation's a little.
+    least = 0.999 if algorithm == "deflation" else 1 - 1e-8
+    assert worst_match(ica.transform(X), theirs) > least
+    rotated = ICA(**options, whiten=False, w_init=np.eye(n_sources)).fit(white)
+    assert_allclose(rotated.components_ @ rotated.mixing_, np.eye(n_sources), atol=1e-12)
+    assert worst_match(rotated.transform(white), theirs) > least

@@ -9,11 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import multivariate_normal
+from sklearn import decomposition
+from sklearn.model_selection import GridSearchCV
 
 from tests.contract import TableContract, blobs
 from untaught import PCA
 from untaught._runtime import tuning
-from untaught.decompose import _routes, _solvers
+from untaught.decompose import _lanczos, _routes, _solvers
 
 ACCURACY = {np.float32: 2e-4, np.float64: 1e-7}  # of every variance, however small
 
@@ -176,7 +179,7 @@ def test_the_accurate_route_never_copies_a_wide_table(rng, monkeypatch):
 def test_lanczos_on_a_large_matrix_of_products_equals_lapack(rng, monkeypatch):
     root = rng.standard_normal((60, 1100)) * 0.8 ** np.arange(60)[:, None]
     monkeypatch.delattr(_solvers.lapack, "dsyevr")
-    values, vectors = _solvers.top_pairs(root.T @ root, 5, 1e-7)
+    values, vectors = _lanczos.top_pairs(root.T @ root, 5, 1e-7)
     _, expected, axes = np.linalg.svd(root, full_matrices=False)
     assert_allclose(values, expected[:5] ** 2, rtol=1e-12)
     assert_allclose(np.abs(vectors @ axes[:5].T), np.eye(5), atol=1e-6)
@@ -393,6 +396,41 @@ def test_summary_of_many_columns_leads_with_the_weightiest(rng):
     assert PCA().fit(X).summary().split("Loadings")[1].splitlines()[1].startswith("x44")
 
 
-def test_a_model_that_loses_nothing_names_no_anomalies(iris):
-    with pytest.raises(ValueError, match="keeps every component"):
-        PCA().fit(iris).anomalies(iris)
+@pytest.mark.parametrize("shape", [(300, 6), (20, 60)])
+@pytest.mark.parametrize("count", [2, 6])
+def test_the_likelihood_and_its_covariance_are_scikit_learns(rng, shape, count):
+    X, new = rng.standard_normal((2, *shape)) @ rng.standard_normal((shape[1],) * 2) + 7
+    theirs = decomposition.PCA(count, svd_solver="full").fit(X)
+    for ours in PCA(count).fit(X), PCA(count, whiten=True, random_state=0).fit(X):
+        assert_allclose(ours.score_samples(new), theirs.score_samples(new))
+        assert_allclose(ours.get_covariance(), theirs.get_covariance(), atol=1e-9)
+        assert_allclose(ours.get_precision(), theirs.get_precision(), atol=1e-8)
+    scaled = PCA(count, scale=True).fit(X)
+    density = multivariate_normal(scaled.mean_, scaled.get_covariance())
+    assert scaled.score(new) == pytest.approx(density.logpdf(new).mean())
+
+
+def test_cross_validation_and_the_evidence_find_the_rank(rng):
+    X = with_spectrum(rng, (400, 12), [3, 2, 1]) + 0.3 * rng.standard_normal((400, 12))
+    search = GridSearchCV(PCA(), {"n_components": range(1, 9)}, cv=3).fit(X)
+    assert search.best_params_["n_components"] == PCA("mle").fit(X).n_components_ == 3
+    assert PCA("mle").partial_fit(X[:2]).partial_fit(X[2:]).n_components_ == 3
+    for n_samples in range(12, 40):
+        theirs = decomposition.PCA("mle").fit(X[:n_samples]).n_components_
+        assert PCA("mle").fit(X[:n_samples]).n_components_ == theirs or n_samples == 12
+    with pytest.raises(ValueError, match="as many rows"):
+        PCA("mle").fit(X[:5])
+
+
+@pytest.mark.parametrize(("shape", "count"), [((300, 9), 9), ((9, 300), 9), ((700, 500), 3)])
+@pytest.mark.parametrize("orders", [1, 6])
+def test_without_centring_it_is_the_singular_value_decomposition(rng, shape, count, orders):
+    X = np.abs(rng.standard_normal((shape[0], 1))) + with_spectrum(
+        rng, shape, np.logspace(0, -orders, 9)
+    )
+    _, values, vectors = np.linalg.svd(X, full_matrices=False)
+    streamed = PCA(count, center=False).partial_fit(X[:4]).partial_fit(X[4:])
+    for pca in PCA(count, center=False).fit(X), streamed:
+        assert_allclose(pca.singular_values_, values[:count], rtol=1e-7)
+        assert_allclose(np.abs(pca.transform(X)[:, :2]), np.abs(X @ vectors[:2].T), atol=1e-5)
+        assert_array_equal(pca.mean_, 0)

@@ -29,6 +29,10 @@ def digits():
     return hold_out(load_digits().data / 16)
 
 
+def minus_error(model, X):
+    return -model.reconstruction_error(X).mean()
+
+
 def median_error(n_components, train, test):
     fits = (Autoencoder(n_components, random_state=seed).fit(train) for seed in range(3))
     return np.median([model.reconstruction_error(test).mean() for model in fits])
@@ -58,7 +62,7 @@ def test_default_error_on_a_paraboloid(rng, layout):
 @pytest.mark.parametrize(("load", "n_components"), [(load_iris, 2), (load_diabetes, 3)])
 def test_defaults_do_not_overfit_a_small_noisy_table(load, n_components):
     train, test = hold_out(load().data)
-    pca_error = -PCA(n_components).fit(train).score(test)
+    pca_error = -minus_error(PCA(n_components).fit(train), test)
     assert median_error(n_components, train, test) < pca_error
 
 
@@ -80,7 +84,7 @@ def test_is_never_worse_than_pca(rng, table, options):
     X = TABLES[table](rng)
     model = Autoencoder(2, random_state=0, **options).fit(X)
     assert model.transform(X).shape == (len(X), 2)
-    assert model.score(X) >= PCA(min(2, X.shape[1])).fit(X).score(X) * (1 + 1e-9) - 1e-28
+    assert model.score(X) >= minus_error(PCA(min(2, X.shape[1])).fit(X), X) * (1 + 1e-9) - 1e-28
 
 
 def test_the_loss_is_the_share_of_the_variance_left(iris):
@@ -94,7 +98,7 @@ def test_the_loss_is_the_share_of_the_variance_left(iris):
 def test_any_depth_and_activation_beats_pca(digits, activation, hidden_sizes):
     model = Autoencoder(3, hidden_sizes=hidden_sizes, activation=activation, max_epochs=30)
     model.set_params(random_state=0).fit(digits[0])
-    assert model.score(digits[1]) > 0.95 * PCA(3).fit(digits[0]).score(digits[1])
+    assert model.score(digits[1]) > 0.95 * minus_error(PCA(3).fit(digits[0]), digits[1])
 
 
 def test_no_hidden_layers_is_pca(iris):
@@ -111,7 +115,7 @@ def test_sparsity_makes_codes_sparse(digits):
     assert none == 0
     assert 0.25 < some < most
     assert most > 0.65
-    assert models[-1].score(digits[1]) > PCA(10).fit(digits[0]).score(digits[1])
+    assert models[-1].score(digits[1]) > minus_error(PCA(10).fit(digits[0]), digits[1])
 
 
 def test_denoising_denoises(digits, rng):

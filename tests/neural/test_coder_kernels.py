@@ -90,6 +90,28 @@ def test_random_losses_have_their_numerical_gradients(rng, hidden_sizes, variati
         assert high - low == pytest.approx(gradient @ (end - start), rel=0.01, abs=3e-4)
 
 
+@pytest.mark.parametrize("variational", [False, True])
+def test_a_masked_loss_leaves_the_gaps_out(rng, dtype, variational):
+    layers = random_layers(rng, 19, (9,), 3, variational=variational)
+    X = (10 + rng.standard_normal((7, 19))).astype(dtype)
+    holes = np.where(np.arange(19) % 3, X, np.nan)
+    holes[0] = X[0]
+    weights = per_column(np.ones(19))
+    masked = Loss(weights, floor=0.3, masked=True)
+    loss, gradient = loss_and_gradient(layers, np.hstack([X, holes]), masked)
+    whole = loss_and_gradient(layers, np.hstack([X, X]), masked)
+    assert whole[0] == pytest.approx(loss_and_gradient(layers, X, Loss(weights, floor=0.3))[0])
+    if not variational:
+        first = loss_and_gradient(layers, X[:1], Loss(weights))
+        rest = loss_and_gradient(layers, X[1:], Loss(per_column(np.arange(19) % 3 > 0)))
+        assert loss == pytest.approx(first[0] + rest[0])
+        return assert_allclose(gradient, first[1] + rest[1], atol=1e-4)
+    before = layers.weights.copy()
+    layers.bias(0)[:] += 0.01
+    higher = loss_and_gradient(layers, np.hstack([X, holes]), masked)[0]
+    assert higher - loss == pytest.approx(gradient @ (layers.weights - before), rel=0.05)
+
+
 def test_the_noise_is_standard_normal():
     layers = Layers.of_zeros((), 21, np.outer([0.0, 1, 0], np.ones(21)), "tanh")
     layers.matrix(-2)[:] = layers.matrix(-1)[:] = np.eye(21)

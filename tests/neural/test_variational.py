@@ -52,7 +52,7 @@ def test_learns_each_columns_noise(rng):
     )
     model = VariationalAutoencoder(1, random_state=0).fit(X)
     assert_allclose(np.sqrt(model.noise_variance_), deviations, rtol=0.2)
-    assert model.score(X) > PCA(1).fit(X).score(X)
+    assert model.score(X) > -PCA(1).fit(X).reconstruction_error(X).mean()
 
 
 def test_only_sampling_is_random(iris, dtype):

@@ -159,7 +159,7 @@ def test_networks_learn_a_sorted_curve_from_a_file(kind, early_stopping, mapped,
     curve = np.asfortranarray(np.column_stack([t, t**2, t**3]))
     model = kind(1, max_epochs=15, early_stopping=early_stopping, random_state=0)
     file = mapped(curve, 2**14)
-    assert -model.fit(file).score(file) < -0.2 * PCA(1).fit(curve).score(curve)
+    assert -model.fit(file).score(file) < 0.2 * PCA(1).fit(curve).reconstruction_error(curve).mean()
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,16 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return zeros
 
 
+def in_lines(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A copy whose rows are padded to whole cache lines."""
+    width = values.shape[-1]
+    copy = aligned_zeros(
+        (*values.shape[:-1], width + -width % (CACHE_LINE // dtype.itemsize)), dtype
+    )
+    copy[..., :width] = values
+    return copy
+
+
 def thread_scratch(n_threads: int, size: int, dtype: DTypeLike) -> np.ndarray:
     """Zeros, with a row of at least `size` for each thread.
 

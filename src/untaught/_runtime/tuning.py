@@ -74,7 +74,9 @@ EIGEN_LARGE = 1000  # rows: LAPACK solves a smaller matrix within a tenth of a s
 EIGEN_LONG_SUBSET = 2500  # rows from which the subset solver would keep the GIL for too long
 LAPACK_LONG_WORK = 1500**3  # rows × columns² that take a good part of a second
 LANCZOS_LEAST_STEPS = 8  # it needs about so many on easy data
-LANCZOS_BLOCKS, LANCZOS_RESTART_BLOCKS = 8, 3  # its basis grows to one, then shrinks to the other
+LANCZOS_BLOCKS, LANCZOS_RESTART_BLOCKS = 8, 3  # at least so many before and after a restart
+SPARSE_LANCZOS_SIZE = 500  # rows and columns from which a few axes are not found from products
+SPARSE_PRODUCTS_DENSITY = 0.05  # above it, the products of dense blocks are the quicker
 AUTOENCODER_STEP_WORK = 2**20  # in a step, for each thread: less is not worth sharing
 AUTOENCODER_SHORT_CODE = 4  # units that are computed as dot products: at most one vector
 # Rows and weights in a part of a layer: whole tiles, which fit the cache with Adam's state.

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import bandwidth, lapack, qr
+from scipy.sparse import csr_array
 
 from untaught._checks.memory import check_memory
+from untaught._kernels.decompose import entries
 from untaught._runtime import tuning
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Block, Rows, Statistics
@@ -14,7 +16,7 @@ from untaught._tables.units import Units
 from untaught.decompose._solvers import eigenpairs
 from untaught.decompose.affine import Affine, NotFiniteError
 from untaught.decompose.sums import scatter_sums, square_sums
-from untaught.storage.fields import Array, Maybe, Record, whole
+from untaught.storage.fields import FLAG, Added, Array, Maybe, Record, whole
 from untaught.storage.schema import D
 
 SAMPLE_ROWS = 32  # their mean is the origin of all sums, so that no offset spoils them
@@ -40,6 +42,7 @@ class Moments:
     squares: np.ndarray
     scatter: np.ndarray | None = None
     root: np.ndarray | None = None
+    centred: bool = True  # if not, the mean is taken to be 0
 
     @property
     def mean(self) -> np.ndarray:
@@ -58,6 +61,7 @@ SAVED_MOMENTS = Record(
     squares=Array("f8", D),
     scatter=Maybe(Array("f8", D, D)),
     root=Maybe(Array("f8", "n_rows", D)),
+    centred=Added(FLAG, True),
 ).where(lambda kept, _: kept.scatter is not None or kept.root is not None, "it has no products.")
 
 
@@ -75,40 +79,57 @@ class _BlockMoments:
         if old.scatter is not None:
             scatter = old.scatter + new.scatter + np.outer(between, between)
         squares = old.squares + new.squares + between**2
-        moments = Moments(n_samples, old.origin, offset, squares, scatter)
+        moments = Moments(n_samples, old.origin, offset, squares, scatter, centred=old.centred)
         return _BlockMoments(moments, self.varies | other.varies | (gap != 0))
 
 
-def measure(rows: Rows, dtype: np.dtype, products: bool) -> tuple[Moments, np.dtype]:
+def measure(rows: Rows, dtype: np.dtype, products: bool, center: bool) -> tuple[Moments, np.dtype]:
     """One pass in `dtype`, or in float64 if float32 cannot hold the squares; and which it was."""
     with np.errstate(all="ignore"):
-        (part,) = rows.add_up(lambda block: (_measure_block(block, dtype, products),))
+        (part,) = rows.add_up(lambda block: (_measure_block(block, dtype, products, center),))
     squares, least = part.moments.squares, SMALLEST_SQUARE[dtype] * rows.n_samples
     if squares.max() < LARGEST_SUM and (
         squares.min() >= least or not (part.varies | (squares != 0))[squares < least].any()
     ):
         return part.moments, dtype
     if dtype == FLOAT32:
-        return measure(rows, FLOAT64, products)
+        return measure(rows, FLOAT64, products, center)
     raise NotFiniteError(
         "A column's standard deviation is outside 1e-145 to 1e145, the range in which float64 "
         "holds its square: rescale the data."
     )
 
 
-def _measure_block(rows: Block, dtype: np.dtype, products: bool) -> _BlockMoments:
+def _measure_block(rows: Block, dtype: np.dtype, products: bool, center: bool) -> _BlockMoments:
     n_samples, n_features = rows.values.shape
     step = max(n_samples // SAMPLE_ROWS, LEAST_STEP)
-    sample = np.array(rows.values[::step], FLOAT64, order="C")
-    deviations = sample - sample[0]  # so that a constant column's origin is exact
-    origin = sample[0] + np.add.reduce(deviations) / len(sample)
-    kernel = scatter_sums if products else square_sums
-    second, sums = _sum_blocks(rows, kernel, Units(n_features, origin), dtype, products)
-    offset = sums / n_samples
+    if rows.sparse:
+        origin = center * _entry_sums(rows.values, np.zeros(n_features))[1] / n_samples
+        counts, sums, second = _entry_sums(rows.values, origin)
+        sums, second = (
+            sums - (n_samples - counts) * origin,
+            second + (n_samples - counts) * origin**2,
+        )
+        varies = (counts < n_samples) & (origin != 0)
+    else:
+        sample = np.array(rows.values[::step], FLOAT64, order="C")
+        first = sample[0] * center
+        deviations = sample - first  # so that a constant column's origin is exact
+        origin = first + np.add.reduce(deviations) / len(sample) if center else first
+        kernel = scatter_sums if products else square_sums
+        second, sums = _sum_blocks(rows, kernel, Units(n_features, origin), dtype, products)
+        varies = (sums != 0) | deviations.any(axis=0)
+    offset = sums / n_samples if center else origin
     second = second - (offset[:, None] if products else offset) * sums
-    squares = second.diagonal() if products else second
-    moments = Moments(n_samples, origin, offset, squares, second if products else None)
-    return _BlockMoments(moments, (sums != 0) | deviations.any(axis=0))
+    squares, scatter = (second.diagonal(), second) if products else (second.clip(0), None)
+    return _BlockMoments(Moments(n_samples, origin, offset, squares, scatter, None, center), varies)
+
+
+def _entry_sums(X: csr_array, origin: np.ndarray) -> np.ndarray:
+    """Rows of counts, sums and sums of squares, for the stored entries of each column."""
+    sums = np.zeros((X.shape[1], 3))
+    entries.column_sums(X.data[: X.nnz], X.indices, origin, sums)
+    return sums.T
 
 
 def _sum_blocks(
@@ -127,14 +148,14 @@ def copy_work(n_features: int, products: bool) -> float:
     return tuning.WORK_PER_BLOCK / n_rows
 
 
-def measure_root(rows: Rows, known: Moments | None = None) -> Moments:
+def measure_root(rows: Rows, center: bool, known: Moments | None = None) -> Moments:
     """Moments whose root is as accurate as a QR factorisation of the centred table.
 
     `known` are float64 moments of the same rows. Where columns are almost dependent, a second
     pass rotates them apart before it multiplies them, which leaves nothing to cancel.
     """
     n_samples, n_features = rows.n_samples, rows.n_features
-    moments = known or measure(rows, FLOAT64, products=n_samples > n_features)[0]
+    moments = known or measure(rows, FLOAT64, n_samples > n_features, center)[0]
     if moments.scatter is None:
         check_memory(32 * n_samples * n_features, "An accurate decomposition")
         root = np.subtract(rows.gathered().values, moments.origin, order="C")
@@ -149,7 +170,7 @@ def measure_root(rows: Rows, known: Moments | None = None) -> Moments:
         lambda block: scatter_sums(rotation.apply(np.asarray(block.values, FLOAT64)), plain),
         copy_work(n_features, products=True),
     )
-    root = _root_of(scatter - np.outer(sums / n_samples, sums)) @ axes * norms
+    root = _root_of(scatter - center * np.outer(sums / n_samples, sums)) @ axes * norms
     return replace(moments, scatter=None, root=root)
 
 
@@ -182,7 +203,8 @@ def merge(old: Moments, new: Moments) -> Moments:
         raise NotFiniteError("These rows are too far from the earlier ones: rescale the data.")
     roots = [m.root if m.scatter is None else _root_of(m.scatter) for m in (old, new)]
     root = _stacked(roots[0], np.vstack([roots[1], between]))  # type: ignore[arg-type, list-item]
-    return Moments(n_samples, old.origin, offset, old.squares + new.squares + between**2, root=root)
+    squares = old.squares + new.squares + between**2
+    return Moments(n_samples, old.origin, offset, squares, root=root, centred=old.centred)
 
 
 def _stacked(root: np.ndarray, rows: np.ndarray) -> np.ndarray:

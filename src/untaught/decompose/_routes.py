@@ -4,7 +4,7 @@ Products square the condition number, so a route's answer stands only if the sma
 variance is far above its rounding errors, or if a further pass confirms it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,15 +15,9 @@ from untaught._runtime.threads import row_blocks
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Rows
 from untaught._tables.units import Units, is_constant, rounding_of
+from untaught.decompose._lanczos import block_size, leading_pairs, top_pairs
 from untaught.decompose._moments import Moments, copy_work
-from untaught.decompose._solvers import (
-    Pairs,
-    block_size,
-    leading_pairs,
-    singular_pairs,
-    top_pairs,
-    wide_singular_pairs,
-)
+from untaught.decompose._solvers import Pairs, singular_pairs, wide_singular_pairs
 from untaught.decompose.affine import Affine
 from untaught.decompose.sums import gram_matrix, square_sums, weighted_sums
 
@@ -73,21 +67,19 @@ class Routes:
         self.units = Units(self.size, self.mean, self.scales)
         self.varying = self.squares.nonzero()[0]
         self.total = float(np.add.reduce(self.squares))
-        self.most = min(len(self.varying), moments.n_samples - 1)
+        self.most = min(len(self.varying), moments.n_samples - moments.centred)
         self.needed = min(wanted, self.most) if isinstance(wanted, int) else self.most
 
     def by_columns(self, rows: Rows, dtype: np.dtype) -> Pairs | None:
-        scatter = self._narrow(self._narrow(self.moments.scatter).T)
-        values, vectors = self._keep(*self._pairs_of(scatter, dtype))
+        values, vectors = self.keep(*self._pairs_of(self._scatter(rows), dtype))
         return self._confirm(rows, dtype, values, self._widen(vectors))
 
     def by_rows(self, rows: Rows, dtype: np.dtype) -> Pairs | None:
-        gram = np.zeros((rows.n_samples, rows.n_samples))
-        for _, X, units in self._strips(rows, dtype):
-            gram += gram_matrix(X, units)
-        gram -= gram.mean(axis=0)  # takes out what the rounding of the means left
-        gram -= gram.mean(axis=1, keepdims=True)
-        return self._from_scores(rows, dtype, *self._keep(*self._pairs_of(gram, dtype)))
+        gram = self._gram(rows, dtype)
+        if self.moments.centred:  # this takes out what is left of the means
+            gram -= gram.mean(axis=0)
+            gram -= gram.mean(axis=1, keepdims=True)
+        return self._from_scores(rows, dtype, *self.keep(*self._pairs_of(gram, dtype)))
 
     def by_lanczos(self, rows: Rows, budget: int) -> Pairs | None:
         dtype, tall = rows.dtype, rows.n_samples > self.size
@@ -110,8 +102,9 @@ class Routes:
             return rows.map(project(sums).apply, row_work, (len(sums),), dtype).T
 
         apply, size = (times_scatter, self.size) if tall else (times_gram, rows.n_samples)
-        pairs = leading_pairs(apply, size, self.needed, PRECISION[dtype].tolerance, budget)
-        if not pairs:
+        width, tolerance = block_size(self.needed), PRECISION[dtype].tolerance
+        pairs = leading_pairs(apply, size, self.needed, width, tolerance, budget)
+        if not pairs or len(pairs[0]) < self.needed:
             return None
         route = self._confirm if tall else self._from_scores
         return route(rows, dtype, pairs[0] * norm, pairs[1])
@@ -121,7 +114,7 @@ class Routes:
         root = self._narrow(self.moments.root)
         if not self.total or 3 * len(root) < root.shape[1]:
             return None
-        values, vectors = self._keep(*self._pairs_of(root.T @ root, FLOAT64))
+        values, vectors = self.keep(*self._pairs_of(root.T @ root, FLOAT64))
         trusted = values[-1] > PRECISION[FLOAT64].trusted * values[0]
         return self._without_rounding(values, self._widen(vectors)) if trusted else None
 
@@ -144,14 +137,37 @@ class Routes:
         values, vectors = wide_singular_pairs(read, norms, n_samples, self.needed, rows.dtype)
         return self._without_rounding(values[: self.needed] ** 2, vectors)
 
+    def _scatter(self, rows: Rows) -> np.ndarray:
+        return self._narrow(self._narrow(self.moments.scatter).T)
+
+    def _gram(self, rows: Rows, dtype: np.dtype) -> np.ndarray:
+        gram = np.zeros((rows.n_samples, rows.n_samples))
+        for _, X, units in self._strips(rows, dtype):
+            gram += gram_matrix(X, units)
+        return gram
+
+    def _projection(self, axes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        affine = Affine(self.units, axes, Units(len(axes)))
+        return lambda X: affine.apply(np.asarray(X, axes.dtype))
+
+    def _squares_along(self, rows: Rows, axes: np.ndarray) -> np.ndarray:
+        project, plain = self._projection(axes), Units(len(axes))
+        width = len(axes) if axes.dtype == rows.dtype or rows.sparse else self.size
+        work = 0 if rows.sparse else axes.size + 2 * tuning.READ_COST * sum(axes.shape)
+        squares, sums = rows.sum(
+            lambda block: square_sums(project(block.values), plain),
+            max(work, copy_work(width, products=False)),
+        )
+        return squares - self.moments.centred * sums * (sums / rows.n_samples)
+
     def _pairs_of(self, products: np.ndarray, dtype: np.dtype) -> Pairs:
         return top_pairs(products, self.needed, PRECISION[dtype].tolerance)
 
     def _without_rounding(self, values: np.ndarray, vectors: np.ndarray) -> Pairs:
         values[self._is_rounding(values, vectors)] = 0
-        return self._keep(*_descending(values, vectors))
+        return self.keep(*_descending(values, vectors))
 
-    def _keep(self, values: np.ndarray, vectors: np.ndarray) -> Pairs:
+    def keep(self, values: np.ndarray, vectors: np.ndarray) -> Pairs:
         count = min(count_for(self.wanted, values, self.total), self.most)
         return values[:count], vectors[:count]
 
@@ -187,7 +203,8 @@ class Routes:
             )
 
     def _weigh_rows(self, rows: Rows, dtype: np.dtype, weights: np.ndarray) -> np.ndarray:
-        columns = np.ascontiguousarray((weights - weights.mean(axis=1, keepdims=True)).T, dtype)
+        weights = weights - self.moments.centred * weights.mean(axis=1, keepdims=True)
+        columns = np.ascontiguousarray(weights.T, dtype)
         sums = np.empty((len(weights), self.size), dtype)
         for strip, X, units in self._strips(rows, dtype):
             sums[:, strip] = weighted_sums(columns, X, units)
@@ -220,7 +237,7 @@ class Routes:
         doubtful = values < precision.faint * values[0]
         doubtful[np.argsort(np.where(doubtful, np.inf, values / errors))[:SPOT_CHECKS]] = True
         claimed, axes = values[doubtful], vectors[doubtful].astype(dtype)
-        measured = _squares_along(rows, Affine(self.units, axes, Units(len(axes))))
+        measured = self._squares_along(rows, axes)
         null = self._is_rounding(measured, axes) & (len(values) == self.most)
         if not (null | (np.abs(measured - claimed) <= precision.tolerance * claimed)).all():
             return None
@@ -233,13 +250,3 @@ def _descending(values: np.ndarray, vectors: np.ndarray) -> Pairs:
     moved = order != np.arange(len(order))
     vectors[moved] = vectors[order[moved]]
     return values[order], vectors
-
-
-def _squares_along(rows: Rows, projection: Affine) -> np.ndarray:
-    dtype, plain = projection.matrix.dtype, projection.target
-    width = plain.size if dtype == rows.dtype else rows.n_features
-    squares, sums = rows.sum(
-        lambda block: square_sums(projection.apply(np.asarray(block.values, dtype)), plain),
-        max(projection.row_work, copy_work(width, products=False)),
-    )
-    return squares - sums * (sums / rows.n_samples)

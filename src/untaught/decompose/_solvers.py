@@ -39,19 +39,6 @@ def eigenpairs(matrix: np.ndarray, count: int) -> Pairs:
     return values[::-1], vectors.T[::-1]
 
 
-def top_pairs(matrix: np.ndarray, count: int, tol: float) -> Pairs:
-    """As `eigenpairs`, or by Lanczos to within `tol` where that may be sooner."""
-    size, width = len(matrix), block_size(count)
-    # The measured costs of LAPACK, and of a step's product and factorisations.
-    lapack_cost = 1.5 if size < tuning.EIGEN_LONG_SUBSET else 4
-    budget = int(lapack_cost * size**2 / (width * (size + 50 * width)))
-    if budget >= tuning.LANCZOS_LEAST_STEPS and size >= max(16 * width, tuning.EIGEN_LARGE):
-        pairs = leading_pairs(lambda rows: rows @ matrix, size, count, tol, budget)
-        if pairs:
-            return pairs
-    return eigenpairs(matrix, count)
-
-
 def singular_pairs(matrix: np.ndarray, count: int) -> Pairs:
     """Singular values and right vectors. The first `count` are accurate however columns are scaled.
 
@@ -102,56 +89,11 @@ def wide_singular_pairs(
 
 
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
-    """The orthogonal matrix nearest to a square one."""
-    left, _, right, failed = lapack.dgesdd(matrix)  # a third of NumPy's time on small ones
+    """The orthonormal rows nearest to those of a matrix."""
+    left, _, right, failed = lapack.dgesdd(matrix, full_matrices=0)  # a third of NumPy's time
     if failed:
         raise np.linalg.LinAlgError("The singular values did not converge.")
     return left @ right
-
-
-def block_size(count: int) -> int:
-    """A few more vectors than are wanted speed the last ones up. Kernels take four at a time."""
-    return (count + count // 8 + 7) // 4 * 4
-
-
-def leading_pairs(
-    apply: Callable[[np.ndarray], np.ndarray], size: int, count: int, tol: float, budget: int
-) -> Pairs | None:
-    """Leading pairs of the symmetric map ``rows -> rows @ matrix``, by restarted block Lanczos.
-
-    Each residual ends within `tol` of its eigenvalue. Returns None as soon as it is plain that
-    this would take more than `budget` applications.
-    """
-    width = block_size(count)
-    basis = images = np.empty((0, size))
-    block = np.random.default_rng(0).standard_normal((width, size))
-    errors: list[float] = []
-    while len(errors) < budget:
-        for _ in range(2):  # once leaves rounding errors along the basis
-            block -= block @ basis.T @ basis
-            block = qr(block.T, mode="economic", check_finite=False)[0].T
-        basis, images = np.vstack([basis, block]), np.vstack([images, apply(block)])
-        values, mix = eigenpairs(basis @ images.T, len(basis))
-        if not values[count - 1] > 0:
-            return None
-        vectors = mix[:width] @ basis
-        block = (mix[:width] @ images - values[:width, None] * vectors) / values[0]
-        misses = np.linalg.norm(block[:count], axis=1) * (values[0] / values[:count])
-        errors.append(misses.max() / tol)
-        if errors[-1] <= 1:
-            return values[:count], vectors[:count]
-        if len(errors) >= max(4, budget // 3) and _steps_left(errors) > budget:
-            return None
-        if len(basis) >= tuning.LANCZOS_BLOCKS * width:
-            kept = mix[: tuning.LANCZOS_RESTART_BLOCKS * width]
-            basis, images = kept @ basis, kept @ images
-    return None
-
-
-def _steps_left(errors: list[float]) -> float:
-    """Until the error is 1, at the recent rate."""
-    rate = math.log(errors[-3] / errors[-1]) / 2
-    return math.log(errors[-1]) / rate if rate > 0 else math.inf
 
 
 def completed(vectors: np.ndarray, count: int) -> np.ndarray:

@@ -5,67 +5,24 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import ndtri
 
 from untaught._base.report import table
 from untaught._checks.parameters import check_integer, check_real
 from untaught._tables.frames import Table, new_frame, row_labels
-from untaught._tables.units import Units
-from untaught.decompose.affine import Affine
 
 BLAME = 0.8  # the columns responsible are the fewest that hold this share of a row's score
 SHOWN_COLUMNS = 3
-CODE_SAMPLE, USUAL_SHARE, NEIGHBORS = 100, 0.9, 4  # see `UsualCodes`
 
 
 def worst_rows(scores: np.ndarray, top: int | float) -> np.ndarray:
     """The positions of the largest scores, from the worst down. In a tie the earlier row wins."""
+    scores = np.fmax(scores, -1)  # a row without values comes last
     if isinstance(top, float | np.floating):
         share = check_real("top, as a share of the rows,", top, above=0, at_most=1)
         top = max(1, math.ceil(round(share * len(scores), 9)))
     count = min(check_integer("top", top, 1, 2**63), len(scores))
     rows = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
     return rows[np.argsort(-scores[rows], kind="stable")[:count]]
-
-
-def shared_out(totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each total in proportion to its row of weights, or evenly if those are all 0."""
-    weights = weights + ~weights.any(axis=1, keepdims=True)
-    return weights / weights.sum(axis=1, keepdims=True) * totals[:, None]
-
-
-@dataclass(frozen=True)
-class UsualCodes:
-    """Most of the white codes of a table, beside which a code can be odder than a model thinks.
-
-    A far value in the training rows widens the spread of the codes, and so hides itself. It does
-    not widen a quantile. And a code between groups is near the centre, but far from any usual
-    code: the excess of that distance is about 0 throughout a single cloud, its tails included.
-    """
-
-    robust: Units
-    positions: np.ndarray  # in the sample
-    excess: Affine  # |z - c|² - |z|² for each usual code c, over the variance of a neighbourhood
-
-    @classmethod
-    def among(cls, codes: np.ndarray) -> Self:
-        size, center = codes.shape[1], np.median(codes, axis=0)
-        reach = np.quantile(np.abs(codes - center), USUAL_SHARE, axis=0, method="higher")
-        robust = Units(size, center, reach / ndtri((1 + USUAL_SHARE) / 2))
-        squares = np.sort(cdist(codes, codes, "sqeuclidean"))[:, : NEIGHBORS + 1][:, -1]
-        usual = np.flatnonzero(squares <= np.quantile(squares, USUAL_SHARE))
-        points, variance = codes[usual], squares.mean() / size or np.inf
-        target = Units(len(usual), np.square(points).sum(axis=1) / variance)
-        return cls(robust, usual, Affine(Units(size), -2 * points / variance, target))
-
-    def measure(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What each code adds to its row's score, and the position of the nearest usual code."""
-        hidden = np.square(self.robust.standardize_exactly(codes)) - np.square(codes)
-        excess = self.excess.apply(codes)
-        nearest = excess.argmin(axis=1)
-        voids = excess[np.arange(len(codes)), nearest].clip(0)
-        return hidden.clip(0).sum(axis=1) + voids, self.positions[nearest]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

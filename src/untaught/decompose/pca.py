@@ -3,18 +3,28 @@
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from untaught._base.assignment import Editable, ReadOnly, derived
-from untaught._base.estimator import continued_fit, fresh_fit
+from untaught._base.estimator import by_rows, continued_fit, fresh_fit
+from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import MAX_COLUMNS, MAX_ROWS, Report, scale_note, table
-from untaught._checks.parameters import check_flag
+from untaught._checks.parameters import check_choice, check_flag
+from untaught._runtime import tuning
 from untaught._runtime.blas import blas_threads_for
+from untaught._tables.arrays import FLOAT64, is_finite
 from untaught._tables.frames import Table
+from untaught._tables.gaps import describe_gaps
+from untaught._tables.rows import Block
+from untaught._tables.suppliers import weighted_total
 from untaught._tables.units import Units
+from untaught.decompose._judge import Judged
 from untaught.decompose._moments import SAVED_MOMENTS, Moments, measure_root, merge
+from untaught.decompose._sparse import Centring, multiply
 from untaught.decompose.affine import Affine
 from untaught.decompose.axes import Axes, axes_of_root, check_wanted
-from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer, locating_gaps
+from untaught.decompose.normal import Normal, likeliest_rank
+from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, ImputingReducer, K
 from untaught.decompose.spread import Spread, least_variance
 from untaught.storage.fields import COUNT, REAL, SIZE, Array, Maybe
 from untaught.storage.schema import FLOAT, D, Schema
@@ -22,21 +32,28 @@ from untaught.storage.schema import FLOAT, D, Schema
 RESUMABLE_COLUMNS = 1024  # up to here `fit` keeps the columns' products, of at most 8 MB
 
 
-class PCA(Reducer):
+class PCA(ImputingReducer):
     """Principal component analysis: the orthogonal directions in which the data varies most.
 
     The route is chosen from the shape of the data and checked against its rounding errors, so that
     every variance returned is accurate, the small ones too. Variances divide by n - 1, as in R.
+    Sparse tables are never made dense, and tables with gaps get probabilistic PCA by EM.
 
     Parameters
     ----------
-    n_components : int, float or None, default None
+    n_components : int, float, "mle" or None, default None
         The number of components, or the share of the variance (between 0 and 1) that they must
-        reach. None keeps ``min(n_samples, n_features)``.
+        reach. None keeps ``min(n_samples, n_features)``. "mle" takes the number with the most
+        evidence (Minka 2000), and needs at least as many rows as columns.
+    center : bool, default True
+        If false, variances and scales are taken about 0. On TF-IDF that is latent semantic
+        analysis.
     scale : bool, default False
         Divide each column by its standard deviation first. Use it when columns differ in units.
     whiten : bool, default False
         Give the codes a variance of 1. A component without variance gives 0.
+    random_state : int, Generator, RandomState or None, default None
+        Accepted for scikit-learn's sake. Every route converges, so no result depends on it.
 
     Attributes
     ----------
@@ -49,7 +66,7 @@ class PCA(Reducer):
         The mean variance along the directions that were left out.
     mean_, scale_ : ndarray of shape (n_features,)
         What each column is centred on and divided by. A constant column has a scale of 1.
-    n_components_, n_samples_ : int
+    n_components_, n_samples_, n_missing_ : int
     scaled_, whitened_ : bool
     rank_ : int
         The number of components whose variance is more than the rounding of the data.
@@ -91,16 +108,34 @@ class PCA(Reducer):
     )
 
     def __init__(
-        self, n_components: int | float | None = None, *, scale: bool = False, whiten: bool = False
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        center: bool = True,
+        scale: bool = False,
+        whiten: bool = False,
+        random_state: RandomState = None,
     ) -> None:
         self.n_components = n_components
+        self.center = center
         self.scale = scale
         self.whiten = whiten
+        self.random_state = random_state
 
     @fresh_fit
     def fit(self, X: Table, y: object = None) -> Self:
-        """Find the components of a table of at least two rows. `y` is ignored."""
-        rows, axes = self._principal_axes(X, "n_components", self.n_components, self.scale)
+        """Find the components of a table of at least two rows.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            An array, DataFrame or sparse matrix, in memory, mapped or on Dask. It may have gaps.
+        y : ignored
+        """
+        center, wanted = self._check_parameters()
+        rows, axes = self._principal_axes(X, "n_components", wanted, self.scale, center)
+        if isinstance(self.n_components, str) and self.n_samples_ < rows.n_features:
+            raise ValueError('n_components="mle" needs at least as many rows as columns.')
         self._keep_axes(axes, rows.dtype)
         moments = axes.moments
         resumable = moments.scatter is not None or moments.root is not None
@@ -112,15 +147,22 @@ class PCA(Reducer):
         """Take in more rows. The result equals `fit` on all the rows so far.
 
         Until there have been `n_components` rows, there are only as many components as rows.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Any number of rows, without gaps.
+        y : ignored
         """
+        center, wanted = self._check_parameters()
         fitted = self.__sklearn_is_fitted__()
-        rows = self._read_rows(X, finite=False, any_order=True)
+        rows = self._read_rows(X, any_order=True)
         n_features = self.n_features_in_
-        wanted = check_wanted("n_components", self.n_components, n_features, f"{n_features=}")
+        wanted = check_wanted("n_components", wanted, n_features, f"{n_features=}")
         scale = check_flag("scale", self.scale)
         dtype = self.components_.dtype if fitted and rows.dtype != np.float32 else rows.dtype
         with blas_threads_for(n_features):
-            moments = locating_gaps(X, rows, measure_root)
+            moments = measure_root(rows, center)
             if fitted:
                 moments = merge(self._history(), moments)
             if isinstance(wanted, int):
@@ -128,6 +170,53 @@ class PCA(Reducer):
             self._keep_axes(axes_of_root(moments, wanted, scale, dtype), dtype)
         self._moments_ = moments
         return self
+
+    @by_rows
+    def score_samples(self, X: Table) -> np.ndarray:
+        """Return the log-likelihood of each row's known cells under probabilistic PCA.
+
+        That is the Gaussian with the mean `mean_` and the covariance of `get_covariance`.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+
+        def fill(block: np.ndarray, out: np.ndarray) -> None:
+            normal = self._normal
+            rows, logs = (
+                (block, normal.log_determinant) if is_finite(block) else normal.condition(block)
+            )
+            out[:] = (Judged(self, rows).scores + logs) * ~np.isnan(block).all(axis=1) / -2
+
+        values = self._read(X, any_order=True, gaps=True)
+        return Block(values).map(fill, self._error_work("cell"), (), values.dtype)
+
+    def score(self, X: Table, y: object = None) -> float:
+        """Return the mean of `score_samples`. On new rows it is highest at the true rank.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        y : ignored
+        """
+        total, count = weighted_total(self.score_samples(X), None)
+        return total / count
+
+    def get_covariance(self) -> np.ndarray:
+        """Return the covariance of the columns under the model, in the data's units.
+
+        It has `explained_variance_` along the components, and `noise_variance_` across them.
+        """
+        return self._matrix(1)
+
+    def get_precision(self) -> np.ndarray:
+        """Return the inverse of `get_covariance`."""
+        return self._matrix(-1)
 
     def summary(self) -> Report:
         """Return a report of each component's importance and its loadings on the named columns."""
@@ -145,21 +234,52 @@ class PCA(Reducer):
             order = np.argsort(-(np.square(loadings) @ shares[:MAX_COLUMNS]), kind="stable")
         return Report.of(
             f"PCA of {self.n_samples_} rows and {len(columns)} columns, "
-            f"centred{' and scaled' if self.scaled_ else ''}",
+            f"{'centred' if self.center else 'not centred'}{' and scaled' * self.scaled_}",
+            describe_gaps(self.n_missing_, self.n_samples_ * len(columns)),
             table(["Importance", *names], importance),
             table(["Loadings", *names], ([columns[j], *loadings[j]] for j in order)),
             "" if self.scaled_ else scale_note(self._variances_, columns, "Consider scale=True."),
         )
+
+    def _check_parameters(self) -> tuple[bool, int | float | None]:
+        """Whether to centre, and what to ask the routes for."""
+        wanted = self.n_components
+        if self.random_state is not None:
+            as_generator(self.random_state)
+        if isinstance(wanted, str):
+            check_choice("n_components, as text,", wanted, ["mle"])
+        return check_flag("center", self.center), None if isinstance(wanted, str) else wanted
+
+    def _matrix(self, power: int) -> np.ndarray:
+        self._check_fitted()
+        scales = self._units_.terms(FLOAT64)[3] ** power
+        return (self._normal.matrix(power) * scales * scales[:, None]).astype(
+            self.explained_variance_.dtype
+        )
+
+    def _transform_sparse(self, X: Table) -> np.ndarray:
+        self._check_fitted()
+        if not (rows := self._read_rows(X, sparse=True, gaps=True)).sparse:
+            return super()._transform_sparse(X)
+        centring, operands = self._sparse_encoder
+
+        def fill(block: csr_array, out: np.ndarray) -> None:
+            out[:] = multiply(centring.shifted(block), *operands)[:, : out.shape[1]]
+
+        row_work = tuning.READ_COST * self.n_components_ * X.nnz / rows.n_samples
+        return rows.map(fill, row_work, (self.n_components_,), rows.dtype)
 
     def _history(self) -> Moments:
         if self._moments_ is not None:
             return self._moments_
         raise ValueError(
             "partial_fit cannot go on from this fit, which found its components without keeping "
-            "the covariance of so many columns. Use partial_fit from the first rows on."
+            "the covariance of the columns. Use partial_fit from the first rows on."
         )
 
     def _keep_axes(self, axes: Axes, dtype: np.dtype) -> None:
+        if isinstance(self.n_components, str):
+            axes = axes.first(likeliest_rank(axes.variances, axes.moments.n_samples))
         variances, units, n_samples = axes.variances, axes.units, axes.moments.n_samples
         count, total = len(variances), axes.total_variance
         least, most = float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)
@@ -168,8 +288,7 @@ class PCA(Reducer):
         self.explained_variance_ = variances.astype(dtype) if fits else variances
         self.explained_variance_ratio_ = (variances / (total or 1)).astype(dtype)
         self.singular_values_ = np.sqrt(variances * (n_samples - 1)).astype(dtype)
-        n_left = min(n_samples, units.size) - count
-        self.noise_variance_ = max(total - float(variances.sum()), 0) / n_left if n_left else 0.0
+        self.noise_variance_ = max(total - float(variances.sum()), 0) / (axes.n_left or np.inf)
         self.mean_ = axes.moments.mean.astype(dtype)
         self.scale_ = (
             np.ones(units.size, dtype) if units.scale is None else units.scale.astype(dtype)
@@ -198,9 +317,22 @@ class PCA(Reducer):
         return Affine(self._code_units, self._encoder.matrix.T, self._units_)
 
     @derived
+    def _sparse_encoder(self) -> tuple[Centring, tuple[np.ndarray, np.ndarray]]:
+        centring, factors = (
+            Centring.of(self._units_, self._variances_),
+            self._code_units.terms(FLOAT64)[3],
+        )
+        return centring, centring.operands(self._encoder.matrix * factors[:, None], FLOAT64)
+
+    @derived
+    def _normal(self) -> Normal:
+        variances, vectors = self.explained_variance_.astype(FLOAT64), self._encoder.matrix
+        least = least_variance(self._units_, variances.sum() + self.noise_variance_, vectors.dtype)
+        noise = self.noise_variance_ if len(vectors) < self.n_features_in_ else variances[-1]
+        return Normal(self._units_, vectors, variances.clip(least), max(noise, least))
+
+    @derived
     def _spread(self) -> Spread:  # type: ignore[override]
-        variances = self.explained_variance_.astype(np.float64)
-        total = variances.sum() + self.noise_variance_
-        least = least_variance(self._units_, total, self._encoder.matrix.dtype)
-        factors = np.ones(len(variances)) if self.whitened_ else variances.clip(least) ** -0.5
-        return Spread(max(self.noise_variance_, least), np.zeros(len(factors)), np.diag(factors))
+        variances = self._normal.variances
+        factors = np.ones(len(variances)) if self.whitened_ else variances**-0.5
+        return Spread(self._normal.noise, np.zeros(len(factors)), np.diag(factors))

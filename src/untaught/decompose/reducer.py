@@ -1,6 +1,5 @@
 """The verbs that PCA and the autoencoders share: encode, decode, and judge rows by the error."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -13,16 +12,19 @@ from sklearn.utils import Tags
 from untaught._base.assignment import derived
 from untaught._base.estimator import TableEstimator, by_rows
 from untaught._checks.parameters import check_choice, check_flag
-from untaught._tables.arrays import FLOAT64, as_floats, as_matrix, check_finite
-from untaught._tables.frames import Table, column_names
+from untaught._tables.arrays import FLOAT64, as_floats, as_matrix, check_finite, is_finite
+from untaught._tables.frames import Table, column_names, is_sparse
+from untaught._tables.gaps import by_completeness
 from untaught._tables.rows import Block, Fill, Rows
-from untaught._tables.sampling import even_sample
-from untaught._tables.suppliers import check_rows, weighted_total
+from untaught._tables.suppliers import check_rows, for_each_row, weighted_total
 from untaught._tables.units import Units
+from untaught.decompose._gaps import axes_with_gaps
+from untaught.decompose._judge import Judged, find_anomalies
 from untaught.decompose._moments import copy_work
 from untaught.decompose.affine import Affine, NotFiniteError
-from untaught.decompose.anomalies import CODE_SAMPLE, Anomalies, UsualCodes, shared_out, worst_rows
+from untaught.decompose.anomalies import Anomalies
 from untaught.decompose.axes import Axes, check_wanted, principal_axes
+from untaught.decompose.normal import Normal
 from untaught.decompose.spread import Spread
 from untaught.storage.fields import COUNT, Array, Converted, Group, Maybe, positions
 from untaught.storage.schema import TABLE, D
@@ -36,16 +38,6 @@ SAVED_UNITS = Converted(
 )
 
 
-def locating_gaps(X: Table, rows: Rows, work: Callable[[Rows], Any]) -> Any:
-    """Do `work`, whose own pass notices a NaN or an infinity, and say where one is."""
-    try:
-        return work(rows)
-    except NotFiniteError as error:
-        problem = error
-    check_rows(rows, column_names(X))
-    raise problem
-
-
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):
     """A model that turns rows into codes and back.
 
@@ -53,6 +45,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
     """
 
     _is_linear: ClassVar[bool] = True
+    _takes_gaps: ClassVar[bool] = False
     _encoder: derived[Affine]
     _decoder: derived[Affine]  # from what `_expand` gives
     n_components_: int
@@ -86,22 +79,40 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         self._units_ = units
 
     def _principal_axes(
-        self, X: Table, name: str, wanted: Any, scale: Any, capped: bool = False
+        self,
+        X: Table,
+        name: str,
+        wanted: Any,
+        scale: Any,
+        center: bool = True,
+        capped: bool = False,
     ) -> tuple[Rows, Axes]:
         """Read the training table, and find the axes that the parameter called `name` asks for.
 
         If `capped`, a count of more axes than there are means all of them.
         """
         scale = check_flag("scale", scale)
-        rows = self._read_rows(X, finite=False, any_order=True)
+        rows = self._read_rows(X, finite=False, any_order=True, sparse=True, gaps=self._takes_gaps)
         n_samples, n_features = shape = rows.n_samples, rows.n_features
         if n_samples < 2:
             raise ValueError("X has 1 sample, and a variance needs at least 2.")
         wanted = min(wanted, *shape) if capped else wanted
         wanted = check_wanted(name, wanted, min(shape), f"{n_samples=} and {n_features=}")
-        axes = locating_gaps(X, rows, lambda rows: principal_axes(rows, wanted, scale))
-        self.n_samples_, self._constant_ = n_samples, axes.constant
+        try:
+            axes: Axes | None = principal_axes(rows, wanted, scale, center)
+        except NotFiniteError:
+            if not self._takes_gaps:
+                check_rows(rows, column_names(X))
+            rows, axes = self._find_gaps(rows, X), None
+            if rows.missing is None:
+                raise
+        axes = axes or axes_with_gaps(rows, wanted, scale, center)
+        self.n_samples_, self._constant_ = axes.moments.n_samples, axes.constant
         return rows, axes
+
+    def _filled(self, X: np.ndarray) -> np.ndarray:
+        """The rows with expected values in their gaps, if the model `_takes_gaps`."""
+        raise NotImplementedError
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         return self._encoder.apply(X, out)
@@ -117,15 +128,43 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
     def _row_work(self) -> float:
         return self._decoder.row_work
 
-    @by_rows
+    @by_rows(sparse=True)
     def transform(self, X: Table) -> np.ndarray:
-        """Return the code of each row: an array of shape (n_samples, n_components)."""
-        values = self._read(X, finite=False, any_order=True)
-        return self._map(X, values, self._encode, self._row_work, (self._n_features_out,))
+        """Return the code of each row.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        is_dense = type(X) is np.ndarray or not is_sparse(X)
+        return self._transform_dense(X) if is_dense else self._transform_sparse(X)
+
+    def _transform_dense(self, X: Table) -> np.ndarray:
+        def with_gaps(block: np.ndarray, out: np.ndarray) -> None:
+            self._encode(self._filled(block), out)
+
+        values, shape = self._read(X, finite=False, any_order=True), (self._n_features_out,)
+        return self._map(X, values, self._encode, self._row_work, shape, with_gaps)
+
+    def _transform_sparse(self, X: Table) -> np.ndarray:
+        return for_each_row(self._transform_dense, X)
 
     @by_rows
     def inverse_transform(self, X: Table) -> np.ndarray:
-        """Return the row that each code stands for, in the data's units."""
+        """Return the row that each code stands for, in the data's units.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_components)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
         self._check_fitted()
         codes = as_matrix(X, finite=False, any_order=True)
         if codes.shape[1] != self._n_features_out:
@@ -147,9 +186,9 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : table of shape (n_samples, n_features)
         by : {"row", "cell"}, default "row"
-            The mean over each row's columns, or the error of every cell.
+            The mean over each row's columns, or the error of every cell. Gaps have none.
         scaled : bool, default False
             Errors are in the data's units. If true, a model with ``scale=True`` gives them in
             the units that it was fitted in: each column's variance. Any change in a column that
@@ -163,11 +202,21 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         check_flag("scaled", scaled)
         values = self._read(X, finite=False, any_order=True)
         fill = partial(self._row_errors if by == "row" else self._cell_errors, scaled=scaled)
-        return self._map(X, values, fill, self._error_work(by), values.shape[1:] * (by == "cell"))
+        work, shape = self._error_work(by), values.shape[1:] * (by == "cell")
+        return self._map(
+            X, values, fill, work, shape, partial(self._errors_with_gaps, scaled=scaled)
+        )
 
     def score(self, X: Table, y: object = None) -> float:
-        """Return minus the mean `reconstruction_error`, so that higher is better."""
-        total, count = weighted_total(self.reconstruction_error(X), None)
+        """Return minus the mean `reconstruction_error`, so that higher is better.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        y : ignored
+        """
+        errors = self.reconstruction_error(X)
+        total, count = weighted_total(np.fmax(errors, 0), errors >= 0)
         return -total / count
 
     @by_rows
@@ -180,7 +229,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : table of shape (n_samples, n_features)
         by : {"row", "cell"}, default "row"
             Each row's score, or its parts by column, which add up to it.
 
@@ -189,15 +238,14 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         ndarray of float64, of shape (n_samples,) or (n_samples, n_features)
         """
         check_choice("by", by, ("row", "cell"))
-        values = self._read(X, finite=False, any_order=True)
+        values = self._read(X, any_order=True, gaps=self._takes_gaps)
 
         def fill(block: np.ndarray, out: np.ndarray) -> None:
-            rows = self._widened(block)
-            scores = self._scores(rows)[0]
-            out[:] = scores if by == "row" else shared_out(scores, self._blame(rows))
+            judged = Judged(self, block)
+            out[:] = judged.scores if by == "row" else judged.parts()
 
-        row_shape = values.shape[1:] * (by == "cell")
-        return self._map(X, values, fill, self._error_work("cell"), row_shape, FLOAT64)
+        shape = values.shape[1:] * (by == "cell")
+        return Block(values).map(fill, self._error_work("cell"), shape, FLOAT64)
 
     def anomalies(self, X: Table, top: int | float = 10) -> Anomalies:
         """Return the most unusual rows, and the columns responsible.
@@ -208,7 +256,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : table of shape (n_samples, n_features)
         top : int or float, default 10
             The number of rows, or their share of all rows.
 
@@ -219,54 +267,14 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             and `to_frame()`.
         """
         self._check_fitted()
-        table = self._read_rows(X, any_order=True)
-        sample = self._widened(even_sample(table, CODE_SAMPLE).values)
-        usual = UsualCodes.among(self._scores(sample)[1])
-
-        def fill(block: np.ndarray, out: np.ndarray) -> None:
-            scores, codes = self._scores(self._widened(block))
-            out[:] = scores + usual.measure(codes)[0]
-
-        row_work = max(self._error_work("cell"), copy_work(CODE_SAMPLE, products=False))
-        scores = table.map(fill, row_work, (), FLOAT64)
-        rows = worst_rows(scores, top)
-        worst = self._widened(table.take(rows).values)
-        errors, (own, codes) = np.empty(len(rows)), self._scores(worst)
-        self._row_errors(worst, errors, scaled=True)
-        added, nearest = usual.measure(codes)
-        differences = np.square((worst - sample[nearest]) * self._units_.terms(FLOAT64)[1])
-        cells = shared_out(own, self._blame(worst)) + shared_out(added, differences)
-        return Anomalies.of(X, rows, scores[rows], errors, cells, self._column_labels())
+        return find_anomalies(
+            self, X, self._read_rows(X, any_order=True, gaps=self._takes_gaps), top
+        )
 
     @property
     def _spread(self) -> Spread:
         size = self._n_features_out
         return self._spread_ or Spread(self.n_features_in_, np.zeros(size), np.zeros((size, size)))
-
-    def _widened(self, X: np.ndarray) -> np.ndarray:
-        """A float64 copy, in which a constant that its type had rounded is exact again."""
-        wide, constant = X.astype(FLOAT64), self._constant_
-        if len(constant):
-            usual = self._units_.terms(FLOAT64)[0, constant]
-            wide[:, constant] = np.where(self._changes(X), wide[:, constant], usual)
-        return wide
-
-    def _scores(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The outlier scores and the whitened codes of float64 rows."""
-        spread, errors, codes = self._spread, np.empty(len(X)), self._encode(X)
-        self._row_errors(X, errors, scaled=True, codes=codes)
-        codes = spread.whiten(codes)
-        return errors * (X.shape[1] / spread.noise) + np.einsum("ij,ij->i", codes, codes), codes
-
-    def _blame(self, X: np.ndarray) -> np.ndarray:
-        """The parts of the scores of float64 rows, by column. The rows are overwritten."""
-        spread, cells = self._spread, np.empty(X.shape)
-        drops = spread.mend(self._encoder, self._decoder, X) if self._is_linear else 0
-        codes = self._encode(X)
-        self._cell_errors(X, cells, scaled=True)
-        distances = np.square(spread.whiten(codes)).sum(axis=1)
-        deviations = np.square(self._standard_rows(codes))
-        return drops + cells / spread.noise + shared_out(distances, deviations)
 
     def _standard_rows(self, codes: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Reconstructions in the units of the fit, which adding the centre would round."""
@@ -304,6 +312,14 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             out[:, self._constant_] += self._changes(X)
         NotFiniteError.unless(bool(np.isfinite(out.max())), out)
 
+    def _errors_with_gaps(self, X: np.ndarray, out: np.ndarray, scaled: bool) -> None:
+        """By row or by cell, as `out` is shaped."""
+        gaps, cells = np.isnan(X), np.empty(X.shape, X.dtype)
+        self._cell_errors(self._filled(X) if gaps.any() else X, cells, scaled)
+        cells[gaps] = np.nan
+        with np.errstate(invalid="ignore"):
+            out[:] = cells if out.ndim == 2 else np.nansum(cells, axis=1) / (~gaps).sum(axis=1)
+
     def _changes(self, block: np.ndarray) -> np.ndarray:
         """The scaled errors of the constant columns. One odd row in n is √n deviations away."""
         decoder = self._decoder
@@ -312,21 +328,58 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         changed = np.abs(block[:, self._constant_] - usual) > 4 * spacing * np.abs(usual)
         return self.n_samples_ * changed
 
-    @staticmethod
     def _map(
+        self,
         X: Table,
         values: np.ndarray,
         fill: Fill,
         row_work: float,
         row_shape: tuple[int, ...],
-        dtype: np.dtype | None = None,
+        with_gaps: Fill | None = None,
     ) -> np.ndarray:
-        dtype = dtype or values.dtype
-        return locating_gaps(
-            X, Block(values), lambda rows: rows.map(fill, row_work, row_shape, dtype)
-        )
+        """Kernels notice a NaN or an infinity themselves, so a clean table is read only once."""
+
+        def run(fill: Fill, row_work: float, rows: np.ndarray) -> np.ndarray:
+            return Block(rows).map(fill, row_work, row_shape, rows.dtype)
+
+        try:
+            return run(fill, row_work, values)
+        except NotFiniteError:
+            check_finite(values, "X", column_names(X), gaps=bool(with_gaps and self._takes_gaps))
+            if not with_gaps or is_finite(values):
+                raise
+        on_gappy = partial(run, with_gaps, max(16 * row_work, self._error_work("cell")))
+        return by_completeness(values, partial(run, fill, row_work), on_gappy)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._takes_gaps
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+class ImputingReducer(Reducer):
+    """A reducer that takes gaps. It fills them as probabilistic PCA expects, and then encodes."""
+
+    _takes_gaps = True
+    _normal: derived[Normal]
+
+    def impute(self, X: Table) -> Table:
+        """Return a copy in which each gap has the value that the model expects of its row.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Gaps are NaN, nulls or masked cells. A row without values gets the model's mean.
+
+        Returns
+        -------
+        A table of the same kind as X.
+        """
+        return self._imputed(X, type(self)._estimate_cells)
+
+    def _filled(self, X: np.ndarray) -> np.ndarray:
+        return self._normal.condition(X)[0].astype(X.dtype, copy=False)
+
+    def _estimate_cells(self, X: np.ndarray) -> np.ndarray:
+        return self._filled(X)

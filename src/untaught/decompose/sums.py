@@ -88,4 +88,4 @@ def contrast_sums(
     size, width, kind = Z.shape[1], padded(Z.shape[1]), contrast.CONTRASTS[fun]
     operands = Z, Z.T, Units(size).terms(Z.dtype), unmixing.astype(Z.dtype), kind
     total = passes.sum(partial(contrast.contrast_sums, *operands), len(Z), (width + 1, width))
-    return total[:size, :size], total[width, :size]
+    return total[: len(unmixing), :size], total[width, : len(unmixing)]

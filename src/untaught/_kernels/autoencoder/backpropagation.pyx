@@ -8,7 +8,9 @@ For a row x in standard units, with e = output - x:
 The plain input may have noise added. A variational code is [μ, log σ²], each padded alike, and its
 latent is μ + σ ε. Its v = floor + exp(s) is learned, with s in the place of the input's bias.
 Every node and its delta are kept for the whole batch, so a link's gradient is one product.
+If the loss is masked, the sums are over the known cells of x, whose gaps have been filled.
 """
+from cython cimport floating
 from libc.math cimport M_PI, exp as scalar_exp, log as scalar_log
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
@@ -22,7 +24,7 @@ from untaught._kernels.neural.dense cimport product, transpose_into
 from untaught._kernels.neural.objective cimport Objective, Shard, as_capsule
 from untaught._kernels.random cimport random_bits
 from untaught._kernels.simd cimport (
-    FLOAT_LANES, absolute, batch, exp, fma, load, load_first, log, minimum, prefetch, reduce_add,
+    FLOAT_LANES, absolute, batch, exp, fma, load, load_first, log, maximum, minimum, prefetch, reduce_add,
     select, sqrt, to_float,
 )
 
@@ -42,7 +44,7 @@ cdef struct Learning:
     float* importance
     const float* noise  # its standard deviation in each column, or NULL
     float penalty, floor
-    bint variational
+    bint variational, masked
     double log_variances
 
 
@@ -79,6 +81,17 @@ cdef void draw_normals(uint64_t* state, float* out, Py_ssize_t size) noexcept no
             load_first(out + j - i, i + 1).store(out + j - i)
 
 
+cdef inline void read_example(
+    Learning* at, const floating* x, Py_ssize_t row, float* out,
+) noexcept nogil:
+    """Until `compare` has run, the output's delta holds 1 for each gap."""
+    cdef Py_ssize_t size = at.net.nodes[0].size, j
+    cdef float* gaps = deltas_of(at, at.net.output, row)
+    read_row(&at.net, x, out)
+    for j in range(size if at.masked else 0):
+        gaps[j] = x[size + j] != x[size + j]
+
+
 cdef void read_batch(
     Learning* at, const Shard* shard, Py_ssize_t row, uint64_t* state,
 ) noexcept nogil:
@@ -92,10 +105,10 @@ cdef void read_batch(
     for i in range(shard.count):
         x, noisy = at.X + shard.examples[i] * at.row_bytes, values_of(&at.net, 0, row + i)
         clean = deltas_of(at, 0, row + i) if at.noise else noisy
-        if at.row_bytes == size * 4:
-            read_row(&at.net, <const float*>x, clean)
+        if at.row_bytes == size * 4 << at.masked:
+            read_example(at, <const float*>x, row + i, clean)
         else:
-            read_row(&at.net, <const double*>x, clean)
+            read_example(at, <const double*>x, row + i, clean)
         if at.noise:
             draw_normals(state, noisy, size)
             for j in range(size):
@@ -108,12 +121,18 @@ cdef double compare(Learning* at, Py_ssize_t row, Py_ssize_t count) noexcept nog
     cdef const float* truth = deltas_of(at, 0, row) if at.noise else values_of(&at.net, 0, row)
     cdef const float* output = values_of(&at.net, at.net.output, row)
     cdef float* deltas = deltas_of(at, at.net.output, row)
-    cdef vector importance, error, weighted, total = vector(0)
+    cdef vector importance, error, weighted, total = vector(0), unseen = total
+    cdef bint masked = at.masked
     for v in range(width_of(&at.net, 0) // FLOAT_LANES):
         importance = load(at.importance + v * FLOAT_LANES)
+        if masked and at.variational:  # a gap takes back its column's ½ log v
+            unseen = log(maximum(importance + importance, vector(1e-30))) * vector(0.5)
         for i in range(count):
             j = i * stride + v * FLOAT_LANES
             error = load(output + j) - load(truth + j)
+            if masked:
+                error = select(load(deltas + j) == vector(0), error, vector(0))
+                total = fma(load(deltas + j), unseen, total)
             weighted = error * importance
             total = fma(error, weighted, total)
             (weighted + weighted).store(deltas + j)
@@ -284,11 +303,12 @@ cdef void gather_log_variances(Learning* at, Py_ssize_t count, float* out) noexc
     cdef Py_ssize_t size = at.net.nodes[0].size, i, j
     cdef const float* deltas
     cdef float precision
+    cdef bint masked = at.masked
     memset(out, 0, 4 * at.net.nodes[0].stride)
     for i in range(count):
         deltas = deltas_of(at, at.net.output, i)
-        for j in range(size):
-            out[j] += deltas[j] * deltas[j]
+        for j in range(size):  # a gap, whose delta is 0, takes back its 1
+            out[j] += deltas[j] * deltas[j] + 2 * at.importance[j] * (masked & (deltas[j] == 0))
     for j in range(size):
         precision = 2 * at.importance[j]
         out[j] = (count - out[j] / precision) * (1 - precision * at.floor) / 2
@@ -347,7 +367,7 @@ cdef class Learner:
         self.state = Learning(
             read_layers(layers, values), <const char*>&X[0, 0], X.shape[1], shard_size, &parts[0],
             &deltas[0, 0], &transposed[0], &importance[0], NULL, loss.penalty, loss.floor,
-            layers.variational, 0,
+            layers.variational, loss.masked, 0,
         )
         if noise is not None:
             self.state.noise = &noise[0]

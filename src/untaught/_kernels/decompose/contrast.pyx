@@ -68,7 +68,7 @@ cdef void sum_shard(
     const floating[:, :] unmixing, Contrast contrast, Py_ssize_t start, Py_ssize_t stop,
     floating* lanes, double* out, Py_ssize_t width,
 ) noexcept nogil:
-    cdef Py_ssize_t size = Z.shape[1], block, top, count, i, j
+    cdef Py_ssize_t size = Z.shape[1], n_sources = unmixing.shape[0], block, top, count, i, j
     cdef floating* y = lanes + width * STRIDE
     cdef floating* rows = y + width * STRIDE
     cdef Lookahead[2] ahead
@@ -84,14 +84,14 @@ cdef void sum_shard(
             pack_window(True, Z, Window(top, count, 0, size), False, terms, rows, width,
                         <floating*>NULL)
         ahead[0] = look_at(Z, Window(top + count, min(BLOCK, stop - top - count), 0, size))
-        apply_matrix(unmixing, Window(0, size, 0, size), lanes, count, y, ahead)
-        for i in range(size):
+        apply_matrix(unmixing, Window(0, n_sources, 0, size), lanes, count, y, ahead)
+        for i in range(n_sources):
             out[width * width + i] += bend_all(contrast, y + i * STRIDE, count)
             for j in range(size if size <= NARROW else 0):
                 out[i * width + j] += dot_lanes(y + i * STRIDE, lanes + j * STRIDE, count)
         if size > NARROW:
-            add_outer_products(count, y, STRIDE, 1, size, rows, width, size, False, out, width,
-                               ahead)
+            add_outer_products(count, y, STRIDE, 1, n_sources, rows, width, size, False, out,
+                               width, ahead)
 
 
 def contrast_sums(

@@ -1,2 +1,2 @@
-kernels = ['scatter', 'affine', 'contrast']
+kernels = ['scatter', 'affine', 'contrast', 'entries', 'conditional']
 headers = ['blocks', 'narrow', 'products']

@@ -30,6 +30,7 @@ class Loss:
     noise: np.ndarray | None = None  # likewise
     penalty: float = 0.0
     floor: float = 0.0
+    masked: bool = False  # whether each row is followed by a copy with NaN in its gaps
 
 
 def per_column(values: np.ndarray) -> np.ndarray:

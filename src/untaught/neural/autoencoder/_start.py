@@ -1,16 +1,20 @@
 """Where an autoencoder starts: units for its columns, and the leading principal components."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from untaught._tables.arrays import FLOAT64
-from untaught._tables.rows import Rows
+from untaught._tables.gaps import without_empty
+from untaught._tables.rows import Block, Rows
 from untaught._tables.sampling import even_sample
 from untaught._tables.units import Units, is_constant
 from untaught.decompose.affine import Affine
 from untaught.decompose.axes import Axes
+from untaught.decompose.normal import Normal
+from untaught.decompose.spread import least_variance
 from untaught.decompose.sums import column_ranges
 from untaught.neural.autoencoder._layers import Layers
 
@@ -28,8 +32,10 @@ def axes_to_consider(n_components: int) -> int:
 class Start:
     """`encoding` and `decoding` lead from the units of the axes to a white code, and back."""
 
-    rows: Rows  # row-major, if in memory
+    rows: Rows  # row-major, with any gaps filled
+    examples: Rows  # to train on: if there were gaps, each filled row and then the row as it was
     axes: Axes
+    normal: Normal
     scales: np.ndarray  # a column's unit in the network; 0 if it is constant
     encoding: np.ndarray
     decoding: np.ndarray
@@ -38,7 +44,13 @@ class Start:
 
     @classmethod
     def of(cls, rows: Rows, axes: Axes, n_components: int, may_bend: bool) -> Self:
-        rows = _for_training(rows, axes)
+        rows = examples = _for_training(without_empty(rows.dense()), axes)
+        least = least_variance(axes.units, axes.total_variance, rows.dtype)
+        noise = axes.noise(axes.variances.sum(), len(axes.variances), rows.dtype)
+        normal = Normal(axes.units, axes.vectors, axes.variances.clip(least), noise)
+        if rows.missing is not None:
+            examples = rows.in_blocks().apply(partial(_beside_filled, replace(normal))).kept()
+            rows = examples.apply(lambda block: Block(np.hsplit(block.values, 2)[0].copy()))
         vectors, variances = axes.vectors[axes.is_real], axes.variances[axes.is_real]
         shares, deviations = variances / (axes.total_variance or 1), np.sqrt(variances)
         unexplained = linear = max(1 - float(shares[:n_components].sum()), 1e-12)
@@ -50,8 +62,26 @@ class Start:
         deviations = deviations[:n_components, None]
         scales, roughness = _column_scales(rows, axes), unexplained / linear
         return cls(
-            rows, axes, scales, first / deviations, first * deviations, unexplained, roughness
+            rows,
+            examples,
+            axes,
+            normal,
+            scales,
+            first / deviations,
+            first * deviations,
+            unexplained,
+            roughness,
         )
+
+    @property
+    def linear_loss(self) -> float:
+        """The share of the variance that PCA leaves in a table without gaps."""
+        kept = self.axes.variances[: len(self.encoding)].sum() / (self.axes.total_variance or 1)
+        return (1 - kept) * (1 - 1 / self.rows.n_samples)
+
+    @property
+    def masked(self) -> bool:
+        return self.examples is not self.rows
 
     @property
     def ratios(self) -> np.ndarray:
@@ -77,6 +107,10 @@ def _for_training(rows: Rows, axes: Axes) -> Rows:
     scales = axes.units.scale
     least = axes.total_variance**0.5 if scales is None else scales.min()
     return (rows.astype(FLOAT64) if 0 < least < LEAST_SINGLE else rows).row_major()
+
+
+def _beside_filled(normal: Normal, block: Block) -> Block:
+    return Block(np.hstack([normal.condition(block.values)[0], block.values], dtype=block.dtype))
 
 
 def _column_scales(rows: Rows, axes: Axes) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,13 +19,25 @@ from untaught._tables.frames import Table
 from untaught._tables.sampling import even_positions, even_sample
 from untaught._tables.units import Units
 from untaught.decompose.affine import Affine
-from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, K, Reducer
+from untaught.decompose.normal import Normal
+from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, ImputingReducer, K
 from untaught.decompose.spread import SAVED_SPREAD, Spread, least_variance
 from untaught.neural._paging import PagedTrainer, Pages
 from untaught.neural._training import Recipe, Trainer, split
 from untaught.neural.autoencoder._layers import Layers, Loss
 from untaught.neural.autoencoder._start import SAMPLE_ROWS, SMALL_CODE, Start, axes_to_consider
-from untaught.storage.fields import SIZE, Array, Field, Known, List, as_tuple
+from untaught.storage.fields import (
+    FINITE,
+    SIZE,
+    Added,
+    Array,
+    Field,
+    Known,
+    List,
+    Maybe,
+    Record,
+    as_tuple,
+)
 from untaught.storage.schema import FLOAT, TRAINING, D
 
 AUTO_EPOCHS = (10, 2000)
@@ -33,6 +46,9 @@ RATE, RATE_WIDTH = 0.005, 256  # wider layers get a rate that falls with the roo
 NOISE_DECAY, MOST_NOISE_DECAY = 0.3, 0.1
 FEW_ROWS = 150
 MOST_LAYERS = 100
+# A network must beat PCA by more than rounding could undo: a share of PCA's error, and of the
+# variance.
+MARGIN, LEAST_GAIN = 1e-3, 1e-12
 
 
 def saved_fields(layers: Field) -> dict[str, Field]:
@@ -53,10 +69,21 @@ def saved_fields(layers: Field) -> dict[str, Field]:
         "_units_": SAVED_UNITS,
         **TRAINING,
         "_spread_": SAVED_SPREAD,
+        "_linear_": Added(
+            Maybe(
+                Record(
+                    Normal,
+                    units=SAVED_UNITS,
+                    vectors=Array(FLOAT, "n_axes", D),
+                    variances=Array("f8", "n_axes"),
+                    noise=FINITE,
+                )
+            )
+        ),
     }
 
 
-class BaseAutoencoder(Reducer):
+class BaseAutoencoder(ImputingReducer):
     """A network with a narrow middle, beside a linear path that starts as PCA."""
 
     n_components: int
@@ -73,6 +100,7 @@ class BaseAutoencoder(Reducer):
     _is_linear = False
     _most_decay: ClassVar[float]
     _layers_: Layers | None  # None if the model is PCA
+    _linear_: Normal | None  # fills the gaps of the input; None in a file of format 1
     _whitening_: np.ndarray | None = None  # of that PCA's codes
 
     def _start(self, X: Table, scale: Any) -> Start:
@@ -81,7 +109,9 @@ class BaseAutoencoder(Reducer):
         rows, axes = self._principal_axes(X, "n_components", n_axes, scale, capped=True)
         self.n_components_, self.hidden_sizes_ = count, self._hidden_sizes(count)
         with one_blas_thread:
-            return Start.of(rows, axes, count, may_bend=bool(self.hidden_sizes_))
+            start = Start.of(rows, axes, count, may_bend=bool(self.hidden_sizes_))
+        self._linear_ = start.normal
+        return start
 
     def _hidden_sizes(self, n_components: int) -> tuple[int, ...]:
         sizes: Any = self.hidden_sizes
@@ -125,17 +155,17 @@ class BaseAutoencoder(Reducer):
 
     def _train(
         self, start: Start, layers: Layers, loss: Loss, rng: np.random.Generator
-    ) -> Callable[[], float]:
-        """Train, and return a function that measures the loss on all the rows."""
+    ) -> Callable[[], bool]:
+        """Train, and return a function that says whether the network is better than PCA."""
         share = check_real("validation_fraction", self.validation_fraction, above=0, below=1)
-        pages = None if start.rows.resident else Pages(start.rows)
+        pages = None if start.examples.resident else Pages(start.examples)
         count = pages.count if pages else start.rows.n_samples
         examples, held_out = np.arange(count), None
         if check_flag("early_stopping", self.early_stopping):
             examples, held_out = split(len(examples), share, rng)
         recipe = self._recipe(start, pages.n_rows(examples) if pages else len(examples))
         network = layers.learner(
-            pages.window if pages else start.rows.gathered().values, loss, recipe.batch_size
+            pages.window if pages else start.examples.gathered().values, loss, recipe.batch_size
         )
         trainer = (
             PagedTrainer(network, recipe, rng, pages) if pages else Trainer(network, recipe, rng)
@@ -146,6 +176,7 @@ class BaseAutoencoder(Reducer):
         )
         probes = examples[even_positions(len(examples), SAMPLE_ROWS)]
         initial = trainer.loss(probes) if unguarded else 0
+        of_pca = trainer.loss(np.arange(count)) if start.masked else start.linear_loss
         with Progress(self.verbose, type(self).__name__, recipe.max_epochs, "epoch") as progress:
             history = trainer.fit(examples, held_out, progress)
         if unguarded and not trainer.loss(probes) < initial + max(abs(initial), 1):
@@ -153,7 +184,7 @@ class BaseAutoencoder(Reducer):
             warn(message, ConvergenceWarning)
         self.loss_curve_, self.validation_curve_ = history.losses, history.held_out_losses
         self.best_epoch_ = history.best_epoch
-        return lambda: trainer.loss(np.arange(count))
+        return lambda: trainer.loss(np.arange(count)) < (1 - MARGIN) * of_pca - LEAST_GAIN
 
     def _keep_layers(self, start: Start, layers: Layers) -> None:
         """The output layer is applied in the data's own type and units."""
@@ -177,6 +208,11 @@ class BaseAutoencoder(Reducer):
         return len(self.loss_curve_)
 
     @derived
+    def _normal(self) -> Normal:
+        no_axes = Normal(self._units_, np.zeros((1, self.n_features_in_)), np.ones(1), 1)
+        return replace(self._linear_ or no_axes)  # a copy, since it caches what must not be pickled
+
+    @derived
     def _decoder(self) -> Affine:
         source = Units(self._decoding_.shape[1], scale=self._whitening_)
         return Affine(source, self._decoding_, self._units_)
@@ -190,6 +226,14 @@ class BaseAutoencoder(Reducer):
 
     def _expand(self, codes: np.ndarray) -> np.ndarray:
         return codes if self._layers_ is None else self._layers_.expand(codes)
+
+    def _estimate_cells(self, X: np.ndarray) -> np.ndarray:
+        """A network learns scarce cells by heart, so it counts for less if most were missing."""
+        linear = self._filled(X)
+        trust = 1 - (self.n_missing_ / (self.n_samples_ * self.n_features_in_)) ** 2
+        return linear + max(trust, 0) * (
+            self._decoder.apply(self._expand(self._encode(linear))) - linear
+        )
 
     @property
     def _n_features_out(self) -> int:

@@ -19,10 +19,6 @@ from untaught.neural.autoencoder.base import BaseAutoencoder, saved_fields
 from untaught.storage.fields import Array, Maybe
 from untaught.storage.schema import Schema
 
-# The network must beat PCA by more than rounding could undo: a share of PCA's error, and of the
-# variance.
-MARGIN, ROUNDING = 1e-3, 1e-12
-
 
 class Autoencoder(BaseAutoencoder):
     """A neural network that squeezes each row through a short code, and learns to give it back.
@@ -78,7 +74,7 @@ class Autoencoder(BaseAutoencoder):
     >>> network = Autoencoder(2, random_state=0).fit(X)
     >>> network.transform(X).shape
     (150, 2)
-    >>> network.score(X) > PCA(2).fit(X).score(X)
+    >>> print(network.reconstruction_error(X).sum() < PCA(2).fit(X).reconstruction_error(X).sum())
     True
     """
 
@@ -123,7 +119,14 @@ class Autoencoder(BaseAutoencoder):
 
     @fresh_fit
     def fit(self, X: Table, y: object = None) -> Self:
-        """Train the network to give back its input. `y` is ignored."""
+        """Train the network to give back its input.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            An array, a DataFrame or a sparse matrix. Gaps are left out of the loss.
+        y : ignored
+        """
         sparsity = check_real("sparsity", self.sparsity, at_least=0, at_most=1e6)
         noise = check_real("noise", self.noise, at_least=0, at_most=1e6)
         rng, start = as_generator(self.random_state), self._start(X, self.scale)
@@ -137,20 +140,16 @@ class Autoencoder(BaseAutoencoder):
             importance=per_column(start.ratios**2 / (axes.total_variance or 1)),
             noise=per_column(noise * deviations) if noise else None,
             penalty=sparsity / self.n_components_,
+            masked=start.masked,
         )
-        final_loss = self._train(start, layers, loss, rng)
-        if sparsity or noise or final_loss() < self._loss_to_beat(start):
+        beats_pca = self._train(start, layers, loss, rng)
+        if sparsity or noise or beats_pca():
             self._keep_layers(start, layers)
             self._whitening_ = None
         else:
             self._keep_pca(start)
         self._measure_spread(start)
         return self
-
-    def _loss_to_beat(self, start: Start) -> float:
-        axes = start.axes
-        left = 1 - axes.variances[: self.n_components_].sum() / (axes.total_variance or 1)
-        return (1 - MARGIN) * left * (1 - 1 / start.rows.n_samples) - ROUNDING
 
     def _keep_pca(self, start: Start) -> None:
         axes, size = start.axes, self.n_components_

@@ -159,11 +159,23 @@ class VariationalAutoencoder(BaseAutoencoder):
 
     @fresh_fit
     def fit(self, X: Table, y: object = None) -> Self:
-        """Maximise the evidence lower bound. `y` is ignored."""
+        """Maximise the evidence lower bound.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            An array, a DataFrame or a sparse matrix. Gaps are left out of the loss.
+        y : ignored
+        """
         rng, start = as_generator(self.random_state), self._start(X, scale=True)
         layers = self._new_layers(start, rng, variational=True)
         _set_variances(start, layers)
-        self._train(start, layers, Loss(per_column(start.scales * 0), floor=NOISE_FLOOR), rng)
+        self._train(
+            start,
+            layers,
+            Loss(per_column(start.scales * 0), floor=NOISE_FLOOR, masked=start.masked),
+            rng,
+        )
         self._keep_layers(start, layers)
         self._measure_spread(start)
         self.noise_variance_ = (NOISE_FLOOR + np.exp(layers.bias(0))) * start.scales**2

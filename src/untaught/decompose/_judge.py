@@ -1,0 +1,113 @@
+"""Outlier scores (see spread.py) of a reducer's rows, their parts by column, and the worst rows."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import ndtri
+
+from untaught._tables.arrays import FLOAT64, is_finite
+from untaught._tables.frames import Table
+from untaught._tables.rows import Rows
+from untaught._tables.sampling import even_sample
+from untaught._tables.units import Units
+from untaught.decompose._moments import copy_work
+from untaught.decompose.affine import Affine
+from untaught.decompose.anomalies import Anomalies, worst_rows
+
+if TYPE_CHECKING:
+    from untaught.decompose.reducer import Reducer
+
+CODE_SAMPLE, USUAL_SHARE, NEIGHBORS = 100, 0.9, 4  # see `UsualCodes`
+
+
+class Judged:
+    """Some rows, with their gaps filled, their white codes and their scores, all in float64."""
+
+    def __init__(self, model: "Reducer", X: np.ndarray) -> None:
+        self.model, constant, errors = model, model._constant_, np.empty(len(X))
+        self.gaps = np.zeros((1, 1), bool) if is_finite(X) else np.isnan(X)
+        self.rows = rows = (
+            model._filled(X.astype(FLOAT64)) if self.gaps.any() else X.astype(FLOAT64)
+        )
+        if len(constant):  # float32 may have rounded them
+            usual = model._units_.terms(FLOAT64)[0, constant]
+            rows[:, constant] = np.where(model._changes(X), rows[:, constant], usual)
+        codes, spread = model._encode(rows), model._spread
+        model._row_errors(rows, errors, scaled=True, codes=codes)
+        self.codes = spread.whiten(codes)
+        self.scores = errors * (X.shape[1] / spread.noise) + np.square(self.codes).sum(axis=1)
+        self.scores += np.where(self.gaps.all(axis=1), np.nan, 0)
+
+    def parts(self) -> np.ndarray:
+        """The scores, shared among the known cells."""
+        model, rows, cells = self.model, self.rows.copy(), np.empty(self.rows.shape)
+        spread, drops = model._spread, np.zeros(1)
+        if model._is_linear:
+            drops = spread.mend(model._encoder, model._decoder, rows)
+        codes = model._encode(rows)
+        model._cell_errors(rows, cells, scaled=True)
+        distances = np.square(spread.whiten(codes)).sum(axis=1)
+        of_codes = self.shared(distances, np.square(model._standard_rows(codes)))
+        return self.shared(self.scores, drops + cells / spread.noise + of_codes)
+
+    def shared(self, totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each total in proportion to the weights of its known cells, or evenly if those are 0."""
+        weights = weights * ~self.gaps
+        weights += ~weights.any(axis=1, keepdims=True) & ~self.gaps
+        return weights / weights.sum(axis=1, keepdims=True).clip(1e-300) * totals[:, None]
+
+
+def find_anomalies(model: "Reducer", X: Table, table: Rows, top: int | float) -> Anomalies:
+    sample = Judged(model, even_sample(table, CODE_SAMPLE).values)
+    usual = UsualCodes.among(sample.codes)
+
+    def fill(block: np.ndarray, out: np.ndarray) -> None:
+        judged = Judged(model, block)
+        out[:] = judged.scores + usual.measure(judged.codes)[0]
+
+    row_work = max(model._error_work("cell"), copy_work(CODE_SAMPLE, products=False))
+    scores = table.map(fill, row_work, (), FLOAT64)
+    rows = worst_rows(scores, top)
+    values = table.take(rows).values
+    worst, errors = Judged(model, values), np.empty(len(rows))
+    errors_of = model._errors_with_gaps if worst.gaps.any() else model._row_errors
+    errors_of(np.where(worst.gaps, np.nan, worst.rows), errors, scaled=True)
+    added, nearest = usual.measure(worst.codes)
+    differences = (worst.rows - sample.rows[nearest]) * model._units_.terms(FLOAT64)[1]
+    cells = worst.parts() + worst.shared(added, np.square(differences))
+    return Anomalies.of(X, rows, scores[rows], errors, cells, model._column_labels())
+
+
+@dataclass(frozen=True)
+class UsualCodes:
+    """Most of the white codes of a table, beside which a code can be odder than a model thinks.
+
+    A far value in the training rows widens the spread of the codes, and so hides itself. It does
+    not widen a quantile. And a code between groups is near the centre, but far from any usual
+    code: the excess of that distance is about 0 throughout a single cloud, its tails included.
+    """
+
+    robust: Units
+    positions: np.ndarray  # in the sample
+    excess: Affine  # |z - c|² - |z|² for each usual code c, over the variance of a neighbourhood
+
+    @classmethod
+    def among(cls, codes: np.ndarray) -> Self:
+        size, center = codes.shape[1], np.median(codes, axis=0)
+        reach = np.quantile(np.abs(codes - center), USUAL_SHARE, axis=0, method="higher")
+        robust = Units(size, center, reach / ndtri((1 + USUAL_SHARE) / 2))
+        squares = np.sort(cdist(codes, codes, "sqeuclidean"))[:, : NEIGHBORS + 1][:, -1]
+        usual = np.flatnonzero(squares <= np.quantile(squares, USUAL_SHARE))
+        points, variance = codes[usual], squares.mean() / size or np.inf
+        target = Units(len(usual), np.square(points).sum(axis=1) / variance)
+        return cls(robust, usual, Affine(Units(size), -2 * points / variance, target))
+
+    def measure(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What each code adds to its row's score, and the position of the nearest usual code."""
+        hidden = np.square(self.robust.standardize_exactly(codes)) - np.square(codes)
+        excess = self.excess.apply(codes)
+        nearest = excess.argmin(axis=1)
+        voids = excess[np.arange(len(codes)), nearest].clip(0)
+        return hidden.clip(0).sum(axis=1) + voids, self.positions[nearest]
