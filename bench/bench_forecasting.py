@@ -11,6 +11,7 @@ from bench.bench_arima import m3
 from bench.competitions import scores
 from bench.conftest import by
 from untaught.series.arima.process import alone
+from untaught.series.intervals import Outlooks
 from untaught.series.smoothing import DAMPED, DRIFT, Smoothers
 
 
@@ -72,7 +73,10 @@ def test_forecasting_smoothers(measure, library):
     y = m3("monthly")[500].past
 
     def ours():
-        return Smoothers.fit(alone(y, None, 12, True), np.zeros((1, 0))).outlooks(18, None)[0].mean
+        found = Outlooks.empty(2, np.array([len(y)]), 18)
+        smoothers = Smoothers.fit(alone(y, None, 12, True), np.zeros((1, 0)))
+        smoothers.write_outlooks(None, found.rows, found.recent)
+        return found.rows[0, 0]
 
     def theirs():
         return twin.forecasts(y, 12, 18, DRIFT, DAMPED)[0]

@@ -1,4 +1,4 @@
-"""Seasonal indices, and exponential smoothing averaged over a grid of parameters."""
+"""Seasonal indices, exponential smoothing averaged over a grid of parameters, and the blend."""
 
 import numpy as np
 
@@ -92,3 +92,16 @@ def forecasts(y, period, steps, drift_grid, damped_grid):
         [smooth(z, drift_grid, steps, True, intermittent), damped], (1, 0, 2)
     )
     return means * times[len(y) :] + plus[len(y) :], stds * times[len(y) :]
+
+
+def blend(means, stds, extrapolations, recent, priors, n):
+    """From members × steps: the mean, the standard deviation and the degrees of freedom."""
+    weights = priors[:, None] / (stds * recent[:, None]) ** 2
+    weights /= weights.sum(axis=0)
+    mean, std, extrapolation, recent = (
+        (weights * part).sum(axis=0) for part in (means, stds, extrapolations, recent[:, None])
+    )
+    own = std**2 + (12 * std**2 + 17 * np.maximum(std**2 - std[0] ** 2, 0)) / n
+    own *= 0.4 + 0.6 * recent.clip(0.72, 5) ** 2
+    trend = np.minimum(0.6 * np.abs(extrapolation), 2.5 * std) ** 2
+    return mean, np.sqrt(own + trend + (weights * (means - mean) ** 2).sum(axis=0)), 4 + n // 50

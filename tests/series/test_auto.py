@@ -49,7 +49,7 @@ def test_it_finds_the_airline_model_and_rs_intervals(isa):
     assert isinstance(model, ARIMA)
     assert (model.order_, model.seasonal_order_, model.period_) == ((0, 1, 1), (0, 1, 1), 12)
     assert_allclose(model.forecast(12).mean, rs["forecast"], atol=1e-4)
-    before_calibration = model._process_.outlook(12, None)[0].std[0]
+    before_calibration = model._process_.outlooks(12, None).rows[0, 1, 0]
     assert_allclose(before_calibration, rs["forecast_se"], rtol=0.002)
 
 
@@ -130,7 +130,7 @@ def test_intervals_allow_for_the_error_in_a_drift(rng):
     y = np.cumsum(2 + rng.standard_normal(21))
     model, h = AutoARIMA(d=1, max_p=0, max_q=0).fit(y), np.arange(1, 11)
     expected = np.diff(y).std(ddof=1) * np.sqrt(h * (1 + h / 20))
-    assert_allclose(model._process_.outlook(10, None)[0].std[0], expected)
+    assert_allclose(model._process_.outlooks(10, None).rows[0, 1, 0], expected)
     assert_allclose(model._process_.draw_errors(10, None, 20_000, rng).std(0), 1, rtol=0.02)
 
 

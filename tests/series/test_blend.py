@@ -9,6 +9,7 @@ from tests.series.contract import ForecasterContract, dated, wave
 from tests.series.reference import SERIES
 from untaught import AutoARIMA, AutoForecaster, forecast_many, load, save
 from untaught.series.arima.process import alone
+from untaught.series.intervals import Outlooks
 from untaught.series.smoothing import DAMPED, DRIFT, Smoothers
 
 AIR = SERIES["AirPassengers"]["values"]
@@ -34,10 +35,22 @@ class TestAutoForecaster(ForecasterContract):
 def test_the_smoothers_are_the_twins(n, period, offset, floor, gaps, isa):
     y = np.maximum(wave(n) + offset + 0.1 * np.arange(n), floor)
     y[gaps] = np.nan
-    found = Smoothers.fit(alone(y, None, period, True), np.zeros((1, 0))).outlooks(14, None)
-    mean, std = twin.forecasts(y, period, 14, DRIFT, DAMPED)
-    assert_allclose([one.mean[0] for one in found], mean, rtol=1e-6, atol=1e-8)
-    assert_allclose([one.std[0] for one in found], std, rtol=1e-6)
+    smoothers = Smoothers.fit(alone(y, None, period, True), np.zeros((1, 0)))
+    found = Outlooks.empty(2, np.array([n]), 14)
+    smoothers.write_outlooks(None, found.rows, found.recent)
+    expected = np.stack(twin.forecasts(y, period, 14, DRIFT, DAMPED), axis=1)
+    assert_allclose(found.rows[:, :2, 0], expected, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("n_members", [1, 3, 4])
+def test_the_blend_is_the_twins(n_members, rng, isa):
+    rows, recent = rng.gamma(2, size=(n_members, 4, 5, 7)), rng.gamma(2, size=(n_members, 5))
+    counts, priors = np.array([3, 20, 49, 50, 900]), rng.random((5, n_members))
+    found = Outlooks(rows, recent, counts, priors, np.zeros(5, bool)).distribution()
+    for i, n in enumerate(counts):
+        mean, std, df = twin.blend(*rows[:, :3, i].swapaxes(0, 1), recent[:, i], priors[i], n)
+        assert_allclose([found.mean[i], found.std[i]], [mean, std])
+        assert found.df[i] == df
 
 
 def test_it_forecasts_a_growing_season():

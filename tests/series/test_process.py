@@ -65,13 +65,23 @@ def test_a_filter_goes_on_from_its_state(order, coefs, gaps, rng, isa):
     y, X, process = walk_with(gaps, rng), rng.standard_normal((160, 2)), known(order, coefs)
     process.betas, process.beta_errors = np.array([[0.1, 1, -2]]), np.full((1, 3, 3), 0.1)
     process.calibrated = True
-    expected = process.replay(alone(y, X[:150])).outlook(10, X[None, 150:])[0]
+    expected = process.replay(alone(y, X[:150])).outlooks(10, X[None, 150:])
     cuts = [14, 15, 15, 16, 19, 41, 70, 71, 72, 73, 110, 148, 149, 150]
     process = process.replay(alone(y[:14], X[:14]))
     for start, stop in pairwise(cuts):
         process = process.update(alone(y[start:stop], X[start:stop]))
-    for found, wanted in zip(process.outlook(10, X[None, 150:])[0], expected, strict=True):
-        assert_allclose(found, wanted, rtol=1e-6, atol=1e-6)
+    found = process.outlooks(10, X[None, 150:])
+    assert_allclose(found.rows, expected.rows, rtol=1e-6, atol=1e-6)
+    assert_allclose(found.recent, expected.recent, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("order", "coefs"), MODELS)
+def test_the_distant_past_is_skipped_without_effect(order, coefs, rng):
+    y, process = rng.standard_normal(9000).cumsum(), known(order, coefs)
+    process.calibrated = True
+    whole = process.replay(alone(y[:50])).update(alone(y[50:])).predict(5)
+    found = process.replay(alone(y)).predict(5)
+    assert_allclose([found.mean, found.std], [whole.mean, whole.std], rtol=1e-6)
 
 
 def test_a_state_does_not_grow_with_the_past(rng):

@@ -119,7 +119,7 @@ class AutoForecaster(Forecaster):
             warn_of_dropped(np.flatnonzero(self._blend_.smoothers.betas[0] == 0), series.names)
 
     def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
-        return self._blend_.predict(steps, None if X is None else X[None])[0]
+        return self._blend_.predict(steps, None if X is None else X[None]).row(0)
 
     def update_series(self, values: np.ndarray, X: np.ndarray | None, start: int) -> None:
         if start < self._blend_.smoothers.n_points[0]:
@@ -135,7 +135,7 @@ class AutoForecaster(Forecaster):
     def _weights(self) -> np.ndarray:
         """For the next point, if the regressors stay as they are."""
         X = self._series().X
-        return self._blend_.members(1, None if X is None else X[None, -1:])[1][:, 0, 0]
+        return self._blend_.outlooks(1, None if X is None else X[None, -1:]).weights()[:, 0]
 
     def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:
         errors = self._blend_.one_step_errors(self._history())

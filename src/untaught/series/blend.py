@@ -16,7 +16,7 @@ from untaught.series.arima.order import Order
 from untaught.series.arima.process import Processes
 from untaught.series.distribution import Distribution
 from untaught.series.fits import BySeries
-from untaught.series.intervals import Outlook, Spread, calibrate
+from untaught.series.intervals import Outlooks
 from untaught.series.prepared import Batch
 from untaught.series.smoothing import Smoothers
 from untaught.storage.fields import Array, Field, Record
@@ -53,13 +53,6 @@ def _with_roots(batch: Batch, roots: np.ndarray) -> Batch:
     chosen, values = np.repeat(roots, batch.starts[1:] - batch.starts[:-1]), batch.values.copy()
     np.sqrt(np.maximum(values, 0), out=values, where=chosen)
     return replace(batch, values=values)
-
-
-def _squared(outlook: Outlook) -> Outlook:
-    """From the scale of square roots."""
-    mean, std, extrapolation, recent = outlook
-    mean, start = np.maximum(mean, 0), np.maximum(mean - extrapolation, 0)
-    return Outlook(mean**2, std * np.hypot(2 * mean, 2**0.5 * std), mean**2 - start**2, recent)
 
 
 def _reverting(batch: Batch, processes: Processes) -> Processes:
@@ -113,55 +106,36 @@ class Blends(BySeries):
             processes, self.smoothers.replay(batch), self.reverting.replay(batch), self.roots
         )
 
-    def members(self, steps: int, X: np.ndarray | None) -> tuple[Outlook, np.ndarray]:
-        """Their outlooks and weights, as members × series × steps."""
-        first, estimation = self.processes.outlook(steps, X)
-        if self.roots.any():
-            rooted = _squared(Outlook(*(part[self.roots] for part in first)))
-            for part, squared in zip(first, rooted, strict=True):
-                part[self.roots] = squared
-        outlooks = [first, *self.smoothers.outlooks(steps, X)]
-        if not self.reverting.failed.all():
-            outlooks.append(self.reverting.outlook(steps, X)[0]._replace(recent=first.recent))
-        each = Outlook(*map(np.array, zip(*outlooks, strict=True)))
-        if X is not None:
-            each.std[1:] = np.hypot(each.std[1:], estimation)
-        sizes = each.std * each.recent
-        least, absent = np.fmin.reduce(sizes), np.isnan(sizes[1:])
-        weights = np.divide(least, sizes, out=1.0 * (sizes == least), where=sizes > least) ** 2
-        for part in each[:3]:
-            part[1:][absent] = 0
-        low, high = PERSISTENT
-        weights[::3] *= np.maximum(self.processes.counts[:, None] / ARIMA_POINTS, 1)
-        weights[1] *= ((high - self.smoothers.persistence[:, None]) / (high - low)).clip(
-            1e-3, 1
-        ) ** 2
-        weights[::3, self.smoothers.intermittent] *= INTERMITTENT_ARIMA_WEIGHT
-        weights[2] *= DAMPED_WEIGHT
-        return each, weights / np.maximum(weights.sum(axis=0), 1e-300)
-
-    def spread(self, each: Outlook, weights: np.ndarray) -> Spread:
-        blend = Outlook(*((weights * part).sum(axis=0) for part in each))
-        disagreement = np.hypot.reduce(np.sqrt(weights) * (each.mean - blend.mean))
-        spread = calibrate(blend, self.processes.counts[:, None], disagreement)
-        return spread._replace(skew=1.0 * self.smoothers.positive[:, None])
+    def outlooks(self, steps: int, X: np.ndarray | None) -> Outlooks:
+        counts, smoothers = self.processes.counts, self.smoothers
+        found = Outlooks.empty(4 if any(self.reverting.states) else 3, counts, steps)
+        self.processes.write_outlook(X, found.rows[0], found.recent[0])
+        smoothers.write_outlooks(X, found.rows[1:3], found.recent[1:3])
+        if len(found.rows) == 4:
+            self.reverting.write_outlook(X, found.rows[3], found.recent[3])
+            found.recent[3] = found.recent[0]
+        priors, (low, high) = np.full((len(counts), 4), DAMPED_WEIGHT), PERSISTENT
+        scarce = np.where(smoothers.intermittent, INTERMITTENT_ARIMA_WEIGHT, 1)
+        priors[:, 0] = priors[:, 3] = scarce * np.maximum(counts / ARIMA_POINTS, 1)
+        priors[:, 1] = ((high - smoothers.persistence) / (high - low)).clip(1e-3, 1) ** 2
+        found.priors, found.roots, found.has_regressors = priors, self.roots, X is not None
+        found.skew = 1.0 * smoothers.positive[:, None]
+        return found
 
     def predict(self, steps: int, X: np.ndarray | None = None) -> Distribution:
-        return self.spread(*self.members(steps, X)).distribution()
+        predicted = self.outlooks(steps, X).distribution()
+        predicted.mean[self.failed] = np.nan
+        return predicted
 
     def simulate(
         self, steps: int, X: np.ndarray | None, n_paths: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Futures of a single series. A shock lasts as ARIMA and simple smoothing say it does."""
-        each, weights = self.members(steps, X)
-        errors = self.processes.draw_errors(steps, X, n_paths, rng)
-        shocks, alpha = rng.standard_normal(errors.shape), self.smoothers.parameters()[0, 0]
-        smoothed = (1 - alpha) * shocks + alpha * shocks.cumsum(axis=1)
-        smoothed /= np.sqrt(1 + alpha**2 * np.arange(steps))
-        errors = np.sqrt(weights[0]) * errors + np.sqrt(weights[1] + weights[2]) * smoothed
+        """Futures of a single series."""
+        errors = [self.processes.draw_errors(steps, X, n_paths, rng)]
+        errors += self.smoothers.draw_errors(steps, n_paths, rng)
         if not self.reverting.failed[0]:
-            errors += np.sqrt(weights[3]) * self.reverting.draw_errors(steps, X, n_paths, rng)
-        return self.spread(each, weights).paths(errors, rng)
+            errors.append(self.reverting.draw_errors(steps, X, n_paths, rng))
+        return self.outlooks(steps, X).paths(errors, rng)
 
     def one_step_errors(self, batch: Batch) -> np.ndarray:
         """Each member's, over the whole of a single series, as points × members."""

@@ -54,6 +54,13 @@ class Distribution:
         share = size / np.maximum(np.maximum(4 * self.mean, 2 * size), 1e-300)
         return self.mean + margin + self.skew * size * share
 
+    def row(self, i: int) -> "Distribution":
+        """Return one of many series, whose `df` and `skew` are columns."""
+        df, skew = (
+            None if part is None else np.asarray(part).item(i) for part in (self.df, self.skew)
+        )
+        return Distribution(self.mean[i], self.scale[i], df, skew or None)
+
     def __getitem__(self, index: Any) -> Self:
         shape = self.mean.shape
         parts = {

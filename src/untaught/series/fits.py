@@ -6,6 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from untaught._runtime.threads import threads_for
+
+
+def threads_for_series(n_series: int, work: float) -> int:
+    """Threads take whole series."""
+    return 1 if n_series == 1 else min(threads_for(work), n_series)
+
 
 def _take(part: Any, rows: np.ndarray) -> Any:
     if isinstance(part, list):

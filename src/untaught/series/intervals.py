@@ -1,62 +1,65 @@
 """Intervals that allow for a model having been chosen and estimated from the series itself.
 
 A model's own standard errors take it to be right, and on real series they cover 80 to 87% where
-they claim 95%. The constants here were chosen by the interval score on the M1, M3, M4 and Tourism
-competitions. Their effect fades as the series grows, so a long one that does follow its model
-keeps the model's intervals.
+they claim 95%. The corrections, which the kernel states, fade as the series grows, so that a long
+one that does follow its model keeps the model's intervals.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from untaught._kernels.series import blending
+from untaught._runtime import tuning
 from untaught.series.distribution import Distribution
-
-# From n observations, the variance grows by this / n for the errors in the coefficients and in the
-# choice of order. What it gains after the first step depends on them more, and grows by the sum.
-SHORT_SERIES, SHORT_SERIES_GROWTH = 12, 17
-RECENT_SHARE = 0.6  # of the variance, that follows the size of the latest errors
-RECENT_RANGE = 0.72, 5  # times the usual size: a calm spell is not trusted to last
-TREND_ERROR = 0.6  # of any change that a forecast extrapolates: trends end
-LARGEST_TREND_ERROR = 2.5  # times the standard error, so that a precise trend stays precise
-LEAST_DF, POINTS_PER_DF = 4, 50  # of Student's t
+from untaught.series.fits import threads_for_series
 
 
-class Outlook(NamedTuple):
-    """What a model says of the next points, each as series × steps."""
+@dataclass(slots=True)
+class Outlooks:
+    """What one to four models say of the next points of some series.
 
-    mean: np.ndarray
-    std: np.ndarray
-    extrapolation: np.ndarray  # the part of the mean that continues a trend
-    recent: np.ndarray  # a column: the size of its latest errors over that of all
+    Each member has four rows of series × steps: the mean, its standard error, the part of the mean
+    that continues a trend, and the part of the standard error that comes from the regression.
+    """
 
-
-class Spread(NamedTuple):
-    """Forecast errors as the sum of two independent parts, given by their standard deviations."""
-
-    mean: np.ndarray
-    own: np.ndarray  # correlated from step to step as the model says
-    lasting: np.ndarray  # the same draw at every step
-    df: np.ndarray
+    rows: np.ndarray
+    recent: np.ndarray  # members × series: the size of the latest errors over that of all
+    counts: np.ndarray  # of each series' observations
+    priors: np.ndarray | None = None  # series × members, if there are several
+    roots: np.ndarray | None = None  # where the first member forecasts square roots
     skew: np.ndarray | None = None
+    has_regressors: bool = False  # whose effects the first member estimated for all
 
-    def distribution(self) -> Distribution:
-        scale = np.hypot(self.own, self.lasting) * np.sqrt(1 - 2 / self.df)
-        return Distribution(self.mean, scale, self.df, self.skew)
+    @classmethod
+    def empty(cls, n_members: int, counts: np.ndarray, steps: int) -> "Outlooks":
+        n = len(counts)
+        return cls(np.zeros((n_members, 4, n, steps)), np.empty((n_members, n)), counts)
 
-    def paths(self, errors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Futures of a single series, from the model's standard normal errors: paths × steps."""
-        shape, angle = (len(errors), 1), np.arctan2(self.lasting, self.own)
-        normal = np.cos(angle) * errors + np.sin(angle) * rng.standard_normal(shape)
-        return self.distribution().at(normal * np.sqrt(self.df / rng.chisquare(self.df, shape)))
+    def distribution(self, shares: np.ndarray | None = None) -> Distribution:
+        _, _, n, steps = self.rows.shape
+        out, df = np.empty((2, n, steps)), np.empty((n, 1))
+        members = self.rows, self.recent, self.priors, self.roots
+        n_threads = threads_for_series(n, tuning.FILTER_WORK * n * steps)
+        blending.combine(*members, self.counts, self.has_regressors, out, df, shares, n_threads)
+        return Distribution(out[0], out[1], df, self.skew)
 
+    def _shares(self) -> tuple[Distribution, np.ndarray]:
+        shares = np.empty((1 + len(self.rows), self.rows.shape[-1]))
+        return self.distribution(shares).row(0), shares
 
-def calibrate(outlook: Outlook, n: np.ndarray, disagreement: np.ndarray | float = 0) -> Spread:
-    """For fits to `n` observations. `disagreement` is the deviation among a blend's members."""
-    mean, std, extrapolation, recent = outlook
-    first = np.divide(std[:, :1], std, out=np.ones_like(std), where=std > std[:, :1])
-    growth = 1 + (SHORT_SERIES + SHORT_SERIES_GROWTH * (1 - first * first)) / np.maximum(n, 1)
-    growth *= 1 + RECENT_SHARE * (recent.clip(*RECENT_RANGE) ** 2 - 1)
-    lasting = np.minimum(TREND_ERROR * np.abs(extrapolation), LARGEST_TREND_ERROR * std)
-    lasting = np.hypot(lasting, disagreement)
-    return Spread(mean, std * np.sqrt(growth), lasting, LEAST_DF + n // POINTS_PER_DF)
+    def weights(self) -> np.ndarray:
+        """Of a single series, as members × steps."""
+        return self._shares()[1][1:]
+
+    def paths(self, errors: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """Futures of a single series, from each member's independent, standard normal errors.
+
+        All are paths × steps. A wrong trend or a wrong member is one draw for the whole path.
+        """
+        predicted, (lasting, *weights) = self._shares()
+        own = sum(np.sqrt(weight) * one for weight, one in zip(weights, errors, strict=True))
+        shape, df = (len(errors[0]), 1), predicted.df
+        assert df is not None
+        normal = np.sqrt(1 - lasting**2) * own + lasting * rng.standard_normal(shape)
+        return predicted.at(normal * np.sqrt(df / rng.chisquare(df, shape)))

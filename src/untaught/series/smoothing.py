@@ -8,9 +8,7 @@ import numpy as np
 
 from untaught._kernels.series import smoothing
 from untaught._runtime import tuning
-from untaught.series.arima.process import threads_for_series
-from untaught.series.fits import BySeries
-from untaught.series.intervals import Outlook
+from untaught.series.fits import BySeries, threads_for_series
 from untaught.series.prepared import Batch
 from untaught.storage.fields import Array, Field, Record
 
@@ -74,15 +72,22 @@ class Smoothers(BySeries):
     def update(self, batch: Batch) -> Self:
         return self._advanced(self.states, self.tallies, batch, None)
 
-    def outlooks(self, steps: int, X: np.ndarray | None) -> list[Outlook]:
-        """One for each member. A series that is too short has errors of NaN."""
-        n = len(self.periods)
-        out, recent = np.zeros((3, 2, n, steps)), np.empty((2, n))
+    def write_outlooks(self, X: np.ndarray | None, rows: np.ndarray, recent: np.ndarray) -> None:
+        """As two members of `Outlooks`. A series that is too short has standard errors of NaN."""
+        _, _, n, steps = rows.shape
         X = None if X is None else np.ascontiguousarray(X).reshape(n * steps, -1)
-        smoothing.predict(
-            self, np.arange(n + 1) * steps, X, out, recent, self._n_threads(n * steps)
-        )
-        return list(map(Outlook, *out, recent[:, :, None]))
+        starts = np.arange(0, n * steps + 1, steps)
+        smoothing.predict(self, starts, X, rows, recent, self._n_threads(n * steps))
+
+    def draw_errors(self, steps: int, n_paths: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Each member's forecast errors for the first series, standardised, as paths × steps."""
+        errors = []
+        for alpha, beta, phi in self.parameters():
+            responses = np.r_[1, alpha + beta * np.cumsum(phi ** np.arange(1.0, steps))]
+            shocks = np.fft.rfft(rng.standard_normal((n_paths, steps)), 2 * steps)
+            paths = np.fft.irfft(shocks * np.fft.rfft(responses, 2 * steps))[:, :steps]
+            errors.append(paths / np.sqrt(np.cumsum(responses**2)))
+        return errors
 
     @property
     def n_points(self) -> np.ndarray:

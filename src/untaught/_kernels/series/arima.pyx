@@ -10,6 +10,7 @@ their own working memory, which depends on the orders that a search comes to.
 from cython.parallel cimport prange
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, M_PI, NAN, asin, copysign, fabs, ilogb, isfinite, isnan, ldexp
+from libc.math cimport exp as exponential
 from libc.math cimport log as logarithm
 from libc.math cimport sin as scalar_sin
 from libc.math cimport sqrt as root
@@ -230,7 +231,10 @@ cdef double predict_row(const Models* models, Py_ssize_t i, const double* state,
                         double* out, Py_ssize_t stride, double* effects,
                         Interrupt* interrupt) noexcept nogil:
     cdef Run run
+    cdef Py_ssize_t h
     if not state or not start_run(&run, models, i, interrupt):
+        for h in range(future.length):
+            out[h] = out[stride + h] = NAN
         return NAN
     resume(&run, state, Raw(NULL, NULL, 0, 0), &future, NULL)
     predict_from(&run, &future, out, stride, effects)

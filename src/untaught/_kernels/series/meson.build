@@ -1,4 +1,4 @@
-kernels = ['arima', 'autoregression', 'smoothing', 'statistics']
+kernels = ['arima', 'autoregression', 'blending', 'smoothing', 'statistics']
 headers = ['indices', 'lanes', 'moments', 'stl']
 
 # The parts of arima.pyx. They are included, not cimported, so that they need not be inlined.

@@ -405,11 +405,11 @@ def advance(smoothers, values, starts, X, double[:, ::1] errors, int n_threads):
 
 
 def predict(smoothers, starts, X, double[:, :, :, ::1] out, double[:, ::1] recent, int n_threads):
-    """`out` is 3 × members × series × steps, and `recent` is members × series."""
+    """`out` is members × 4 × series × steps, and `recent` is members × series."""
     cdef Batch batch = Batch(smoothers, None, starts, X)
     cdef Py_ssize_t n = out.shape[2], i
     cdef int member
     for i in prange(n, nogil=True, schedule="guided", num_threads=n_threads):
         for member in range(2):
             recent[member, i] = predict_one(batch.smoother(i), member, batch.part(i),
-                                            &out[0, member, i, 0], 2 * n * out.shape[3])
+                                            &out[member, 0, i, 0], n * out.shape[3])

@@ -13,6 +13,8 @@ ctypedef const double* State
 cdef enum:
     HEADER = 9
 
+cdef double FORGOTTEN = 48  # the logarithm of a weight that rounding hides, even at a repeated root
+
 
 cdef struct Models:  # the arrays of a `Processes`
     Order* orders
@@ -111,8 +113,27 @@ cdef inline Py_ssize_t reach_of(const Run* run) noexcept nogil:
     return run.series.delta.size() + run.model.order.p + run.model.order.P * run.model.order.period
 
 
+cdef Py_ssize_t memory_of(const Run* run, Py_ssize_t most) noexcept nogil:
+    """The consecutive points that settle the state, whatever came before; or `most` or more."""
+    cdef const Order* o = &run.model.order
+    cdef Py_ssize_t span = 2 * (o.q + o.Q * o.period), j
+    cdef vector[Lanes] ma
+    ma.resize(2 * (o.q + o.Q))
+    for j in range(o.q + o.Q):
+        ma[j] = splat(run.model.coefs[o.p + j + (o.P if j >= o.q else 0)])
+    cdef Lanes* scratch = ma.data() + o.q + o.Q
+    while 0 < span < most and not (
+        roots_exceed(ma.data(), o.q, 1, exponential(FORGOTTEN / span), scratch)
+        and roots_exceed(ma.data() + o.q, o.Q, 1, exponential(FORGOTTEN * o.period / span), scratch)
+    ):
+        span *= 2
+    if run.model.decay:
+        span += <Py_ssize_t>(FORGOTTEN / (1 - run.model.decay))
+    return span + reach_of(run)
+
+
 cdef Raw last_known_run(Raw raw, Py_ssize_t needed) noexcept nogil:
-    """From the last `needed` values without a gap on, which are all that an AR model remembers."""
+    """From the last `needed` values without a gap on; or all, if there are none."""
     cdef Py_ssize_t known = 0, t = raw.length
     while t > 0 and known < needed:
         t -= 1
@@ -264,8 +285,8 @@ cdef bint resume(Run* run, State state, Raw new, const Raw* future, double* kept
         n_cells = tails_at(run, state)
     else:
         new = trimmed(new)
-        if o.q + o.Q == 0 and not kept and not run.model.decay:
-            new = last_known_run(new, reach_of(run))
+        if not kept:
+            new = last_known_run(new, memory_of(run, new.length))
         if new.length < max(used, 1):
             return False
     build_columns(run, state + n_cells, n_old, &new, future)

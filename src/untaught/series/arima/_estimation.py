@@ -12,7 +12,8 @@ from untaught._kernels.series import arima
 from untaught._runtime import tuning
 from untaught._runtime.threads import threads_for
 from untaught.series.arima.order import Order, check_size
-from untaught.series.arima.process import Processes, threads_for_series
+from untaught.series.arima.process import Processes
+from untaught.series.fits import threads_for_series
 from untaught.series.prepared import Batch
 
 CRITERIA = ("aic", "aicc", "bic")

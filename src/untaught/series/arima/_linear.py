@@ -65,7 +65,7 @@ class LinearForecaster(Forecaster):
         return values if self._explained_ is None else values + self._explained_
 
     def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
-        predicted = self._process_.predict(steps, None if X is None else X[None])[0]
+        predicted = self._process_.predict(steps, None if X is None else X[None]).row(0)
         if not math.isfinite(predicted.mean[-1] + predicted.scale[-1]):
             step = np.isfinite(predicted.mean + predicted.scale).argmin() + 1
             raise ValueError(
@@ -100,7 +100,7 @@ class LinearForecaster(Forecaster):
         process, X = self._process_, None if X is None else X[None]
         errors = process.draw_errors(steps, X, n_paths, rng)
         if process.calibrated:
-            return process.spread(steps, X).paths(errors, rng)
+            return process.outlooks(steps, X).paths([errors], rng)
         return predicted.mean + predicted.scale * errors
 
     def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,8 @@ import numpy as np
 from untaught._base.progress import Progress
 from untaught._kernels.series import autoregression
 from untaught._runtime import tuning
-from untaught.series.arima.process import Processes, threads_for_series
+from untaught.series.arima.process import Processes
+from untaught.series.fits import threads_for_series
 from untaught.series.prepared import Batch
 
 METHODS = {"yule-walker": "Yule-Walker", "burg": "Burg's method", "ols": "least squares"}

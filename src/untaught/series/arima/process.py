@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,14 +10,14 @@ import numpy as np
 from untaught._checks.memory import check_memory
 from untaught._kernels.series import arima
 from untaught._runtime import tuning
-from untaught._runtime.threads import threads_for
 from untaught.series.arima.order import LONGEST_LAG, MOST_DIFFERENCES, Order, check_size
 from untaught.series.distribution import Distribution
-from untaught.series.fits import BySeries
-from untaught.series.intervals import Outlook, Spread, calibrate
+from untaught.series.fits import BySeries, threads_for_series
+from untaught.series.intervals import Outlooks
 from untaught.series.prepared import Batch
 from untaught.storage.fields import FLAG, Array, Converted, Field, Group, Known, Tuple, require
 
+_PLAIN = np.array([Order()], np.int32)
 _ARRAYS = {
     "orders": Array("i4", "n_series", len(Order._fields)),
     "coefs": Array("f8", "n_series", None),
@@ -26,6 +27,7 @@ _ARRAYS = {
     "counts": Array("i8", "n_series"),
     "conditional": Array("b1", "n_series"),
 }
+_arrays_of = attrgetter(*_ARRAYS)
 
 
 def _pack(states: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
@@ -43,11 +45,6 @@ def alone(
 ) -> Batch:
     """One series as a batch."""
     return Batch(values, np.array([0, len(values)]), np.array([period]), np.array([nonnegative]), X)
-
-
-def threads_for_series(n_series: int, work: float) -> int:
-    """Threads take whole series."""
-    return 1 if n_series == 1 else min(threads_for(work), n_series)
 
 
 @dataclass(slots=True, eq=False)
@@ -75,7 +72,7 @@ class Processes(BySeries):
     def blank(cls, n_series: int, n_coefs: int, n_regressors: int) -> Self:
         """Failed fits, for a kernel to fill in."""
         return cls(
-            np.full((n_series, len(Order._fields)), Order(), np.int32),
+            _PLAIN.repeat(n_series, axis=0),
             np.zeros((n_series, n_coefs)),
             np.zeros((n_series, n_regressors + 1)),
             np.zeros((n_series, n_regressors + 1, n_regressors + 1)),
@@ -140,8 +137,7 @@ class Processes(BySeries):
             raise ValueError("The batch has other series or regressors than the fits.")
         n_threads = threads_for_series(n, tuning.FILTER_WORK * (len(batch.values) + 30 * n))
         states = arima.advance(self, states, batch.values, batch.starts, batch.X, None, n_threads)
-        arrays = [getattr(self, name) for name in _ARRAYS]
-        return type(self)(*arrays, states, self.calibrated)  # type: ignore[call-arg]
+        return type(self)(*_arrays_of(self), states, self.calibrated)  # type: ignore[call-arg]
 
     def replay(self, batch: Batch) -> Self:
         """The same models, at the ends of these whole series."""
@@ -151,26 +147,35 @@ class Processes(BySeries):
         """The same models, after the points that come next."""
         return self._advanced(self.states, batch)
 
-    def outlook(
-        self, steps: int, X: np.ndarray | None, effects: np.ndarray | None = None
-    ) -> tuple[Outlook, np.ndarray]:
-        """And the part of each standard error that comes from the errors in the betas."""
-        n, n_regressors = len(self.deviations), self.betas.shape[1] - 1
+    def write_outlook(
+        self,
+        X: np.ndarray | None,
+        rows: np.ndarray,
+        recent: np.ndarray,
+        effects: np.ndarray | None = None,
+    ) -> None:
+        """As one member of `Outlooks`."""
+        (_, n, steps), n_regressors = rows.shape, self.betas.shape[1] - 1
         if n_regressors and (X is None or X.shape != (n, steps, n_regressors)):
             raise ValueError("X must have the regressors of each series at each step.")
-        out, recent = np.full((4, n, steps), np.nan), np.empty(n)
         X = None if X is None else np.ascontiguousarray(X)
         n_threads = threads_for_series(n, tuning.FILTER_WORK * n * (steps + 30))
-        arima.predict(self, X, out, recent, effects, n_threads)
-        return Outlook(out[0], out[1], out[2], recent[:, None]), out[3]
+        arima.predict(self, X, rows, recent, effects, n_threads)
 
-    def spread(self, steps: int, X: np.ndarray | None) -> Spread:
-        return calibrate(self.outlook(steps, X)[0], self.counts[:, None])
+    def outlooks(
+        self, steps: int, X: np.ndarray | None, effects: np.ndarray | None = None
+    ) -> Outlooks:
+        found = Outlooks.empty(1, self.counts, steps)
+        self.write_outlook(X, found.rows[0], found.recent[0], effects)
+        return found
 
     def predict(self, steps: int, X: np.ndarray | None = None) -> Distribution:
-        if self.calibrated:
-            return self.spread(steps, X).distribution()
-        return Distribution(*self.outlook(steps, X)[0][:2])
+        found = self.outlooks(steps, X)
+        return (
+            found.distribution()
+            if self.calibrated
+            else Distribution(found.rows[0, 0], found.rows[0, 1])
+        )
 
     def innovations(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """One-step errors, and their variances over the innovations'; NaN where there are none."""
@@ -188,7 +193,7 @@ class Processes(BySeries):
         check_memory(8 * n_paths * (3 * steps + state), "That many paths")
         errors, effects = np.empty((steps, n_paths)), np.zeros((steps, self.betas.shape[1]))
         arima.simulate(self, int(rng.bit_generator.random_raw()), errors)
-        std = self.outlook(steps, X, effects)[0].std
+        std = self.outlooks(steps, X, effects).rows[0, 1]
         paths = deviation * errors.T
         if effects.any():
             paths += rng.standard_normal((n_paths, effects.shape[1])) @ effects.T
