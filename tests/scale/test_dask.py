@@ -8,13 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from tests.contract import blobs, named
 from tests.scale.models import MODELS, X, assert_copies_agree, assert_same_fit, every_model
-from untaught import PCA, AutoARIMA, KMeans, VectorQuantizer, backend, forecast_many
+from untaught import (
+    PCA,
+    AutoARIMA,
+    AutoForecaster,
+    KMeans,
+    PanelForecaster,
+    VectorQuantizer,
+    backend,
+    forecast_many,
+)
 from untaught._base import progress
 from untaught._runtime import tuning
 from untaught._tables import suppliers
@@ -190,6 +200,19 @@ def test_forecast_many_over_a_client(client, rng):
     spread = forecast_many(AutoARIMA(), series, 3, client=client)
     for found, expected in zip(spread, forecast_many(AutoARIMA(), series, 3), strict=True):
         assert_allclose(found.upper, expected.upper)
+
+
+def test_a_panel_is_read_and_fitted_on_the_workers(client, rng, monkeypatch):
+    months = pd.date_range("2020", periods=30, freq="MS")
+    table = pd.DataFrame({"unique_id": np.arange(20).repeat(30), "ds": np.tile(months, 20)})
+    table = table.assign(y=rng.standard_normal(600)).sample(
+        frac=1, random_state=0, ignore_index=True
+    )
+    expected = PanelForecaster(shared=False).fit(table).forecast(2)
+    monkeypatch.delattr(AutoForecaster, "fit_batch")  # here, but not in the workers' processes
+    monkeypatch.delattr(AutoForecaster, "fit_series")
+    model = PanelForecaster(shared=False).fit(dd.from_pandas(table, npartitions=4))
+    pd.testing.assert_frame_equal(model.forecast(2), expected)
 
 
 def test_results_are_not_mixed_up_by_a_cache_of_keys():
