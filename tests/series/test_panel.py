@@ -336,3 +336,23 @@ def test_a_saved_panel_lives_on(library, long, tmp_path):
     assert_array_equal(
         copy.models_["south", "item 7"].forecast(3).mean, as_pandas(model.forecast(3))["mean"][6:]
     )
+
+
+def test_years_and_months_in_an_index_are_not_taken_for_names(long):
+    parts = [
+        long["store"],
+        long["item"],
+        long["month"].dt.year.rename("year"),
+        long["month"].dt.month,
+    ]
+    with pytest.raises(ValueError, match="together be the time"):
+        own().fit(long["sales"].set_axis(pd.MultiIndex.from_arrays(parts)))
+
+
+def test_blank_rows_and_an_extract_with_little_or_no_news(long):
+    model = own(AR(1)).fit(long.reindex(range(len(long) + 2)))
+    pd.testing.assert_frame_equal(
+        model.update(long[:0]).forecast(2), own(AR(1)).fit(long).forecast(2)
+    )
+    model.update(long[:1].assign(month="2021-01-01"))
+    assert set(model.forecast(1)["month"]) == {pd.Timestamp("2021-02")}

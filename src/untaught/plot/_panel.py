@@ -52,8 +52,8 @@ def panel(
     names = list(names) if isinstance(names, list) or not isinstance(names, Hashable) else [names]
     if not 1 <= len(names) <= MOST_SERIES:
         raise ValueError(f"names must list 1 to {MOST_SERIES} series, not {len(names)}.")
-    forecasts = model.forecast_each(names, steps, X, level)
-    if empty := [name for name in names if forecasts[name] is None]:
+    forecasts = {k: one for k, one in model.forecast_each(names, steps, X, level).items() if one}
+    if empty := [name for name in names if name not in forecasts]:
         raise ValueError(f"Series {empty[0]!r} has no values to draw.")
     ax = canvas.axes(ax, (WIDE[0], ROW_HEIGHT * (len(names) + 1)))
     below = split_place(ax, [1] * len(names), 1) if len(names) > 1 else []
@@ -63,6 +63,6 @@ def panel(
             canvas.shown(", ".join(map(str, name)) if isinstance(name, tuple) else name),
             **canvas.LITERAL,
         )
-        if place is not ax:
-            place.get_legend().remove()
+        if place is not ax and (legend := place.get_legend()):
+            legend.remove()
     return ax

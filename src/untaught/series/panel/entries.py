@@ -27,20 +27,20 @@ class Entries:
     others: dict[Hashable, Any]  # the remaining columns, with a row for each entry
 
 
-def is_table(data: object) -> bool:
+def is_table(data: Table) -> bool:
     """Whether a panel is in a DataFrame, or in a pandas Series with an index of several levels."""
     if frames.is_from(data, "polars", "LazyFrame"):
         frames.to_array(data, "series")  # for its error
-    is_indexed = (
-        frames.is_from(data, "pandas", "Series") and len(frames.index_levels(data.to_frame())) > 1
-    )  # type: ignore[attr-defined]
-    return (
-        is_indexed or frames.is_frame(data) or frames.is_from(data, "dask.dataframe", "DataFrame")
-    )
+    if frames.is_from(data, "pandas", "Series"):
+        return data.index.nlevels > 1
+    return frames.is_frame(data) or frames.is_from(data, "dask.dataframe", "DataFrame")
 
 
 def read_long(columns: Columns, roles: Roles) -> Entries:
-    """Without `ids`, the rows are those of one series."""
+    """Without `ids`, the rows are those of one series. A row with no name or value is blank."""
+    if roles.value is not None and (is_nameless := columns.gaps(roles.ids[0])) is not None:
+        is_blank = is_nameless & np.isnan(as_floats(columns[roles.value], "The values"))
+        columns = Columns(frames.take_rows(columns.table, np.flatnonzero(~is_blank)))
     series, firsts = columns.key(*roles.ids) if roles.ids else (np.zeros(len(columns), int), [0])
     ids = {name: frames.series_rows(columns[name], np.asarray(firsts)) for name in roles.ids}
     parts = list(map(frames.to_list, ids.values()))
@@ -62,21 +62,16 @@ def _read_wide(columns: Columns, roles: Roles) -> Entries:
         raise ValueError(f"The index {stray[0]!r} is neither the times nor the series' names.")
     table = columns.table
     if roles.time is not None and roles.time not in columns.levels:
-        table = frames.take_rows(
-            table, np.s_[:], np.flatnonzero([n != roles.time for n in columns.names])
-        )
-    values = as_floats(table, "The wide table", any_order=True).T
+        others = np.flatnonzero([name != roles.time for name in columns.names])
+        table = frames.take_rows(table, np.s_[:], others)
+    values = as_floats(table, "The wide table", any_order=True).T.ravel()
     series = np.arange(len(names), dtype=np.int32).repeat(len(columns))
-    times = moments = None
-    if roles.time is not None:
-        times, moments = (
-            columns[roles.time],
-            np.tile(np.arange(len(columns), dtype=np.int32), len(names)),
-        )
-        if columns.count(roles.time) < len(columns):
-            raise ValueError(f"The wide table has a repeated time in {roles.time!r}.")
-        columns.key(roles.time)
-    return Entries({}, names, series, times, moments, values.ravel(), {})
+    if roles.time is None:
+        return Entries({}, names, series, None, None, values, {})
+    moments, firsts = columns.key(roles.time)
+    if len(firsts) < len(columns):
+        raise ValueError(f"The wide table has a repeated (duplicate) time in {roles.time!r}.")
+    return Entries({}, names, series, columns[roles.time], np.tile(moments, len(names)), values, {})
 
 
 def read_indexed(items: dict[Any, Any]) -> Entries | None:
@@ -108,15 +103,11 @@ def read_table(
     columns = Columns(head)
     columns.require(given)
     roles = given if regressors is None else find_roles(columns, given, regressors)
+    if not parts:
+        return (read_long if roles.ids else _read_wide)(columns, roles), roles, columns
     if roles.ids:
-        return (
-            (_read_on_workers(parts, roles) if parts else read_long(columns, roles)),
-            roles,
-            columns,
-        )
-    if parts and len(parts) > 1:
-        raise ValueError("A Dask DataFrame must be a long table. Name its id_column.")
-    return _read_wide(columns, roles), roles, columns
+        return _read_on_workers(parts, roles), roles, columns
+    return read_table(table.compute(), given, regressors)
 
 
 def _read_partition(roles: Roles, partition: Table) -> Entries | None:

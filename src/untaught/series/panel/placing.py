@@ -22,17 +22,15 @@ from untaught.series.time.timeline import Timeline, plain_timeline, read_timelin
 ABSENT_COUNTS, ABSENT_AMOUNTS = 0.05, 0.2
 
 
-def positions_on(timeline: Timeline, labels: Labels, name: str) -> np.ndarray | None:
-    """The positions of some labels, which must all be points; None if either side has no times."""
-    if timeline.grid is None or not labels.kind:
-        return None
-    comparable = timeline.comparable(labels, name)
-    positions, near = timeline.locate(comparable)
+def _positions_on(timeline: Timeline, labels: Labels) -> np.ndarray:
+    """The positions of a later table's times, which must all be points."""
+    labels = timeline.comparable(labels, "The table")
+    positions, near = timeline.locate(labels)
     if not near.all():
         raise ValueError(
-            f"{name} has the time {np.asarray(comparable.keys)[near.argmin()]}, which is not on "
-            f"the panel's grid: that goes on with {', '.join(map(str, timeline.next_labels(3)))}. "
-            "If the time is right, fit again on all of the rows."
+            f"The time {np.asarray(labels.keys)[near.argmin()]} is not on the panel's grid, which "
+            f"goes on with {', '.join(map(str, timeline.next_labels(3)))}. If the time is right, "
+            "fit again on all of the rows."
         )
     return positions
 
@@ -40,7 +38,9 @@ def positions_on(timeline: Timeline, labels: Labels, name: str) -> np.ndarray | 
 def _find_grid(labels: Labels) -> tuple[Timeline, np.ndarray]:
     """The timeline of a table's distinct times, and their positions."""
     labels = labels.as_times()
-    keys, firsts, inverse = np.unique(labels.keys, return_index=True, return_inverse=True)
+    keys, firsts, inverse = np.unique(
+        np.asarray(labels.keys), return_index=True, return_inverse=True
+    )
     is_sorted = np.array_equal(inverse, np.arange(len(inverse)))  # an index keeps its frequency
     with holding_warnings():  # of irregular times, which here are an error
         timeline, positions = read_timeline(
@@ -55,8 +55,16 @@ def _find_grid(labels: Labels) -> tuple[Timeline, np.ndarray]:
     return timeline, inverse if positions is None else positions[inverse]
 
 
-def _check_nothing_left_out(values: np.ndarray, n_absent: int) -> None:
-    share = n_absent / (n_absent + len(values))
+def _check_nothing_left_out(extract: Extract, before: np.ndarray) -> None:
+    """`before` has the lengths of the series without the extract."""
+    values, n_points = extract.values, int(extract.lengths.sum())
+    n_new = (
+        np.count_nonzero(extract.positions >= before[extract.series])
+        if before.any()
+        else len(values)
+    )
+    n_absent = n_points - before.sum() - n_new
+    share = n_absent / max(n_points, 1)
     if share <= ABSENT_COUNTS or np.count_nonzero(values == 0) > n_absent / 10:
         return
     known = values[~np.isnan(values)]
@@ -80,9 +88,7 @@ def place_entries(panel: Panel, entries: Entries, library: str, absent: Any) -> 
     if entries.times is None:
         points = (ends.max() if is_wide else ends[series]) + ranks(series)
     elif len(panel):
-        points = np.asarray(positions_on(base, read_labels(entries.times).as_times(), "The table"))[
-            entries.moments
-        ]
+        points = _positions_on(base, read_labels(entries.times))[entries.moments]
     else:
         base, points = _find_grid(read_labels(entries.times))
         points = points[entries.moments]
@@ -110,13 +116,7 @@ def place_entries(panel: Panel, entries: Entries, library: str, absent: Any) -> 
     extract = Extract(grown, np.maximum(ends - firsts, 0), series, points, values, entries.others)
     _set_faults_aside(extract)
     if absent is None and not is_wide:
-        n_new = (
-            np.count_nonzero(extract.positions >= lengths[extract.series])
-            if len(panel)
-            else len(extract.values)
-        )
-        if n_absent := int((extract.lengths - lengths).sum()) - n_new:
-            _check_nothing_left_out(extract.values, n_absent)
+        _check_nothing_left_out(extract, lengths)
     return extract
 
 
@@ -172,7 +172,8 @@ def place_items(panel: Panel, items: dict[Any, Any], period: object) -> Extract:
     lines = [panel.timelines[t] for t in panel.which] + [plain_timeline(1)] * (
         len(names) - len(panel)
     )
-    parts, faults = [(np.zeros(0), np.arange(0))], {}
+    parts = [(np.zeros(0), np.arange(0))]
+    faults: dict[int, Exception] = {}
     counts = np.zeros(len(numbers), np.int64)
     for place, (i, item) in enumerate(zip(numbers.tolist(), items.values(), strict=True)):
         if lengths[i] and (item is None or not np.size(item)):

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from untaught._tables import frames
 from untaught.series.panel.entries import is_table, read_indexed, read_table
 from untaught.series.panel.layout import Layout
 from untaught.series.panel.panel import Extract, Panel
 from untaught.series.panel.placing import as_items, place_entries, place_items
-from untaught.series.panel.points import Points, padded, ranges
-from untaught.series.panel.regressors import encode, names_in, read_parts, rows_for
+from untaught.series.panel.points import padded, ranges
+from untaught.series.panel.regressors import Part, encode, names_in, read_parts, rows_for
 from untaught.series.panel.roles import Roles
 from untaught.series.regressors import Columns
+
+Source = tuple[np.ndarray | list[Part], Columns]  # a row for each value, or else rows to be matched
 
 
 def read_extract(
@@ -37,6 +40,8 @@ def read_extract(
         if absent is None or (entries := read_indexed(items)) is None:
             return place_items(panel, items, period), layout
         return place_entries(panel, entries, "pandas", absent), layout
+    if layout and not frames.is_dask(series) and not len(series):
+        return place_items(panel, {}, period), layout
     elsewhere = names_in(X)
     entries, roles, columns = read_table(
         series, layout.roles if layout else given, None if layout else elsewhere
@@ -51,69 +56,68 @@ def _only(columns: Columns | None, names: set[str], inside: bool) -> Columns | N
     if columns is None or not columns.names:
         return None if inside else columns
     kept = [j for j, name in enumerate(columns.names) if (name in names) == inside]
-    return Columns(*(tuple(part[j] for j in kept) for part in (columns.names, columns.levels)))
+    return Columns(tuple(columns.names[j] for j in kept), tuple(columns.levels[j] for j in kept))
+
+
+def _read_regressors(extract: Extract, X: Any, roles: Roles) -> tuple[Columns | None, list[Source]]:
+    """All the regressors, and where they come from: the table's own columns, X, or both."""
+    fitted, own = extract.panel.columns, set(map(str, extract.columns))
+    if len(extract.panel.lengths) and len(extract.values):
+        _check_regressors(fitted.labels if fitted else [], own, X)
+    sources: list[Source] = []
+    if own:
+        sources.append(encode(extract.columns, _only(fitted, own, True)))
+    if X is not None:
+        sources.append(read_parts(X, extract.panel, roles, _only(fitted, own, False)))
+    if sources and not fitted:
+        each = [columns for _, columns in sources]
+        names = tuple(name for one in each for name in one.labels) if each[0].names else ()
+        fitted = Columns(names, tuple(levels for one in each for levels in one.levels))
+    return fitted, sources
 
 
 def with_extract(extract: Extract, X: Any, roles: Roles, absent: Any, spare: int = 0) -> Panel:
     """The panel with the extract's points. A gap revises nothing. See `rows_for` on `spare`."""
-    panel, fitted = extract.panel, extract.panel.columns
-    _check_regressors(panel, list(extract.columns), X)
-    own_names = set(map(str, extract.columns))
-    own = parts = None
-    found: list[Columns] = []
-    if extract.columns:
-        own, columns = encode(extract.columns, _only(fitted, own_names, True))
-        found.append(columns)
-    if X is not None:
-        parts, columns = read_parts(X, panel, roles, _only(fitted, own_names, False))
-        found.append(columns)
-    if found and not fitted:
-        names = tuple(name for one in found for name in one.labels) if found[0].names else ()
-        fitted = Columns(names, tuple(levels for one in found for levels in one.levels))
-    slots = [[1 + fitted.encoded.index(name) for name in one.encoded] for one in found if fitted]
-
-    known = padded(panel.lengths, len(panel))
-    points = panel.points.extended(extract.lengths, 1 + len(fitted.encoded) if fitted else 1)
-    places = points.starts[extract.series]
-    places += extract.positions
-    is_absent = np.ones(len(points.cells), bool)
-    is_absent[places] = is_absent[ranges(points.starts[:-1], known)] = False
-    _write(points.cells[:, 0], places, extract.values, known.any())
+    panel, (columns, sources) = extract.panel, _read_regressors(extract, X, roles)
+    slots = ["", *columns.encoded] if columns else [""]
+    points, known = (
+        panel.points.extended(extract.lengths, len(slots)),
+        padded(panel.lengths, len(panel)),
+    )
+    given = points.starts[extract.series]
+    given += extract.positions
+    _write(points.cells[:, 0], given, extract.values, revises=len(panel.lengths) > 0)
+    if absent != 0 and not sources:
+        return replace(panel, points=points)
+    is_absent = np.zeros(len(points.cells), bool)
+    is_absent[ranges(points.starts[:-1] + known, extract.lengths - known)] = True
+    is_absent[given] = False
     if absent == 0:
         points.cells[is_absent, 0] = 0
-    if own is not None:
-        latest = points.latest(~is_absent)[is_absent]
-        for slot, column in zip(slots[0], own.T, strict=True):
-            _write(points.cells[:, slot], places, column, known.any())
-            points.cells[is_absent, slot] = points.cells[latest, slot]
-    if parts is not None:
-        is_absent[places] = True  # now every point that is new or given again
-        _write_regressors(points, np.flatnonzero(is_absent), parts, panel, slots[-1], spare)
-    return replace(panel, points=points, columns=fitted)
+    for source, own in sources:
+        if isinstance(source, np.ndarray):  # at an absent row, each keeps its last value
+            places, rows, latest = given, source, points.latest(~is_absent)[is_absent]
+        else:
+            places, latest = np.sort(np.concatenate([given, np.flatnonzero(is_absent)])), None
+            series = np.searchsorted(points.starts, places, "right") - 1
+            on_timelines = places + (panel.ends - points.starts[1:])[series]
+            rows = rows_for(source, panel, series, on_timelines, len(own.encoded), spare)
+        for name, cells in zip(own.encoded, rows.T, strict=True):
+            column = points.cells[:, slots.index(name, 1)]
+            _write(column, places, cells, revises=True)
+            if latest is not None:
+                column[is_absent] = column[latest]
+    return replace(panel, points=points, columns=columns)
 
 
 def _write(column: np.ndarray, places: np.ndarray, cells: np.ndarray, revises: bool) -> None:
     column[places] = np.where(np.isnan(cells), column[places], cells) if revises else cells
 
 
-def _write_regressors(
-    points: Points, places: np.ndarray, parts: list[Any], panel: Panel, slots: list[int], spare: int
-) -> None:
-    series = np.searchsorted(points.starts, places, "right") - 1
-    on_timelines = places + (panel.ends - points.starts[1:])[series]
-    rows = rows_for(parts, panel, series, on_timelines, len(slots), spare)
-    for slot, column in zip(slots, rows.T, strict=True):
-        _write(points.cells[:, slot], places, column, True)
-
-
-def _check_regressors(panel: Panel, own: list[Any], X: Any) -> None:
+def _check_regressors(fitted: list[str], own: set[str], X: Any) -> None:
     """A later extract must bring the regressors of the fit, and no others."""
-    if not len(panel.lengths):
-        return
-    fitted = panel.columns.labels if panel.columns else []
-    if unknown := [name for name in own if str(name) not in fitted] or ["X"] * (
-        X is not None and not fitted
-    ):
+    if own - set(fitted) or (X is not None and not fitted):
+        unknown = sorted(own - set(fitted)) or "of X"
         raise ValueError(f"The panel was fitted without the regressors {unknown}.")
-    if X is None and (lacking := [name for name in fitted if name not in map(str, own)]):
+    if X is None and (lacking := [name for name in fitted if name not in own]):
         raise ValueError(f"The regressors {lacking} of the fit must come with the new rows.")

@@ -108,7 +108,9 @@ def with_holidays(panel: Panel, parts: list[Part], steps: int) -> Panel:
         for t, _ in panel.by_timeline(part.members) if part.labels.kind else ():
             if timelines[t].grid:
                 labels = timelines[t].comparable(part.labels, "X")
-                timelines[t] = timelines[t].open_on(labels.take(np.argsort(labels.keys)), steps)
+                timelines[t] = timelines[t].open_on(
+                    labels.take(np.argsort(np.asarray(labels.keys))), steps
+                )
     return replace(panel, timelines=timelines)
 
 

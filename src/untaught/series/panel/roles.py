@@ -12,6 +12,7 @@ from untaught._tables import frames
 from untaught._tables.frames import Table
 from untaught._tables.levels import column_kinds
 from untaught.series.time.labels import looks_like_times, read_labels
+from untaught.series.time.text import YEARS
 
 CONVENTION = ("unique_id", "ds", "y")
 MOST_KEY_COLUMNS = 6  # of integers, among which a key is looked for
@@ -89,6 +90,11 @@ class Columns:
                 numbering = renumbered(left.astype(np.int64) * len(firsts) + right)
             self._numberings[names] = numbering
         return self._numberings[names]
+
+    def gaps(self, name: Hashable) -> np.ndarray | None:
+        """A mask of the rows in which a column has no value, if there are any."""
+        codes = self.numbering(name)[0]
+        return codes == codes[self._gaps[name]] if name in self._gaps else None
 
     def key(self, *names: Hashable) -> Numbering:
         """The `numbering` of columns that must be complete."""
@@ -171,6 +177,16 @@ def _counts_time(columns: Columns, ids: list[Hashable], name: Hashable) -> bool:
     return columns.count(*ids, name) == len(columns) and looks_like_times(columns[name])
 
 
+def _last_level(columns: Columns, levels: list[Hashable]) -> Hashable:
+    """The times in an index with these levels of numbers, unless years come before the last."""
+    if len(levels) > 1 and all(int(n) in YEARS for n in columns[levels[-2]].dropna().unique()):
+        raise ValueError(
+            f"The index levels {levels[-2:]} may together be the time. If so, make dates of them; "
+            f"and if not, pass time_column={levels[-1]!r}."
+        )
+    return _the_one("time_column", levels[-1:], columns)
+
+
 def find_roles(columns: Columns, given: Roles, regressors: Sequence[Hashable] = ()) -> Roles:
     """Complete the `given` roles. `regressors` are names that cannot be the values'."""
     ids, time, value = list(given.ids), given.time, given.value
@@ -186,9 +202,7 @@ def find_roles(columns: Columns, given: Roles, regressors: Sequence[Hashable] = 
         time = _the_one("time_column", [n for n in dated if n in columns.levels] or dated, columns)
     if len(columns.levels) > 1:
         if time is None:
-            time = _the_one(
-                "time_column", [n for n in free("number") if n in columns.levels][-1:], columns
-            )
+            time = _last_level(columns, [name for name in free("number") if name in columns.levels])
         ids = ids or [name for name in columns.levels if name != time]
     ids = ids or _text_key(columns, free("text", "number"), time)
     if not ids and (time is None or columns.count(time) < len(columns)):
