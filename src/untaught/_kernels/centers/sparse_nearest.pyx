@@ -11,14 +11,16 @@ fetching the centres, so it has each as 16-bit multiples of a `step`. With n ent
 below (n + 8) 2^-23 |c| (2 |x| + |c|) + step |x|₁. Only the centres that it cannot rule out
 get the formula.
 
-Centres lie across the lanes: a panel has a row for each column of the data. A vector may read past
-the last centre, so a panel ends in spare room. All values are first multiplied by `scale`.
+Centres lie across the lanes: a panel has a row for each column of the data. The screen has one
+narrow panel of all the centres, and the formula a wide one for each vector of them. A load may pass
+the last centre, so panels end in spare room. All values are first multiplied by `scale`.
 """
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, isfinite
 from libc.math cimport sqrt as root
 from libc.stdint cimport int16_t, int32_t, uint64_t
+from libc.string cimport memcpy
 
 from untaught._kernels.centers.entries cimport index
 from untaught._kernels.rows cimport transpose, unpack_rows
@@ -66,20 +68,20 @@ cdef inline batch[double] squared(batch[double] c) noexcept nogil:
     return fma(c, c, batch[double](0))
 
 
-cdef inline Py_ssize_t panel_step(Py_ssize_t n_clusters, Py_ssize_t lanes) noexcept nogil:
-    return n_clusters if n_clusters < lanes else round_up(n_clusters, lanes)
-
-
 cdef struct Packed:
     Py_ssize_t n_clusters, n_features, wide_step, narrow_step
     double scale, longest
-    double* wide  # the panel in float64
+    double* wide  # the panels in float64
     int16_t* narrow  # and in steps
     double* norms  # a Norm for each vector of centres
     float* bases  # |c|², or infinity past the last centre
     float* lengths  # |c|
     float* steps
     double* per_step  # 1 / step
+
+
+cdef inline double* wide_at(const Packed* packed, Py_ssize_t first, Py_ssize_t j) noexcept nogil:
+    return packed.wide + first * packed.n_features + j * packed.wide_step
 
 
 cdef inline Norm norm_at(const double* norms, Py_ssize_t first) noexcept nogil:
@@ -113,7 +115,7 @@ cdef inline void pack_square(const Packed* packed, Move move, Py_ssize_t first,
                                n_columns)
     transpose(square, move.sums)
     for i in range(n_columns):
-        old = load_first(packed.wide + (j + i) * packed.wide_step + first, count)
+        old = load_first(wide_at(packed, first, j + i), count)
         c = fma(square[i], factor, select(kept == zero, zero, kept * old))
         if move.rounds:
             (c * batch[double](1 / packed.scale)).store(spilled)
@@ -124,7 +126,7 @@ cdef inline void pack_square(const Packed* packed, Move move, Py_ssize_t first,
         add_to_norm(norm, squared(c))
         norm.count = norm.count + select(c != zero, batch[double](1), zero)
         norm.largest = maximum(norm.largest, absolute(c))
-        store_first(packed.wide + (j + i) * packed.wide_step + first, count, c)
+        store_first(wide_at(packed, first, j + i), count, c)
 
 
 cdef void pack_columns(const Packed* packed, Move move, Py_ssize_t start,
@@ -167,16 +169,29 @@ cdef void merge_norms(Packed* packed, const double[:, ::1] parts) noexcept nogil
         packed.per_step[c] = 1 / <double>packed.steps[c]
 
 
+cdef inline int16_t in_steps(double value, double per_step) noexcept nogil:
+    """The nearest whole number: a cast rounds down, once the number is made positive."""
+    return <int32_t>(value * per_step + (MOST_STEPS + 0.5)) - MOST_STEPS
+
+
 cdef void round_columns(const Packed* packed, Py_ssize_t start) noexcept nogil:
-    """Fill the narrow panel from the wide. A cast rounds down once the number is made positive."""
-    cdef Py_ssize_t count = min(packed.wide_step, packed.narrow_step), j, c
-    cdef const double* per_step = packed.per_step
+    """Fill the narrow panel from the wide."""
+    cdef int16_t rounded[DOUBLE_LANES]
+    cdef Py_ssize_t first, j, c
     cdef const double* wide
     cdef int16_t* narrow
     for j in range(start, min(start + PACKED_COLUMNS, packed.n_features)):
-        wide, narrow = packed.wide + j * packed.wide_step, packed.narrow + j * packed.narrow_step
-        for c in range(count):
-            narrow[c] = <int32_t>(wide[c] * per_step[c] + (MOST_STEPS + 0.5)) - MOST_STEPS
+        first = 0
+        while first < packed.n_clusters:
+            wide, narrow = wide_at(packed, first, j), packed.narrow + j * packed.narrow_step + first
+            if first + DOUBLE_LANES <= packed.narrow_step:
+                for c in range(DOUBLE_LANES):
+                    rounded[c] = in_steps(wide[c], packed.per_step[first + c])
+                memcpy(narrow, rounded, sizeof(rounded))
+            else:
+                for c in range(packed.narrow_step - first):
+                    narrow[c] = in_steps(wide[c], packed.per_step[first + c])
+            first += DOUBLE_LANES
 
 
 cdef inline batch[double] exact_squares(
@@ -188,9 +203,9 @@ cdef inline batch[double] exact_squares(
     cdef batch[double] zero = batch[double](0), shared = zero, c, gap, square, less
     cdef Py_ssize_t e
     for e in range(n_entries):
-        prefetch(packed.wide + columns[e] * packed.wide_step + first)
+        prefetch(wide_at(packed, first, columns[e]))
     for e in range(n_entries):
-        c = load(packed.wide + columns[e] * packed.wide_step + first)
+        c = load(wide_at(packed, first, columns[e]))
         gap = batch[double](values[e] * packed.scale) - c
         shared = fma(gap, gap, shared)
         square = squared(c)
@@ -323,9 +338,10 @@ cdef class Panel:
     def __init__(self, Py_ssize_t n_clusters, Py_ssize_t n_features, double scale):
         """`scale` is a power of two."""
         cdef Py_ssize_t padded = round_up(n_clusters, SHORT_LANES)
-        cdef Py_ssize_t wide_step = panel_step(n_clusters, DOUBLE_LANES)
-        cdef Py_ssize_t narrow_step = panel_step(n_clusters, SHORT_LANES)
-        self.wide = aligned_zeros((n_features * wide_step + DOUBLE_LANES,), np.float64)
+        cdef Py_ssize_t wide_step = min(n_clusters, <Py_ssize_t>DOUBLE_LANES)
+        cdef Py_ssize_t narrow_step = n_clusters if n_clusters < SHORT_LANES else padded
+        cdef Py_ssize_t wide_size = n_features * round_up(n_clusters, wide_step)
+        self.wide = aligned_zeros((wide_size + DOUBLE_LANES,), np.float64)
         self.narrow = aligned_zeros((n_features * narrow_step + SHORT_LANES,), np.int16)
         self.norms, self.per_step = np.zeros(NORM_FIELDS * padded), np.zeros(padded)
         self.partial_norms = np.empty(((n_features - 1) // PACKED_COLUMNS + 1, len(self.norms)))
@@ -361,13 +377,12 @@ cdef class Panel:
         """The centres, one in each row."""
         cdef Py_ssize_t n_features = self.packed.n_features, step = self.packed.wide_step
         cdef double[:, ::1] view = np.empty((self.packed.n_clusters, n_features))
-        cdef Py_ssize_t part, start
+        cdef Py_ssize_t first = 0
         with nogil:
-            for part in range(self.partial_norms.shape[0]):
-                start = part * PACKED_COLUMNS
-                unpack_rows(self.packed.wide + start * step, step, self.packed.n_clusters,
-                            min(n_features - start, <Py_ssize_t>PACKED_COLUMNS), &view[0, start],
-                            n_features)
+            while first < view.shape[0]:
+                unpack_rows(wide_at(&self.packed, first, 0), step, min(view.shape[0] - first, step),
+                            n_features, &view[first, 0], n_features)
+                first += step
         centers = np.asarray(view)
         return np.multiply(centers, 1 / self.packed.scale, out=centers)
 

@@ -26,14 +26,20 @@ cdef inline Members members_of(Py_ssize_t c, const Py_ssize_t[::1] bounds,
     return Members(bounds[c + 1] - bounds[c], &rows[0] + bounds[c], &weights[0] + bounds[c])
 
 
+cdef inline void fetch(const void* start, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(n_bytes // 64 + 1):
+        prefetch(<const char*>start + 64 * line)
+
+
 cdef inline void fetch_row(const index* ends, const index* columns, const floating* values,
                            Members members, Py_ssize_t i) noexcept nogil:
-    """Ask for the start of a member's entries, which lie anywhere in the table."""
-    cdef Py_ssize_t first = ends[members.rows[min(i, members.count - 1)]], line
-    for line in range(4):
-        prefetch(<const char*>(columns + first) + 64 * line)
-        prefetch(<const char*>(values + first) + 128 * line)
-        prefetch(<const char*>(values + first) + 128 * line + 64)
+    """Ask for the entries of a later member than i, which lie anywhere in the table."""
+    cdef Py_ssize_t row = members.rows[min(i + 3, members.count - 1)]
+    cdef Py_ssize_t n_entries = min(<Py_ssize_t>(ends[row + 1] - ends[row]), 256)
+    prefetch(ends + members.rows[min(i + 8, members.count - 1)])
+    fetch(columns + ends[row], n_entries * sizeof(index))
+    fetch(values + ends[row], n_entries * sizeof(floating))
 
 
 cdef double sum_cluster(
@@ -44,11 +50,12 @@ cdef double sum_cluster(
     """Until the end, `sums` holds the weight of the rows that have each column."""
     cdef double total = 0, unit = 1 / scale, weight, gap
     cdef Py_ssize_t i, e, j
+    fetch(center, 8 * n_features)
     memset(sums, 0, 8 * n_features)
     memset(offsets, 0, 8 * n_features)
     memset(squares, 0, 8 * n_features)
     for i in range(members.count):
-        fetch_row(ends, columns, values, members, i + 2)
+        fetch_row(ends, columns, values, members, i)
         weight = members.weights[i]
         total += weight
         for e in range(ends[members.rows[i]], ends[members.rows[i] + 1]):
@@ -81,11 +88,13 @@ def sum_afresh(
 
 
 cdef void follow_cluster(const index* ends, const index* columns, const floating* values,
-                         Members members, double* sums) noexcept nogil:
+                         Members members, Py_ssize_t n_features, double* sums) noexcept nogil:
     cdef Py_ssize_t i, e
     cdef double weight, term, total
+    if 512 * members.count > n_features:  # most sums will be wanted, and come quicker in order
+        fetch(sums, 8 * n_features)
     for i in range(members.count):
-        fetch_row(ends, columns, values, members, i + 2)
+        fetch_row(ends, columns, values, members, i)
         weight = members.weights[i]
         for e in range(ends[members.rows[i]], ends[members.rows[i] + 1]):
             term = weight * values[e]
@@ -103,7 +112,7 @@ def follow_changes(
     cdef Py_ssize_t c
     for c in prange(sums.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
         follow_cluster(&ends[0], &columns[0], &values[0], members_of(c, bounds, rows, weights),
-                       &sums[c, 0])
+                       sums.shape[1], &sums[c, 0])
 
 
 def offsets_of(const double[:, ::1] sums, const double[::1] totals, const double[:, ::1] centers,
