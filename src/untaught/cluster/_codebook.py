@@ -14,7 +14,7 @@ from untaught._tables.arrays import FLOAT32, FLOAT64, check_finite
 from untaught._tables.frames import Table, column_names
 from untaught._tables.rows import new_result
 from untaught._tables.units import safe_units
-from untaught.cluster.kmeans.nearest import nearest_centers, pass_work, refuse_non_finite
+from untaught.cluster.kmeans.nearest import PackedCenters, pass_work, refuse_non_finite
 
 LONGEST_WORD = 1e18  # whose square float32 still holds
 
@@ -53,13 +53,17 @@ class Codebook:
         bases = np.ascontiguousarray(bases, FLOAT32)
         return kernel.Encoder(self._exact, self.edges, *shifts, scale, packed, bases)
 
+    @cached_property
+    def _wide_parts(self) -> list[tuple[slice, PackedCenters]]:
+        return [(part, PackedCenters(self.words[:, part])) for part in subspaces(self.edges)]
+
     def encode(self, values: np.ndarray, source: Table = None) -> np.ndarray:
         """The codes of C-ordered float rows. An error names its cell as in the table `source`."""
         codes = np.empty((len(values), self.n_subspaces), self.code_type)
         if self._is_wide:
             check_finite(values, "X", column_names(source))
-            for s, columns in enumerate(subspaces(self.edges)):
-                codes[:, s] = nearest_centers(values[:, columns], self._exact[:, columns])
+            for s, (columns, centers) in enumerate(self._wide_parts):
+                codes[:, s] = centers.nearest(values[:, columns])
         elif 4 * len(values) > kernel.TILE_ROWS:
             if not self._encode_tiles(values, codes):
                 refuse_non_finite(values, source)

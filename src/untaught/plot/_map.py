@@ -4,7 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
 
+from untaught._base.pipelines import split_pipeline
 from untaught._tables.frames import Table
 from untaught.cluster.som import SelfOrganizingMap
 from untaught.plot import _canvas as canvas
@@ -15,7 +17,7 @@ WIDEST_DOT = 0.7  # of a unit
 
 
 def u_matrix(
-    model: SelfOrganizingMap,
+    model: SelfOrganizingMap | Pipeline,
     X: Table = None,
     classes: ArrayLike | None = None,
     *,
@@ -25,7 +27,7 @@ def u_matrix(
 
     Parameters
     ----------
-    model : fitted SelfOrganizingMap
+    model : fitted SelfOrganizingMap, or a pipeline that ends in one
     X : array-like of shape (n_samples, n_features), optional
         Rows to place on the map: a unit gets a dot whose area grows with its share of them.
     classes : array-like of shape (n_samples,), optional
@@ -39,10 +41,11 @@ def u_matrix(
     >>> X, species = load_iris(return_X_y=True)
     >>> ax = plot.u_matrix(SelfOrganizingMap((6, 9), topology="hexagonal").fit(X), X, species)
     """
+    front, model = split_pipeline(model)
     canvas.check_model(model, SelfOrganizingMap, "a SelfOrganizingMap")
     if X is None and classes is not None:
         raise ValueError("classes belong to rows, so X must be given too.")
-    units = None if X is None else model.predict(X)
+    units = None if X is None else model.predict(X if front is None else front.transform(X))
     known = (
         None if classes is None or units is None else Groups.read(classes, "classes", len(units))
     )
