@@ -46,7 +46,7 @@ def run(measure, job, n_series, library, ours, theirs, **parameters):
     measure(name, forecast, lambda means: np.abs(means.to_numpy() - actual).mean())
 
 
-@pytest.mark.parametrize("n_series", [1000, 10_000, 100_000])
+@pytest.mark.parametrize("n_series", [10_000, 100_000])
 @by("untaught", "statsforecast")
 def test_panel_default(measure, library, n_series):
     if library == "statsforecast" and n_series > 10_000:

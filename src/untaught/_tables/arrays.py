@@ -15,7 +15,7 @@ from untaught._runtime import tuning
 from untaught._runtime.threads import threads_for
 from untaught._tables import frames
 from untaught._tables.errors import CellError
-from untaught._tables.frames import Table, column_names, is_from  # noqa: F401
+from untaught._tables.frames import Table, column_names
 from untaught._tables.sparse import as_csr, as_dense, cell_of_entry
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -27,16 +27,6 @@ FOR_CATEGORIES = (
     "Mixture takes categories and numbers together; for other models, drop or encode them."
 )
 Fault = tuple[int, Any, str]  # a row, its cell, and why that is no number
-
-
-def check_column_order(table: Table, name: str, X: Table) -> None:
-    from untaught._tables import alignment
-
-    alignment.check_column_order(table, name, X)
-
-
-def describe_cell(index: Sequence[int], columns: Names = None) -> str:
-    return str(CellError.at(" ", index, columns, "")).strip()
 
 
 def as_floats(

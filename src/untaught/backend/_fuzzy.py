@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from untaught._checks.parameters import check_real
-from untaught._tables.arrays import as_matrix, check_column_order
+from untaught._tables.alignment import check_column_order
+from untaught._tables.arrays import as_matrix
 from untaught.cluster.memberships import memberships
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from untaught._checks.errors import holding_warnings
 from untaught._tables import frames
-from untaught._tables.arrays import FLOAT32
+from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught.series.panel.entries import Entries
 from untaught.series.panel.panel import Extract, Panel
-from untaught.series.panel.points import offsets, padded, ranks
+from untaught.series.panel.points import offsets, padded, ranges, ranks
 from untaught.series.reading import read_next, read_series
 from untaught.series.time.labels import Labels, read_labels
 from untaught.series.time.timeline import Timeline, plain_timeline, read_timeline
@@ -165,8 +165,25 @@ def as_items(series: Any) -> dict[Any, Any]:
     return items
 
 
+def _place_arrays(items: dict[Any, Any]) -> Extract | None:
+    """The start of a panel of plain arrays, all at once; None unless that is what they are."""
+    arrays = list(items.values())
+    if not all(type(y) is np.ndarray and y.dtype is FLOAT64 and y.ndim == 1 for y in arrays):
+        return None
+    lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
+    if not arrays or not lengths.all() or np.isinf(values := np.concatenate(arrays)).any():
+        return None
+    distinct, which = np.unique(lengths, return_inverse=True)
+    timelines = list(map(plain_timeline, distinct.tolist()))
+    panel = Panel(list(items), timelines, which, np.zeros(len(arrays), bool))
+    series = np.arange(len(arrays), dtype=np.int32).repeat(lengths)
+    return Extract(panel, lengths, series, ranges(0 * lengths, lengths), values)
+
+
 def place_items(panel: Panel, items: dict[Any, Any], period: object) -> Extract:
     """Each series has a timeline of its own."""
+    if not len(panel) and (extract := _place_arrays(items)):
+        return extract
     names, numbers = panel.with_names(list(items))
     lengths, is_float32 = padded(panel.lengths, len(names)), padded(panel.is_float32, len(names))
     lines = [panel.timelines[t] for t in panel.which] + [plain_timeline(1)] * (

@@ -31,7 +31,7 @@ def ranks(series: np.ndarray) -> np.ndarray:
 
 def padded(array: np.ndarray, size: int) -> np.ndarray:
     """With zeros for the series that are new."""
-    return np.pad(array, (0, size - len(array)))
+    return np.concatenate([array, np.zeros(size - len(array), array.dtype)])
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,8 @@ class Points:
 
         A series of one value may change by as much as that value.
         """
+        if not len(self.cells):
+            return Distribution(*np.full((2, len(lags), steps), np.nan))
         values, ahead = np.append(self.cells[:, 0], np.nan), np.arange(steps)
         stops, each_lag = self.starts[1:, None], lags[:, None]
         last = np.append(self.latest(values[:-1] == values[:-1]), -1)[stops - 1]
