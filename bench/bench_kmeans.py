@@ -4,10 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.cluster import MiniBatchKMeans
 
-from bench import data
+from bench import data, texts
 from bench.baseline import kmeans as twin
 from bench.conftest import by
+from untaught import KMeans, backend
 
 N_ITER = 20
 JOBS = {
@@ -129,3 +131,121 @@ def test_use(measure, job, library, use):
     else:
         call = getattr(estimator(library)(k, init=centers, max_iter=1).fit(X[: 4 * k]), method)
     measure(f"k-means, {use}: {words}", partial(call, X[:1] if "1 row" in use else X))
+
+
+def mean_square(X):
+    return lambda centers: backend.assign(X, centers)[1].mean(dtype=np.float64)
+
+
+def faiss_default(X, k):
+    model = pytest.importorskip("faiss").Kmeans(X.shape[1], k, niter=10)
+    model.train(X)
+    return model.centroids
+
+
+MANY = {
+    "embeddings": (partial(data.embeddings, 200_000, 256), 4096),
+    "sentences": (texts.sentence_embeddings, 512),
+}
+
+
+@by("untaught", "faiss")
+@pytest.mark.parametrize("name", MANY)
+def test_many_centers(measure, name, library):
+    """Our default against faiss's ten iterations."""
+    X, k = MANY[name][0](), MANY[name][1]
+    ours = KMeans(k, random_state=0)
+    call = (
+        partial(faiss_default, X, k) if library == "faiss" else lambda: ours.fit(X).cluster_centers_
+    )
+    measure(f"k-means, many centres: {name} {len(X):,} × {X.shape[1]}, k {k}", call, mean_square(X))
+
+
+@by("untaught", "SuperKMeans")
+@pytest.mark.parametrize("k", [4096, 16_384])
+@pytest.mark.filterwarnings("ignore:KMeans did not converge")
+def test_rough_centers(measure, k, library):
+    """The quickest centres and labels: two levels, against SuperKMeans' defaults."""
+    X = data.embeddings(200_000, 256)
+
+    def ours():
+        return KMeans(k, init="hierarchical", max_iter=1, random_state=0).fit(X).cluster_centers_
+
+    def theirs():
+        model = pytest.importorskip("superkmeans").SuperKMeans(k, X.shape[1])
+        model.assign(X, centers := model.train(X))
+        return centers
+
+    job = f"k-means, hierarchical: embeddings 200,000 × 256, k {k}"
+    measure(job, ours if library == "untaught" else theirs, mean_square(X))
+
+
+@by("untaught", "scikit-learn", "intelex")
+@pytest.mark.parametrize("name", ["embeddings", "sentences"])
+def test_cosine(measure, name, library):
+    """The rows have unit length, so the peers' Euclidean fit serves. The quality is 1 - cos."""
+    X = data.embeddings(50_000, 384) if name == "embeddings" else texts.sentence_embeddings()
+    options = {"metric": "cosine"} if library == "untaught" else {}
+    model = estimator(library)(40, random_state=0, **options)
+
+    def quality(centers):
+        return 1 - (X @ centers.T / np.linalg.norm(centers, axis=1)).max(axis=1).mean(dtype=float)
+
+    job = f"k-means, default cosine: {name} {len(X):,} × 384, k 40"
+    measure(job, lambda: model.fit(X).cluster_centers_, quality)
+
+
+@by("untaught", "NumPy", "faiss")
+@pytest.mark.parametrize("n_samples", [1, 32])
+def test_serving(measure, n_samples, library):
+    """Each contender prepares the centres once."""
+    centers, X = np.split(data.embeddings(4096 + n_samples), [4096])
+    if library == "untaught":
+        call = partial(KMeans(4096, init=centers, max_iter=0).fit(centers).predict, X)
+    elif library == "faiss":
+        index = pytest.importorskip("faiss").IndexFlatL2(768)
+        index.add(centers)
+        call = partial(index.search, X, 1)
+    else:
+        half_norms = (centers**2).sum(axis=1) / 2
+
+        def call():
+            return (half_norms - X @ centers.T).argmin(axis=1)
+
+    measure(f"k-means, serving {n_samples} of 768 columns, k 4096", call)
+
+
+@by("untaught", "scikit-learn")
+def test_small_batches(measure, library):
+    X = data.embeddings(8640)
+    model = (KMeans if library == "untaught" else MiniBatchKMeans)(1024, init=X[:1024], n_init=1)
+    model.partial_fit(X[:8000])
+    job = "k-means, partial_fit: 20 of 32 × 768, k 1024"
+    measure(job, lambda: [model.partial_fit(batch) for batch in np.split(X[8000:], 20)])
+
+
+@by("untaught")
+@pytest.mark.parametrize("share", [0, 0.03])
+def test_gaps(measure, share, library):
+    X = data.table(100_000)
+    gappy = np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
+    model = KMeans(8, init=X[:8], max_iter=N_ITER, tol=0)
+    measure(f"k-means, {share:.0%} gaps: table 100,000 × 16, k 8", partial(model.fit, gappy))
+
+
+@by("untaught")
+@pytest.mark.parametrize("kind", ["float32", "float16", "uint8"])
+def test_narrow(measure, kind, library):
+    X = np.clip(800 * data.embeddings(50_000, 384) + 128, 0, 255).round().astype(kind)
+    model = KMeans(100, init=X[:100], max_iter=N_ITER, tol=0)
+    measure(f"k-means on {kind}: embeddings 50,000 × 384, k 100", partial(model.fit, X))
+
+
+@by("untaught", "scikit-learn")
+def test_one_column(measure, library):
+    """Our exact answer, against ten restarts."""
+    X = np.random.default_rng(0).lognormal(size=(10**6, 1))
+    model = estimator(library)(8, n_init=10, random_state=0)
+    measure(
+        "k-means, one column: 1,000,000, k 8", lambda: model.fit(X).cluster_centers_, mean_square(X)
+    )

@@ -74,9 +74,11 @@ def means_of_known(X, labels, centers, weights):
 
 
 def assign_locally(X, centers, labels, n_neighbors):
-    """Give each row the nearest of the centres that are nearest to its own."""
+    """Move each row, by Hartigan's rule, among the centres that are nearest to its own."""
     candidates = np.argsort(distances(centers, centers), axis=1)[labels, :n_neighbors]
-    best = np.take_along_axis(distances(X, centers), candidates, axis=1).argmin(axis=1)
+    sizes, is_own = np.bincount(labels)[candidates], candidates == labels[:, None]
+    squares = np.take_along_axis(distances(X, centers), candidates, axis=1) ** 2
+    best = (squares * sizes / np.where(is_own, np.maximum(sizes - 1, 1), sizes + 1)).argmin(axis=1)
     return candidates[np.arange(len(X)), best]
 
 

@@ -77,6 +77,14 @@ def test_groups_far_apart_with_fine_structure(isa, dtype, route, rng, level):
     assert_assigns_exactly(X, X[:50] + rng.standard_normal((50, 3)))
 
 
+@pytest.mark.parametrize("far", [1, 1e4, 1e25])
+def test_many_centres_of_which_a_few_are_distant(isa, dtype, route, rng, far):
+    centers = rng.standard_normal((700, 9))
+    centers[[5, 690]] *= far
+    X = np.vstack([rng.standard_normal((150, 9)), centers[600:]]).astype(dtype)
+    assert_assigns_exactly(X, np.vstack([centers, centers[:100]]).astype(dtype))
+
+
 def test_the_lowest_index_wins_a_tie(isa, dtype, route, rng):
     X = rng.integers(3, size=(500, 6)).astype(dtype)
     assert_assigns_exactly(X, np.concatenate([X[:20], X[:20]]))

@@ -80,7 +80,7 @@ def test_no_route_changes_the_result(seed, n, d, k):
 def test_rows_without_room_for_bounds_get_the_same_labels(monkeypatch):
     X = blobs(3000, 64, 200)
     expected = lloyd(X, X[:150]).labels_
-    monkeypatch.setattr(_solver, "spare_bytes", lambda *_: 500_000)
+    monkeypatch.setattr(_solver, "spare_bytes", lambda *_: 2_400_000)
     assert_array_equal(lloyd(X, X[:150]).labels_, expected)
 
 

@@ -85,7 +85,7 @@ def test_local_steps_end_with_exact_labels_near_a_fixed_point(isa, dtype, metric
 
 
 def test_a_local_step_follows_its_twin(isa, rng):
-    X = rng.standard_normal((3000, 30))
+    X = rng.standard_normal((5000, 30))
     model = KMeans(600, init=lambda X, k, random_state: X[:k], refine=False, max_iter=2)
     with pytest.warns(UserWarning, match="did not converge"):
         model.fit(X)

@@ -2,6 +2,9 @@
 # times as quick as float32's. They give an interval for each distance, and only the centres whose
 # interval reaches the least upper end, the finalists, can be nearest.
 #
+# Centres go by in words. Unless its bounds are kept, a row keeps its d² only to the words that have
+# a centre within twice the largest error of its least distance so far, which few do.
+#
 # Rows go through in strips. A pair of a row and a centre is one integer, the row's place in its
 # strip << PLACE_SHIFT | the centre. Lists of pairs run on from row to row, because a short loop for
 # each row would mispredict its end.
@@ -22,6 +25,7 @@ cdef enum:
     STRIP_ROWS = 64
     PANEL = VECTORS * FLOAT_LANES  # centres in one register tile
     WORD = 64  # centres in one bit mask; their number is padded to a multiple of this
+    FEW_WORDS = 8  # of so few, a row keeps all
     PLACE_SHIFT = 24
     CENTER_MASK = (1 << PLACE_SHIFT) - 1
 
@@ -34,12 +38,14 @@ cdef struct Strip:  # one thread's scratch
     Py_ssize_t waiting[STRIP_ROWS]
     Code codes[STRIP_ROWS]
     int8_t* levels
-    float* lows  # their distances to each centre, or the intervals of listed pairs
+    float reaches[STRIP_ROWS]  # the largest d² that makes a word worth keeping
+    Py_ssize_t n_words[STRIP_ROWS]
+    int32_t* words  # those that they keep
+    float* lows  # their distances to those centres, or the intervals of listed pairs
     float* highs
     Py_ssize_t n_suspects, n_finalists
     int32_t* suspects
     int32_t* finalists
-    int32_t* words  # those that may hold a row's finalists
     float upper[STRIP_ROWS]  # bounds each row's distance to its nearest centre
     char gap[4096]  # keeps the prefetcher out of the next thread's strip
 
@@ -67,7 +73,7 @@ cdef inline batch[float] word_minimum(const float* values) noexcept nogil:
 
 cdef class ByteScreen(Screen):
     cdef Py_ssize_t depth, padded  # bytes in a row, and centres, both with padding
-    cdef Py_ssize_t n_together  # rows on the tile at once: their distances stay in the cache
+    cdef Py_ssize_t row_size  # in `lows`: no power of two, which would crowd a few cache sets
     cdef Py_ssize_t n_bounded  # the first rows, whose bounds a subclass keeps
     cdef bint vnni
     cdef int zero_level  # x86's products want one side unsigned, so centres are stored plus this
@@ -84,7 +90,7 @@ cdef class ByteScreen(Screen):
         cdef Py_ssize_t depth = round_up(self.table.n_features, 4 * FLOAT_LANES)
         cdef Py_ssize_t padded = round_up(self.table.n_clusters, WORD), i
         self.depth, self.padded = depth, padded
-        self.n_together = STRIP_ROWS if padded <= 1024 else STRIP_ROWS // 4
+        self.row_size = padded + 16
         self.zero_level = VNNI_ZERO if self.vnni else 64
         self.axis = find_axis(self.table, memory)
         self.center_levels = <int8_t*>memory.take(padded * depth)
@@ -100,14 +106,14 @@ cdef class ByteScreen(Screen):
     cdef void* take_scratch(self, Memory memory, Py_ssize_t n_rows) except? NULL:
         cdef Strip* strip = <Strip*>memory.take(sizeof(Strip))
         n_rows = min(round_up(n_rows, SCALARS), STRIP_ROWS)
-        cdef Py_ssize_t n_pairs = n_rows * self.padded + FLOAT_LANES
+        cdef Py_ssize_t n_pairs = n_rows * self.row_size
         strip.values = <float*>memory.take(4 * self.depth)
         strip.levels = <int8_t*>memory.take(n_rows * self.depth)
         strip.lows = <float*>memory.take_unset(4 * n_pairs)
         strip.highs = <float*>memory.take_unset(4 * n_pairs)
         strip.suspects = <int32_t*>memory.take_unset(4 * n_pairs)
         strip.finalists = <int32_t*>memory.take_unset(4 * n_pairs)
-        strip.words = <int32_t*>memory.take(4 * self.padded // WORD)
+        strip.words = <int32_t*>memory.take_unset(4 * n_rows * self.padded // WORD)
         return strip
 
     cdef void follow_centers(self) noexcept nogil:
@@ -134,21 +140,18 @@ cdef class ByteScreen(Screen):
     cdef void assign(self, const Table* table, Py_ssize_t start, Py_ssize_t stop,
                      void* scratch) noexcept nogil:
         cdef Strip* strip = <Strip*>scratch
-        cdef Py_ssize_t first, last, turn
+        cdef Py_ssize_t turn
         strip.table = table
         while start < stop:
             strip.start = start
             strip.n_suspects = strip.n_finalists = strip.n_waiting = 0
             self.gather(strip, min(stop - start, STRIP_ROWS))
-            last = 0
-            while last < strip.n_waiting:
-                first, last = last, min(last + self.n_together, strip.n_waiting)
-                if self.vnni:
-                    self.tile_squares(True, strip, first, last - first)
-                else:
-                    self.tile_squares(False, strip, first, last - first)
-                for turn in range(first, last):
-                    self.sift(strip, turn, strip.lows + (turn - first) * self.padded)
+            if self.vnni:
+                self.tile_squares(True, strip)
+            else:
+                self.tile_squares(False, strip)
+            for turn in range(strip.n_waiting):
+                self.sift(strip, turn)
             self.settle_finalists(strip)
             start += STRIP_ROWS
 
@@ -169,81 +172,88 @@ cdef class ByteScreen(Screen):
         strip.n_waiting += 1
 
     @cython.final
-    cdef inline void tile_squares(self, bint vnni, Strip* strip, Py_ssize_t first,
-                                  Py_ssize_t count) noexcept nogil:
-        """d² from some waiting rows to every centre, centres across the lanes."""
-        cdef Py_ssize_t quads = self.depth // 4, used = (self.table.n_features + 3) // 4
-        cdef batch[int32_t] sums[SCALARS * VECTORS]
-        cdef batch[float] square, apart
-        cdef const Code* codes
-        cdef Py_ssize_t panel, group, s, v, c
-        for panel in range(self.padded // PANEL):
-            for group in range((count + SCALARS - 1) // SCALARS):
-                codes = strip.codes + first + group * SCALARS
-                for s in range(SCALARS):
-                    for v in range(VECTORS):
-                        sums[s * VECTORS + v] = batch[int32_t](-self.zero_level * codes[s].total)
-                accumulate(VNNI_PRODUCT if vnni else PRODUCT, SCALARS, VECTORS, used,
-                           <const int32_t*>strip.levels + (first + group * SCALARS) * quads, quads,
-                           1, self.panels + panel * PANEL * quads, PANEL, sums)
-                for s in range(SCALARS):
-                    for v in range(VECTORS):
-                        c = panel * PANEL + v * FLOAT_LANES
-                        square = fnma(batch[float](2 * codes[s].step) * load(self.steps + c),
-                                      to_float(sums[s * VECTORS + v]),
-                                      batch[float](codes[s].norm) + load(self.norms + c))
-                        apart = batch[float](codes[s].along) - load(self.alongs + c)
-                        square = fma(apart, apart, square)
-                        square.store(strip.lows + (group * SCALARS + s) * self.padded + c)
+    cdef inline void tile_squares(self, bint vnni, Strip* strip) noexcept nogil:
+        """d² from each waiting row to every centre, centres across the lanes."""
+        cdef Py_ssize_t n_groups = (strip.n_waiting + SCALARS - 1) // SCALARS
+        cdef Py_ssize_t n_words = self.padded // WORD, word, group, part, turn
+        cdef bint keeps_all = n_words <= FEW_WORDS or strip.start < self.n_bounded
+        for turn in range(n_groups * SCALARS):
+            strip.n_words[turn], strip.reaches[turn] = 0, INFINITY
+        for word in range(n_words):
+            for group in range(n_groups):
+                for part in range(WORD // PANEL):
+                    self.tile_panel(vnni, strip, group * SCALARS, word * WORD + part * PANEL)
+                for turn in range(group * SCALARS, (group + 1) * SCALARS):
+                    if keeps_all or self.is_promising(strip, turn):
+                        strip.words[turn * n_words + strip.n_words[turn]] = word
+                        strip.n_words[turn] += 1
 
     @cython.final
-    cdef inline Py_ssize_t list_words(self, const float* squares, float error,
-                                      int32_t* words) noexcept nogil:
-        """List the words with a centre within twice the largest error of the least distance."""
-        cdef batch[float] least = batch[float](INFINITY)
-        cdef Py_ssize_t count = 0, word
-        for word in range(self.padded // WORD):
-            least = minimum(least, word_minimum(squares + word * WORD))
-        cdef float reach = sqrtf(fabsf(reduce_min(least))) + 2 * (error + self.largest_error)
-        least = batch[float](reach * reach * <float>1.0001)
-        for word in range(self.padded // WORD):
-            words[count] = word
-            count += any_lane(word_minimum(squares + word * WORD) <= least)
-        return count
+    cdef inline float* next_word(self, Strip* strip, Py_ssize_t turn) noexcept nogil:
+        return strip.lows + turn * self.row_size + strip.n_words[turn] * WORD
 
-    cdef void sift(self, Strip* strip, Py_ssize_t turn, float* lows) noexcept nogil:
-        """Turn a waiting row's d² into lower bounds, and list its finalists.
+    @cython.final
+    cdef inline void tile_panel(self, bint vnni, Strip* strip, Py_ssize_t turn,
+                                Py_ssize_t first) noexcept nogil:
+        """SCALARS rows from `turn` on, against the panel of centres from `first` on."""
+        cdef Py_ssize_t quads = self.depth // 4, used = (self.table.n_features + 3) // 4, s, v, c
+        cdef const Code* codes = strip.codes + turn
+        cdef batch[int32_t] sums[SCALARS * VECTORS]
+        cdef batch[float] square, apart
+        cdef float* out
+        for s in range(SCALARS):
+            for v in range(VECTORS):
+                sums[s * VECTORS + v] = batch[int32_t](-self.zero_level * codes[s].total)
+        accumulate(VNNI_PRODUCT if vnni else PRODUCT, SCALARS, VECTORS, used,
+                   <const int32_t*>strip.levels + turn * quads, quads, 1,
+                   self.panels + first * quads, PANEL, sums)
+        for s in range(SCALARS):
+            out = self.next_word(strip, turn + s) + first % WORD
+            for v in range(VECTORS):
+                c = first + v * FLOAT_LANES
+                square = fnma(batch[float](2 * codes[s].step) * load(self.steps + c),
+                              to_float(sums[s * VECTORS + v]),
+                              batch[float](codes[s].norm) + load(self.norms + c))
+                apart = batch[float](codes[s].along) - load(self.alongs + c)
+                fma(apart, apart, square).store(out + v * FLOAT_LANES)
 
-        Roots are slow, so a row whose bounds are not kept gets them only in promising words.
-        """
-        cdef Py_ssize_t row = strip.waiting[turn], place = row - strip.start, i, first, part, c
-        cdef Py_ssize_t n_words = self.padded // WORD
-        cdef const float* errors = self.errors
+    @cython.final
+    cdef inline bint is_promising(self, Strip* strip, Py_ssize_t turn) noexcept nogil:
+        cdef batch[float] least = word_minimum(self.next_word(strip, turn))
+        if not any_lane(least <= batch[float](strip.reaches[turn])):
+            return False
+        cdef float slack = 2 * (strip.codes[turn].error + self.largest_error)
+        cdef float reach = sqrtf(fabsf(reduce_min(least))) + slack
+        strip.reaches[turn] = min(strip.reaches[turn], reach * reach * <float>1.0001)
+        return True
+
+    cdef void sift(self, Strip* strip, Py_ssize_t turn) noexcept nogil:
+        """Turn a waiting row's d² into lower bounds, and list its finalists."""
+        cdef Py_ssize_t row = strip.waiting[turn], place = row - strip.start, i, part, c
+        cdef const int32_t* words = strip.words + turn * (self.padded // WORD)
+        cdef float* lows = strip.lows + turn * self.row_size
         cdef float error = strip.codes[turn].error, upper
-        cdef batch[float] distance, least = batch[float](INFINITY)
-        cdef bint is_listed = n_words > 2 and row >= self.n_bounded
+        cdef batch[float] distance, errors, least = batch[float](INFINITY)
         cdef uint64_t mask
-        if is_listed:
-            n_words = self.list_words(lows, error, strip.words)
-        for i in range(n_words):
-            first = (strip.words[i] if is_listed else i) * WORD
+        for i in range(strip.n_words[turn]):
             for part in range(WORD // FLOAT_LANES):
-                c = first + part * FLOAT_LANES
+                c = i * WORD + part * FLOAT_LANES
                 distance = sqrt(absolute(load(lows + c)))
-                least = minimum(least, distance + load(errors + c))
-                (distance - load(errors + c) - batch[float](error)).store(lows + c)
+                errors = load(self.errors + words[i] * WORD + part * FLOAT_LANES)
+                least = minimum(least, distance + errors)
+                (distance - errors - batch[float](error)).store(lows + c)
         strip.upper[place] = upper = reduce_min(least) + error
         if row < self.n_bounded:
             self.note_tile(row, lows, upper)
         if upper == INFINITY:
             self.settle(strip.table, row)
             return
-        for i in range(n_words):
-            first, mask = (strip.words[i] if is_listed else i) * WORD, 0
+        for i in range(strip.n_words[turn]):
+            mask = 0
             for part in range(WORD // FLOAT_LANES):
-                c = first + part * FLOAT_LANES
+                c = i * WORD + part * FLOAT_LANES
                 mask |= (load(lows + c) <= batch[float](upper)).mask() << (part * FLOAT_LANES)
-            strip.n_finalists += list_sparse_bits(mask, (place << PLACE_SHIFT) + first,
+            strip.n_finalists += list_sparse_bits(mask, (place << PLACE_SHIFT) + words[i] * WORD,
                                                   strip.finalists + strip.n_finalists)
 
     cdef void settle_finalists(self, Strip* strip) noexcept nogil:

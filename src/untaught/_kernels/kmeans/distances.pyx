@@ -1,8 +1,8 @@
 """Distances from every row to a few points, as sums of squared differences in the data's type.
 
 They serve `transform` and greedy k-means++ (Arthur and Vassilvitskii 2007). Rows lie across the
-lanes of a tile, multiplied by a power of two, `scale`, that keeps the squares in range. With `gaps`,
-NaN is a missing cell, and a row's sum is over its other cells.
+lanes of a tile, multiplied by a power of two, `scale`, that keeps the squares in range. With
+`gaps`, NaN is a missing cell, and a row's sum is over its other cells.
 """
 from cython cimport floating
 from cython.parallel cimport prange, threadid
@@ -175,9 +175,14 @@ def greedy_rows(const floating[:, :, ::1] tiles, const floating[:, ::1] weights,
                     points[p, j] = fill[j] if gaps and value != value else value
             if step == 0:
                 reset(weights, squares, totals, INFINITY)
-            for t in prange(n_tiles, schedule="static", num_threads=n_threads):
-                try_points(gaps, &tiles[t, 0, 0], n_features, &points[0, 0], count, &weights[t, 0],
-                           &squares[t, 0, 0], winner, &totals[t, 0])
+            if n_threads == 1:  # even a team of one takes longer to form than a small step
+                for t in range(n_tiles):
+                    try_points(gaps, &tiles[t, 0, 0], n_features, &points[0, 0], count,
+                               &weights[t, 0], &squares[t, 0, 0], winner, &totals[t, 0])
+            else:
+                for t in prange(n_tiles, schedule="static", num_threads=n_threads):
+                    try_points(gaps, &tiles[t, 0, 0], n_features, &points[0, 0], count,
+                               &weights[t, 0], &squares[t, 0, 0], winner, &totals[t, 0])
             least, winner = INFINITY, 0
             for p in range(count):
                 total = column_total(totals, p)

@@ -70,11 +70,12 @@ cdef void pack_narrow(const Table* table, const char** rows, float* tile,
                       Py_ssize_t width) noexcept nogil:
     """`pack_lanes`, for narrow cells."""
     cdef batch[float] square[FLOAT_LANES]
+    cdef Table own = table[0]  # a copy, which the compiler knows that no store can change
     cdef Py_ssize_t first = 0, count, i
     while first < table.n_features:
         count = min(table.n_features - first, FLOAT_LANES)
         for i in range(FLOAT_LANES):
-            square[i] = shifted_narrow(table, rows[i], first, count)
+            square[i] = shifted_narrow(&own, rows[i], first, count)
         transpose(square, tile)
         for i in range(FLOAT_LANES):
             if i < count:

@@ -35,6 +35,7 @@ cdef double DISTANT = 1e4
 # inertia, and gets as far in about half the iterations. The last steps are always plain ones.
 cdef double OVER_RELAXATION = 1.8
 cdef double LOCAL_GAIN = 0.25  # local steps are cheap, and go on to this share of the least gain
+cdef Py_ssize_t HARTIGAN_STEPS = 8  # no more, since rows that all move at once could cycle
 cdef double GAIN = 1e-9  # the relative fall in inertia that is more than rounding
 # A swap is given up after this many iterations, unless it is then within this share of one
 # cluster's inertia of the best result.
@@ -143,6 +144,7 @@ cdef class Lloyd(Means):
         """Leaves labels that are nearest to the centres, and fresh sums."""
         cdef Py_ssize_t n_iter = 0, n_changed = 1
         cdef bint over_relaxed = self.over_relaxed, local = self.neighbors is not None
+        cdef Py_ssize_t plain_steps = HARTIGAN_STEPS if local else 2
         cdef bint settled = False, slow
         cdef double movement, relaxation, slack
         self.assign_afresh()
@@ -156,7 +158,7 @@ cdef class Lloyd(Means):
             count_done(&self.interrupt, 1)
             if n_changed == 0:  # counted, as in scikit-learn, though it would change nothing
                 break
-            relaxation = OVER_RELAXATION if over_relaxed and 2 < n_iter < max_iter else 1
+            relaxation = OVER_RELAXATION if over_relaxed and plain_steps < n_iter < max_iter else 1
             movement = self.move_centers(relaxation)
             slack = 4 * relaxation if relaxation > 1 else 1  # the plain steps begin sooner
             slow = (movement <= slack * self.least_movement
@@ -179,6 +181,7 @@ cdef class Lloyd(Means):
 
     cdef int reassign_locally(self, Py_ssize_t n_iter) except -1 nogil:
         """A local E step. As centres move less, their neighbours are sought less often."""
+        self.neighbors.unit = weight_of(&self.table, 0) if n_iter <= HARTIGAN_STEPS else 0
         self.do_each(FOLLOW)
         if n_iter & (n_iter - 1) == 0:
             self.do_each(PACK_TILE)
@@ -193,7 +196,7 @@ cdef class Lloyd(Means):
         if task < FOLLOW:
             Means.do_center(self, task, c, thread)
         elif task == FOLLOW:
-            self.neighbors.follow_center(c)
+            self.neighbors.follow_center(c, self.sums.tallies_of(c)[WEIGHT])
         elif task == PACK_TILE and c % NEIGHBORS == 0:
             self.neighbors.pack_tile(c)
         elif task == FIND_LISTS and c % VISITORS == 0 and not interrupted(&self.interrupt):

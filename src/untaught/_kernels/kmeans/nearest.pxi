@@ -123,7 +123,7 @@ cdef class Nearest:
             return
         cdef Table table = in_rows(&self.table, start, stop, self.rooms + thread * self.room_size)
         if task != MEASURE:
-            if start and interrupted(&self.interrupt):
+            if start and (interrupted(&self.interrupt) or self.overflowed and self.sums is None):
                 return
             self.screen.assign(&table, start, stop, self.scratch[thread])
         if task != ASSIGN:

@@ -1,6 +1,10 @@
 # A local E step, for many centres: a row tries only the NEIGHBORS centres nearest to its own. That
-# is not the nearest centre of every row, but no row moves unless the exact formula says that it
-# gains. So the inertia still falls at each step, and a run ends with a step that is not local.
+# is not the nearest centre of every row, so a run ends with a step that is not local. float32 only
+# proposes a move: the exact formula decides, so rounding cannot make the inertia rise.
+#
+# A row draws its own centre towards itself, which in small clusters of many columns is enough to
+# hold it there. So the first steps use Hartigan's rule, which discounts that: for a row of weight
+# w, d² counts W / (W - w) times in its own cluster of weight W, and W / (W + w) times in another.
 #
 # The rows are sorted by label. A cluster's neighbours lie across the lanes, shifted and scaled in
 # float32, and its rows go past them.
@@ -47,6 +51,8 @@ cdef class Neighbors:
     cdef float* points  # the centres, [centre][column]
     cdef float* tiles  # the same, [tile][column][centre]
     cdef float* zeros
+    cdef float* weights  # the clusters', as shares of `unit`, for Hartigan's rule
+    cdef double unit  # 0 without that rule
     cdef int32_t* lists  # [centre][neighbour]
     cdef Py_ssize_t* edges  # cluster c has the places in `order` from edges[c] up to the next edge
     cdef Py_ssize_t* order
@@ -59,6 +65,7 @@ cdef class Neighbors:
         self.points = <float*>memory.take(4 * table.n_clusters * n_features)
         self.tiles = <float*>memory.take(4 * self.padded * n_features)
         self.zeros = <float*>memory.take(4 * n_features)
+        self.weights = <float*>memory.take(4 * table.n_clusters)
         self.lists = <int32_t*>memory.take(4 * table.n_clusters * NEIGHBORS)
         self.edges = <Py_ssize_t*>memory.take(8 * (table.n_clusters + 1))
         self.order = <Py_ssize_t*>memory.take(8 * (table.n_samples + VISITORS))
@@ -73,7 +80,8 @@ cdef class Neighbors:
     cdef inline float* point(self, Py_ssize_t c) noexcept nogil:
         return self.points + c * self.table.n_features
 
-    cdef void follow_center(self, Py_ssize_t c) noexcept nogil:
+    cdef void follow_center(self, Py_ssize_t c, double weight) noexcept nogil:
+        self.weights[c] = weight / self.unit if self.unit else 1
         shift_point(self.table, FLOAT64, <const char*>center_at(self.table, c), self.point(c))
 
     cdef void pack_tile(self, Py_ssize_t first) noexcept nogil:
@@ -131,10 +139,11 @@ cdef class Neighbors:
         cdef const Table* table = self.table
         cdef const int32_t* neighbors = self.lists + c * NEIGHBORS
         cdef const float* sources[NEIGHBORS]
+        cdef float weights[NEIGHBORS]
         cdef Visit visit = self.visits[thread]
         cdef Py_ssize_t n_features = table.n_features, place = self.edges[c], count, i
         for i in range(NEIGHBORS):
-            sources[i] = self.point(neighbors[i])
+            sources[i], weights[i] = self.point(neighbors[i]), self.weights[neighbors[i]]
         for i in range(NEIGHBORS // FLOAT_LANES):
             pack_lanes[float, float](sources + i * FLOAT_LANES, n_features, self.zeros, 1,
                                      visit.tile + i * FLOAT_LANES, NEIGHBORS)
@@ -147,17 +156,26 @@ cdef class Neighbors:
             measure_neighbors(visit.tile, visit.visitors, count, n_features, visit.squares,
                               NEIGHBORS)
             for i in range(count):
-                self.offer(self.order[place + i],
-                           neighbors[least_of(visit.squares + i * NEIGHBORS)])
+                self.offer(self.order[place + i], neighbors, weights, visit.squares + i * NEIGHBORS)
             place += count
 
-    cdef inline void offer(self, Py_ssize_t row, Py_ssize_t c) noexcept nogil:
+    cdef inline void offer(self, Py_ssize_t row, const int32_t* neighbors, const float* weights,
+                           float* squares) noexcept nogil:
         cdef const Table* table = self.table
-        cdef const double* own = center_at(table, table.labels[row])
-        if c != table.labels[row] and (
-            exact_distance(table, row, center_at(table, c)) < exact_distance(table, row, own)
+        cdef Py_ssize_t own = table.labels[row], i
+        cdef float weight = weight_of(table, row) / self.unit if self.unit else 0
+        cdef float rest = self.weights[own] - weight
+        if not rest > 0:
+            return
+        for i in range(NEIGHBORS):
+            squares[i] *= weights[i] / (rest if neighbors[i] == own else weights[i] + weight)
+        i = least_of(squares)
+        if neighbors[i] != own and (
+            exact_distance(table, row, center_at(table, neighbors[i]))
+            * (weights[i] / (weights[i] + weight))
+            < exact_distance(table, row, center_at(table, own)) * (self.weights[own] / rest)
         ):
-            table.labels[row] = c
+            table.labels[row] = neighbors[i]
 
 
 cdef inline Py_ssize_t least_of(const float* squares) noexcept nogil:

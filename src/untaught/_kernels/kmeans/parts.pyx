@@ -33,13 +33,16 @@ cdef inline double sum_of(const double* values, Py_ssize_t size) noexcept nogil:
 
 
 cdef inline double squared_gap(const double* a, const double* b, Py_ssize_t size) noexcept nogil:
+    """Without b, the squared length of a."""
     cdef batch[double] total = batch[double](0), gap
     cdef Py_ssize_t j = 0
     while j + DOUBLE_LANES <= size:
-        gap = load(a + j) - load(b + j)
+        gap = load(a + j) - load(b + j) if b else load(a + j)
         total = fma(gap, gap, total)
         j += DOUBLE_LANES
-    gap = load_first(a + j, size - j) - load_first(b + j, size - j)
+    gap = load_first(a + j, size - j)
+    if b:
+        gap = gap - load_first(b + j, size - j)
     return reduce_add(fma(gap, gap, total))
 
 
@@ -147,11 +150,11 @@ cdef class Parts:
     def find_centers(self, const double[:, ::1] old, bint spherical, bint rounds):
         """A centre stays at its old place if it has no rows, or if their directions cancel.
 
-        Returns the centres, the inertia about them by cluster and by column, and the cost of
-        merging each cluster's parts.
+        Returns the clusters' weights, their centres, the inertia about those by cluster and by
+        column, and the cost of merging each cluster's parts.
         """
         cdef Py_ssize_t k = self.n_clusters, size = self.size, half, c, j
-        cdef double[::1] inertias = np.zeros(k), gaps = np.zeros(k), origin = np.zeros(size)
+        cdef double[::1] weights = np.empty(k), inertias = np.zeros(k), gaps = np.empty(k)
         cdef double[::1] columns = np.array(self.columns)
         cdef double[:, ::1] centers = np.empty((k, size))
         cdef double* center
@@ -160,9 +163,10 @@ cdef class Parts:
         for c in range(k):
             first, second, center = self.part(c), self.part(k + c), &centers[c, 0]
             length = 0
-            if first.weight[0] + second.weight[0] > 0:
+            weights[c] = first.weight[0] + second.weight[0]
+            if weights[c] > 0:
                 pool_means(first, second, size, center)
-                length = root(squared_gap(center, &origin[0], size)) if spherical else 1
+                length = root(squared_gap(center, NULL, size)) if spherical else 1
             if length == 0:
                 memcpy(center, &old[c, 0], 8 * size)
             elif spherical:
@@ -178,4 +182,4 @@ cdef class Parts:
                     add_gaps(part.weight[0], part.mean, center, size, &columns[0])
                     inertias[c] += part.weight[0] * squared_gap(part.mean, center, size)
                     inertias[c] += part.inertia[0]
-        return centers.base, inertias.base, columns.base, gaps.base
+        return weights.base, centers.base, inertias.base, columns.base, gaps.base

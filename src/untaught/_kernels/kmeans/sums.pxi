@@ -79,7 +79,7 @@ cdef class Sums:
         cdef Py_ssize_t n_bytes = 8 * self.width * table.n_clusters
         # Merging must stay cheap beside a late iteration, in which few rows change.
         self.n_shards = 1
-        while self.n_shards < MAX_SHARDS and self.n_shards * n_bytes <= 2 ** 19 and (
+        while self.n_shards < MAX_SHARDS and self.n_shards * n_bytes <= 2 ** 21 and (
             table.n_samples >= self.n_shards * max(4096, 64 * table.n_clusters)
         ):
             self.n_shards *= 2

@@ -23,8 +23,8 @@ from untaught._kernels.common.columns cimport turn_columns
 from untaught._kernels.kmeans.narrow cimport load_halves, load_signed, load_unsigned
 from untaught._kernels.rows cimport load_shifted
 from untaught._kernels.simd cimport (
-    DOUBLE_LANES, FLOAT_LANES, absolute, batch, fma, load, load_first, low_doubles, maximum,
-    minimum, prefetch, reduce_add, reduce_max, round_up, select, store_first,
+    DOUBLE_LANES, FLOAT_LANES, absolute, batch, fma, high_doubles, load, load_first, low_doubles,
+    maximum, minimum, prefetch, reduce_add, reduce_max, round_up, select, store_first,
 )
 
 import numpy as np
@@ -189,10 +189,19 @@ cdef inline batch[double] known(bint gaps, batch[double] offset) noexcept nogil:
 
 
 cdef inline double squared_distance(
-    Kind kind, bint gaps, const char* row, const double* center, Py_ssize_t n_features, double scale,
+    Kind kind, bint gaps, const char* row, const double* center, Py_ssize_t n_features,
+    double scale,
 ) noexcept nogil:
     cdef batch[double] even = batch[double](0), odd = even, step
+    cdef batch[float] values
     cdef Py_ssize_t first = 0
+    while kind > FLOAT32 and not gaps and first + FLOAT_LANES <= n_features:
+        values = load_narrow(kind, row, first, FLOAT_LANES)
+        step = (low_doubles(values) - load(center + first)) * batch[double](scale)
+        even = fma(step, step, even)
+        step = (high_doubles(values) - load(center + first + DOUBLE_LANES)) * batch[double](scale)
+        odd = fma(step, step, odd)
+        first += FLOAT_LANES
     while first + 2 * DOUBLE_LANES <= n_features:
         step = known(gaps, offsets(kind, row, center, first, DOUBLE_LANES, scale))
         even = fma(step, step, even)
@@ -233,6 +242,9 @@ cdef inline void shift_point(const Table* table, Kind kind, const char* point,
     cdef batch[float] shifted[1]
     cdef Py_ssize_t j = 0
     cdef int count
+    while kind > FLOAT32 and j + FLOAT_LANES <= table.n_features:
+        shifted_narrow(table, point, j, FLOAT_LANES).store(values + j)
+        j += FLOAT_LANES
     while j < table.n_features:
         count = min(table.n_features - j, FLOAT_LANES)
         if kind > FLOAT32:

@@ -1,4 +1,4 @@
-"""A start from two levels of k-means: about sqrt(k) cells, each of which is then clustered alone.
+"""A start from two levels of k-means: about sqrt(2 k) cells, each of which is then clustered alone.
 
 A row meets about 2 sqrt(k) centres in each iteration, and not k.
 """
@@ -16,7 +16,7 @@ from untaught._tables.sampling import even_sample
 from untaught.cluster.kmeans.passes import labels_and_squares
 
 SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER = 8192, 8
-ROWS_PER_CELL = 256  # that find the cells
+ROWS_PER_CELL = 64  # that find the cells
 
 Fit = Callable[[Block, int, np.random.Generator], np.ndarray]
 
@@ -27,7 +27,7 @@ def sample_size(n_clusters: int) -> int:
 
 def two_levels(sample: Block, n_clusters: int, fit: Fit, rng: np.random.Generator) -> np.ndarray:
     """``fit(rows, k, rng)`` gives the centres of a brief k-means."""
-    n_cells = math.isqrt(n_clusters)
+    n_cells = math.isqrt(2 * n_clusters)
     cells = fit(even_sample(sample, ROWS_PER_CELL * n_cells, rng), n_cells, rng)
     labels, squares = labels_and_squares(sample, cells)
     counts = np.bincount(labels, minlength=n_cells)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Block, Rows
 from untaught.cluster.kmeans import _hierarchy, _one_column, _seeding, _splitting
 from untaught.cluster.kmeans._seeding import Seeder, is_drawn, is_few, seeder, seeding_sample
-from untaught.cluster.kmeans._solver import Settings, open_solver, solver_bytes, spare_bytes
+from untaught.cluster.kmeans._solver import Settings, Solver, open_solver, solver_bytes, spare_bytes
 from untaught.cluster.kmeans._splitting import can_split, split_and_merge
 from untaught.cluster.kmeans.distances import directions
 from untaught.cluster.kmeans.nearest import pass_work, refuse_non_finite
@@ -32,14 +32,15 @@ MAX_STARTS, SWAPS_PER_START = 4, 32  # a swap gains more than a fresh start
 SWAPS_PER_CLUSTER, FEW_SWAPS_PER_CLUSTER = 15, 2
 FORCED_SWAPS_PER_CLUSTER = 3  # with refine=True, whatever the size
 
-OVER_RELAXED_ROWS = 5000  # from here on, a run from a drawn start uses over-relaxation
+MANY_ROWS = 5000  # from here on, a run from a drawn start is over-relaxed, and may stop on its gain
 OWN_SEED_WORK = 2**20  # from this work in a pass, each start has its own stream of random numbers
 
-# Of many centres, some are always on the move. So a run from a drawn start also stops once a step
-# gains less than this many times `tol` of the inertia.
-GAIN_PER_TOL = 10
+# With many rows, columns or centres, something is always on the move. So such a run also stops once
+# a step gains less than a share of the inertia: 10 tol (k / 4096)^1.5, and at most 10 tol. Fewer
+# centres get a smaller share, since their gains stall and then pick up again.
+GAIN_PER_TOL, GAIN_CLUSTERS = 10, 4096
 MOST_FLAT_CLUSTERS = 8192  # beyond this, k-means++ runs in two levels, whose cost grows with k^1.5
-LEVEL_ITERATIONS = 5
+LEVEL_ITERATIONS = 3
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Trial(NamedTuple):
     number: int
     n_iter: int
     start: np.ndarray | None  # None if the solver is still at its result
-    solver: "lloyd.Lloyd"
+    solver: Solver
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,12 @@ class Search:
             best = self._best_start(rows, effort, rng, progress)
             if best.start is not None:
                 best.solver.run(best.start)
-            centers, *results = self._swapped(rows, best, effort.n_swaps, rng, progress)
-            if not results[2].sum() < np.inf:
+            results = self._swapped(rows, best, effort.n_swaps, rng, progress)
+            centers, labels, weights, squares, converged = results
+            if not squares.sum() < np.inf:
                 refuse_non_finite(np.zeros((1, 1), rows.dtype))
-        return Clustering(centers.astype(rows.dtype, copy=False), *results, best.n_iter)
+        centers = centers.astype(rows.dtype, copy=False)
+        return Clustering(centers, labels, weights, squares, converged, best.n_iter)
 
     def _effort(self, rows: Rows) -> Effort:
         k, drawn = self.n_clusters, is_drawn(self.init)
@@ -138,10 +141,10 @@ class Search:
 
         def try_share(first: int) -> Trial:
             draw, numbers = self._seeder(rows, effort.splits), range(first, effort.n_starts, width)
-            best = solver = None
+            best, solver, dtype = None, None, rows.dtype
             for number in numbers:
                 start = draw(rng if seed is None else np.random.default_rng([seed, number]))
-                start = self.prepared(start, rows.dtype)
+                start = self.prepared(start, dtype)
                 if number == numbers[-1]:
                     del draw  # its packed copy of the rows is freed for the solver
                 solver = solver or open_solver(rows, start, self._settings(rows, progress))
@@ -150,7 +153,7 @@ class Search:
                     best = Trial(
                         rank, number, n_iter, start if number < numbers[-1] else None, solver
                     )
-            return best
+            return cast(Trial, best)
 
         if width == 1:
             return try_share(0)
@@ -161,7 +164,7 @@ class Search:
         if n_starts == 1 or (block := rows.resident) is None or block.sparse:
             return 1
         each = solver_bytes(rows.n_samples, rows.n_features, self.n_clusters)
-        room = spare_bytes(block, self.n_clusters, self.spherical) // each
+        room = spare_bytes(block, self.spherical) // each
         share = 8 * tuning.WORK_PER_THREAD  # of a pass: with less, a thread does better alone
         busy = available_threads() // max(int(work // share), 1)
         worthwhile = n_starts * work // share
@@ -201,19 +204,22 @@ class Search:
     def prepared(self, start: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """A start as the solver takes it: in float64, with values that the rows' type holds."""
         start = start.astype(dtype, copy=False)
-        return (directions(start, "init") if self.spherical else start).astype(FLOAT64)
+        return (directions(start, "init") if self.spherical else start).astype(FLOAT64, copy=False)
 
     def _settings(self, rows: Rows, progress: Progress) -> Settings:
-        drawn = is_drawn(self.init)
+        drawn, many = is_drawn(self.init), self.n_clusters >= _seeding.MANY_CLUSTERS
+        is_large = drawn and rows.n_samples >= MANY_ROWS
+        least_gain = GAIN_PER_TOL * self.tol * min(self.n_clusters / GAIN_CLUSTERS, 1) ** 1.5
         return Settings(
-            self.spherical,
-            rows.dtype == FLOAT32,
-            rows.missing is not None,
-            drawn and rows.n_samples >= OVER_RELAXED_ROWS,
-            self.max_iter,
-            self.tol,
-            GAIN_PER_TOL * self.tol if drawn and self.n_clusters >= _seeding.MANY_CLUSTERS else 0,
-            progress.advance,
+            spherical=self.spherical,
+            rounds=rows.dtype == FLOAT32,
+            gaps=rows.missing is not None,
+            over_relaxed=is_large,
+            local=is_large and many and self.tol > 0,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            least_gain=least_gain if is_large else 0,
+            progress=progress.advance,
         )
 
     def _swapped(
@@ -222,7 +228,7 @@ class Search:
         """The solver's results after the swaps, which a stream leaves to a sample."""
         solver = best.solver
         if n_swaps and solver.has_rows:
-            solver.search(n_swaps, kernel_seed(rng))
+            cast("lloyd.Lloyd", solver).search(n_swaps, kernel_seed(rng))
         results = solver.results()
         if n_swaps and not solver.has_rows and not is_few(rows, self.n_clusters):
             sample = _seeding.representative(rows, results[0], rng)

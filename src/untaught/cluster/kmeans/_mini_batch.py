@@ -123,9 +123,8 @@ def absorb(
     """Take in finite rows that each have a value and a positive weight."""
     centers = np.ascontiguousarray(clusters.middles, FLOAT64)
     new, misfit, state = _step(parts.copy(), centers, rows, search)
-    if _may_regroup(clusters, search) and (
-        _surprises(clusters, rows, misfit)
-        or _drifts(new, new.parts, lambda: _outcome(parts.copy(), centers, False, False))
+    if search.refine is not False and _needs_regrouping(
+        clusters, rows, misfit, new, lambda: _outcome(parts.copy(), centers, False, False)
     ):
         search, old = replace(search, init=centers, least_swaps=LEAST_SWAPS), parts.copy()
         centers = _regrouped(old, rows, search, as_generator(random_state))
@@ -147,10 +146,7 @@ def absorb_small(
     centers, some = packed.centers[winners].astype(FLOAT64), parts.take(which)
     old = _outcome(some, centers, search.spherical, block.dtype == FLOAT32)
     new, misfit, _ = _step(Groups._make(map(np.array, some)), centers, block, search)
-    parts = parts.replaced(which, new.parts)
-    if _may_regroup(clusters, search) and (
-        _surprises(clusters, block, misfit) or _drifts(new, parts.groups, lambda: old)
-    ):
+    if search.refine is not False and _needs_regrouping(clusters, block, misfit, new, lambda: old):
         return None
     packed = packed.moved(winners, new.clusters.middles)
     change = new.clusters.column_inertias - old.clusters.column_inertias
@@ -160,7 +156,8 @@ def absorb_small(
         _put(clusters.inertias, winners, new.clusters.inertias),
         np.maximum(clusters.column_inertias + change, 0),
     )
-    return Absorbed(parts, clusters, packed.nearest(block.values, blank_label=int), packed)
+    labels = packed.nearest(block.values, blank_label=int)
+    return Absorbed(parts.replaced(which, new.parts), clusters, labels, packed)
 
 
 def _step(
@@ -171,7 +168,7 @@ def _step(
     Also gives their inertia about the old centres, and their `RowBlock` if they have one.
     """
     if (block := rows.resident) is None or block.sparse or block.missing is not None:
-        state, sums, scale = None, _as_if_complete(sums_about(rows, centers)), 1
+        state, sums, scale = None, _as_if_complete(sums_about(rows, centers)), 1.0
     else:
         state = open_block(block.values, centers, False, tuning.KMEANS_BATCH_BOUND_BYTES)
         tallies, offsets, squares, _ = state.step(block.values, block.weights, centers, True)
@@ -191,37 +188,33 @@ def _as_if_complete(sums: Sums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _outcome(parts: Groups, old: np.ndarray, spherical: bool, rounds: bool) -> Outcome:
-    centers, inertias, columns, gaps = kernel.Parts(*parts).find_centers(old, spherical, rounds)
-    weights = parts.weights[: len(old)] + parts.weights[len(old) :]
-    return Outcome(parts, Groups(weights, centers, inertias, columns), gaps)
+    *clusters, gaps = kernel.Parts(*parts).find_centers(old, spherical, rounds)
+    return Outcome(parts, Groups._make(clusters), gaps)
 
 
-def _may_regroup(clusters: Groups, search: Search) -> bool:
-    return search.refine is not False and bool(np.count_nonzero(clusters.weights))
-
-
-def _surprises(clusters: Groups, rows: Rows, misfit: float) -> bool:
-    total, weight = clusters.weights.sum(), rows.total_weight
-    rows_each = total / len(clusters.weights) / (weight / rows.n_samples)
-    expected = clusters.inertias.sum() / total * (1 + FEW_ROWS / rows_each)
-    return min(rows.n_samples / ENOUGH_ROWS, 1) * misfit / weight > SURPRISE * expected
-
-
-def _drifts(new: Outcome, everyone: Groups, old: Callable[[], Outcome]) -> bool:
-    """Whether the gaps between drifted parts have grown to the next power of GROWTH."""
-    total = everyone.inertias.sum()
-    per_row = total / everyone.weights.sum()
-    drift = _drift(new, per_row)
-    if drift <= LEAST_DRIFT * total or not per_row:
+def _needs_regrouping(
+    earlier: Groups, rows: Rows, misfit: float, new: Outcome, old: Callable[[], Outcome]
+) -> bool:
+    """Whether the rows are served far worse than earlier ones, or the drift has grown by GROWTH."""
+    seen, inertia = float(np.add.reduce(earlier.weights)), float(np.add.reduce(earlier.inertias))
+    if not seen:
+        return False
+    weight = rows.total_weight
+    rows_each = seen / len(earlier.weights) / (weight / rows.n_samples)
+    expected = inertia / seen * (1 + FEW_ROWS / rows_each)
+    if min(rows.n_samples / ENOUGH_ROWS, 1) * misfit / weight > SURPRISE * expected:
+        return True
+    per_row, least = inertia / seen, LEAST_DRIFT * inertia
+    if not per_row or (drift := _drift(new, per_row)) <= least:
         return False
     before = _drift(old(), per_row)
-    return before <= LEAST_DRIFT * total or _level(drift / per_row) > _level(before / per_row)
+    return before <= least or _level(drift / per_row) > _level(before / per_row)
 
 
 def _drift(outcome: Outcome, per_row: float) -> float:
     """What the gaps between drifted parts add to their inertia."""
     inertias, gaps = outcome.parts.inertias, outcome.gaps
-    if gaps.max() <= ENOUGH_ROWS * per_row:
+    if gaps[gaps.argmax()] <= ENOUGH_ROWS * per_row:
         return 0
     within = inertias[: len(gaps)] + inertias[len(gaps) :]
     return gaps[gaps > np.maximum(APART * within, ENOUGH_ROWS * per_row)].sum()

@@ -29,31 +29,32 @@ def best_centers(block: Block, n_clusters: int) -> np.ndarray | None:
     values, middle = values.astype(FLOAT64), float(values[len(values) // 2])
     unit = values[-1] - values[0]
     x = (values - middle) / unit
-    totals = [
-        np.concatenate([[0], np.cumsum(terms, dtype=FLOAT64)]) for terms in (weights, weights * x)
-    ]
+    totals = np.zeros((2, len(x) + 1))
+    np.cumsum([weights, weights * x], axis=1, out=totals[:, 1:])
     whole = float(np.einsum("i,i,i", weights, x, x))
     penalty = whole / n_clusters**3
     if (step := len(x) // max(COARSE_VALUES, 16 * n_clusters)) > 4:
-        coarse = [np.append(total[:-1:step], total[-1]) for total in totals]
-        penalty = _best_edges(*coarse, n_clusters, penalty)[1]
-    edges = _best_edges(*totals, n_clusters, penalty)[0]
-    if edges is None or not whole - _explained(*totals, edges) > RESOLUTION * whole:
+        coarse = np.hstack([totals[:, :-1:step], totals[:, -1:]])
+        penalty = _best_edges(np.ascontiguousarray(coarse), n_clusters, penalty)[1]
+    edges = _best_edges(totals, n_clusters, penalty)[0]
+    if edges is None or not whole - _explained(totals, edges) > RESOLUTION * whole:
         return None
     means = np.add.reduceat(weights * x, edges[:-1]) / np.add.reduceat(weights, edges[:-1])
     return (middle + unit * means)[:, None]
 
 
-def _explained(weights: np.ndarray, sums: np.ndarray, edges: np.ndarray) -> float:
+def _explained(totals: np.ndarray, edges: np.ndarray) -> float:
     """The sum of w x², less the inertia of these clusters."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return float((np.diff(sums[edges]) ** 2 / np.diff(weights[edges])).sum())
+        weights, sums = np.diff(totals[:, edges])
+        return float((sums**2 / weights).sum())
 
 
 def _best_edges(
-    weights: np.ndarray, sums: np.ndarray, n_clusters: int, penalty: float
+    totals: np.ndarray, n_clusters: int, penalty: float
 ) -> tuple[np.ndarray | None, float]:
     """The edges of the best clusters, and their penalty. It closes in from fewer and from more."""
+    weights, sums = totals  # running, of w and of w x
     fewer, more, tied = np.array([0, len(sums) - 1]), np.arange(len(sums)), False
     for _ in range(MOST_TRIES):
         edges = cuts.best_edges(weights, sums, penalty)
@@ -65,7 +66,7 @@ def _best_edges(
         elif tied:
             return _spliced(fewer, more, n_clusters), penalty
         else:  # the penalty at which the two tie: any number of clusters between must then win
-            gain = _explained(weights, sums, more) - _explained(weights, sums, fewer)
+            gain = _explained(totals, more) - _explained(totals, fewer)
             penalty, tied = gain / (len(more) - len(fewer)), True
     return None, penalty
 

@@ -166,7 +166,8 @@ class _GreedySeeder:
     """Greedy k-means++ on all of a dense block, which is packed once for any number of starts."""
 
     def __init__(self, block: Block, n_clusters: int) -> None:
-        self.block, self.fill = block, gap_filler(block)
+        self.values, self.dtype, self.fill = block.values, block.dtype, gap_filler(block)
+        self.is_plain = self.fill is None and self.values.dtype == self.dtype
         X = block.values if block.values.itemsize > 2 else block.values.astype(FLOAT32)
         dtype, scale = safe_units(as_centers(X, self.fill))
         X = X.astype(dtype, copy=False)
@@ -190,8 +191,8 @@ class _GreedySeeder:
     def __call__(self, rng: np.random.Generator) -> np.ndarray:
         chosen = np.empty(self.draws[0], np.intp)
         distances.greedy_rows(*self.state, rng.random(self.draws), chosen, self.n_threads)
-        seeds = as_centers(self.block.values.take(chosen, axis=0), self.fill)
-        return seeds.astype(self.block.dtype, copy=False)
+        seeds = self.values.take(chosen, axis=0)
+        return seeds if self.is_plain else as_centers(seeds, self.fill).astype(self.dtype)
 
 
 def _greedy_batches(block: Block, n_clusters: int, rng: np.random.Generator) -> np.ndarray:

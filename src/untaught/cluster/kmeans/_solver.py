@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -37,20 +37,38 @@ class Settings(NamedTuple):
     local: bool = False  # whether most steps try only the centres near a row's own
 
 
-def open_solver(rows: Rows, start: np.ndarray, settings: Settings) -> "lloyd.Lloyd":
-    """A solver for finite rows of positive weight. `has_rows` says whether it holds the table."""
-    block = rows.resident
-    if block is not None and not block.sparse:
-        if (spare := spare_bytes(block, len(start), settings.spherical)) >= 0:
-            shape, repeated = (*block.values.shape, len(start)), settings.max_iter > 1
-            route = choose_route(*shape, repeated, settings.gaps)
-            if repeated and settings.least_gain and route != "boxes" and not settings.gaps:
-                settings = settings._replace(local=True)
-            options = route, spare if repeated else -1, team_for(pass_work(*shape))
-            return lloyd.Lloyd(block.values, block.weights, start, settings, *options)
-        rows = block.in_blocks(spare + ROW_BYTES * rows.n_samples)
+class Solver(Protocol):
+    """See `lloyd.Lloyd`."""
+
+    has_rows: bool
+
+    def run(self, centers: np.ndarray, /) -> tuple[float, int]: ...
+    def results(self) -> tuple[Any, ...]: ...
+
+
+def open_solver(rows: Rows, start: np.ndarray, settings: Settings) -> Solver:
+    """A solver for finite rows of positive weight."""
+    if (block := rows.resident) is None:
+        return _solver_of_blocks(rows, start, settings)
+    if block.sparse:
+        from untaught.cluster.sparse_lloyd import SparseLloyd  # it imports SciPy
+
+        return SparseLloyd(block, settings, partial(_solver_of_blocks, block, start, settings))
+    if (spare := spare_bytes(block, settings.spherical)) < 0:
+        blocks = block.in_blocks(spare + ROW_BYTES * rows.n_samples)
+        return _solver_of_blocks(blocks, start, settings)
+    shape, repeated = (rows.n_samples, rows.n_features, len(start)), settings.max_iter > 1
+    route = choose_route(*shape, repeated, settings.gaps)
+    if settings.local and (settings.gaps or route == "boxes" or not repeated):
+        settings = settings._replace(local=False)
+    spare = max(spare - _center_bytes(*start.shape), 0) if repeated else -1
+    n_threads = team_for(pass_work(*shape))
+    return lloyd.Lloyd(block.values, block.weights, start, settings, route, spare, n_threads)
+
+
+def _solver_of_blocks(rows: Rows, start: np.ndarray, settings: Settings) -> "lloyd.Lloyd":
     if rows.sparse:
-        step_block = partial(_step_sparse, np.inf if block else rows.cache_bytes)
+        step_block = partial(_step_sparse, np.inf if rows.resident else rows.cache_bytes)
     else:
         step_block = partial(_step_dense, rows.cache_bytes, settings.gaps)
     narrow, caches = rows.narrowed(), BlockCache()
@@ -58,15 +76,16 @@ def open_solver(rows: Rows, start: np.ndarray, settings: Settings) -> "lloyd.Llo
     def step(*arguments: Any) -> Report:
         return narrow.add_up(partial(step_block, *arguments), caches)
 
-    n_threads = team_for(pass_work(*start.shape, 64))
-    return lloyd.LloydOfBlocks(step, partial(_repairers, rows), start, settings, n_threads)
+    n_threads = team_for(pass_work(len(start), rows.n_features, 64))
+    return lloyd.LloydOfBlocks(
+        step, partial(_repairers, rows), start, settings._replace(local=False), n_threads
+    )
 
 
-def spare_bytes(block: Block, n_clusters: int, spherical: bool) -> int:
-    """The memory that is left for bounds, beside the rows' and the centres' own state."""
+def spare_bytes(block: Block, spherical: bool) -> int:
+    """The memory that is left for centres and bounds, beside the rows' own state."""
     copies = block.converted + spherical + block.weighted
     taken = copies * block.values.nbytes + ROW_BYTES * block.n_samples
-    taken += _center_bytes(n_clusters, block.n_features)
     return int(0.9 * max(MEMORY_FLOOR, 2 * block.values.nbytes)) - taken
 
 

@@ -39,9 +39,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     ----------
     n_clusters : int, default=8
     init : str, callable or array-like, default="k-means++"
-        "k-means++" (greedy), "hierarchical" (two levels of k-means, which "k-means++" also uses
-        from 512 clusters), "random" rows, the means of a "random-partition", the centres, or a
-        function ``init(X, n_clusters, random_state)`` that returns them.
+        "k-means++" (greedy), "hierarchical" (two levels of k-means, for many clusters), "random"
+        rows, the means of a "random-partition", the centres, or a function
+        ``init(X, n_clusters, random_state)`` that returns them.
     n_init : int or "auto", default="auto"
         The number of starts; the best is kept. "auto" makes up to four on small data and one on
         large. Given centres are one start.
@@ -57,8 +57,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         With 0, the centres are the start.
     tol : float, default=1e-4
         A run stops when the centres' squared movements add up to at most this share of the
-        columns' mean variance. From 512 clusters, a drawn start also stops when a step gains
-        less than ten times this share of the inertia. With 0 it stops only when no label changes.
+        columns' mean variance. From a drawn start on many rows, it also stops when a step gains
+        next to nothing, in proportion to `tol`. With 0 it stops only when no label changes.
     random_state : int, Generator, RandomState or None, default=None
     verbose : bool or None, default=None
         Whether to show a progress bar. None shows one for long fits in a terminal or notebook.
@@ -221,7 +221,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             Groups(np.zeros(k), centers, np.zeros(k), np.zeros(n_features)), centers.dtype, False
         )
         self.n_iter_, self._parts_ = 0, None
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
 
     def _adopt(self, names: list[str]) -> None:
         given = self.cluster_centers_
@@ -250,13 +250,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         """All the rows, and those that count: at unit length if only their direction does."""
         narrow = dtype is None and not self._cosine_
         rows = self._read_rows(X, sample_weight, dtype=dtype, gaps=True, sparse=True, narrow=narrow)
-        return rows, self._directed(rows)
-
-    def _directed(self, rows: Rows) -> Rows:
         if not self._cosine_:
-            return without_empty(rows.present())
+            return rows, without_empty(rows.present())
         units = rows.apply(lambda block: Block(unit_rows(block.values), block.weights)).kept()
-        return units.where(_has_direction).present()
+        return rows, units.where(_has_direction).present()
 
     def _labels(self, X: Table, rows: Rows, known: np.ndarray | None) -> Any:
         if (block := rows.resident) is None:
@@ -324,14 +321,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
 
         It is NaN for a row with no values, and 1 for a row with no direction.
         """
-        values, packed = self._read_new(X), self._packed
-        if not isinstance(values, np.ndarray):
-            result, blank = (
-                packed.sparse.distances(values),
-                blank_rows(values) if self._cosine_ else [],
-            )
+        values = self._read_new(X)
+        if isinstance(values, np.ndarray):
+            result, blank = distances_over_known(values, self._packed.centers, X)
         else:
-            result, blank = distances_over_known(values, packed.centers, X)
+            result = self._packed.sparse.distances(values)
+            blank = blank_rows(values) if self._cosine_ else np.empty(0, np.intp)
         if self._cosine_:
             result *= result
             result /= 2

@@ -41,7 +41,7 @@ def team_for(work: float) -> int:
     if work < 2 * tuning.WORK_PER_THREAD:
         return 1
     n_threads = available_threads()
-    return n_threads if 4 * work >= n_threads * tuning.WORK_PER_THREAD else 1
+    return n_threads if 16 * work >= n_threads * tuning.WORK_PER_THREAD else 1
 
 
 def choose_route(
@@ -195,9 +195,3 @@ def blank_rows(X: Matrix) -> np.ndarray:
         suspects = np.flatnonzero(np.isnan(X[:, 0]))
         return suspects[np.isnan(X[suspects]).all(axis=1)]
     return np.flatnonzero(np.diff((X if X.data.all() else X != 0).indptr) == 0)
-
-
-def directions(X: np.ndarray) -> np.ndarray:
-    from untaught.cluster.kmeans import distances
-
-    return distances.directions(X)

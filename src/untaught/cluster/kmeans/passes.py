@@ -1,11 +1,10 @@
 """Single passes over any rows, for all the models that have centres."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from untaught._tables.arrays import FLOAT64
-from untaught._tables.frames import Table
 from untaught._tables.rows import Block, Rows
 from untaught.cluster.kmeans.nearest import Matrix, nearest_centers, open_block, sparse_steps
 
@@ -74,13 +73,3 @@ def farthest_rows(rows: Rows, centers: np.ndarray, count: int) -> Block:
     values = np.concatenate([part.values for part in parts])
     weights = np.concatenate([part.row_weights() for part in parts])
     return farthest(Block(values, weights)) if len(values) else Block(values, weights)
-
-
-def labels_and_sizes(model: Any, X: Table, rows: Rows) -> tuple[Any, np.ndarray]:
-    """The nearest of a model's centres to each training row, and each centre's count or weight."""
-    centers = model.cluster_centers_
-    if (block := rows.resident) is None:
-        sizes = sums_about(rows, centers).weights
-        return model.predict(X), sizes if rows.weighted else sizes.astype(np.int64)
-    labels = nearest_centers(block.values, centers, gaps=block.missing is not None)
-    return labels, np.bincount(labels, block.weights, len(centers))
