@@ -109,3 +109,8 @@ def pca_with_gaps(X, n_components, n_iter):
             values[:-n_components] = values[:-n_components].mean()
         covariance = vectors * values @ vectors.T
     return mean, covariance
+
+
+def rank_one_update(vectors, source, a, b, weights):
+    new = vectors + np.outer(source @ a, b)
+    return new, np.stack([np.square(new).sum(axis=1), np.square(new) @ weights])

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.baseline import decompose as twin
 from tests.contract import threads
+from untaught._kernels.decompose import projections
 from untaught._tables.units import Units
 from untaught.decompose import sums as passes
 from untaught.decompose.affine import Affine, NotFiniteError
@@ -108,3 +109,13 @@ def test_sums_have_the_same_bits_on_any_threads_and_layout(rng, dtype, shape):
         results.append(np.vstack(sums))
     assert_array_equal(results[0], results[1])
     assert_array_equal(results[0], results[2])
+
+
+def test_the_update_of_rank_one(rng):
+    for size in range(8, 80, 8):
+        (vectors, source), operands = rng.random((2, 40, size)), rng.random((3, size))
+        rows, lengths, new = np.arange(1, 40, 3), np.zeros((2, 40)), vectors.copy()
+        projections.update(new, source, rows, *operands, lengths, 2)
+        vectors[rows], expected = twin.rank_one_update(vectors[rows], source[rows], *operands)
+        assert_allclose(new, vectors)
+        assert_allclose(lengths[:, rows], expected)

@@ -23,7 +23,7 @@ class TestFeatureSelector(TableContract):
         return answer / scale
 
     def long_fit(self):
-        return FeatureSelector(300), (np.random.default_rng(0).random((800, 600)),)
+        return FeatureSelector(1000), (np.random.default_rng(0).random((2500, 2000)),)
 
 
 def explained(X, columns):

@@ -6,14 +6,18 @@ variance, and |R' e|² = sum of strengths * e² needs no product of columns with
 """
 
 import numpy as np
-from scipy.linalg import blas, qr, solve_triangular
 
+from untaught._kernels.decompose import projections
+from untaught._runtime import tuning
+from untaught._runtime.scratch import in_lines
+from untaught._runtime.threads import threads_for
+from untaught._tables.arrays import FLOAT64
 from untaught.decompose._routes import Wanted
 
 SPENT = 1e-18  # a column with less than this share of its variance left adds only rounding
 TIE = 1e-9  # gains that differ by less than this share are equal, and the earlier column wins
 WORTHWHILE = 1e-6  # the share of the unexplained variance that an exchange must gain
-MOST_EXCHANGES = 10  # for each column
+MOST_ROUNDS = 100  # of exchanges
 
 
 def best_columns(
@@ -21,84 +25,116 @@ def best_columns(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The chosen columns, most informative first, and the variance that each adds."""
     total, n_columns = float(strengths.sum()), root.shape[1]
+    count, share = (wanted, np.inf) if isinstance(wanted, int) else (n_columns, wanted * (1 - TIE))
     if not total:
-        count = wanted if isinstance(wanted, int) else 1
+        count = count if isinstance(wanted, int) else 1
         return np.arange(count), np.zeros(count)
-    root, strengths = root / np.sqrt(total), strengths / total
+    columns, strengths = in_lines(root.T / np.sqrt(total), FLOAT64), strengths / total
+    span = _Span(columns, strengths)
+    greedy, greedy_gains = span.grow(count, share)
+    span.exchange()
+    chosen = span.shrink(share)
+    order, gains = _Span(columns[chosen], strengths, reversible=False).grow(len(chosen), np.inf)
+    ranked = chosen[order]
+    if not gains.sum() >= min(share, greedy_gains.sum()):  # rounding has misled the exchanges
+        ranked, gains = greedy, greedy_gains
     if isinstance(wanted, int):
-        chosen = _exchange(root, strengths, _grow(root, strengths, wanted, np.inf)[0])
-        spare = np.setdiff1d(np.arange(n_columns), chosen)
-        varies_first = np.argsort(~root[:, spare].any(axis=0), kind="stable")
-        spare = spare[varies_first][: wanted - len(chosen)]
-    else:
-        chosen, spare = _fewest(root, strengths, wanted * (1 - TIE)), np.zeros(0, int)
-    chosen = np.sort(chosen)
-    order, gains = _grow(root[:, chosen], strengths, len(chosen), np.inf)
-    ranked = np.concatenate([chosen[order], np.delete(chosen, order), spare])
+        spare = np.setdiff1d(np.arange(n_columns), ranked)
+        varies_first = np.argsort(~columns[spare].any(axis=1), kind="stable")
+        ranked = np.concatenate([ranked, spare[varies_first]])[:wanted]
     return ranked, np.pad(gains * total, (0, len(ranked) - len(gains)))
 
 
-def _grow(
-    root: np.ndarray, strengths: np.ndarray, count: int, share: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Take the best column until there are `count`, they explain `share`, or none adds anything."""
-    left, floor = np.array(root, order="F"), SPENT * np.square(root).sum(axis=0)
-    chosen: list[int] = []
-    gains: list[float] = []
-    while len(chosen) < count and sum(gains) < share:
-        sizes = np.einsum("ij,ij->j", left, left)
-        offers = _offers(np.einsum("ij,ij,i->j", left, left, strengths), sizes, floor)
-        if not offers.any():
-            break
-        best = int(np.argmax(offers >= offers.max() * (1 - TIE)))
-        direction = left[:, best] / np.sqrt(sizes[best])
-        left = blas.dger(
-            -1, direction, blas.dgemv(1, left, direction, trans=1), a=left, overwrite_a=1
-        )
-        chosen.append(best)
-        gains.append(offers[best])
-    return np.array(chosen, int), np.array(gains)
+class _Span:
+    """Chosen columns, here as rows, with a vector for each column.
 
-
-def _offers(explained: np.ndarray, sizes: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    return np.divide(explained, sizes, out=np.zeros_like(sizes), where=sizes > floor)
-
-
-def _exchange(root: np.ndarray, strengths: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Make the best exchange of one chosen column for another, until none is worthwhile.
-
-    Rounding can promise a gain that is not there, so an exchange stands only if it is measured.
+    For one that is not chosen, that is what is left of it outside the span. For one that is, it is
+    the direction that it alone brings to the span, scaled so that their product is 1. Either way,
+    its weighted square over its square is the variance that the column adds.
     """
-    floor, best, least = SPENT * np.square(root).sum(axis=0), chosen, np.inf
-    for _ in range(MOST_EXCHANGES * root.shape[1]):
-        basis, triangle = qr(root[:, chosen], mode="economic", check_finite=False)
-        left = root - basis @ (basis.T @ root)
-        sizes = np.einsum("ij,ij->j", left, left)
-        if not sizes.sum() < least:
-            break
-        best, least, chosen = chosen, sizes.sum(), chosen.copy()
-        # Row s of `own` is the direction that only the s-th chosen column brings to the span.
-        own = solve_triangular(triangle, basis.T, check_finite=False)
-        own /= np.linalg.norm(own, axis=1, keepdims=True)
-        losses, freed = (np.square(own) @ strengths)[:, None], own @ root
-        explained = strengths @ np.square(left) + freed * (
-            2 * (own * strengths) @ left + freed * losses
+
+    def __init__(self, columns: np.ndarray, strengths: np.ndarray, reversible: bool = True) -> None:
+        self.columns, self.strengths = columns, in_lines(strengths, FLOAT64)
+        self.vectors, self.reversible = in_lines(columns, FLOAT64), reversible
+        self.chosen, self.lengths = np.zeros(len(columns), bool), np.empty((2, len(columns)))
+        self._update(~self.chosen, columns, *np.zeros((2, columns.shape[1])))
+        self.floor = SPENT * self.lengths[0]
+
+    @property
+    def unexplained(self) -> float:
+        return float(self.lengths[0] @ ~self.chosen)
+
+    def grow(self, count: int, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """Add the best columns, until `count` or `share` is reached or none adds anything."""
+        added, gains = [], [0.0]
+        while len(added) < count and sum(gains) < share:
+            offers = _ratios(self.lengths[1], self.lengths[0] * ~self.chosen, self.floor)
+            if not offers.any():
+                break
+            added.append(column := int(np.argmax(offers >= offers.max() * (1 - TIE))))
+            gains.append(offers[column])
+            left = self.vectors[column].copy()
+            own = left / self.lengths[0, column]
+            if self.reversible:
+                self._update(self.chosen, self.vectors, self.columns[column], -own)
+            self.chosen[column], self.vectors[column] = True, own
+            self.lengths[:, column] /= self.lengths[0, column] ** 2
+            self._update(~self.chosen, self.vectors, left, -own)
+        return np.array(added, int), np.array(gains[1:])
+
+    def drop(self, column: int) -> None:
+        own = self.vectors[column].copy()
+        left = own / self.lengths[0, column]
+        self.chosen[column], self.vectors[column] = False, 0
+        self._update(self.chosen, self.vectors, own, -left)
+        self._update(~self.chosen, self.columns, own, left)
+
+    def exchange(self) -> None:
+        """Exchange a chosen column for the best other, for as long as that is worthwhile."""
+        for _ in range(MOST_ROUNDS):
+            before = self.unexplained
+            least = WORTHWHILE * before + 1e-13
+            for column in self._replaceable(least):
+                self.drop(column)
+                self.grow(1, np.inf)
+            if not self.unexplained < before - least:
+                return
+
+    def shrink(self, share: float) -> np.ndarray:
+        """Drop the least useful columns while exchanges make up for them. Return the rest."""
+        chosen = np.flatnonzero(self.chosen)
+        while len(chosen) > 1 and share < 1:
+            self.drop(chosen[np.argmin(self.lengths[1, chosen] / self.lengths[0, chosen])])
+            if 1 - self.unexplained < share:
+                self.exchange()
+            if 1 - self.unexplained < share or self.chosen.sum() >= len(chosen):
+                break
+            chosen = np.flatnonzero(self.chosen)
+        return chosen
+
+    def _replaceable(self, least: float) -> np.ndarray:
+        """The chosen columns whose exchange would gain more than `least`, the most first."""
+        chosen, others = np.flatnonzero(self.chosen), ~self.chosen
+        if not others.any():
+            return chosen[:0]
+        own = self.vectors[chosen] / np.sqrt(self.lengths[0, chosen, None])
+        losses = self.lengths[1, chosen, None] / self.lengths[0, chosen, None]
+        freed, crossed = (
+            own @ self.columns[others].T,
+            own @ (self.vectors[others] * self.strengths).T,
         )
-        gains = _offers(explained, sizes + freed**2, floor) - losses
-        if not gains.max() > WORTHWHILE * sizes.sum() + 1e-13:
-            break
-        out, column = divmod(int(np.argmax(gains >= gains.max() * (1 - TIE))), len(sizes))
-        chosen[out] = column
-    return best
+        explained = self.lengths[1, others] + freed * (2 * crossed + freed * losses)
+        offers = _ratios(explained, self.lengths[0, others] + freed**2, self.floor[others])
+        gains = offers.max(axis=1) - losses[:, 0]
+        return chosen[np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > least)]]
+
+    def _update(self, which: np.ndarray, source: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+        rows = np.flatnonzero(which)
+        n_threads = threads_for(4 * tuning.READ_COST * len(rows) * len(a))
+        projections.update(
+            self.vectors, source, rows, a, b, self.strengths, self.lengths, n_threads
+        )
 
 
-def _fewest(root: np.ndarray, strengths: np.ndarray, share: float) -> np.ndarray:
-    """Reach the share, then drop columns for as long as exchanges can make up for them."""
-    chosen = _exchange(root, strengths, _grow(root, strengths, root.shape[1], share)[0])
-    while len(chosen) > 1:
-        order = _grow(root[:, chosen], strengths, len(chosen) - 1, np.inf)[0]
-        fewer = _exchange(root, strengths, chosen[order])
-        if _grow(root[:, fewer], strengths, len(fewer), np.inf)[1].sum() < share:
-            break
-        chosen = fewer
-    return chosen
+def _ratios(explained: np.ndarray, sizes: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    return np.divide(explained, sizes, out=np.zeros_like(sizes), where=sizes > floor)

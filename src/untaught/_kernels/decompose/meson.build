@@ -1,2 +1,2 @@
-kernels = ['scatter', 'affine', 'contrast', 'entries', 'conditional']
+kernels = ['scatter', 'affine', 'contrast', 'entries', 'conditional', 'projections']
 headers = ['blocks', 'narrow', 'products']
