@@ -5,6 +5,7 @@ from sklearn.datasets import load_diabetes, load_digits, load_iris, load_wine
 
 from tests.contract import TableContract, blobs, threads
 from untaught import PCA, Autoencoder
+from untaught._kernels.autoencoder import backpropagation
 
 
 class TestAutoencoder(TableContract):
@@ -179,3 +180,10 @@ def test_a_row_beyond_float32_is_refused(iris):
 def test_default_layers_are_no_wider_than_few_rows_can_use(rng):
     model = Autoencoder(max_epochs=1).fit(rng.random((40, 2000)))
     assert model.hidden_sizes_ == (64, 32)
+
+
+def test_training_in_bfloat16_ends_as_well_as_in_float32(digits, monkeypatch):
+    model = Autoencoder(8, hidden_sizes=256, max_epochs=30, random_state=0)
+    score = model.fit(digits[0]).score(digits[1])
+    monkeypatch.setattr(backpropagation, "has_bfloat16", lambda: False)
+    assert score == pytest.approx(model.fit(digits[0]).score(digits[1]), rel=0.02)

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bench.baseline import autoencoder as twin
+from untaught._kernels.autoencoder import backpropagation
 from untaught._kernels.neural import epoch
 from untaught._runtime.scratch import aligned_zeros
 from untaught.neural.autoencoder._layers import BIAS, SIZE, Layers, Loss, per_column
@@ -35,9 +36,9 @@ def parameters(layers):
     return [layers.matrix(i) for i in range(len(layers.links))], list(map(layers.bias, biased))
 
 
-def loss_and_gradient(layers, X, loss):
+def loss_and_gradient(layers, X, loss, paired=False):
     """One step at a rate of 0, after which Adam's first moment is a tenth of the mean gradient."""
-    network = layers.learner(X, loss, len(X))
+    network = layers.learner(X, loss, len(X), paired)
     state = aligned_zeros((3, max(1, network.n_threads) * layers.weights.size), np.float32)
     stepper = epoch.Stepper(network, state, len(X), 0, np.inf, 0)
     return stepper.learn(np.arange(len(X)), 0, 0, 0), 10 * len(X) * state[0, : layers.weights.size]
@@ -70,6 +71,23 @@ def test_loss_gradients_and_codes_equal_the_twins(rng, dtype, activation, penalt
             part[:] = value  # the padding stays 0, as its gradient must be
         assert loss == pytest.approx(expected, rel=1e-5)
         assert_allclose(gradient, layers.weights, atol=1e-5 * np.abs(gradient).max())
+
+
+@pytest.mark.parametrize("activation", ["tanh", "logistic"])
+def test_products_in_bfloat16_give_the_twins_gradient_to_its_rounding(rng, activation):
+    if not backpropagation.has_bfloat16():
+        pytest.skip("this processor or build does not train in bfloat16")
+    for n_samples, n_features, hidden_sizes, n_components in [*SHAPES, (67, 99, (131, 77), 33)]:
+        layers = random_layers(rng, n_features, hidden_sizes, n_components, activation)
+        X, importance = rng.uniform(8, 12, (n_samples, n_features)), np.ones(n_features)
+        x, (W, b) = (X - layers.input_units[0]) * layers.input_units[1], parameters(layers)
+        expected, dW, db = twin.loss_and_gradients(x, W, b, importance, activation)
+        loss, layers.weights[:] = loss_and_gradient(layers, X, Loss(per_column(importance)), True)
+        assert loss == pytest.approx(expected, rel=2**-6)
+        for part, value in zip(W + b, dW + db, strict=True):
+            assert_allclose(part, value, atol=2**-4 * np.abs(value).max())
+            part[:] = 0
+        assert not layers.weights.any()  # the padding
 
 
 @pytest.mark.parametrize("hidden_sizes", [(), (9,)])

@@ -2,6 +2,8 @@ from typing import Any
 
 from numpy import ndarray
 
+def has_bfloat16() -> bool: ...
+
 class Learner:
     def __init__(
         self,
@@ -13,5 +15,6 @@ class Learner:
         values: ndarray,
         deltas: ndarray,
         transposed: ndarray,
+        pairs: ndarray | None,
     ) -> None: ...
     def objective(self) -> object: ...

@@ -28,7 +28,7 @@ ACTIVATIONS = {"tanh": TANH, "logistic": LOGISTIC, "relu": RELU, "elu": ELU}
 cdef void run(
     const Layers* net, Py_ssize_t first, Py_ssize_t last, Py_ssize_t row, Py_ssize_t count,
 ) noexcept nogil:
-    forward(net, first, last, row, count)
+    forward(net, first, last, row, count, NULL, NULL)
 
 
 cdef bint write_node(

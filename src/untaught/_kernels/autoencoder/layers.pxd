@@ -6,14 +6,16 @@
 #     node = f(bias + sum over the links into it of source @ weights)
 #
 # f is the activation in hidden nodes and the identity elsewhere. The latent is the code after
-# shrinking or sampling. Python lays everything out (neural/_layers.py). A node holds a row of
+# shrinking or sampling. Python lays everything out (in _layers.py). A node holds a row of
 # `stride` floats for each example; a link's weights have such a row for each unit of its source.
 #
 # A short code would leave most lanes idle. So links into it are stored `flipped`, with a row for
 # each of its units, and both it and the latent's delta are computed as dot products.
+# While a large network learns, its other links may multiply in bfloat16 (see bfloat.pxd).
 from cython cimport floating
 from libc.stdint cimport int64_t
 
+from untaught._kernels.autoencoder.bfloat cimport pair_across, paired_product
 from untaught._kernels.neural.activations cimport IDENTITY, Activation, activate
 from untaught._kernels.neural.dense cimport product
 from untaught._kernels.simd cimport (
@@ -73,6 +75,11 @@ cdef inline Activation activation_of(const Layers* net, Py_ssize_t node) noexcep
     return IDENTITY if node in (net.code, net.latent, net.output) else net.activation
 
 
+cdef inline bint is_short(const Layers* net, Link link) noexcept nogil:
+    """Whether a link leads into or out of a short code."""
+    return link.flipped or (link.source == net.latent and link.transposed < 0)
+
+
 cdef inline void read_row(const Layers* net, const floating* x, float* out) noexcept nogil:
     cdef const double* units = net.units
     cdef Py_ssize_t size = net.nodes[0].size, j
@@ -124,8 +131,12 @@ cdef inline void fill_rows(
 
 cdef inline void forward(
     const Layers* net, Py_ssize_t first, Py_ssize_t last, Py_ssize_t row, Py_ssize_t count,
+    const float* paired_weights, float* scratch,
 ) noexcept nogil:
-    """Compute the nodes from `first` to `last`, both included, for `count` rows from `row` on."""
+    """Compute the nodes from `first` to `last`, both included, for `count` rows from `row` on.
+
+    `paired_weights` are the links' paired down, or NULL. They need scratch for half of a node.
+    """
     cdef Py_ssize_t node, size, stride, start_row, i
     cdef const float* source
     cdef const float* start
@@ -144,6 +155,11 @@ cdef inline void forward(
                     fill_rows(load(start), count, out, stride)
                 add_dots(count, size, width_of(net, link.source), source,
                          net.weights + link.weights, net.nodes[link.source].stride, out, stride)
+            elif paired_weights and not is_short(net, link):
+                pair_across(source, count * net.nodes[link.source].stride, scratch)
+                paired_product(count, width_of(net, node), (net.nodes[link.source].size + 1) // 2,
+                               scratch, net.nodes[link.source].stride // 2, 1,
+                               paired_weights + link.weights, start, start_row, out, stride)
             else:
                 product(count, width_of(net, node), net.nodes[link.source].size, source,
                         net.nodes[link.source].stride, 1, net.weights + link.weights, stride,

@@ -1,2 +1,2 @@
 kernels = ['backpropagation', 'coding']
-headers = ['layers']
+headers = ['layers', 'bfloat', 'codes', 'parts']

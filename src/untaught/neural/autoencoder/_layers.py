@@ -143,15 +143,20 @@ class Layers:
         links = [-3, -1] if len(self.links) > 2 else [-1]
         return np.vstack([self.matrix(link) for link in links])
 
-    def learner(self, X: np.ndarray, loss: Loss, batch_size: int) -> Network:
-        """The network as the trainer wants it. It reads rows from X as it needs them."""
+    def learner(self, X: np.ndarray, loss: Loss, batch_size: int, paired: bool = False) -> Network:
+        """The network as the trainer wants it. It reads rows from X as it needs them.
+
+        If `paired`, it rounds the factors of its products to bfloat16.
+        """
         sources, targets = self.links[self.links[:, TRANSPOSED] >= 0].T[[SOURCE, TARGET]]
         transposed = _zeros(int(self.nodes[targets, SIZE] @ self.nodes[sources, STRIDE]) or 1)
         parts, work = self._parts(), 3 * self.weights.size
         n_shares = batch_size * work // tuning.AUTOENCODER_STEP_WORK
         n_threads = min(n_shares, len(parts) - 1, available_threads()) if n_shares > 1 else 1
         shard_size = min(SHARD_ROWS, padded(-(-batch_size // 2) if n_shares > 1 else batch_size))
-        buffers = self._values(batch_size), self._values(batch_size), transposed
+        values = self._values(batch_size)
+        pairs = _zeros(self.weights.size + 2 * values.size) if paired else None
+        buffers = values, self._values(batch_size), transposed, pairs
         kernel = backpropagation.Learner(self, loss, X.view(np.uint8), parts, shard_size, *buffers)
         n_undecayed = int(np.count_nonzero(parts > self.links[-2, WEIGHTS]))
         return Network(kernel, self.weights, parts, shard_size, work, n_threads, n_undecayed, True)

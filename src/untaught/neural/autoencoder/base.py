@@ -13,7 +13,7 @@ from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState
 from untaught._checks.errors import warn
 from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real, is_auto
-from untaught._kernels.autoencoder import coding
+from untaught._kernels.autoencoder import backpropagation, coding
 from untaught._runtime.blas import one_blas_thread
 from untaught._tables.frames import Table
 from untaught._tables.sampling import even_positions, even_sample
@@ -49,6 +49,14 @@ MOST_LAYERS = 100
 # A network must beat PCA by more than rounding could undo: a share of PCA's error, and of the
 # variance.
 MARGIN, LEAST_GAIN = 1e-3, 1e-12
+# Factors in bfloat16 pay for their conversion from these sizes on. They add noise of under this
+# share of the variance, so they are for tables on which the error will be a hundred times that.
+BFLOAT_WEIGHTS, BFLOAT_BATCH, BFLOAT_NOISE = 2**14, 16, 1e-4
+
+
+def _gains_by_bfloat16(start: Start, layers: Layers, batch_size: int) -> bool:
+    large = layers.weights.size >= BFLOAT_WEIGHTS and batch_size >= BFLOAT_BATCH
+    return large and start.unexplained > 100 * BFLOAT_NOISE and backpropagation.has_bfloat16()
 
 
 def saved_fields(layers: Field) -> dict[str, Field]:
@@ -164,9 +172,9 @@ class BaseAutoencoder(ImputingReducer):
         if check_flag("early_stopping", self.early_stopping):
             examples, held_out = split(len(examples), share, rng)
         recipe = self._recipe(start, pages.n_rows(examples) if pages else len(examples))
-        network = layers.learner(
-            pages.window if pages else start.examples.gathered().values, loss, recipe.batch_size
-        )
+        paired = _gains_by_bfloat16(start, layers, recipe.batch_size)
+        source = pages.window if pages else start.examples.gathered().values
+        network = layers.learner(source, loss, recipe.batch_size, paired)
         trainer = (
             PagedTrainer(network, recipe, rng, pages) if pages else Trainer(network, recipe, rng)
         )
@@ -184,7 +192,8 @@ class BaseAutoencoder(ImputingReducer):
             warn(message, ConvergenceWarning)
         self.loss_curve_, self.validation_curve_ = history.losses, history.held_out_losses
         self.best_epoch_ = history.best_epoch
-        return lambda: trainer.loss(np.arange(count)) < (1 - MARGIN) * of_pca - LEAST_GAIN
+        least_gain = BFLOAT_NOISE if paired else LEAST_GAIN
+        return lambda: trainer.loss(np.arange(count)) < (1 - MARGIN) * of_pca - least_gain
 
     def _keep_layers(self, start: Start, layers: Layers) -> None:
         """The output layer is applied in the data's own type and units."""
