@@ -88,6 +88,12 @@ class Codebook:
         kernel.decode(codes, self.words, self.edges, out, n_threads)
         return out
 
+    def squares(self, values: np.ndarray) -> np.ndarray:
+        """The squared distance from each C-ordered float row to its decoding."""
+        out, n_threads = np.empty(len(values)), threads_for(2 * tuning.READ_COST * values.size)
+        kernel.measure(values, self.encode(values), self._exact, self.edges, out, n_threads)
+        return out
+
     def search(self, queries: np.ndarray, codes: np.ndarray, n_neighbors: int) -> np.ndarray:
         """The (squared distance, row) of each float64 query's nearest codes, nearest first.
 

@@ -43,9 +43,9 @@ class Lattice:
         kept = (higher < self.n_units) & self.touch(lower, higher % self.n_units)
         return np.column_stack([kept.nonzero()[0], higher[kept]])
 
-    def u_matrix(self, centers: np.ndarray) -> np.ndarray:
-        """Each unit's mean distance to its neighbours, laid out as the grid."""
-        pairs, totals = self.neighbors(), np.zeros(self.n_units)
+    def u_matrix(self, centers: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Each unit's mean distance to its neighbours in `pairs`, laid out as the grid."""
+        totals = np.zeros(self.n_units)
         for some in np.array_split(pairs, len(pairs) * centers.shape[1] // tuning.HELD_CELLS + 1):
             steps = centers[some[:, 0]].astype(np.float64) - centers[some[:, 1]]
             totals += np.bincount(

@@ -19,9 +19,9 @@ from untaught._kernels.validation import pairs, row_distances
 from untaught._runtime import tuning
 from untaught._runtime.scratch import aligned_zeros, thread_scratch
 from untaught._runtime.threads import row_blocks, shards_for, threads_for
-from untaught._tables.arrays import FLOAT64, is_finite
+from untaught._tables.arrays import FLOAT64
 from untaught._tables.errors import CellError
-from untaught._tables.rows import MEMORY_FLOOR
+from untaught._tables.rows import MEMORY_FLOOR, Block
 from untaught._tables.units import safe_units
 from untaught.cluster import sparse_rows
 from untaught.cluster.kmeans.distances import distances_to, unit_rows
@@ -54,19 +54,22 @@ class Clusters(NamedTuple):
         return np.add.reduceat(self.weights, self.bounds[:-1])
 
 
-def distance_sums(X: Matrix, metric: Metric, clusters: Clusters, progress: Progress) -> np.ndarray:
+def distance_sums(
+    rows: Block, metric: Metric, clusters: Clusters, progress: Progress
+) -> np.ndarray:
     """The sums, by the quickest route. Under the cosine metric no row may be all zeros."""
-    is_dense, n_clusters = isinstance(X, np.ndarray), len(clusters.bounds) - 1
+    X, n_clusters = rows.values, len(clusters.bounds) - 1
     if metric == Metric.PRECOMPUTED:
         return _of_given(X, clusters, progress)
-    if is_dense and not is_finite(X):
+    if rows.missing is not None:
         return _of_known(X, metric, clusters, progress)
     if metric == Metric.COSINE:  # between unit rows, the squared distance is twice this one
         X, metric = unit_rows(X), Metric.SQEUCLIDEAN
-    means_pay = 8 * n_clusters <= X.shape[0] and 64 * n_clusters * X.shape[1] <= MEMORY_FLOOR
+    saving = X.shape[0] * (X.shape[0] - 8 * n_clusters) * (X.shape[1] + tuning.ROOT_COST)
+    means_pay = saving > tuning.WORK_PER_THREAD and 64 * n_clusters * X.shape[1] <= MEMORY_FLOOR
     if metric == Metric.SQEUCLIDEAN and means_pay:
         return _by_means(X, clusters, progress)
-    if is_dense:
+    if not rows.sparse:
         return _of_dense(X, metric, clusters, progress)
     X = sparse_rows.without_empty_columns(X)
     if X.shape[0] * X.shape[1] <= min(4 * X.nnz, MEMORY_FLOOR / 32):
@@ -217,12 +220,13 @@ def _of_dense(X: np.ndarray, metric: Metric, clusters: Clusters, progress: Progr
                 mirror[first:] += mirrors[:, first:].sum(axis=0)
             progress.advance(count)
 
+    sizes = bounds[1:] - bounds[:-1]
     least = tuning.MIRRORED_ROWS // (2 if n_features >= tuning.MIRRORED_COLUMNS else 1)
-    n_large = int(np.count_nonzero(bounds[1:] - bounds[:-1] >= least))
+    n_large = int(np.count_nonzero(sizes >= least))
     for cluster in range(n_large):
         end, mirror = int(bounds[cluster + 1]), np.zeros(n_samples)
         sweep(cluster, end, mirror)
         own[:end] += mirror[:end]
         np.minimum(nearest[end:], mirror[end:] / totals[cluster], out=nearest[end:])
     sweep(n_large, n_samples, None)
-    return np.column_stack([own, totals.repeat(np.diff(bounds)), nearest])
+    return np.array([own, totals.repeat(sizes), nearest]).T

@@ -143,9 +143,8 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
         rows, unit = weighted_rows(counted)
 
         starts, rows = self._starts(rows), rows.dense()
-        dtype, scale = working_units(
-            np.nan_to_num(np.vstack([starts[0], rows.take(slice(1)).values]), copy=False)
-        )
+        first = rows.take(slice(1)).values[0]
+        dtype, scale = working_units(np.append(starts[0], first[first == first]))  # without gaps
         passes = FuzzyPasses(rows.n_samples, starts[0].shape, m, scale, rows.missing is not None)
         step = partial(_step, passes, rows)
         with Progress(self.verbose, type(self).__name__) as progress:

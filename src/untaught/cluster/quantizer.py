@@ -323,13 +323,8 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
     @by_rows
     def _squares(self, X: Table) -> np.ndarray:
-        values, packed = self._read_rotated(X), self._packed
-
-        def measure(block: np.ndarray, out: np.ndarray) -> None:
-            misses = np.subtract(block, packed.decode(packed.encode(block)), dtype=FLOAT64)
-            np.einsum("ij,ij->i", misses, misses, out=out)
-
-        return Block(values).map(measure, tuning.CONVERSION_COST * values.shape[1], (), FLOAT64)
+        values = self._read_rotated(X)
+        return self._packed.squares(values)
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the distortion, so that higher is better.

@@ -16,7 +16,7 @@ from untaught._tables.levels import read_labels
 from untaught._tables.rows import Block
 from untaught._tables.suppliers import read_rows
 from untaught.cluster._silhouette_sums import Clusters, Metric, distance_sums
-from untaught.cluster.kmeans.nearest import Matrix, blank_rows
+from untaught.cluster.kmeans.nearest import blank_rows
 
 METRICS = {metric.name.lower(): metric for metric in Metric}
 METRICS |= {"l2": Metric.EUCLIDEAN, "l1": Metric.MANHATTAN, "cityblock": Metric.MANHATTAN}
@@ -66,8 +66,8 @@ def silhouette_samples(
     array([0.8 , 0.75, 0.  ])
     """
     kind = METRICS[check_choice("metric", metric, METRICS)]
-    values, codes, weights = _read(X, labels, kind, sample_weight)
-    return _silhouettes(values, codes, weights, kind, verbose).astype(values.dtype, copy=False)
+    rows, codes, weights = _read(X, labels, kind, sample_weight)
+    return _silhouettes(rows, codes, weights, kind, verbose).astype(rows.dtype, copy=False)
 
 
 def silhouette_score(
@@ -103,8 +103,8 @@ def silhouette_score(
     0.798
     """
     kind = METRICS[check_choice("metric", metric, METRICS)]
-    values, codes, weights = _read(X, labels, kind, sample_weight, sample_size, random_state)
-    widths = _silhouettes(values, codes, weights, kind, verbose)
+    rows, codes, weights = _read(X, labels, kind, sample_weight, sample_size, random_state)
+    widths = _silhouettes(rows, codes, weights, kind, verbose)
     if not weights[known := ~np.isnan(widths)].any():
         raise ValueError("No row of X shares a column with a row of another cluster.")
     return float(np.average(widths[known], weights=weights[known]))
@@ -117,7 +117,7 @@ def _read(
     sample_weight: ArrayLike | None,
     sample_size: int | None = None,
     random_state: RandomState = None,
-) -> tuple[Matrix, np.ndarray, np.ndarray]:
+) -> tuple[Block, np.ndarray, np.ndarray]:
     """The rows, or a sample of those with weight; their clusters, from 0 up; and their weights."""
     check_row_order(labels, "labels", X, "X")
     check_row_order(sample_weight, "sample_weight", X, "X")
@@ -130,12 +130,12 @@ def _read(
     weights = np.ones(n_samples) if weights is None else weights
     kept = np.flatnonzero(weights)
     if sample_size is None or check_integer("sample_size", sample_size, 2) >= len(kept):
-        return rows.gathered().values, codes, weights
+        return rows.gathered(), codes, weights
     is_legacy = isinstance(random_state, np.random.RandomState | Integral)
     rng = check_random_state(random_state) if is_legacy else as_generator(random_state)
     kept = np.sort(rng.permutation(kept)[:sample_size])
-    values = rows.gathered().values[np.ix_(kept, kept)] if is_given else rows.take(kept).values
-    return values, codes[kept], weights[kept]
+    sample = Block(rows.gathered().values[np.ix_(kept, kept)]) if is_given else rows.take(kept)
+    return sample, codes[kept], weights[kept]
 
 
 def _given_distances(X: Table) -> np.ndarray:
@@ -152,20 +152,22 @@ def _given_distances(X: Table) -> np.ndarray:
 
 
 def _silhouettes(
-    X: Matrix, codes: np.ndarray, weights: np.ndarray, metric: Metric, verbose: Verbose
+    rows: Block, codes: np.ndarray, weights: np.ndarray, metric: Metric, verbose: Verbose
 ) -> np.ndarray:
-    result = np.zeros(X.shape[0])  # which stays for the rows of a cluster without weight
-    if len(blank := _incomparable_rows(X, metric)):
+    result = np.zeros(rows.n_samples)  # which stays for the rows of a cluster without weight
+    if len(blank := _incomparable_rows(rows, metric)):
         result[blank], kept = np.nan, np.delete(np.arange(len(result)), blank)
         if len(kept):
-            result[kept] = _silhouettes(X[kept], codes[kept], weights[kept], metric, verbose)
+            result[kept] = _silhouettes(
+                rows.take(kept), codes[kept], weights[kept], metric, verbose
+            )
         return result
-    if np.count_nonzero(np.bincount(codes, weights)) < 2:
-        raise ValueError("A silhouette needs at least 2 clusters, but the labels have only 1.")
-    unit = weights.max()
+    unit = weights.max() or 1
     clusters = Clusters.of(codes, weights / unit)
+    if len(clusters.bounds) < 3:
+        raise ValueError("A silhouette needs at least 2 clusters, but the labels have only 1.")
     with Progress(verbose, "silhouette", len(result), "rows") as progress:
-        own, totals, nearest = distance_sums(X, metric, clusters, progress).T
+        own, totals, nearest = distance_sums(rows, metric, clusters, progress).T
     others = totals - np.minimum(weights[clusters.order], 1) / unit
     own = np.divide(own, others, out=nearest.copy(), where=others > 0)
     larger = np.maximum(own, nearest)
@@ -174,11 +176,11 @@ def _silhouettes(
     return result
 
 
-def _incomparable_rows(X: Matrix, metric: Metric) -> np.ndarray:
+def _incomparable_rows(rows: Block, metric: Metric) -> np.ndarray:
     """The positions of the rows with no values, or under the cosine metric no direction."""
-    if not isinstance(X, np.ndarray):
-        return blank_rows(X) if metric == Metric.COSINE else np.empty(0, np.intp)
-    if metric == Metric.COSINE:
+    X = rows.values
+    if metric == Metric.COSINE and not rows.sparse:
         suspects = np.flatnonzero(~(abs(X[:, 0]) > 0))
         return suspects[~(abs(X[suspects]) > 0).any(axis=1)]
-    return np.empty(0, np.intp) if metric == Metric.PRECOMPUTED else blank_rows(X)
+    may_have_any = metric == Metric.COSINE or rows.missing is not None
+    return blank_rows(X) if may_have_any else np.empty(0, np.intp)

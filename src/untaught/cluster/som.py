@@ -175,7 +175,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
         self.cluster_centers_ = run.state[0].astype(rows.dtype)
         self._label_rows(X, everyone, rows)
         self._lay_out()
-        self.u_matrix_ = lattice.u_matrix(self.cluster_centers_)
+        self.u_matrix_ = lattice.u_matrix(self.cluster_centers_, self.neighbors_)
         return self
 
     def _sizes(self) -> np.ndarray:
@@ -187,7 +187,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
     def _adopt(self, names: list[str]) -> None:
         n_units = np.size(vars(self).get("hits_", ()))
         self.cluster_centers_ = edited_points(self, "cluster_centers_", n_units)
-        self.u_matrix_ = self._lattice_.u_matrix(self.cluster_centers_)
+        self.u_matrix_ = self._lattice_.u_matrix(self.cluster_centers_, self.neighbors_)
 
     def _lay_out(self) -> None:
         lattice = self._lattice_

@@ -225,3 +225,22 @@ def decode(const code[:, ::1] codes, const floating[:, ::1] codebook, const Py_s
     for row in prange(out.shape[0], nogil=True, schedule="static", num_threads=n_threads):
         decode_row(&codes[row, 0], &codebook[0, 0], out.shape[1], &edges[0], codes.shape[1],
                    &out[row, 0])
+
+
+cdef inline double square_to_code(const floating* x, const code* codes,
+                                  const double[:, ::1] codebook,
+                                  const Py_ssize_t[::1] edges) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t s
+    for s in range(edges.shape[0] - 1):
+        total += square_to_word(x + edges[s], &codebook[codes[s], edges[s]],
+                                edges[s + 1] - edges[s], 1)
+    return total
+
+
+def measure(const floating[:, ::1] X, const code[:, ::1] codes, const double[:, ::1] codebook,
+            const Py_ssize_t[::1] edges, double[::1] out, int n_threads):
+    """Write each row's squared distance to what its valid codes stand for."""
+    cdef Py_ssize_t row
+    for row in prange(X.shape[0], nogil=True, schedule="static", num_threads=n_threads):
+        out[row] = square_to_code(&X[row, 0], &codes[row, 0], codebook, edges)
