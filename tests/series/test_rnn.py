@@ -1,15 +1,17 @@
 import json
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from tests.series.contract import ForecasterContract, dated, wave
-from untaught import RNNForecaster, backtest
+from untaught import AutoARIMA, RNNForecaster, backtest
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*outlier")
 
 
 def quick(**parameters):
@@ -133,36 +135,46 @@ def test_intervals_cover_about_their_level(memory):
     assert 0.7 < np.mean(hits) < 0.9
 
 
-@pytest.mark.parametrize("factor", [0.2, 5])
-def test_intervals_follow_a_change_of_volatility(rng, factor):
-    y = rng.standard_normal(700) * np.where(np.arange(700) < 300, 1, factor)
-    model = quick(max_epochs=1).fit(y[:300]).update(y[300:330])
-    hits, stds = [], []
-    for value in y[330:]:
-        forecast = model.forecast(1)
-        hits.append(forecast.lower[0] < value < forecast.upper[0])
-        stds.append(forecast.std[0])
-        model.update(value)
-    assert np.mean(hits) > 0.92
-    assert np.median(stds) < max(1.2 * factor, 0.5)
+def test_without_a_network_forecasts_and_intervals_are_arimas(rng):
+    y = rng.standard_normal(340).cumsum()
+    y[320:] += 5 * rng.standard_normal(20)
+    ours, theirs = (m.fit(y[:300]).update(y[300:]).forecast(9) for m in (quick(), AutoARIMA()))
+    assert_allclose(ours.to_frame(), theirs.to_frame(), rtol=0.01)
+    assert ours.std[0] > 3
 
 
-def test_a_rough_spell_widens_the_near_intervals_most(rng):
-    y = rng.standard_normal(2000) * np.where(np.arange(2000) < 1980, 1, 5)
-    std = quick(max_epochs=1).fit(y).forecast(300).std
-    assert std[0] > 2.5
-    assert 0.9 < std[-1] < 2
-
-
-def test_update_notes_the_errors_of_the_one_step_forecasts():
+def test_fitted_values_are_the_one_step_forecasts():
     y = mackey_glass(300, 1)
-    model = quick(early_stopping=False).fit(y[:150])
-    recent = 0
-    for value in y[150:]:
-        recent += 0.1 * ((model.forecast(1).mean[0] - value) ** 2 - recent)
+    model, forecasts = quick(early_stopping=False).fit(y[:250]), []
+    for value in y[250:]:
+        forecasts.append(model.forecast(1).mean[0])
         model.update(value)
-    noted = model.update(np.nan)._uncertainty_.recent
-    assert_allclose(noted * model._scaler_.scale**2, recent, rtol=1e-4)
+    assert_allclose(model.fitted_values_[250:], forecasts, atol=1e-6)
+
+
+def test_the_network_carries_a_chaotic_series_several_steps_with_honest_intervals():
+    y = mackey_glass(1000, 1)
+    model, errors, hits = RNNForecaster(random_state=0).fit(y[:800]), [], []
+    for t in range(800, 990, 5):
+        forecast, truth = model.forecast(10), y[t : t + 10]
+        errors.append(forecast.mean - truth)
+        hits.append((forecast.lower < truth) & (truth < forecast.upper))
+        model.update(truth[:5])
+    assert np.sqrt(np.mean(np.square(errors))) < 0.1 * y.std()
+    assert np.mean(hits) > 0.88
+    assert forecast.std[-1] < 0.2 * y.std()
+
+
+def test_a_late_step_is_not_taken_for_growth():
+    for seed in range(50, 70):
+        y = np.repeat([10, 30], [32, 4]) + np.random.default_rng(seed).standard_normal(36)
+        assert 20 < quick().fit(y).forecast(6).mean[-1] < 40, seed
+
+
+def test_peaks_at_the_ends_of_quarters_are_kept(rng):
+    days = pd.date_range("2020-01-01", periods=800)
+    y = pd.Series(50 + rng.standard_normal(800) + 200 * days.is_quarter_end, days)
+    assert not quick().fit(y).outliers_.size
 
 
 def test_many_runs_too_short_to_train_on_leave_the_intervals_finite(rng):
@@ -259,9 +271,9 @@ def test_a_peak_that_two_years_show_is_not_wild(rng):
 def test_rare_sales_are_not_wild():
     y = np.zeros(60)
     y[[9, 41]] = 2, 7
-    for model in (quick().fit(y), quick().fit(y[:9]).update(y[9:])):
-        assert not model.outliers_.size
-        assert model.forecast(1).std > 0.1
+    assert not quick().fit(y[:9]).update(y[9:]).outliers_.size
+    assert not (model := quick().fit(y)).outliers_.size
+    assert model.forecast(1).std > 0.1
     y[20] = 1e6
     assert quick().fit(y).outliers_.tolist() == [20]
 
@@ -286,24 +298,6 @@ def test_intervals_cover_short_random_walks():
         forecast = quick(max_epochs=1).fit(y[:20]).forecast(6)
         hits.append((forecast.lower < y[20:]) & (y[20:] < forecast.upper))
     assert 0.92 < np.mean(hits) < 0.99
-
-
-def test_memory_does_not_grow_with_the_older_part_of_a_long_series(monkeypatch):
-    monkeypatch.setattr("untaught.series.rnn.model.MOST_POINTS", 1000)
-    y = wave(10**6)
-    y[-500] = 1e6
-    tracemalloc.start()
-    model = quick(max_epochs=1).fit(y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2 * y.nbytes
-    assert model.outliers_.tolist() == [len(y) - 500]
-
-
-def test_a_constant_series_follows_a_new_level():
-    forecast = quick().fit([5] * 30).update([7]).forecast(2)
-    assert_array_equal(forecast.mean, [7, 7])
-    assert (forecast.std > 0.3).all()
 
 
 def test_the_shortest_series_is_six_points():

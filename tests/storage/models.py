@@ -100,7 +100,9 @@ CASES = {
         {"X": REGRESSORS},
     ),
     "rnn-forecaster-linear": Case(u.RNNForecaster(**RECURRENT), DAYS),
-    "rnn-forecaster-growth": Case(u.RNNForecaster(**RECURRENT), 1.1**T * (1 + NOISE / 50)),
+    "rnn-forecaster-growth": Case(
+        u.RNNForecaster(outliers="keep", **RECURRENT), 1.1**T * (1 + NOISE / 50)
+    ),
     "ar": Case(u.AR(), HOURS),
     "ar-regressors": Case(u.AR(2), QUARTERS.rename_axis("quarter"), {"X": REGRESSORS}),
     "ar-trending": Case(u.AR(1, method="ols"), (1.1**T + NOISE).astype(np.float32)),
@@ -119,6 +121,7 @@ CASES = {
     "auto-forecaster": Case(u.AutoForecaster(), QUARTERS),
     "auto-forecaster-regressors": Case(u.AutoForecaster(), QUARTERS, {"X": REGRESSORS}),
     "panel": Case(u.PanelForecaster(absent=0), PANEL),
+    "panel-shared": Case(u.PanelForecaster(u.RNNForecaster(**RECURRENT), absent=0), PANEL),
     "panel-alone": Case(u.PanelForecaster(u.AR(1, holidays=["2020-01-01"])), {"a": HOURS, 7: DAYS}),
     "auto-arima": Case(u.AutoARIMA(max_p=1, max_q=1), VALUES),
 }

@@ -137,7 +137,7 @@ def test_endless_nesting_is_an_error():
         ("selector", "state.selected", np.array([1, 1]), "twice"),
         ("quantizer", "state.subspace_edges", np.array([0, 9, 4]), "must rise"),
         ("autoencoder", "state.hidden_sizes", [2**30, 3], "matrices: has a length of 5"),
-        ("rnn-forecaster", "state.next_step.stack.hidden_size", 2**30, "ih_l0: has a length"),
+        ("rnn-forecaster", "state.correction.stack.hidden_size", 2**30, "ih_l0: has a length"),
         ("arima", "state.process.states", [np.ones(40), np.array([0, 40])], "state does not fit"),
         ("arima", "state.estimate.order", [2, 0, 1, 0, 1, 1, 4, False], "do not fit the order"),
         ("ar", "state.series.values", np.full(72, np.nan), "too short"),

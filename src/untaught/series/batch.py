@@ -17,7 +17,7 @@ from untaught.series.coefficients import warn_of_dropped
 from untaught.series.distribution import Distribution, Prediction
 from untaught.series.forecaster import Forecaster
 from untaught.series.preparation import UNSETTLED
-from untaught.series.prepared import Batch, Fits
+from untaught.series.prepared import Adjust, Batch, Fits
 from untaught.series.reading import Observations
 from untaught.series.regressors import Columns
 from untaught.series.seasons import FEWEST_CYCLES, Seasons, as_periods, find_periods
@@ -266,18 +266,29 @@ class CollectionFit:
         model._update_observed(series)
         return model
 
-    def forecast(self, steps: int, future: np.ndarray | None = None) -> Outcome:
+    def as_prepared(self, i: int) -> Batch:
+        """One series that has a fit, as its model received it."""
+        if i in self.alone or self.prepared is None:
+            return Batch.of(self.alone[i]._series())
+        return self.prepared.batch.one(i)
+
+    def forecast(
+        self, steps: int, future: np.ndarray | None = None, adjust: Adjust | None = None
+    ) -> Outcome:
         """The next `steps` points of each timeline. `future` is series × steps × regressors."""
         outcome = Outcome((len(self.collection), steps), failures=dict(self.failures))
         rows = list(self.alone)
         if self.fits and self.prepared:
-            found = self.fits.predict(steps, future if future is None else np.nan_to_num(future))
+            found = self.fits.predict(
+                steps, X := future if future is None else np.nan_to_num(future)
+            )
+            found = adjust(self.prepared.batch, found, X) if adjust else found
             outcome.together = self.prepared.restore(found)
             lost = np.flatnonzero(~np.isfinite(found.mean + found.scale).all(axis=1)).tolist()
             rows += [i for i in lost if i not in self.alone and i not in self.failures]
 
         def predict(i: int) -> Prediction:
-            return self.model(i)._prediction(steps, None if future is None else future[i])
+            return self.model(i)._prediction(steps, None if future is None else future[i], adjust)
 
         list(_each(predict, rows, outcome))
         return outcome

@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -20,7 +19,7 @@ from untaught.series.components import Decomposition, estimate_gaps, take_apart
 from untaught.series.distribution import Distribution, Prediction
 from untaught.series.forecast import Forecast, Level, check_levels
 from untaught.series.preparation import RECENT, Preparer
-from untaught.series.prepared import Batch, Fits, Prepared
+from untaught.series.prepared import Adjust, Batch, Fits, Prepared
 from untaught.series.reading import Observations, read_next, read_series
 from untaught.series.regressors import read_future
 from untaught.series.seasons import FEWEST_CYCLES
@@ -31,16 +30,6 @@ def check_steps(steps: int) -> int:
     steps = check_integer("steps", steps)
     check_memory(128 * steps, "A forecast of that many steps")
     return steps
-
-
-class _FromIntervals(Distribution):
-    def quantile(self, q: float) -> np.ndarray:
-        return self.df(abs(2 * q - 1))[2 if q < 0.5 else 3][self.skew]
-
-    std = property(lambda self: self.scale)
-
-    def __getitem__(self, index: Table) -> Table:
-        return _FromIntervals(self.mean[index], self.scale[index], self.df, index)
 
 
 class Forecaster(Preparer):
@@ -94,15 +83,10 @@ class Forecaster(Preparer):
 
     def fit_series(self, series: Prepared) -> None:
         """Learn from a prepared series. Keep the results in attributes that end in "_"."""
-        if hasattr(self, "_fit"):
-            return self._fit(series.values.copy(), series.X)
         raise NotImplementedError(f"{type(self).__name__} must define fit_series.")
 
     def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
         """Forecast the next points, on the prepared scale. X has a row for each, or is None."""
-        if hasattr(self, "_fit"):
-            table = partial(self._predict_interval, steps, X)
-            return _FromIntervals(*table(0.5)[:2], table, slice(None))
         raise NotImplementedError(f"{type(self).__name__} must define predict_series.")
 
     def update_series(self, values: np.ndarray, X: np.ndarray | None, start: int) -> None:
@@ -111,8 +95,6 @@ class Forecaster(Preparer):
         If it has seen more than `start` points, the later ones were revised. `series_` already has
         them all. Rebind the model's arrays, and do not modify them.
         """
-        if hasattr(self, "_fit"):
-            return self._update(values.copy(), X)
         self.fit_series(self._series())
 
     def simulate_series(
@@ -344,10 +326,15 @@ class Forecaster(Preparer):
         if len(values):
             self.update_series(values, X, start)
 
-    def _prediction(self, steps: int, X: np.ndarray | None) -> Prediction:
+    def _prediction(
+        self, steps: int, X: np.ndarray | None, adjust: Adjust | None = None
+    ) -> Prediction:
         """For the timeline's next points, holidays included."""
         ahead = self._ahead(steps, X)
         found = self.predict_series(ahead.steps, ahead.X)
+        if adjust:
+            future = None if ahead.X is None else ahead.X[None]
+            found = adjust(Batch.of(self._series()), found[None], future)[0]
         if ahead.seasonal is not None:
             found = replace(found, mean=found.mean + ahead.seasonal)
         floor = 0.0 if self._history_ and self._history_.floored else None

@@ -28,3 +28,8 @@ def interpolate(values: np.ndarray) -> np.ndarray:
         return np.column_stack([interpolate(column) for column in values.T])
     known = np.flatnonzero(~gaps)
     return np.interp(np.arange(len(values)), known, values[known]) if len(known) else 0.0 * gaps
+
+
+def latest_known(values: np.ndarray) -> np.ndarray:
+    """For each point, the position of the last one up to it that is not a gap; or 0."""
+    return np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))

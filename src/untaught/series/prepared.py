@@ -1,5 +1,6 @@
 """Series as models receive them: one at a time, or many in a batch."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -50,6 +51,36 @@ class Batch:
     periods: np.ndarray  # each one's `period`
     nonnegative: np.ndarray
     X: np.ndarray | None = None  # a row for each of the values
+
+    @classmethod
+    def of(cls, series: Prepared) -> "Batch":
+        starts, periods = np.array([0, len(series.values)]), np.array([series.period])
+        return cls(series.values, starts, periods, np.array([series.nonnegative]), series.X)
+
+    def one(self, i: int) -> "Batch":
+        rows, own = slice(*self.starts[i : i + 2]), slice(i, i + 1)
+        starts, X = (
+            self.starts[i : i + 2] - self.starts[i],
+            None if self.X is None else self.X[rows],
+        )
+        return Batch(self.values[rows], starts, self.periods[own], self.nonnegative[own], X)
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """Those with fewer regressors than others get columns of zeros."""
+        starts = np.r_[0, np.concatenate([np.diff(batch.starts) for batch in batches]).cumsum()]
+        values, periods, nonnegative = (
+            np.concatenate([getattr(batch, name) for batch in batches])
+            for name in ("values", "periods", "nonnegative")
+        )
+        each = [np.empty((len(b.values), 0)) if b.X is None else b.X for b in batches]
+        width = max(X.shape[1] for X in each)
+        X = np.concatenate([np.pad(X, [(0, 0), (0, width - X.shape[1])]) for X in each])
+        return cls(values, starts, periods, nonnegative, X if width else None)
+
+
+# From a batch, its forecasts and its future regressors, to better forecasts.
+Adjust = Callable[[Batch, Distribution, np.ndarray | None], Distribution]
 
 
 class Fits(Protocol):

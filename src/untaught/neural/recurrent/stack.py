@@ -55,6 +55,11 @@ class Loss(NamedTuple):
         None  # of a pinball loss, whose outputs are a row of targets for each
     )
 
+    @property
+    def n_outputs(self) -> int:
+        """For values. Classes need one each."""
+        return self.targets.shape[1] * (1 if self.levels is None else len(self.levels))
+
 
 @dataclass
 class Stack:

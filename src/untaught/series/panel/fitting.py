@@ -10,10 +10,15 @@ import numpy as np
 from untaught._base.progress import Progress
 from untaught._runtime import tuning
 from untaught._tables.frames import is_from
+from untaught._tables.sampling import even_positions
 from untaught.series.batch import Collection, CollectionFit, Outcome, fit_collection
 from untaught.series.distribution import Prediction
 from untaught.series.forecaster import Forecaster
 from untaught.series.panel.panel import Panel
+from untaught.series.prepared import Batch
+from untaught.series.rnn.shared import SharedNetwork
+
+MOST_EXAMPLES, MOST_EXAMPLE_POINTS = 10_000, 2**21
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class PanelFit:
     panel: Panel = field(default_factory=Panel)
     groups: tuple[Group, ...] = ()
     faults: dict[int, str] = field(default_factory=dict)
+    network: SharedNetwork | None = None
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -119,13 +125,21 @@ class PanelFit:
         unread = {i: cause for i, cause in fit.faults.items() if not panel.lengths[i]}
         return replace(fit, groups=tuple(groups), faults=unread)
 
+    def examples(self) -> list[Batch]:
+        """Prepared series for a shared network to learn from: an even sample, if there are many."""
+        members = np.setdiff1d(np.arange(len(self.panel)), list(self.failures))
+        most = min(MOST_EXAMPLES, 1 + int(MOST_EXAMPLE_POINTS / self.panel.lengths[members].mean()))
+        chosen = self.places[members[even_positions(len(members), min(most, len(members)))]]
+        return [self.groups[number].fit.as_prepared(place) for number, place in chosen.tolist()]
+
     def predict(
         self, steps: int, future: np.ndarray | None, lacking: dict[int, str]
     ) -> "Predictions":
         """The next points. `future` is series × steps × regressors; the `lacking` have none."""
         outcomes, failures = [], dict(lacking)
         for group in self.groups:
-            outcome = group.fit.forecast(steps, None if future is None else future[group.members])
+            X = None if future is None else future[group.members]
+            outcome = group.fit.forecast(steps, X, self.network.adjust if self.network else None)
             outcomes.append(outcome)
             failures |= {int(group.members[j]): str(error) for j, error in outcome.failures.items()}
         failures |= self.failures

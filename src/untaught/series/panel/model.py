@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from untaught.series.panel.reading import read_extract, with_extract
 from untaught.series.panel.regressors import read_parts, rows_for, with_holidays
 from untaught.series.panel.roles import Roles
 from untaught.series.panel.saved import PANEL_FORECASTER
+from untaught.series.rnn.model import RNNForecaster
 
 CAUSES_SHOWN, NAMES_SHOWN = 10, 5  # in a warning, and for each of its causes
 
@@ -128,7 +130,8 @@ class PanelForecaster(Estimator):
         By default a gap, but an error if the table may have left its zeros out.
     shared : bool or "auto", default="auto"
         Whether to average each forecast with that of one network, which learns from all series.
-        "auto" does so for an `AutoForecaster` of many series. It takes no regressors.
+        "auto" does so for an `AutoForecaster` of at least 100 series, and for an `RNNForecaster`,
+        which then describes that network.
     random_state : int or Generator, default=0
         For that network.
     verbose : bool, optional
@@ -141,6 +144,8 @@ class PanelForecaster(Estimator):
     models_ : mapping
         Each series' own fitted model, by name, without the shared network. Those in `failures_`
         have none.
+    shared_ : bool
+        Whether there is a shared network.
     failures_ : dict
         The cause for each series that the model could not fit, by name.
     outliers_ : dict
@@ -275,6 +280,11 @@ class PanelForecaster(Estimator):
         return Models(self._fit_)
 
     @property
+    def shared_(self) -> bool:
+        self._check_fitted()
+        return self._fit_.network is not None
+
+    @property
     def failures_(self) -> dict[Any, str]:
         self._check_fitted()
         return {self._fit_.panel.names[i]: cause for i, cause in self._fit_.failures.items()}
@@ -361,11 +371,20 @@ class PanelForecaster(Estimator):
     def _fitted(
         self, panel: Panel, faults: dict[int, Exception], progress: Progress, client: Any = None
     ) -> PanelFit:
-        model = clone(self._each_model())
-        auto_or(check_flag, "shared", self.shared)
-        as_generator(self.random_state)
+        model, shared = clone(self._each_model()), auto_or(check_flag, "shared", self.shared)
+        network = RNNForecaster(verbose=self.verbose)
+        if is_asked := isinstance(model, RNNForecaster) and shared is not False:
+            network = model
+            model = AutoForecaster(
+                period=model.period, outliers=model.outliers, holidays=model.holidays
+            )
+        if network.random_state is None:
+            network.random_state = as_generator(self.random_state)
         fit = PanelFit(model).after(panel, faults, progress, client)
         describe_failures(fit.failures, fit)
+        if shared or (shared is None and type(model) is AutoForecaster):
+            options = {"own_intervals": is_asked, "only_if_useful": not (shared or is_asked)}
+            return replace(fit, network=network.fit_shared(fit.examples(), **options))
         return fit
 
     def _news(self, before: PanelFit) -> list[str]:

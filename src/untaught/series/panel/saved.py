@@ -14,6 +14,7 @@ from untaught.series.panel.panel import Panel
 from untaught.series.panel.points import Points, offsets
 from untaught.series.panel.roles import Roles
 from untaught.series.regressors import Columns
+from untaught.series.rnn.shared import SharedNetwork
 from untaught.series.saved import PERIODS, TIMELINE, WORDS
 from untaught.series.seasons import Seasons
 from untaught.storage import fields
@@ -190,7 +191,7 @@ class GroupField(fields.Field):
 def _fit(parts: dict[str, Any], _: Known) -> PanelFit:
     members = np.concatenate([group.members for group in parts["groups"]])
     require(len(np.unique(members)) == len(members), "a series has two fits.")
-    return PanelFit(parts["model"], parts["panel"], tuple(parts["groups"]), dict(parts["faults"]))
+    return PanelFit(**parts | {"groups": tuple(parts["groups"]), "faults": dict(parts["faults"])})
 
 
 def _is_whole(layout: Layout, known: Known) -> bool:
@@ -213,6 +214,7 @@ PANEL_FORECASTER = Schema(
                 panel=PANEL,
                 groups=List(GroupField()),
                 faults=List(Tuple(COUNT, TEXT)),
+                network=fields.Added(Maybe(SharedNetwork.saved)),
             ),
             lambda fit: vars(fit) | {"faults": list(fit.faults.items())},
             _fit,

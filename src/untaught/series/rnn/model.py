@@ -1,76 +1,83 @@
-"""Forecasts of a series by a recurrent network beside a linear autoregression."""
+"""Forecasts by a recurrent network on the errors of a linear model."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from untaught._base.progress import Verbose
+from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
-from untaught._checks.memory import check_memory
-from untaught._checks.parameters import auto_or, check_flag, check_integer
+from untaught._checks.parameters import auto_or, check_flag, check_integer, check_real, is_auto
 from untaught._tables.units import Units
 from untaught.neural.recurrent.base import History, RecurrentModel
-from untaught.neural.recurrent.stack import Loss, Stack, saved_units
+from untaught.neural.recurrent.sequences import Sequences
+from untaught.neural.recurrent.stack import Loss, Stack
+from untaught.series.arima._estimation import estimate_each, too_short
+from untaught.series.arima.ar import AR, MOST_LAGS, REGRESSION
+from untaught.series.arima.order import LONGEST_SEASON
+from untaught.series.arima.process import Processes, alone
+from untaught.series.blend import SEARCH
+from untaught.series.distribution import Distribution
 from untaught.series.forecaster import Forecaster
-from untaught.series.rnn._baseline import Baseline, choose_baseline
-from untaught.series.rnn._linear_path import LinearPath
-from untaught.series.rnn._logarithm import LOGARITHM
-from untaught.series.rnn._next_step import NEXT_STEP, Corrections, NextStep, clearly_smaller
-from untaught.series.rnn._outliers import returns_at_once
-from untaught.series.rnn._uncertainty import UNCERTAINTY, Uncertainty
-from untaught.series.rnn._windows import known_run
+from untaught.series.gaps import latest_known
+from untaught.series.preparation import Choice
+from untaught.series.prepared import Batch, Prepared
+from untaught.series.rnn._correction import CORRECTION, Correction, clearly_smaller, step_inputs
+from untaught.series.rnn._growth import choose_logarithm
+from untaught.series.rnn._version1 import VERSION1, Version1, migrate
+from untaught.series.rnn.shared import SharedNetwork
 from untaught.series.saved import SERIES
-from untaught.storage.fields import (
-    COUNT,
-    FLAG,
-    SIZE,
-    Array,
-    Maybe,
-    Tuple,
-    require,
-)
-from untaught.storage.schema import TRAINING, D, Schema, State, note_epochs
+from untaught.series.seasons import Periods
+from untaught.series.time.timeline import Timeline
+from untaught.series.transform import Transform
+from untaught.storage.fields import COUNT, FLAG, SIZE, Maybe, require
+from untaught.storage.schema import TRAINING, Schema, State, note_epochs
 
-LONGEST_WINDOW = 2000  # the linear path's cost grows with its cube
+USUAL_WINDOW, LONGEST_WINDOW, FEWEST_WINDOWS = 24, 2000, 4
+MOST_SEASONAL_LAGS = 400
 MOST_POINTS = 2**21  # the latest so many are learned from: more would only cost time and memory
-UPDATE_BLOCK = 4096  # new points read at a time: those after a suspect one are read again
-TRIAL_ORIGINS, TRIAL_STEPS = 256, 48  # the most validation forecasts, and their length
-NONLINEAR = 0.5  # a network that leaves less of the linear path's squared error may not need it
+ROUNDING = 1e-7  # of the series' spread: smaller errors cannot be learned from float32 inputs
+# Across a panel, batches are larger by one factor and the rate by another, for a few epochs.
+SHARED_BATCH, SHARED_RATE, SHARED_EPOCHS = 4, 2, 3
 
 
 class _Attempt(NamedTuple):
-    next_step: NextStep
+    process: Processes
+    correction: Correction | None  # None if the network did not help
     history: History
-    errors: np.ndarray  # one step ahead, at every whole window
-    loss: float  # their mean square over the latest part
+    error: float  # over the latest part
 
 
-def _check_loaded(model: "RNNForecaster", state: State) -> None:
+def _rebuild(model: "RNNForecaster", state: State) -> None:
     note_epochs(model, state)
-    require(
-        (state["regressor_scaler"] is None) == (state[D] == 0),
-        "regressor_scaler: it does not fit the regressors.",
-    )
-    require(state["n_unseen"] < state["timeline"].length, "n_unseen: it is beyond the series.")
-    check_memory(128 * state["n_unseen"], "the gap at the end of its series")
+    if not model._version1_:
+        series, process, n = model.series_, model._process_, model._n_filtered_
+        require(series and process and process.states[0], "it lacks its series or linear model.")
+        require(
+            state["process"].betas.shape == (1, 1 + len(state["series"].names)),
+            "it has other regressors.",
+        )
+        require(n <= len(state["series"].values), "n_filtered: it is beyond the series.")
 
 
 class RNNForecaster(RecurrentModel, Forecaster):
     """Forecast a series with a recurrent network. It needs no scaling, windowing or tuning.
 
-    A least-squares autoregression predicts the next point, and the network learns to correct it
-    from the window of points before. The correction starts at zero, and is kept only if it clearly
-    helps on the latest part of the series. A series that wanders or trends is modelled by its
-    differences, and one that grows by a steady percentage by those of its logarithm. Isolated wild
-    values are passed over. Longer forecasts feed predictions back in. Intervals widen and narrow
-    with the latest errors, those seen in `update` included.
+    An automatic ARIMA model predicts the next point, and the network learns to correct it from the
+    window of points before. The correction starts at zero, and is kept only if it clearly helps on
+    the latest part of the series, which takes hundreds of points and dynamics that are not linear.
+    A series that grows by a steady percentage is modelled by its logarithm. In `PanelForecaster`,
+    one network learns from all the series, which also helps short ones.
 
     Parameters
     ----------
     cell : {"gru", "lstm", "elman"}, default="gru"
     window : int or "auto", default="auto"
         The points that each prediction looks back on, at most 2,000. "auto" takes 24: more to
-        cover a season, and fewer if the series is short or has many gaps.
+        cover a season, and fewer if the series is short.
+    period, outliers, holidays
+        As for `Forecaster`.
     hidden_size, n_layers, max_epochs, batch_size, learning_rate, weight_decay
         As for `RNNRegressor`.
     early_stopping : bool, default=True
@@ -85,10 +92,10 @@ class RNNForecaster(RecurrentModel, Forecaster):
     window_ : int
     differenced_, logarithmic_ : bool
         Whether the model works on differences, and whether on logarithms.
-    outliers_ : ndarray of int
-        The positions of the wild values that the fit passed over.
+    periods_, outliers_, fitted_values_, residuals_
+        As for `Forecaster`.
     loss_curve_, validation_curve_ : list of float
-        The mean squared error in each epoch, as a share of the linear path's own.
+        The mean squared error in each epoch, as a share of the linear model's own.
     n_epochs_, best_epoch_ : int
         The epochs run, and the one whose weights were kept: 0 if the network did not help.
 
@@ -99,24 +106,25 @@ class RNNForecaster(RecurrentModel, Forecaster):
     array([220., 222., 224.])
     """
 
+    _process_: Processes  # whose filter stands at the last known point
+    _n_filtered_: int
+    _correction_: Correction | None
+    _version1_: Version1 | None  # in place of those
+
+    longest_period = LONGEST_SEASON
     _saved = Schema(
         {
             **SERIES,
             "window_": SIZE,
             "differenced_": FLAG,
-            "outliers_": Array("i8", None),
-            "_logarithm_": Maybe(LOGARITHM),
-            "_scaler_": saved_units(1),
-            "_regressor_scaler_": Maybe(saved_units(D)),
-            "_next_step_": NEXT_STEP,
-            "_uncertainty_": UNCERTAINTY,
-            "_recent_": Tuple(
-                Array("f8", lambda known: known["window"] + 1), Array("f8", "window", D)
-            ),
-            "_n_unseen_": COUNT,
+            "_process_": Maybe(Processes.saved),
+            "_n_filtered_": COUNT,
+            "_correction_": Maybe(CORRECTION),
+            "_version1_": Maybe(VERSION1),
             **TRAINING,
         },
-        rebuild=_check_loaded,
+        rebuild=_rebuild,
+        migrations={1: migrate},
     )
 
     def __init__(
@@ -124,6 +132,9 @@ class RNNForecaster(RecurrentModel, Forecaster):
         *,
         cell: str = "gru",
         window: int | str = "auto",
+        period: float | Sequence[float] | Literal["auto"] = "auto",
+        outliers: Literal["auto", "keep"] = "auto",
+        holidays: Iterable[object] | None = None,
         hidden_size: int = 32,
         n_layers: int = 1,
         max_epochs: int | str = "auto",
@@ -137,6 +148,9 @@ class RNNForecaster(RecurrentModel, Forecaster):
     ) -> None:
         self.cell = cell
         self.window = window
+        self.period = period
+        self.outliers = outliers
+        self.holidays = holidays
         self.hidden_size = hidden_size
         self.n_layers = n_layers
         self.max_epochs = max_epochs
@@ -148,133 +162,186 @@ class RNNForecaster(RecurrentModel, Forecaster):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, values: np.ndarray, X: np.ndarray | None) -> None:
-        first = max(0, len(values) - int(np.isnan(values[::-1]).argmin()) - MOST_POINTS)
-        values, X = values[first:], None if X is None else X[first:]
-        self._regressor_scaler_ = None if X is None else Units.of(X)
-        x = self._standard_regressors(X, len(values))
-        window = auto_or(check_integer, "window", self.window, high=LONGEST_WINDOW)
-        base, wild = choose_baseline(values, x, window, self._timeline_.period)
-        self._logarithm_, self._scaler_ = base.logarithm, base.scaler
-        self.window_, self.differenced_ = len(base.path.lags), base.differenced
-
-        n_windows = len(base.times)
-        n_latest = min(max(1, round(self._held_share() * n_windows)), n_windows - 1)
-        best = self._best_attempt(base, x, n_latest)
-        self._next_step_ = best.next_step
-        self._note_history(best.history)
-
-        origins = base.times[-n_latest:][:: -(-n_latest // TRIAL_ORIGINS)]
-        trials = best.next_step.errors_from(origins, min(TRIAL_STEPS, n_latest // 2 + 1), base.z, x)
-        self._uncertainty_ = Uncertainty.of(
-            trials, n_latest, best.errors, base.path, base.differenced
-        )
-
-        end = base.times[-1] + 1  # a wild last value may be a new level: `_update` takes it in
-        self.outliers_, self._n_unseen_ = first + wild[~np.isnan(base.y[wild])], 0
-        self._keep_latest(base.y[:end], x[:end])
-        if end < len(values):
-            self._update(values[end:], None if X is None else X[end:])
+    def _choose(self, periods: Periods, timeline: Timeline, n_points: int) -> Choice:
+        """Cycles that no calendar confirms may drift, so if they can be, they are left to lags."""
+        choice = super()._choose(periods, timeline, n_points)
+        is_guessed = is_auto(self.period) and not timeline.cycles
+        if is_guessed and max(choice.periods, default=0) <= MOST_SEASONAL_LAGS:
+            return choice._replace(removed=False)
+        return choice
 
     @property
     def logarithmic_(self) -> bool:
         """Whether the model works on the series' logarithm."""
         self._check_fitted()
-        return self._logarithm_ is not None
+        return self.transform_ is not None
 
-    def _best_attempt(self, base: Baseline, x: np.ndarray, n_latest: int) -> _Attempt:
-        rng, z, times = as_generator(self.random_state), base.z, base.times
-        best = self._correct(base.path, Corrections.of(base.path, z, x, times), n_latest, rng)
-        if self.early_stopping and best.loss < NONLINEAR * np.mean(base.errors[-n_latest:] ** 2):
+    def choose_transform(self, values: np.ndarray, period: int) -> Transform | None:
+        return choose_logarithm(values[-MOST_POINTS:])
+
+    def fit_series(self, series: Prepared) -> None:
+        rng, stop = as_generator(self.random_state), _n_up_to_last_known(series.values)
+        first = max(stop - MOST_POINTS, int(np.isnan(series.values).argmin()))
+        values, X = series.values[first:stop], None if series.X is None else series.X[first:stop]
+        n_known = int(np.count_nonzero(known := ~np.isnan(values)))
+        usual = max(1, min(USUAL_WINDOW, n_known // 4))
+        period = series.period
+        if 2.5 * period <= n_known and period > 1:
+            usual = max(usual, period + 2)
+        self.window_ = self._window() or usual
+        times = np.flatnonzero(known[1:] & known[:-1]) + 1
+        if len(times := times[times > self.window_]) < FEWEST_WINDOWS:
+            raise ValueError(
+                f"y is too short, or has too many gaps, for a window of {self.window_}: that needs "
+                f"{FEWEST_WINDOWS} pairs of consecutive values after it, and y has {len(times)}."
+            )
+        batch = alone(values, X, period)
+        left = () if self._history_ and self._history_.seasons else series.periods
+        n_lags = max(self.window_, min(int(max(left, default=0)) + 2, n_known // 3))
+        best = self._attempt(_linear_model(batch, n_lags), batch, times, rng)
+        if self.early_stopping and best.correction:
             # On a chaotic series, undoing the lags can be harder than forecasting without them.
-            bare = LinearPath.fit(z, x, self.window_, base.period, lagged=False)
-            other = self._correct(bare, Corrections.of(bare, z, x, times), n_latest, rng)
-            return other if other.loss < best.loss else best
-        return best
+            other = self._attempt(estimate_each(REGRESSION, batch, None), batch, times, rng)
+            best = other if other.error < best.error else best
+        self._process_, self._correction_, self._version1_ = best.process, best.correction, None
+        self.differenced_ = best.process.order().n_differenced > 0
+        self._note_history(best.history)
+        self._replay()
 
-    def _correct(
-        self, path: LinearPath, corrections: Corrections, n_latest: int, rng: np.random.Generator
+    def _window(self) -> int | None:
+        return auto_or(check_integer, "window", self.window, high=LONGEST_WINDOW)
+
+    def _attempt(
+        self, process: Processes, batch: Batch, times: np.ndarray, rng: np.random.Generator
     ) -> _Attempt:
-        """Train a network on a path's errors, and keep it if it helps with the latest ones."""
-        n, latest = len(corrections.errors), slice(-n_latest, None)
+        """Train a network on a linear model's errors, and keep it if it helps with the latest."""
+        process, values = replace(process, calibrated=True).replay(batch), batch.values
+        errors = process.innovations(batch)[0]
+        filled, X = values[latest_known(values)], _regressors(batch.X, len(values))
+        units = Units.of(rows := step_inputs(filled[:-1], X))
+        targets = np.nan_to_num(errors[times])
+        scale = float(np.hypot.reduce(targets) / np.sqrt(len(times)))
+        scale *= scale > ROUNDING * np.ptp(filled)
+
         stopping = check_flag("early_stopping", self.early_stopping)
-        earlier, held = np.split(np.arange(n), [n - n_latest if stopping else n])
-        layout = self._layout(corrections.windows.rows.shape[1], 1)
-        stack = Stack.random(layout, self.window_, rng, silent=True)
-        loss = Loss("squared error", corrections.targets)
-        history = self._train(
-            [stack], corrections.windows, loss, [(earlier, held)], rng, self.window_
-        )
-        errors = corrections.left_by(stack)
-        helps = not stopping or clearly_smaller(errors[latest], corrections.errors[latest])
-        if not helps:
-            errors, history.best_epoch = corrections.errors, 0
-        next_step = NextStep.of(path, stack if helps else None, corrections)
-        return _Attempt(next_step, history, errors, float(np.mean(errors[latest] ** 2)))
+        n_latest = min(max(1, round(self._held_share() * len(times))), len(times) - 1)
+        earlier, held = np.split(np.arange(len(times)), [len(times) - n_latest * stopping])
+        data = Sequences.at(units.standardize(rows), times - self.window_ - 1, self.window_)
+        loss = Loss("squared error", (targets / (scale or np.inf)).astype(np.float32)[:, None])
+        stack = Stack.random(self._layout(units.size, 1), self.window_, rng, silent=True)
+        history = self._train([stack], data, loss, [(earlier, held)], rng, self.window_)
 
-    def _predict_interval(self, steps: int, X: np.ndarray | None, level: float) -> np.ndarray:
-        y, x = self._recent_
-        mean = self._continued(y, np.vstack([x, self._standard_regressors(X, steps)]))
-        variances = self._uncertainty_.variances(self._n_unseen_ + steps)[self._n_unseen_ :]
-        std = self._scaler_.scale * np.sqrt(variances)
-        margin = self._uncertainty_.half_width(level) * std
-        if self._logarithm_ is None:
-            return np.array([mean, std, mean - margin, mean + margin])
-        middle, below, above, *bounds = self._logarithm_.invert(
-            np.array([mean, mean - std, mean + std, mean - margin, mean + margin])
-        )
-        return np.array([middle, np.abs(above - below) / 2, *np.sort(bounds, axis=0)])
+        limits = np.array([rows.min(axis=0), rows.max(axis=0)])
+        correction = Correction(stack, self.window_, units, limits, scale, np.ones(1))
+        linear, latest = targets[-n_latest:], times[-n_latest:]
+        left = linear - correction.expected_errors(filled, X)[latest]
+        if not scale or (stopping and not clearly_smaller(left / scale, linear / scale)):
+            return _Attempt(process, None, replace(history, best_epoch=0), np.hypot.reduce(linear))
+        correction = correction.measured(process, filled, X, errors, latest)
+        return _Attempt(process, correction, history, np.hypot.reduce(left))
 
-    def _update(self, values: np.ndarray, X: np.ndarray | None) -> None:
-        x = self._standard_regressors(X, len(values))
-        while len(values):
-            n = 1 if self._uncertainty_.are_suspect(self._uncertainty_.latest) else UPDATE_BLOCK
-            n = self._take_in(values[:n], x[:n])
-            values, x = values[n:], x[n:]
+    def _part(self, start: int, stop: int | None) -> Batch:
+        series = self._series()
+        return alone(series.values[start:stop], None if series.X is None else series.X[start:stop])
 
-    def _take_in(self, values: np.ndarray, x: np.ndarray) -> int:
-        """Move the window on, as far as the first suspect value, and return the points taken.
+    def _replay(self) -> None:
+        self._n_filtered_ = _n_up_to_last_known(self._series().values)
+        self._process_ = self._process_.replay(self._part(0, self._n_filtered_))
 
-        A gap is filled by its own forecast. A suspect value is wild if the next is back in line.
+    def update_series(self, values: np.ndarray, X: np.ndarray | None, start: int) -> None:
+        if self._version1_:
+            self._version1_ = self._version1_.update(values, X)
+        elif start < self._n_filtered_:
+            self._replay()
+        elif not np.isnan(values).all():
+            stop = start + _n_up_to_last_known(values)
+            self._process_ = self._process_.update(self._part(self._n_filtered_, stop))
+            self._n_filtered_ = stop
+
+    def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
+        if self._version1_:
+            return self._version1_.predict(steps, X)
+        series, correction, n = self._series(), self._correction_, self._n_filtered_
+        n_unseen, n_past = len(series.values) - n, correction.window + 1 if correction else 0
+        if series.X is not None and X is not None:
+            X = np.vstack([series.X[n - n_past :], X])
+        found = self._process_.predict(n_unseen + steps, None if X is None else X[None, n_past:])[0]
+        if correction:
+            known = series.values[n - n_past : n]
+            known = series.values[:n] if np.isnan(known[0]) else known
+            past, X = (
+                known[latest_known(known)][-n_past:],
+                _regressors(X, n_past + n_unseen + steps),
+            )
+            found = correction.applied(found, self._process_, np.nan_to_num(past), X)
+        return found[n_unseen:]
+
+    def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:
+        whole = self._part(0, None)
+        errors, variances = self._process_.innovations(whole)
+        if self._correction_:
+            filled = np.nan_to_num(whole.values[latest_known(whole.values)])
+            errors = errors - self._correction_.expected_errors(
+                filled, _regressors(whole.X, len(filled))
+            )
+        return errors, errors / np.sqrt(variances)
+
+    def fit_shared(
+        self, batches: Sequence[Batch], *, own_intervals: bool, only_if_useful: bool
+    ) -> SharedNetwork | None:
+        """Train networks of this model's kind across many series, for `PanelForecaster`.
+
+        Parameters
+        ----------
+        batches : list of Batch
+            The prepared series.
+        own_intervals : bool
+            Whether the networks' quantiles will shape the intervals, or only move them.
+        only_if_useful : bool
+            Whether to return None for a panel that is too small to help.
         """
-        window, unseen, uncertainty = self.window_, self._n_unseen_, self._uncertainty_
-        y = self._logarithm_.apply(values) if self._logarithm_ else values
-        y, x = np.concatenate([self._recent_[0], y]), np.vstack([self._recent_[1], x])
-        runs = known_run(np.append(np.nan if unseen else 0, values))
-        edges = np.flatnonzero(np.diff(np.concatenate([[0], np.isnan(values), [0]])))
-        for start, stop in edges.reshape(-1, 2):
-            span = y[start : stop + window + 1]
-            span[window + 1 :] = self._continued(span[: window + 1], x[start : stop + window])
-        wild = bool(uncertainty.are_suspect(uncertainty.latest)) and returns_at_once(*y[-3:])
-        if wild:
-            y[-2], runs[0] = (y[-3] + y[-1]) / 2, 0
-        errors = self._errors(y, x, runs)
-        n = int(np.append(uncertainty.are_suspect(errors[:-1]), True).argmax()) + 1
-        self._uncertainty_ = uncertainty.after(errors[:n], revoke=wild)
-        seen = np.flatnonzero(runs[: n + 1])
-        self._n_unseen_ = n - (int(seen[-1]) if len(seen) else -unseen)
-        self._keep_latest(y[: window + 1 + n], x[: window + n])
-        return n
+        rng = as_generator(self.random_state)
+        trainer = self._unfitted_copy().set_params(
+            batch_size=SHARED_BATCH * check_integer("batch_size", self.batch_size),
+            learning_rate=SHARED_RATE * check_real("learning_rate", self.learning_rate, above=0),
+            verbose=self.verbose,
+        )
 
-    def _keep_latest(self, y: np.ndarray, x: np.ndarray) -> None:
-        """A window, and for its first difference the point before it."""
-        self._recent_ = y[-self.window_ - 1 :].copy(), x[-self.window_ :].copy()
+        def train(data: Sequences, loss: Loss, count: int) -> list[Stack]:
+            layout = self._layout(data.rows.shape[1], loss.n_outputs)
+            stacks = [Stack.random(layout, data.longest, rng, silent=True) for _ in range(count)]
+            splits = [(np.arange(len(data)), np.arange(0))] * count
+            trainer._train(
+                stacks, data, loss, splits, rng, data.longest, auto_epochs=(SHARED_EPOCHS,) * 2
+            )
+            return stacks
 
-    def _standard(self, y: np.ndarray) -> np.ndarray:
-        """What the model reads of each point but the first."""
-        return self._scaler_.standardize_exactly(y[1:] - y[:-1] if self.differenced_ else y[1:])
+        return SharedNetwork.fit(batches, train, rng, self._window(), own_intervals, only_if_useful)
 
-    def _continued(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """The forecast from the point before a window and that window, as far as x goes."""
-        ahead = self._scaler_.restore(self._next_step_.roll(self._standard(y)[None], x[None])[0])
-        return y[-1] + np.cumsum(ahead) if self.differenced_ else ahead
 
-    def _errors(self, y: np.ndarray, x: np.ndarray, runs: np.ndarray) -> np.ndarray:
-        """At each new point; NaN unless both it and the one before were seen."""
-        errors = self._next_step_.errors(self._standard(y), x)
-        return np.where((runs[1:] > 0) & (runs[:-1] > 0), errors, np.nan)
+def _linear_model(batch: Batch, window: int) -> Processes:
+    """Automatic ARIMA, or an autoregression on up to a window if that has the lower AIC."""
+    arima = estimate_each(SEARCH, batch, None)
+    if arima.failed[0]:
+        raise too_short(SEARCH, batch.values, arima.betas.shape[1] - 1)
+    for method in "ols", "burg":  # least squares may give a model that is not stationary
+        lags = AR(method=method, max_order=min(window, MOST_LAGS)).fit_batch(
+            batch, Progress(False, "")
+        )
+        if not (lags.failed[0] or lags.conditional[0]):
+            break
+    else:
+        return arima
+    errors = np.array([model.innovations(batch)[0] for model in (arima, lags)])[:, window:]
+    errors = errors[:, ~np.isnan(errors).any(axis=0)]
+    n, (first, second) = max(errors.shape[1], 1), np.hypot.reduce(errors, axis=1)
+    extra = lags.order().n_coefs + 1 - arima.order().n_coefs
+    return lags if second * np.exp(max(extra, 1) / max(n - extra, 1)) < first else arima
 
-    def _standard_regressors(self, X: np.ndarray | None, n_rows: int) -> np.ndarray:
-        if X is None or self._regressor_scaler_ is None:
-            return np.empty((n_rows, 0))
-        return self._regressor_scaler_.standardize_exactly(X)
+
+def _n_up_to_last_known(values: np.ndarray) -> int:
+    return len(values) - int(np.isnan(values[::-1]).argmin())
+
+
+def _regressors(X: np.ndarray | None, n_rows: int) -> np.ndarray:
+    return np.empty((n_rows, 0)) if X is None else X
