@@ -148,6 +148,8 @@ cdef Py_ssize_t likeliest_period(Series* s) noexcept nogil:
         n_bins = write_bins(s, width, SEARCHED_BINS)
         for m in range(shortest, min(<Py_ssize_t>LONGEST, n_bins // 2) + 1):
             evidence = evidence_in(s, n_bins, m)
+            if m > 12 and n_bins < 3 * m:  # two long swings can look alike by chance
+                evidence /= 2
             n_trials += 1
             if evidence > most:
                 most, best, best_width = evidence, m, width

@@ -97,7 +97,7 @@ class Labels:
         return order
 
     def _repeated(self, name: str, rows: np.ndarray) -> ValueError:
-        row, advice = rows[0], "Keep one value for each time."
+        row, advice = rows[0], "Keep one value for each time; forecast_many takes several series."
         when = np.asarray(self.keys)[row]
         when = divmod(int(when), PAIR_BASE) if self.names else when
         if (clock := self.clock) is not None:
