@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
 from bench.baseline import preparation as twin
@@ -92,11 +93,9 @@ def test_the_default_follows_every_season(kind, freq, truth, steps, expected, rn
 def test_given_periods_may_be_fractional_long_or_several(period):
     truth = 9 + sum(sine(1500, m) for m in np.atleast_1d(period))
     for model in AR(period=period), ARIMA((0, 1, 0), period=period), AutoARIMA(period=period):
-        if model.fit(truth[:1400]).series_.period != period:
-            assert_allclose(
-                model.update(truth[1400:1450]).forecast(50).mean, truth[1450:], atol=0.15
-            )
-            assert_allclose(model.fitted_values_[-300:], truth[1150:1450], atol=0.15)
+        model.fit(truth[:1400]).update(truth[1400:1450])
+        assert_allclose(model.forecast(50).mean, truth[1450:], atol=0.15)
+        assert_allclose(model.fitted_values_[-300:], truth[1150:1450], atol=0.15)
 
 
 def test_a_period_that_is_too_long_or_no_period_is_named(rng):
@@ -149,7 +148,7 @@ def test_regressors_keep_their_effect_under_long_seasons(rng):
     assert np.abs(model.forecast(48, heat[-48:]).mean - y[-48:]).mean() < 0.7
 
 
-@pytest.mark.filterwarnings("ignore:Treated", "ignore:period=30.5 is left out")
+@pytest.mark.filterwarnings("ignore:.*(outlier|period=30.5 is left out)")
 @pytest.mark.parametrize("model", [AutoForecaster(), AutoARIMA(period=(6, 30.5))], ids=repr)
 def test_many_series_are_prepared_as_each_is_alone(model, rng):
     shapes = [office(800), 20 + 0 * office(40), 20 + 5 * sine(90, 6), 20 - np.arange(21.0)] * 4
@@ -161,6 +160,13 @@ def test_many_series_are_prepared_as_each_is_alone(model, rng):
     for count in (1, 3):
         with threads(count):
             assert_array_equal(list(map(as_array, forecast_many(model, series, 30))), expected)
+
+
+def test_a_swing_within_a_long_cycle_is_not_taken_for_a_new_level(rng):
+    swings = gaussian_filter1d(rng.standard_normal(4000), 15) * 20 + rng.standard_normal(4000) / 9
+    y = 50 + 9 * sine(4000, 288) + swings
+    result = backtest(AutoARIMA(period=288, d=1), y, 288, n_origins=8, stride=150)
+    assert result.mae < 0.95 * result.seasonal_naive.mae
 
 
 def test_the_baseline_of_a_backtest_repeats_the_best_season(rng):

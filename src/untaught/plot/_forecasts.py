@@ -154,14 +154,14 @@ def backtest(result: Backtest | Comparison, *, ax: Axes | None = None) -> Axes:
     )
     entries.append((band, f"{100 * best.level:g}% interval"))
     styles = [(f"C{j}", "-") for j in range(len(models))] + [(GREY, ":"), (GREY, "--")]
-    for one, (color, dashes) in zip(
+    for each, (color, dashes) in zip(
         [*models, best.naive, best.seasonal_naive], styles, strict=True
     ):
-        if one:
-            errors = np.ma.masked_invalid(np.abs(one.errors)).mean(axis=0).filled(np.nan)
+        if each:
+            errors = np.ma.masked_invalid(np.abs(each.errors)).mean(axis=0).filled(np.nan)
             (line,) = below.plot(1 + np.arange(steps), errors, dashes, color=color)
             line.set_marker("o" if steps == 1 else "")
-            entries += [(line, one.name)] * (one not in models)
+            entries += [(line, each.name)] * (each not in models)
     canvas.count_along(below.xaxis)
     canvas.label_axes(below, "steps ahead", "mean absolute error")
     below.set_ylim(bottom=0)

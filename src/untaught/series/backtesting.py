@@ -113,7 +113,7 @@ def backtest(
     scales = _changes(values, usual if usual < n_first else 1, origins, 1)
 
     def scored(name: str, table: np.ndarray, period: int = 1) -> Scores:
-        return Scores(name, values[points], *table, level, period, scales)  # type: ignore[call-arg,misc,arg-type]
+        return Scores(name, values[points], *table, level, period, scales)  # type: ignore[call-arg]
 
     naive = scored("naive", _naive(values, 1, points, level))
     seasonal = [scored(f"seasonal naive ({m})", _naive(values, m, points, level), m) for m in lags]
@@ -199,7 +199,8 @@ def _refitted(
 def _updated(
     model: Forecaster, series: Observations, points: np.ndarray, level: float, progress: Progress
 ) -> np.ndarray:
-    model, tables = model._fitted_copy(series.part(0, points[0, 0])), []
+    model = model._fitted_copy(series.part(0, points[0, 0]))
+    tables: list[np.ndarray] = []
     X = None if series.X is None else interpolate(series.X)
     for row in points:
         if tables:

@@ -31,7 +31,7 @@ def check_probability(name: str, value: object) -> float:
 
 def check_levels(level: Level) -> tuple[float, ...]:
     """One or more, in increasing order."""
-    each = [level] if type(level) is float or not isinstance(level, Iterable) else list(level)
+    each = [level] if type(level) is float else np.ravel(level).tolist()
     return tuple(sorted({check_probability("level", one) for one in each or [level]}))
 
 
@@ -133,7 +133,9 @@ class Forecast:
 
     def __repr__(self) -> str:
         labels, columns = self.index, self._columns(self.levels)
-        if self.timeline.library == "pandas" and self.timeline.kind != "count":
+        if self.timeline.kind == "count":
+            labels = [f"{one:.12g}" if isinstance(one, float) else one for one in labels]
+        elif self.timeline.library == "pandas":
             labels = labels.astype(str)
         levels = " and ".join(f"{100 * level:g}%" for level in self.levels)
         rows = zip(labels, *columns.values(), strict=True)

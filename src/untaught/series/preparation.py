@@ -7,6 +7,7 @@
 5. Seasons that the model does not handle are taken out.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from untaught._base.estimator import Estimator
 from untaught._checks.parameters import check_choice
 from untaught._kernels.series import statistics
 from untaught.series import outliers
+from untaught.series.distribution import Distribution
 from untaught.series.gaps import has_gaps, interpolate
 from untaught.series.holidays import Holidays, holiday_columns
 from untaught.series.prepared import Prepared, appended
@@ -27,9 +29,10 @@ from untaught.series.seasons import (
     Seasons,
     check_periods,
     periods_of,
+    pull_to_level,
     regression_effects,
 )
-from untaught.series.time.timeline import Timeline, usual_period
+from untaught.series.time.timeline import LONGEST_USUAL_PERIOD, Timeline, usual_period
 from untaught.series.transform import Transform, choose_box_cox
 
 RECENT = 256  # points among which an update first looks for outliers
@@ -108,12 +111,15 @@ class Preparer(Estimator):
             return Choice(periods, usual_period(periods[0], longest), False)
         if (usable := tuple(p for p in periods if FEWEST_CYCLES * p < n_points)) != periods:
             return self._choose(usable, timeline, n_points)
-        return Choice(periods, usual_period(periods[0], longest), True)
+        # A model that takes any season has been told to have seasonal terms.
+        period = usual_period(periods[0], longest) if longest > LONGEST_USUAL_PERIOD else 1
+        return Choice(periods, period, True)
 
     def _prepare(self, series: Observations) -> Prepared:
         timeline, X = series.timeline, series.X
         self._timeline_, self._columns_ = timeline, series.columns
-        names, holidays = series.columns.encoded if series.columns else [], ()
+        names = series.columns.encoded if series.columns else []
+        holidays: tuple[str, ...] = ()
         if self.holidays is not None:
             counts = holiday_columns(self.holidays, timeline, np.arange(timeline.length))
             known = ~np.isnan(series.values)
@@ -255,6 +261,21 @@ class Preparer(Estimator):
             if history.seasons:
                 seasonal = history.seasons.at(0, n - history.n_fitted + np.arange(steps))
         return Ahead(steps, X if X is None else interpolate(X), seasonal, shown)
+
+    def _pulls(self, periods: Periods, has_regressors: bool) -> bool:
+        """Whether forecasts under these seasons, which are taken out, get `pull_to_level`."""
+        return not (self.exact or has_regressors) and round(periods[0]) > LONGEST_USUAL_PERIOD
+
+    def _shift(self, ahead: Ahead, predict: Callable[[], Distribution]) -> np.ndarray | None:
+        """What is added to the model's forecasts."""
+        if ahead.seasonal is None or not self._pulls(self.periods_, ahead.X is not None):
+            return ahead.seasonal
+        assert self.series_ is not None
+        values = self.series_.values
+        ends = np.array([len(values)])
+        return (
+            ahead.seasonal + pull_to_level(values, 0 * ends, ends, self.periods_[0], predict())[0]
+        )
 
     def _on_timeline(self, values: np.ndarray) -> np.ndarray:
         """From the prepared points to the timeline's."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
@@ -15,8 +14,10 @@ from untaught._tables.frames import Table, is_from
 from untaught.series.gaps import spread
 from untaught.series.outliers import find_outliers
 from untaught.series.regressors import Columns, read_past
+from untaught.series.seasons import check_periods
+from untaught.series.time.finding import read_timeline
 from untaught.series.time.labels import NO_LABELS, Labels, split_series
-from untaught.series.time.timeline import Timeline, plain_timeline, read_timeline
+from untaught.series.time.timeline import Timeline, plain_timeline
 
 
 @dataclass(slots=True)
@@ -37,7 +38,7 @@ class Observations:
 
 def read_series(y: Table, X: Table = None, period: object = 1) -> Observations:
     y, labels = split_series(y)
-    if labels.keys is not None and not labels.kind and isinstance(period, Real) and period >= 2:
+    if labels.keys is not None and not labels.kind and check_periods(period):
         _check_no_dropped_rows(labels.keys)
     return read_labelled(y, labels, X)
 

@@ -44,15 +44,15 @@ class Regressors(NamedTuple):
 
 def as_regressors(X: Table, fitted: Columns | None = None) -> Regressors:
     """If columns were `fitted`, these must be the same, and are put in their order."""
-    if isinstance(X, Regressors):
-        return X
     is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype is FLOAT64 and not has_gaps(X)
     if is_plain and X.size and (not fitted or fitted.levels == ((),) * X.shape[1]):
         return Regressors(
             np.ascontiguousarray(X), fitted or Columns((), ((),) * X.shape[1]), NO_LABELS
         )
     X, labels = split_labels(X)
-    if hasattr(X, "to_frame"):
+    if frames.is_from(X, "pandas", "Categorical"):
+        X = frames.new_frame({0: X})
+    elif hasattr(X, "to_frame"):
         X = X.to_frame()
     elif not frames.is_frame(X):
         X = X if type(X) is np.ndarray else np.asanyarray(X, None if np.ndim(X) > 2 else object)
@@ -134,7 +134,7 @@ def _encoded(X: Table, columns: Columns) -> np.ndarray:
 
 def _read(X: Table, n_rows: int, fitted: Columns | None) -> Regressors:
     is_one_row = n_rows == 1 and fitted and len(fitted.levels) > 1
-    if is_one_row and not isinstance(X, Regressors) and np.ndim(X) == 1:  # perhaps labelled by name
+    if is_one_row and np.ndim(X) == 1:  # perhaps labelled by name
         X = X.to_frame().T.reset_index(drop=True) if hasattr(X, "iloc") else [list(X)]
     return as_regressors(X, fitted)
 
@@ -210,18 +210,3 @@ def read_future(
         rows = spread(rows, ahead) if timeline.skips_points else rows
     _check_rows(rows, ahead, timeline, start, 0)
     return rows, timeline
-
-
-def read_throughout(
-    given: Regressors, values: np.ndarray, timeline: Timeline, steps: int
-) -> np.ndarray:
-    """A row for each point of a series and of its forecast."""
-    known, ahead = np.flatnonzero(values == values), len(values) + timeline.ahead(steps)
-    if (rows := _by_time(given, timeline, 0, int(ahead[-1]) + 1)) is None:
-        rows = given.rows
-        if len(rows) == len(known) + steps:
-            rows = spread(rows, np.r_[known, ahead])
-        _by_position(rows, ahead[-1] + 1, "point of the series and step to forecast")
-    _check_rows(rows, ahead, timeline, 0, 0)
-    _check_rows(rows, known, timeline, 0, len(known) // 2)
-    return rows

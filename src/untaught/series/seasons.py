@@ -12,6 +12,7 @@ from untaught._kernels.series import periods as period_kernel
 from untaught._kernels.series import seasons as season_kernel
 from untaught._runtime import tuning
 from untaught._runtime.threads import row_blocks, threads_for
+from untaught.series.distribution import Distribution
 from untaught.series.time.calendar import Grid
 from untaught.series.time.timeline import Timeline
 
@@ -19,6 +20,7 @@ Periods = tuple[float, ...]
 MOST_FOUND = 3
 FEWEST_CYCLES = 1.5  # from which a season can be estimated
 FEWEST_BINS = 32  # for a fractional period, whose phases fall between those of whole points
+LEVEL_CYCLES = 16  # over which the errors of a cycle's mean are measured
 FIRST = np.zeros(1, np.int64)
 
 
@@ -123,3 +125,26 @@ def regression_effects(values: np.ndarray, X: np.ndarray, lag: int) -> np.ndarra
     # A little ridge leaves a regressor that only repeats the season to the season.
     gram = changes.T @ changes + 1e-3 * np.diag((centred**2).sum(axis=0) + 1e-9)
     return centred @ np.linalg.solve(gram, changes.T @ targets)
+
+
+def pull_to_level(
+    values: np.ndarray, starts: np.ndarray, ends: np.ndarray, period: float, found: Distribution
+) -> np.ndarray:
+    """How far to move forecasts towards the mean of the last cycle, as series × steps.
+
+    A model that sees a few points of a long cycle takes a swing within it for a new level. So a
+    forecast moves by the share of its variance that exceeds what that mean's errors have had, a
+    quarter of a cycle ahead.
+    """
+    length, lead = int(period), int(period) // 4
+    places = ends[:, None] - np.arange(min(LEVEL_CYCLES * length, (ends - starts).max()), 0, -1)
+    recent = np.where(places >= starts[:, None], values[np.maximum(places, 0)], np.nan)
+    sums, counts = (x.cumsum(axis=1) for x in (np.nan_to_num(recent), recent == recent))
+    with np.errstate(all="ignore"):  # without enough data the result is NaN, which moves nothing
+        levels = (sums[:, length:] - sums[:, :-length]) / (counts[:, length:] - counts[:, :-length])
+        errors = recent[:, length + lead :] - levels[:, :-lead]
+        errors[places[:, : errors.shape[1]] < starts[:, None]] = np.nan
+        squares = np.nan_to_num(errors**2).cumsum(axis=1)[:, -1] / (errors == errors).sum(axis=1)
+        variances = squares[:, None] * np.maximum(np.arange(found.mean.shape[-1]) / period, 1)
+        shares = np.maximum(1 - variances / found.std**2, 0)
+        return np.nan_to_num(shares * (levels[:, -1:] - found.mean), posinf=0, neginf=0)

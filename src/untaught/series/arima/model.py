@@ -14,6 +14,7 @@ from untaught.series.arima._linear import LinearForecaster
 from untaught.series.arima.order import LONGEST_SEASON, MOST_DIFFERENCES, Order
 from untaught.series.arima.process import Processes
 from untaught.series.prepared import Batch, Prepared
+from untaught.series.time.timeline import usual_period
 from untaught.series.transform import Transform, choose_box_cox
 
 MOST_TERMS = 100  # in one factor: a fit takes time in proportion to the cube
@@ -170,7 +171,8 @@ class ARIMA(LinearForecaster):
         process = self._estimate_.process()
         process.calibrated = plan.search
         self._start(process)
-        self.period_ = series.period
+        shortest = usual_period(min(series.periods, default=1), LONGEST_SEASON)
+        self.period_ = series.period if series.period > 1 else shortest
 
     def fit_batch(self, batch: Batch, progress: Progress) -> Processes:
         plan = self._plan(int(batch.periods.max(initial=1)))

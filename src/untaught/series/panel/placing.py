@@ -14,8 +14,9 @@ from untaught.series.panel.entries import Entries
 from untaught.series.panel.panel import Extract, Panel
 from untaught.series.panel.points import offsets, padded, ranges, ranks
 from untaught.series.reading import read_next, read_series
+from untaught.series.time.finding import read_timeline
 from untaught.series.time.labels import Labels, read_labels
-from untaught.series.time.timeline import Timeline, plain_timeline, read_timeline
+from untaught.series.time.timeline import Timeline, plain_timeline
 
 # With a larger share of rows absent, a table without zeros may have left its zeros out. Counts are
 # the likelier to be such a table.

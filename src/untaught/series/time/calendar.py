@@ -14,7 +14,7 @@ HALF_MONTHS = ("SMS", "SME")
 LONGEST_CLOSURE = 10  # working days in a row that can be holidays
 YEAR = 365.25  # days
 ROUNDING = 100  # a time within one such part of a step from a grid is on it
-ROUND_UNITS = [DAY, *(np.timedelta64(1, unit) for unit in ("h", "m", "s", "ms", "us"))]  # type: ignore[call-overload]
+ROUND_UNITS = [DAY, *(np.timedelta64(1, unit) for unit in ("h", "m", "s", "ms", "us"))]
 DAYS_TO_SHOW_A_WEEK = 21  # a weekday that is absent for this long is taken to be a closing day
 
 

@@ -46,17 +46,15 @@ def open_cycle(opening: str, cycle: float) -> float:
 
 def find_opening(
     grid: Grid | Ruler, steps: np.ndarray, clock: np.ndarray
-) -> tuple[Grid | Ruler, str, np.ndarray]:
-    """From the steps along a grid to the observations: a grid, its opening, and their positions."""
+) -> tuple[Grid | Ruler, str]:
+    """From the steps along a grid to the observations: the grid to use, and its opening."""
     local, along = grid, steps
     if isinstance(grid, Grid) and grid.unit == "tick":  # opening hours follow the local clock
-        shift = int(
-            (clock[0] - grid.times(steps[:1])[0]) / np.timedelta64(grid.step, grid.tick) * grid.step
-        )  # type: ignore[call-overload]
-        local = replace(grid, unit="clock", origin=grid.origin + shift)
+        origin = int(clock.view(np.int64)[0] - steps[0] * grid.step)
+        local = replace(grid, unit="clock", origin=origin)
         along, near = local.locate(clock, clock)
         if not near.all() or not (np.diff(along) > 0).all():
-            return grid, "", steps
+            return grid, ""
     _, week, year = cycles = local.cycles
     span = int(along[-1] - along[0]) + 1
     for cycle in (week, cycles[0]) if week >= 2 else (year,):
@@ -67,13 +65,9 @@ def find_opening(
         opening = "".join(np.where(seen, "1", "0"))
         positions = among_open(opening, along)[0]
         missed = (np.ptp(positions) + 2 - len(positions)) / (np.ptp(positions) + 2)
-        if (
-            len(passes)
-            and passes.min() >= 1
-            and cycle * missed ** max(np.median(passes), 1) < CHANCE
-        ):
-            return local, opening, positions
-    return grid, "", steps
+        if len(passes) and passes.min() and cycle * missed ** np.median(passes) < CHANCE:
+            return local, opening
+    return grid, ""
 
 
 def day_of_year(times: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
-"""The labels of a series' rows, from pandas or polars, in NumPy's terms and back."""
+"""The labels of a series' rows, from pandas or polars, in NumPy's terms."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
@@ -243,7 +243,7 @@ def _from_instants(times: list[datetime | None], library: str, name: str | None)
     instants = clock - np.array(offsets, "m8[us]")
     if library == "polars":
         return Labels(library, name, instants, instants, "datetime", "UTC")
-    last = next(offset for offset in reversed(offsets) if offset is not None)
+    last = next(offset for offset in reversed(offsets) if isinstance(offset, timedelta))
     return Labels(library, name, instants, clock, "datetime", str(timezone(last) if last else UTC))
 
 
@@ -291,44 +291,3 @@ def _from_polars(column: Any, name: str | None) -> Labels:
     instants, zone = column.to_numpy(), column.dtype.time_zone
     clock = column.dt.replace_time_zone(None).to_numpy() if zone else instants
     return Labels("polars", name, instants, clock, "datetime", zone)
-
-
-def write_labels(labels: Labels, in_utc: bool) -> Any:
-    """A pandas index, a polars column or an array. Its keys are local times unless `in_utc`."""
-    times = np.asarray(labels.keys)
-    if labels.kind == "timedelta":
-        times = times - np.datetime64(0, "s")
-    if labels.library == "pandas":
-        return _to_pandas(times, labels, in_utc)
-    is_dated = labels.library == "polars" and labels.kind != "count"
-    return _to_polars(times, labels, in_utc) if is_dated else times
-
-
-def _to_pandas(times: np.ndarray, labels: Labels, in_utc: bool) -> Any:
-    import pandas as pd
-
-    if labels.names:
-        return pd.MultiIndex.from_arrays(divmod(times, PAIR_BASE), names=labels.names)
-    index = pd.Index(times, name=labels.name)
-    if times.dtype.kind == "M" and labels.kind != "datetime":
-        return index.to_period(labels.kind)
-    if labels.zone is None:
-        return index
-    if in_utc:
-        return index.tz_localize("UTC").tz_convert(labels.zone)
-    return index.tz_localize(labels.zone, np.ones(len(times), bool), "shift_forward")
-
-
-def _to_polars(times: np.ndarray, labels: Labels, in_utc: bool) -> Any:
-    import polars as pl
-
-    column = pl.Series(labels.name or "time", times)
-    if labels.zone is None:
-        return column.cast(pl.Date) if labels.kind == "date" else column
-    if in_utc:
-        return column.dt.replace_time_zone("UTC").dt.convert_time_zone(labels.zone)
-    local, hour_later = (
-        one.dt.replace_time_zone(labels.zone, ambiguous="earliest", non_existent="null")
-        for one in (column, column.dt.offset_by("1h"))
-    )
-    return local.fill_null(hour_later)  # where summer time skips the hour

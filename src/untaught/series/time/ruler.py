@@ -56,6 +56,8 @@ def rulers_through(
     """The grid that increasing numbers lie on, if there is one, and their positions on it."""
     if numbers.dtype.kind == "f":
         intervals = np.diff(numbers)
+        if not intervals.sum() < 2**53 * np.median(intervals):
+            return
         positions = np.r_[0, np.rint(intervals / np.median(intervals)).cumsum()].astype(np.int64)
         step = float((numbers[-1] - numbers[0]) / positions[-1])
         if (per_unit := round(1 / step)) and abs(per_unit * step - 1) * positions[-1] < SLACK:

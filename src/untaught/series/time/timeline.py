@@ -3,22 +3,17 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from untaught._checks.errors import warn
-from untaught._tables.frames import new_frame
+from untaught._tables.frames import Table, new_frame
 from untaught.series.time import closures
-from untaught.series.time.calendar import Grid, are_even, grids_through
-from untaught.series.time.labels import Labels, read_labels, write_labels
-from untaught.series.time.ruler import Ruler, rulers_through
+from untaught.series.time.calendar import Grid
+from untaught.series.time.labels import Labels, read_labels
+from untaught.series.time.ruler import Ruler
+from untaught.series.time.writing import write_labels
 
-REGULAR_SHARE = 2 / 3  # of the intervals must be one step long: with fewer, the grid is a guess
-LONGEST_REMEMBERED = 4096  # series tend to share their times, and take longer to date than to fit
-HEAD = 64  # evenly spaced times that are enough to show their grid
 LONGEST_USUAL_PERIOD = 52
-SPARSEST = 100  # points of a grid for each time
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -56,10 +51,15 @@ class Timeline:
         )
 
     @property
+    def has_instants(self) -> bool:
+        """Whether `times` are in UTC, if there is a zone, and not on the local clock."""
+        return isinstance(self.grid, Grid) and self.grid.unit == "tick"
+
+    @property
     def changes_clock(self) -> bool:
-        """Whether its points are instants, which summer time may shift against the local clock."""
+        """Whether summer time may shift its points against the local clock."""
         is_fixed = (self.zone or "UTC").startswith("UTC") and not self.offsets
-        return not is_fixed and getattr(self.grid, "unit", "") == "tick"
+        return not is_fixed and self.has_instants
 
     def open_period(self, period: float) -> float:
         """The open points in a period, if it is a whole day, week or year of the grid."""
@@ -110,7 +110,7 @@ class Timeline:
 
     def clock(self, positions: np.ndarray) -> np.ndarray:
         """As `times`, but on the local clock where those are instants in a time zone."""
-        if self.zone is None or getattr(self.grid, "unit", "") != "tick":
+        if self.zone is None or not self.has_instants:
             return self.times(positions)
         if not self.offsets:
             return np.asarray(read_labels(self.labels_at(positions)).clock)
@@ -125,16 +125,11 @@ class Timeline:
         )
         return np.maximum(ticks[1:] - ticks[0], 0) // getattr(self.grid, "step", 1)
 
-    def labels_at(self, positions: np.ndarray) -> Any:
+    def labels_at(self, positions: np.ndarray) -> Table:
         """The labels of some points: a pandas index, a polars column or an array."""
-        return self.as_labels(self.times(positions))
+        return write_labels(self.times(positions), self)
 
-    def as_labels(self, times: np.ndarray) -> Any:
-        names, in_utc = getattr(self.grid, "names", ()), getattr(self.grid, "unit", "") == "tick"
-        labels = Labels(self.library, self.name, times, None, self.kind, self.zone, names=names)
-        return write_labels(labels, in_utc)
-
-    def labels(self, start: int, stop: int) -> Any:
+    def labels(self, start: int, stop: int) -> Table:
         grid = self.grid or Ruler(0, 1)
         is_range = isinstance(grid, Ruler) and type(grid.step) is int and not grid.base
         if self.library == "pandas" and is_range:
@@ -146,12 +141,12 @@ class Timeline:
             )
         return self.labels_at(np.arange(start, stop))
 
-    def next_labels(self, steps: int) -> Any:
+    def next_labels(self, steps: int) -> Table:
         if self.skips_points:
             return self.labels_at(self.length + self.ahead(steps))
         return self.labels(self.length, self.length + steps)
 
-    def label(self, values: np.ndarray, name: str, *, future: bool = False) -> Any:
+    def label(self, values: np.ndarray, name: str, *, future: bool = False) -> Table:
         """Values for the series' own points, or for the next: a pandas Series for pandas users."""
         if self.library != "pandas":
             return values
@@ -160,7 +155,7 @@ class Timeline:
         index = self.next_labels(len(values)) if future else self.labels(0, len(values))
         return pd.Series(values, index, name=name)
 
-    def frame(self, columns: dict[Any, np.ndarray], labels: Any) -> Any:
+    def frame(self, columns: dict[Table, np.ndarray], labels: Table) -> Table:
         """A DataFrame of polars for polars data, with any times first; else one of pandas."""
         if self.library != "polars":
             return new_frame(columns, "pandas", labels)
@@ -179,7 +174,7 @@ class Timeline:
                 f"{self.labels(0, 1)[0]}. Convert them; or pass {name}.to_numpy(), to take its "
                 "rows in order."
             )
-        if getattr(grid, "unit", "") == "tick" and (self.zone is None) != (labels.zone is None):
+        if self.has_instants and (self.zone is None) != (labels.zone is None):
             raise ValueError(
                 f"The times of {name} and of the series must both have a time zone, or neither, "
                 f"but their zones are {labels.zone} and {self.zone}."
@@ -187,14 +182,14 @@ class Timeline:
         if not labels.readings:
             return labels
 
-        def last_positions(times: np.ndarray) -> np.ndarray:
+        def positions_of(times: np.ndarray) -> np.ndarray:
             positions, near = self.locate(replace(labels, keys=times, clock=times))
             return positions if near.all() else positions[:0]
 
         return labels.settled(
-            lambda times: self.length + self.ahead(1)[0] in last_positions(times),
-            lambda times: self.length - 1 in last_positions(times),
-            lambda times: len(last_positions(times)),
+            lambda times: self.length + self.ahead(1)[0] in positions_of(times),
+            lambda times: self.length - 1 in positions_of(times),
+            lambda times: len(positions_of(times)),
         )
 
     def locate(self, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
@@ -232,93 +227,6 @@ def _cycles(grid: Grid | Ruler, opening: str) -> tuple[float, ...]:
     return tuple(c if c % 1 else int(c) for c in cycles if c >= (10 if c % 1 else 2))
 
 
-Found = tuple[Grid | Ruler, str, tuple[int, ...], np.ndarray | None] | None
-
-
-def read_timeline(
-    labels: Labels, length: int, known: np.ndarray | None = None, sparse: bool = False
-) -> tuple[Timeline, np.ndarray | None]:
-    """The timeline of increasing labels, and their positions unless those are 0, 1, 2, ...
-
-    `known` marks the rows that have values. The position of a row at a closed time is -1.
-    `sparse` times, such as those of sales, may leave out most points of their grid.
-    """
-    keys, found = labels.keys, None
-    if keys is not None and length > 1 and labels.kind:
-        found = _find(labels, known) or (_find_sparse(labels) if sparse else None)
-        if found is None:
-            warn(
-                "The time index of y is irregular: it fits no calendar grid. The values are taken "
-                "as evenly spaced, and forecasts are numbered instead of dated."
-            )
-    elif keys is not None and length > 1 and are_even(keys, labels.offset is not None):
-        found = Ruler(int(keys[0]), int(keys[1]) - int(keys[0])), "", (), None
-    if found is None:
-        return plain_timeline(length, labels.library), None
-    grid, opening, winter, positions = found
-    length = length if positions is None else int(positions.max()) + 1
-    kind = "count" if isinstance(grid, Ruler) else labels.kind
-    timeline = Timeline(
-        length, labels.library, labels.name, grid, kind, labels.zone, opening, winter
-    )
-    if labels.zone and labels.zone.startswith("UTC"):
-        ticks = np.asarray(keys).view(np.int64)
-        offsets = np.asarray(labels.clock).view(np.int64) - ticks
-        if len(changes := np.flatnonzero(np.diff(offsets)) + 1):
-            starts = [ticks[0] - abs(ticks[1] - ticks[0]), *ticks[changes]]
-            pairs = zip(starts, offsets[np.r_[0, changes]], strict=True)
-            timeline.offsets = tuple((int(start), int(offset)) for start, offset in pairs)
-    return timeline, positions
-
-
 @lru_cache(1024)
 def plain_timeline(length: int, library: str = "numpy") -> Timeline:
     return Timeline(length, library)
-
-
-def _find(labels: Labels, known: np.ndarray | None) -> Found:
-    keys, clock, offset = np.asarray(labels.keys), labels.clock, labels.offset
-    if clock is None:
-        return _first_regular(rulers_through(keys, labels.names), keys, known)
-    if known is None and len(keys) > HEAD and are_even(keys.view(np.int64), offset is not None):
-        found = _find(labels.take(slice(HEAD)), None)
-        if found and (clock is keys or getattr(found[0], "unit", "") == "tick"):
-            return found
-    if known is not None or len(keys) > LONGEST_REMEMBERED:
-        return _first_regular(grids_through(clock, keys, offset), clock, known)
-    return _recall(clock.tobytes(), keys.tobytes(), keys.dtype, offset)
-
-
-def _find_sparse(labels: Labels) -> Found:
-    keys, clock = np.asarray(labels.keys), labels.clock
-    grids = (
-        rulers_through(keys, labels.names) if clock is None else grids_through(clock, keys, None)
-    )
-    return next(((grid, "", (), at) for grid, at in grids if at[-1] < SPARSEST * len(at)), None)
-
-
-@lru_cache(512)
-def _recall(clock: bytes, instants: bytes, dtype: np.dtype, offset: Any) -> Found:
-    local, utc = np.frombuffer(clock, dtype), np.frombuffer(instants, dtype)
-    return _first_regular(grids_through(local, utc, offset), local, None)
-
-
-def _first_regular(grids: Any, clock: np.ndarray, known: np.ndarray | None) -> Found:
-    """The first grid of whose open points over half have rows, mostly one step apart."""
-    rows = slice(None) if known is None else known
-    for grid, steps in grids:
-        if known is None and steps[-1] == len(steps) - 1:
-            return grid, "", (), None
-        if np.median(np.diff(steps)) > len(steps):
-            continue
-        grid, opening, placed = closures.find_opening(grid, steps[rows], clock[rows])
-        positions = steps
-        if opening:
-            positions, is_open = closures.among_open(opening, grid.locate(clock, clock)[0])
-            positions[~is_open] = -1
-        winter = closures.find_winter(clock[rows]) if isinstance(grid, Grid) else ()
-        placed = positions[positions >= 0]
-        n_open = (placed[-1] - placed[0]) * (1 - winter[1] / closures.YEAR_DAYS if winter else 1)
-        if n_open < 2 * len(placed) and np.mean(np.diff(placed) == 1) >= REGULAR_SHARE:
-            return grid, opening, winter, positions
-    return None
