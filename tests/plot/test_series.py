@@ -30,8 +30,9 @@ SERIES = {name: pd.Series(Y, index) for name, index in INDEXES.items()} | {
 
 @pytest.mark.parametrize("y", SERIES.values(), ids=SERIES)
 def test_history_forecast_and_outcome_line_up(y):
-    result = u.AR(1).fit(y[:50]).forecast(10, level=0.8)
-    ax = plot.forecast(result, y[20:50], y[50:])
+    rows = getattr(y, "iloc", y)
+    result = u.AR(1).fit(rows[:50]).forecast(10, level=0.8)
+    ax = plot.forecast(result, rows[20:50], rows[50:])
     ax.figure.draw_without_rendering()
     past, actual, mean = (line(ax, name).get_xydata() for name in legend_texts(ax)[:3])
     assert legend_texts(ax) == ["history", "actual", "forecast", "80% interval"]

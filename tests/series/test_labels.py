@@ -250,7 +250,7 @@ def test_later_hours_need_a_zone_if_the_series_has_one():
 
 def test_a_polars_time_that_summer_time_skips_moves_on_an_hour():
     ends = datetime(2020, 3, 1, 2, 30), datetime(2020, 3, 28, 2, 30)
-    days = pl.datetime_range(*ends, "1d", time_zone="Europe/Paris", eager=True)
+    days = pl.datetime_range(*ends, "1d", eager=True).dt.replace_time_zone("Europe/Paris")
     timeline = read_series(pl.DataFrame({"day": days, "y": 1.0})).timeline
     assert timeline.labels(28, 30).dt.hour().to_list() == [3, 2]
 

@@ -125,7 +125,7 @@ def test_a_peak_keeps_to_the_local_clock(start, library, rng):
     model = AutoForecaster().fit(table[:500])
     for seen in (500, 640):
         forecast = model.update(table[490:seen]).forecast(len(y) - seen)
-        assert list(forecast.index) == list(index[seen:])
+        assert [at.isoformat() for at in forecast.index] == [at.isoformat() for at in index[seen:]]
         assert_allclose(forecast.mean, y[seen:], atol=1.5)
         assert_allclose(model.simulate(len(y) - seen, n_paths=99).mean(axis=0), y[seen:], atol=1.5)
     assert_allclose(model.fitted_values_[100:], y[100:640], atol=1.5)
