@@ -80,6 +80,11 @@ def _foretold(band, seen, width):
     return np.tensordot(likelihoods / likelihoods.sum(), forecasts, 1)
 
 
+def _smoothed(table, width):
+    line = uniform_filter1d(np.vstack([table[0], table, table[-1]]).ravel(), width)
+    return line.reshape(-1, table.shape[1])[1:-1]
+
+
 def _season(x, period, n_bins, changing):
     """At each point, and in each bin of the next cycle."""
     cells = np.floor((np.arange(-len(x), 0) + 0.5) * n_bins / period).astype(int)
@@ -93,12 +98,11 @@ def _season(x, period, n_bins, changing):
     if changing:
         table = band = np.where(counts > 0, sums / np.maximum(counts, 1), means)
         found, width = 0, 1
-        while width < n_bins:
-            broader = 3 * width if 12 * width <= n_bins else n_bins
-            smoothed = uniform_filter1d(table, broader, mode="wrap")
-            smoothed = uniform_filter1d(smoothed, broader, mode="wrap")
+        while 12 * width <= n_bins:
+            smoothed = _smoothed(_smoothed(table, 3 * width), 3 * width)
             found = found + _foretold(band - smoothed, 1.0 * (counts > 0), width)
-            band, width = smoothed, broader
+            band, width = smoothed, 3 * width
+        found = found + _foretold(band, 1.0 * (counts > 0), width)
     return found.ravel()[cells], found[-1]
 
 

@@ -50,6 +50,9 @@ def kept():
     yield "a last jump", np.r_[100 + noise[:50], 150]
     yield "discontinued", np.r_[900 + noise[:50], 0, 0, 0, 0]
     yield "prices", np.repeat([999.99, 899.99, 999.99, 199.99], [30, 3, 30, 30])
+    yield "a crash", np.r_[1.1 ** np.arange(72), 30, 31]
+    yield "decay", 100 * 0.7 ** np.arange(40)
+    yield "a launch", 500 * 0.4 ** np.arange(40) + 9 + noise[:40]
     yield "growth", np.exp(np.arange(60) / 2)
 
 

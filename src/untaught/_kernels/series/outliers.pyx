@@ -3,8 +3,9 @@
 A value's height is its distance from the median of the five around it. A short run of one value
 counts as a single point. The tallest values are suspects if they are few, and FAR times as tall as
 every other and as most steps of the series. Suspects are outliers unless they recur, lie among
-zeros or begin a new level. Nothing excuses an absurd one: negative where no other value is, or
-ABSURD times the size of them all. Outliers can hide others, so the search is repeated without them.
+zeros, begin a new level or are a steep start. Nothing excuses an absurd one: negative where no
+other value is, or ABSURD times the size of them all. Outliers can hide others, so the search is
+repeated without them.
 """
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs
@@ -105,7 +106,7 @@ cdef void clear_surrounded(Known* s, double least) noexcept nogil:
             continue
         nearest = INFINITY  # of the values a little way off, which a trend would take far from it
         for u in range(max(t - 5, 0), min(t + 6, s.n)):
-            nearest = min(nearest, fabs(s.x[u] - s.x[t]) if u != t else INFINITY)
+            nearest = min(nearest, fabs(s.x[u] - s.x[t]) if not -3 < u - t < 3 else INFINITY)
         if nearest * FAR < height:
             for u in range(max(t - 2, 0), min(t + 3, s.n)):
                 s.heights[u] = height if fabs(s.x[u] - s.x[t]) * 2 > height else 0
@@ -163,6 +164,9 @@ cdef Py_ssize_t judge(Known* s, double least, const double* cycles, Py_ssize_t n
         return n_wild
     while s.heights[new_level - 1] >= least:
         new_level -= 1
+    if s.heights[0] >= least and (s.x[0] - s.x[1]) * (s.x[1] - s.x[2]) > 0 and (
+            fabs(s.x[1] - s.x[2]) * FAR > fabs(s.x[0] - s.x[1])):
+        return 0  # a steep start, as of a decay
     for i in range(<Py_ssize_t>suspects.size()):
         t = suspects[i]
         if t >= new_level and new_level < s.n - 1:

@@ -1,7 +1,7 @@
 """Seasons that change with time: for each point, what the cycles before it foretold.
 
 The series less its moving average is folded into a table, with a row for each cycle and a column
-for each bin of phase. The last row ends with the series. Smoothing along the rows splits the table
+for each bin of phase. The last row ends with the series. Smoothing along time splits the table
 into bands, from sharp to broad. In each band, exponential smoothing down the columns forecasts each
 row, and the row that comes next. Several decays are each shrunk by least squares, and averaged by
 their likelihood, so that each band is remembered for as long as it lasts. The first row, which has
@@ -90,18 +90,16 @@ cdef void fold(Table* table, const double* x, const double* values, const Py_ssi
             table.seen[at] = table.seen[at] > 0
 
 
-cdef void smooth(const double* row, Py_ssize_t n, Py_ssize_t width, double* out) noexcept nogil:
-    """The mean of an odd number of neighbours, or of them all, around a circle."""
-    cdef Py_ssize_t j, entering = width // 2, leaving = n - width // 2 - 1
-    cdef double total = 0, share = 1.0 / width
-    for j in range(width):
-        total += row[(leaving + j) % n]
-    for j in range(n):
-        if width < n:
-            total += row[entering] - row[leaving]
-            entering = entering + 1 if entering + 1 < n else 0
-            leaving = leaving + 1 if leaving + 1 < n else 0
-        out[j] = total * share
+cdef void smooth(double* x, Py_ssize_t n, Py_ssize_t width, Py_ssize_t cycle) noexcept nogil:
+    """Take the mean of an odd number of neighbours. Beyond each end, its cycle repeats."""
+    cdef Py_ssize_t half = width // 2, t, u
+    cdef vector[double] sums
+    sums.resize(n + width)
+    for t in range(n + 2 * half):
+        u = t - half
+        sums[t + 1] = sums[t] + x[u + cycle if u < 0 else u if u < n else u - cycle]
+    for t in range(n):
+        x[t] = (sums[t + width] - sums[t]) / width
 
 
 cdef Score follow(Table* table, const double* band, const double* weights, double decay,
@@ -154,21 +152,25 @@ cdef void add_forecasts(Table* table, const double* band, Py_ssize_t width,
 
 
 cdef void forecast_table(Table* table, double* out) noexcept nogil:
-    cdef Py_ssize_t size = table.n_rows * table.stride, n_bins = table.n_bins, width = 1, i, broader
-    cdef vector[double] band, smoothed, once
-    band.assign(table.cells, table.cells + size)
-    smoothed.resize(size)
-    once.resize(n_bins)
-    while width < n_bins:
-        broader = width * BROADER if 4 * width * BROADER <= n_bins else n_bins
+    cdef Py_ssize_t n_bins = table.n_bins, size = table.n_rows * n_bins, width = 1, i, j, _
+    cdef vector[double] band, line, smoothed
+    band.assign(table.cells, table.cells + table.n_rows * table.stride)
+    for i in range(table.n_rows):
+        for j in range(n_bins):
+            line.push_back(table.cells[i * table.stride + j])
+    while 4 * width * BROADER <= n_bins:
+        smoothed.assign(line.data(), line.data() + size)
+        for _ in range(2):
+            smooth(smoothed.data(), size, width * BROADER, n_bins)
         for i in range(table.n_rows):
-            smooth(table.cells + i * table.stride, n_bins, broader, once.data())
-            smooth(once.data(), n_bins, broader, &smoothed[i * table.stride])
-        for i in range(size):
-            band[i] -= smoothed[i]
+            for j in range(n_bins):
+                band[i * table.stride + j] -= smoothed[i * n_bins + j]
         add_forecasts(table, band.data(), width, out)
-        band.assign(smoothed.data(), smoothed.data() + size)
-        width = broader
+        for i in range(table.n_rows):
+            for j in range(n_bins):
+                band[i * table.stride + j] = smoothed[i * n_bins + j]
+        width *= BROADER
+    add_forecasts(table, band.data(), width, out)
 
 
 cdef void take_season(double* left, const double* values, Py_ssize_t n, double period,
