@@ -32,6 +32,13 @@ def test_a_code_for_a_missing_value_is_set_aside(code, rows, rng):
     assert found(y) == rows
 
 
+@pytest.mark.parametrize(("level", "code"), [(900, -99), (900, 32767), (0, -999)])
+def test_a_code_may_be_a_third_of_the_series(level, code, rng):
+    coded = rng.random(200) < 1 / 3
+    y = np.where(coded, code, level + 9 * rng.standard_normal(200))
+    assert found(y) == np.flatnonzero(coded).tolist()
+
+
 def test_outliers_of_very_different_sizes_are_all_found(rng):
     y = 900 + 10 * rng.standard_normal(200)
     y[[20, 50, 130]] = 1e20, -32768, 0
@@ -53,6 +60,8 @@ def kept():
     yield "a crash", np.r_[1.1 ** np.arange(72), 30, 31]
     yield "decay", 100 * 0.7 ** np.arange(40)
     yield "a launch", 500 * 0.4 ** np.arange(40) + 9 + noise[:40]
+    yield "closed on Sundays", (900 + noise) * (days.day_of_week < 6)
+    yield "signs", np.sign(noise.round())
     yield "growth", np.exp(np.arange(60) / 2)
 
 

@@ -6,13 +6,16 @@ every other and as most steps of the series. Suspects are outliers unless they r
 zeros, begin a new level or are a steep start. Nothing excuses an absurd one: negative where no
 other value is, or ABSURD times the size of them all. Outliers can hide others, so the search is
 repeated without them.
+
+A code for missing values can be too common for that rule. It shows as one value, repeated, which is
+FAR² times the size of all others, or alone negative and farther from zero than they are apart.
 """
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport int64_t, uint8_t
-from libcpp.algorithm cimport nth_element
 
 from untaught._kernels.series.lanes cimport Lanes, splat, vector
+from untaught._kernels.series.moments cimport Survey, load_padded, survey_of
 from untaught._kernels.simd cimport (
     DOUBLE_LANES, absolute, load, maximum, minimum, reduce_add, reduce_max, reduce_min, select,
 )
@@ -93,26 +96,31 @@ cdef double least_suspect(Known* s) noexcept nogil:
     return least if 2 * n_steps < s.n else 0
 
 
-cdef void clear_surrounded(Known* s, double least) noexcept nogil:
-    """An ordinary value among several outliers looks like one, and hides them."""
-    cdef vector[double] ranked
-    ranked.assign(s.x, s.x + s.n)
-    nth_element(ranked.data(), ranked.data() + s.n // 2, ranked.data() + s.n)
-    cdef double middle = ranked[s.n // 2], height, nearest
-    cdef Py_ssize_t t, u
-    for t in range(s.n):
-        height = s.heights[t]
-        if height < least or fabs(s.x[t] - middle) * FAR > height:
-            continue
-        nearest = INFINITY  # of the values a little way off, which a trend would take far from it
-        for u in range(max(t - 5, 0), min(t + 6, s.n)):
-            nearest = min(nearest, fabs(s.x[u] - s.x[t]) if not -3 < u - t < 3 else INFINITY)
-        if nearest * FAR < height:
-            for u in range(max(t - 2, 0), min(t + 3, s.n)):
-                s.heights[u] = height if fabs(s.x[u] - s.x[t]) * 2 > height else 0
+cdef double repeated_code(Known* s) noexcept nogil:
+    """The least or the greatest value, if it repeats and is out of all proportion; or else NaN."""
+    cdef Survey all = survey_of(s.x, s.n)
+    cdef Lanes zero = splat(0), one = splat(1), low = splat(all.low), high = splat(all.high), x
+    cdef Lanes n_low = zero, n_high = zero, n_zeros = zero, next_low = high, next_high = low
+    cdef Py_ssize_t t = 0
+    while t < s.n:
+        x = load_padded(s.x + t, s.n - t)
+        n_low, n_high = n_low + select(x == low, one, zero), n_high + select(x == high, one, zero)
+        n_zeros = n_zeros + select(x == zero, one, zero)
+        next_low = minimum(next_low, select(x > low, x, high))
+        next_high = maximum(next_high, select(x < high, x, low))
+        t += DOUBLE_LANES
+    cdef double above = reduce_min(next_low), below = reduce_max(next_high)
+    if above == all.high or 2 * reduce_add(n_zeros) >= s.n:
+        return NAN
+    if 1 < reduce_add(n_high) < s.n / 2.0 and all.high > FAR * FAR * max(below, -all.low):
+        return all.high
+    if 1 < reduce_add(n_low) < s.n / 2.0 and (-all.low > FAR * FAR * max(all.high, -above)
+                                              or all.low < above - all.high < 0 <= above):
+        return all.low
+    return NAN
 
 
-cdef bint recur(Known* s, vector[Py_ssize_t]& suspects, double size, const double* cycles,
+cdef bint recur(Known* s, vector[Py_ssize_t]& suspects, const double* cycles,
                 Py_ssize_t n_cycles) noexcept nogil:
     """Whether they are many and varied, evenly spaced, or mostly a cycle from one another."""
     cdef vector[Py_ssize_t] peaks
@@ -123,8 +131,6 @@ cdef bint recur(Known* s, vector[Py_ssize_t]& suspects, double size, const doubl
         varied |= s.x[suspects[i]] != s.x[suspects[0]]
         if i == 0 or suspects[i] > suspects[i - 1] + 1:
             peaks.push_back(s.times[suspects[i]])
-    if not varied and fabs(s.x[suspects[0]]) > FAR * FAR * size:
-        return False  # real peaks of such a size would differ
     n_peaks = peaks.size()
     for i in range(2, n_peaks):
         apart = peaks[i] - peaks[i - 1]
@@ -146,7 +152,6 @@ cdef Py_ssize_t judge(Known* s, double least, const double* cycles, Py_ssize_t n
     cdef vector[Py_ssize_t] suspects
     cdef double low = INFINITY, high = -INFINITY, size, value
     cdef Py_ssize_t t, i, n_zeros = 0, n_flat = 0, n_wild = 0, new_level = s.n
-    clear_surrounded(s, least)
     for t in range(s.n):
         if s.heights[t] < least:
             low, high = min(low, s.x[t]), max(high, s.x[t])
@@ -160,7 +165,7 @@ cdef Py_ssize_t judge(Known* s, double least, const double* cycles, Py_ssize_t n
         if value < 0 <= low or fabs(value) > ABSURD * size > 0:
             wild[s.times[suspects[i]]] = True
             n_wild += 1
-    if n_wild or 2 * n_zeros >= s.n or recur(s, suspects, size, cycles, n_cycles):
+    if n_wild or 2 * n_zeros >= s.n or recur(s, suspects, cycles, n_cycles):
         return n_wild
     while s.heights[new_level - 1] >= least:
         new_level -= 1
@@ -195,7 +200,15 @@ cdef Py_ssize_t mark(const double* values, Py_ssize_t n, Py_ssize_t stride, cons
         for t in range(count, count + 2 * PAD):
             x[t] = 0
         s.n = count
-        least = least_suspect(&s) if count >= FEWEST_VALUES else 0
+        if count < FEWEST_VALUES:
+            break
+        value = repeated_code(&s)
+        if value == value:
+            for t in range(n):
+                n_wild += values[t * stride] == value
+                wild[t] |= values[t * stride] == value
+            continue
+        least = least_suspect(&s)
         if not least:
             break
         times.clear()
