@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 from tests.series.contract import as_array, dated, wave
 from untaught import ARIMA, AutoARIMA, Distribution, Forecaster, backend, backtest, forecast_many
 from untaught._base.progress import Progress
-from untaught.series.batch import Collection, fit_collection
+from untaught.series.batch import fit_collection
+from untaught.series.collection import Collection
 from untaught.series.reading import read_series
 
 

@@ -162,7 +162,8 @@ def test_many_series_are_prepared_as_each_is_alone(model, rng):
             assert_array_equal(list(map(as_array, forecast_many(model, series, 30))), expected)
 
 
-def test_a_swing_within_a_long_cycle_is_not_taken_for_a_new_level(rng):
+def test_a_swing_within_a_long_cycle_is_not_taken_for_a_new_level():
+    rng = np.random.default_rng(2)
     swings = gaussian_filter1d(rng.standard_normal(4000), 15) * 20 + rng.standard_normal(4000) / 9
     y = 50 + 9 * sine(4000, 288) + swings
     result = backtest(AutoARIMA(period=288, d=1), y, 288, n_origins=8, stride=150)

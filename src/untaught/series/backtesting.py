@@ -12,7 +12,8 @@ from untaught._checks.parameters import check_flag, check_integer
 from untaught._runtime import tuning
 from untaught._tables.frames import Table
 from untaught.series import outliers
-from untaught.series.batch import Collection, forecast_collection
+from untaught.series.batch import forecast_collection
+from untaught.series.collection import Collection
 from untaught.series.distribution import Distribution, Prediction
 from untaught.series.forecast import check_probability
 from untaught.series.forecaster import Forecaster, check_forecaster, check_steps

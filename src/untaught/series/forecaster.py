@@ -176,7 +176,7 @@ class Forecaster(Preparer):
         self._check_fitted()
         self._check_given(X)
         before = self.outliers_
-        seen = self._history_ and self._history_.values
+        seen = self._history_.values if self._history_ else None
         self._update_observed(read_next(y, X, self._timeline_, self._columns_, seen))
         if self.outliers_ is not before and len(new := np.setdiff1d(self.outliers_, before)):
             self._warn_of(new)
@@ -206,7 +206,8 @@ class Forecaster(Preparer):
         span, points = timeline.reach(steps)
         ahead = self._ahead(span, future)
         paths = self.simulate_series(ahead.steps, ahead.X, n_paths, as_generator(random_state))
-        paths = self._restored(paths, ahead.seasonal)
+        shift = self._shift(ahead, lambda: self.predict_series(ahead.steps, ahead.X))
+        paths = self._restored(paths, shift)
         paths = paths if ahead.shown is None else paths[:, ahead.shown]
         return np.ascontiguousarray(paths[:, points], self._dtype_)
 
@@ -336,11 +337,10 @@ class Forecaster(Preparer):
             future = None if ahead.X is None else ahead.X[None]
             found = adjust(Batch.of(self._series()), found[None], future)[0]
         if ahead.seasonal is not None:
-            found = replace(found, mean=found.mean + ahead.seasonal)
+            found = replace(found, mean=found.mean + self._shift(ahead, lambda: found))
         floor = 0.0 if self._history_ and self._history_.floored else None
-        return Prediction(
-            found if ahead.shown is None else found[ahead.shown], self.transform_, floor
-        )
+        found = found if ahead.shown is None else found[ahead.shown]
+        return Prediction(found, self.transform_, floor)
 
     def _unfitted_copy(self) -> Self:
         """A quick, silent clone. Each copy of a random generator starts from the same state."""

@@ -110,7 +110,8 @@ class _Room(bytearray):
 
 def appended(rows: np.ndarray, start: int, new: np.ndarray) -> np.ndarray:
     """rows[:start] and then `new`, in time that on average depends only on `new`."""
-    room, stop = rows.base, start + len(new)
+    room: object = rows.base
+    stop = start + len(new)
     n_bytes = 8 * stop * (rows.size // len(rows))
     in_place = type(room) is _Room and room.used == start == len(rows) and n_bytes <= len(room)
     if not in_place:

@@ -13,7 +13,6 @@ from untaught._kernels.series import seasons as season_kernel
 from untaught._runtime import tuning
 from untaught._runtime.threads import row_blocks, threads_for
 from untaught.series.distribution import Distribution
-from untaught.series.time.calendar import Grid
 from untaught.series.time.timeline import Timeline
 
 Periods = tuple[float, ...]
@@ -52,9 +51,8 @@ def find_periods(
     The calendar's cycles are tested. A series is searched if it has no calendar, or is too short to
     show any of those cycles, as an hour of seconds is.
     """
-    found, cycles, grid = np.zeros((len(rows), MOST_FOUND)), timeline.cycles, timeline.grid
-    has_calendar = isinstance(grid, Grid) and grid.unit != "offset"
-    search_below = 2 * min(cycles, default=0) if has_calendar else math.inf
+    found, cycles = np.zeros((len(rows), MOST_FOUND)), timeline.cycles
+    search_below = 2 * min(cycles, default=0) if timeline.has_calendar else math.inf
     work = tuning.SEASON_WORK * len(values) / (len(starts) - 1)
     for block in row_blocks(len(rows), work):
         n_threads = min(threads_for(work * len(rows[block])), len(rows))

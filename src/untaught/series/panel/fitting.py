@@ -11,7 +11,8 @@ from untaught._base.progress import Progress
 from untaught._runtime import tuning
 from untaught._tables.frames import is_from
 from untaught._tables.sampling import even_positions
-from untaught.series.batch import Collection, CollectionFit, Outcome, fit_collection
+from untaught.series.batch import CollectionFit, Outcome, fit_collection
+from untaught.series.collection import Collection
 from untaught.series.distribution import Prediction
 from untaught.series.forecaster import Forecaster
 from untaught.series.panel.panel import Panel

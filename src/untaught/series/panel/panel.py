@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from untaught.series.batch import Collection
+from untaught.series.collection import Collection
 from untaught.series.forecaster import Forecaster
 from untaught.series.panel.points import Points
 from untaught.series.regressors import Columns

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from untaught._tables.levels import level_array
-from untaught.series.batch import Collection, CollectionFit, PreparedBatch, as_batch
+from untaught.series.batch import CollectionFit
+from untaught.series.collection import Collection, PreparedBatch, as_batch
 from untaught.series.forecaster import check_forecaster
 from untaught.series.panel.fitting import Group, PanelFit
 from untaught.series.panel.layout import Layout, type_name

@@ -51,6 +51,10 @@ class Timeline:
         )
 
     @property
+    def has_calendar(self) -> bool:
+        return isinstance(self.grid, Grid) and self.grid.unit != "offset"
+
+    @property
     def has_instants(self) -> bool:
         """Whether `times` are in UTC, if there is a zone, and not on the local clock."""
         return isinstance(self.grid, Grid) and self.grid.unit == "tick"
