@@ -74,9 +74,11 @@ def test_autoencoder_twin(measure, name):
     time_fit(measure, name, lambda: twin.fit(table(name), *options))
 
 
-@by("PyTorch")
+@pytest.mark.parametrize(
+    "library", [pytest.param(name, marks=by(name)) for name in ("PyTorch", "PyTorch bfloat16")]
+)
 @each_job
-def test_autoencoder_torch(measure, name):
+def test_autoencoder_torch(measure, library, name):
     torch = pytest.importorskip("torch")
     X, (_, _, batch_size, n_epochs) = torch.from_numpy(table(name)), JOBS[name]
 
@@ -89,7 +91,9 @@ def test_autoencoder_torch(measure, name):
         for _ in range(n_epochs):
             for batch in X[torch.randperm(len(X))].split(batch_size):
                 optimizer.zero_grad()
-                torch.nn.functional.mse_loss(network(batch), batch).backward()
+                with torch.autocast("cpu", torch.bfloat16, enabled=library != "PyTorch"):
+                    loss = torch.nn.functional.mse_loss(network(batch), batch)
+                loss.backward()
                 optimizer.step()
         return lambda rows: network(torch.from_numpy(rows)).detach().numpy()
 

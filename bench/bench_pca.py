@@ -9,6 +9,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 import untaught
+from bench import data, texts
 from bench.baseline import decompose as twin
 
 by = pytest.mark.by
@@ -21,6 +22,7 @@ FITS = {
     "narrow": ((2_000_000, 5), np.float32, None, 0.7),
     "medium": ((5000, 100), np.float64, None, 0.9),
     "hundreds": ((50_000, 512), np.float32, 32, 0.95),
+    "400 columns": ((60_000, 400), np.float32, 32, 0.95),
     "hundreds, all kept": ((50_000, 512), np.float32, None, 0.95),
     "wide": ((1000, 20_000), np.float64, 10, 0.9),
     "wide noise": ((1000, 20_000), np.float64, 10, 1),
@@ -107,6 +109,47 @@ def test_pca_transform(measure, library, name, n_samples):
 def test_pca_transform_twin(measure, name, n_samples):
     model, X = untaught.PCA(FITS[name][2]).fit(table(name)), np.asarray(table(name))
     measure(job("transform", name, n_samples), lambda: (X - model.mean_) @ model.components_.T)
+
+
+@pytest.mark.parametrize("library", [*LIBRARIES[:2], pytest.param("NumPy", marks=by("NumPy"))])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_sparse_pca(measure, library, dtype):
+    """The quality is the variance that is explained. scikit-learn uses ARPACK on sparse tables."""
+    X = texts.documents().astype(dtype)
+
+    def variances():
+        if library == "NumPy":
+            return twin.sparse_pca(X, 50)[0]
+        return pca_of(library)(50).fit(X).explained_variance_
+
+    measure(f"Sparse PCA, fit: TF-IDF 50,000 × 30,000, k 50, {dtype}", variances, np.sum)
+
+
+@pytest.mark.parametrize("library", LIBRARIES[:2])
+def test_sparse_pca_transform(measure, library):
+    X = texts.documents()
+    model = pca_of(library)(50).fit(X[:3000])
+    measure("Sparse PCA, transform: TF-IDF 50,000 × 30,000, k 50", lambda: model.transform(X))
+
+
+@pytest.mark.parametrize("library", [LIBRARIES[0], pytest.param("NumPy", marks=by("NumPy"))])
+def test_pca_with_gaps(measure, library):
+    """The quality is the largest error of a mean. The twin takes as many steps as we need."""
+    X = data.table(100_000)
+    holes = np.where(np.random.default_rng(0).random(X.shape) < 0.03, np.nan, X)
+
+    def mean():
+        if library == "NumPy":
+            return twin.pca_with_gaps(holes, 4, 6)[0]
+        return untaught.PCA(4).fit(holes).mean_
+
+    measure("PCA with 3% gaps: 100,000 × 16, k 4", mean, lambda m: np.abs(m - X.mean(0)).max())
+
+
+@by("untaught")
+def test_feature_selector(measure):
+    X, model = data.embeddings(4000), untaught.FeatureSelector()
+    measure("FeatureSelector: 4,000 × 768", lambda: model.fit(X), lambda m: m.n_features_)
 
 
 def time_ica(measure, n_samples, size, dtype, unmix):

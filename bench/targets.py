@@ -27,6 +27,8 @@ TARGETS = [
     ("PCA fit, wide:", None, 2),
     ("PCA fit, iris", None, 2),
     ("PCA fit, hundreds:", "PCA, 512 columns", 1.3),
+    ("PCA fit, 400 columns", None, 1.5),
+    ("Sparse PCA, fit", "Sparse PCA", 3),
     ("PCA transform, tall:", None, 1),
     ("ICA fit: 200000", "ICA", 2),
     ("Autoencoder fit, small", "Autoencoder, small", 5),

@@ -6,13 +6,17 @@ from sklearn.datasets import load_digits, load_iris
 
 from untaught import ICA, PCA, Autoencoder, FeatureSelector, VariationalAutoencoder, plot
 
-print(FeatureSelector(2).fit(load_iris().data).summary(), end="\n\n")
+print(FeatureSelector(2).fit(load_iris(as_frame=True).data).summary(), end="\n\n")
 
 digits = load_digits().data / 16
 train, test = digits[:1400], digits[1400:]
 for model in [PCA(8), Autoencoder(8, random_state=0)]:
     error = model.fit(train).reconstruction_error(test).mean()
     print(f"{type(model).__name__}: a code of 8 leaves a squared error of {error:.4f} a pixel")
+
+torn = np.where(np.random.default_rng(0).random(test.shape) < 0.3, np.nan, test)
+error = np.square(model.impute(torn) - test)[np.isnan(torn)].mean()
+print(f"It fills in 30% of the pixels with a squared error of {error:.4f}.")
 
 test[123, [0, 7, 56, 63]] = 1  # ink in the corners
 print(model.anomalies(test, top=3), end="\n\n")

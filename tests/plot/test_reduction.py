@@ -4,6 +4,8 @@ import pytest
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_breast_cancer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import untaught as u
 from tests.plot.reading import in_order, legend_texts, line, points
@@ -110,3 +112,15 @@ def test_the_loss_curve_of_a_perfect_forecaster():
 def test_rows_are_named_by_an_index_of_several_levels(flowers):
     X = flowers.set_axis(pd.MultiIndex.from_product([["a", "b", "c"], range(50)]))
     assert plot.reconstruction_errors(u.PCA(2).fit(X), X, top=1).texts[0].get_text() == "('c', 0)"
+
+
+@pytest.mark.parametrize("picture", [plot.codes, plot.biplot, plot.reconstruction_errors])
+def test_a_pipeline_is_drawn_as_its_last_step_with_the_tables_labels(flowers, picture):
+    flowers = flowers.set_axis(flowers.index + 500)
+    flowers.iloc[3, 1] = flowers.iloc[5] = np.nan
+    pipeline = make_pipeline(StandardScaler(), u.PCA(2)).fit(flowers)
+    scaled = pd.DataFrame(pipeline[0].transform(flowers), flowers.index, flowers.columns)
+    found, expected = picture(pipeline, flowers), picture(u.PCA(2).fit(scaled), scaled)
+    assert_array_equal(points(found), points(expected))
+    assert [text.get_text() for text in found.texts] == [text.get_text() for text in expected.texts]
+    assert len(plot.scree(pipeline).patches) == 2

@@ -73,6 +73,11 @@ CASES = {
     "pca-whitened": Case(u.PCA(2, scale=True, whiten=True), SINGLES),
     "pca-wide": Case(u.PCA(2), TABLE.reshape(6, 48)),
     "pca-streamed": Case(u.PCA(2).set_output(transform="pandas"), FRAME, method="partial_fit"),
+    "pca-uncentred": Case(u.PCA(2, center=False), TABLE),
+    "autoencoder-gaps": Case(
+        u.Autoencoder(1, hidden_sizes=4, noise=0.1, **NETWORK),
+        np.where(TABLE % 0.1 < 0.01, np.nan, TABLE),
+    ),
     "ica": Case(u.ICA(2, tol=1e-2, **SEEDED), TABLE),
     "selector": Case(u.FeatureSelector(2, scale=True), FRAME),
     "autoencoder": Case(u.Autoencoder(2, hidden_sizes=(5, 3), noise=0.1, **NETWORK), FRAME),

@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from untaught._base.pipelines import split_pipeline
 from untaught._checks.parameters import check_flag, check_integer
-from untaught._tables.frames import row_labels
+from untaught._tables.frames import Table, row_labels
 from untaught.decompose.anomalies import worst_rows
 from untaught.decompose.pca import PCA
 from untaught.decompose.reducer import Reducer
@@ -32,12 +33,18 @@ SHORTEST_ARROW = 0.03  # of the longest: a shorter one shows no direction
 MOST_MARKS = 100
 
 
+def _last_step(model: Any, X: Table) -> tuple[Any, Table]:
+    """The model itself, and the rows as they reach it."""
+    front, last = split_pipeline(model)
+    return last, X if front is None else front.transform(X)
+
+
 def scree(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None = None) -> Axes:
     """Draw the share of the variance that each component explains, and the running total.
 
     Parameters
     ----------
-    model : fitted PCA or FeatureSelector
+    model : fitted PCA or FeatureSelector, or a Pipeline that ends in one
     names : list of str, optional
         The columns' names, if a `FeatureSelector` was fitted without them.
     ax : Axes, optional
@@ -48,6 +55,7 @@ def scree(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None = N
     >>> from untaught import PCA, plot
     >>> ax = plot.scree(PCA().fit(load_iris().data))
     """
+    model = split_pipeline(model)[1]
     canvas.check_model(model, PCA | FeatureSelector, "a PCA or a FeatureSelector")
     shares, columns = model.explained_variance_ratio_, canvas.column_labels(model, names)
     numbers, few = np.arange(1, len(shares) + 1), len(shares) <= MOST_TICKS
@@ -71,7 +79,7 @@ def scree(model: Any, *, names: Iterable[str] | None = None, ax: Axes | None = N
 
 def codes(
     model: Any,
-    X: Any,
+    X: Table,
     classes: Any = None,
     *,
     components: Sequence[int] | None = None,
@@ -81,7 +89,7 @@ def codes(
 
     Parameters
     ----------
-    model : fitted PCA, ICA, FeatureSelector or autoencoder
+    model : fitted PCA, ICA, FeatureSelector or autoencoder, or a Pipeline that ends in one
     X : array-like of shape (n_samples, n_features)
     classes : array-like of shape (n_samples,), optional
         What to colour the rows by. More than 20 distinct numbers get a colour scale.
@@ -96,6 +104,7 @@ def codes(
     >>> plot.codes(PCA().fit(X), X, species, components=(0, 2)).get_ylabel()
     'PC3 (1.7% of the variance)'
     """
+    model, X = _last_step(model, X)
     canvas.check_model(model, Reducer, A_REDUCER)
     chosen = chosen_components(model, components)
     points = on_plane(np.asarray(model.transform(X))[:, chosen])
@@ -108,7 +117,7 @@ def codes(
 
 def biplot(
     model: Any,
-    X: Any,
+    X: Table,
     classes: Any = None,
     *,
     components: Sequence[int] | None = None,
@@ -124,7 +133,7 @@ def biplot(
 
     Parameters
     ----------
-    model : fitted PCA, with at least two components
+    model : fitted PCA, with at least two components, or a Pipeline that ends in one
     X, classes, components
         As for `codes`.
     n_arrows : int, default=10
@@ -140,6 +149,10 @@ def biplot(
     >>> iris = load_iris()
     >>> ax = plot.biplot(PCA(scale=True).fit(iris.data), iris.data, names=iris.feature_names)
     """
+    front = split_pipeline(model)[0]
+    if names is None and hasattr(front, "get_feature_names_out"):
+        names = front.get_feature_names_out()  # type: ignore[union-attr]
+    model, X = _last_step(model, X)
     canvas.check_model(model, PCA, "a PCA")
     if len(chosen := chosen_components(model, components)) < 2:
         raise ValueError("A biplot needs two components, but this PCA has one.")
@@ -164,13 +177,13 @@ def biplot(
 
 
 def reconstruction_errors(
-    model: Any, X: Any, *, top: int = 3, scaled: bool = True, ax: Axes | None = None
+    model: Any, X: Table, *, top: int = 3, scaled: bool = True, ax: Axes | None = None
 ) -> Axes:
     """Draw each row's reconstruction error against its position, and name the worst rows.
 
     Parameters
     ----------
-    model : fitted PCA, ICA, FeatureSelector or autoencoder
+    model : fitted PCA, ICA, FeatureSelector or autoencoder, or a Pipeline that ends in one
     X : array-like of shape (n_samples, n_features)
     top : int, default=3
         How many rows to name, up to 100: by their labels in a pandas index, or their positions.
@@ -187,21 +200,22 @@ def reconstruction_errors(
     >>> plot.reconstruction_errors(PCA(2).fit(X), X, top=1).texts[0].get_text()
     '100'
     """
+    table, (model, X) = X, _last_step(model, X)
     canvas.check_model(model, Reducer, A_REDUCER)
     top = check_integer("top", top, 0, MOST_MARKS)
     scaled = check_flag("scaled", scaled)
     errors = np.asarray(model.reconstruction_error(X, scaled=scaled))
     points = np.column_stack([np.arange(len(errors)), errors])
-    worst, rows = np.arange(0), visible_points(points)
+    worst, rows = np.arange(0), visible_points(np.nan_to_num(points))
     if top:
         worst = model.anomalies(X, top).rows if scaled else worst_rows(errors, top)
-    index = row_labels(X, worst).tolist()
+    index = row_labels(table, worst).tolist()
 
     ax = canvas.axes(ax)
     ax.scatter(rows, errors[rows], color=BLUE, **point_style(len(rows)))
     ax.scatter(worst, errors[worst], color=RED, marker="D", s=30)
     name_points(ax, points[worst], list(map(str, index)), 6, size="small")
-    mean = errors.mean(dtype=np.float64)
+    mean = np.nanmean(errors, dtype=np.float64)
     line = ax.axhline(mean, color=GREY, linestyle="--")
     canvas.count_along(ax.xaxis)
     scaled = scaled and model.scaled_
