@@ -3,7 +3,7 @@ PYTHON ?= python3
 SOURCE := pyproject.toml meson.build meson.options $(shell find src -type f ! -name '*.pyc')
 NATIVE := -Csetup-args=-Disa=native
 
-.PHONY: tour test test-oldest lint bench peers wheel sanitize clean
+.PHONY: tour test test-oldest test-sklearn docs lint bench peers wheel sanitize clean
 
 tour: .venv-tour/installed
 	.venv-tour/bin/python examples/tour.py
@@ -14,6 +14,15 @@ test: .venv-test/installed
 # The same tests, with the lowest supported versions of the dependencies.
 test-oldest: .venv-oldest/installed
 	.venv-oldest/bin/python -m pytest -p no:cacheprovider $(ARGS)
+
+# scikit-learn's own installed tests, with untaught.sklearn swapped in.
+test-sklearn: .venv-test/installed
+	.venv-test/bin/python -m bench.sklearn_suite $(ARGS)
+
+docs: .venv-test/installed
+	.venv-test/bin/pip install --quiet --group docs
+	.venv-test/bin/sphinx-build -q -W --keep-going docs build/html
+	@echo "The manual is at build/html/index.html"
 
 lint: .venv-test/installed
 	.venv-test/bin/pip install --quiet --group lint

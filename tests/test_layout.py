@@ -13,7 +13,7 @@ from untaught import _kernels
 
 SOURCE = Path(__file__).parent.parent / "src" / "untaught"
 LAYERS = (
-    "sklearn saving plot backend series neural cluster decompose _base storage _tables _runtime "
+    "saving sklearn plot backend series neural cluster decompose _base storage _tables _runtime "
     "_checks _kernels"
 )
 FILES = [path for path in sorted(SOURCE.rglob("*.py")) if path != SOURCE / "__init__.py"]

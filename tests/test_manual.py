@@ -57,7 +57,7 @@ def test_the_tour(tmp_path):
 
 def test_every_public_name_is_typed_and_in_the_manual():
     stub = (SOURCE / "untaught" / "__init__.pyi").read_text()
-    assert set(re.findall(r"as (\w+)", stub)) - {"plot"} == set(untaught.__all__)
+    assert set(re.findall(r"as (\w+)", stub)) - {"plot", "sklearn"} == set(untaught.__all__)
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     names = [*untaught.__all__, *untaught.backend.__all__]
     assert [name for name in names if not re.search(rf"`[\w.]*\b{name}\b", manual)] == []

@@ -52,7 +52,7 @@ __all__ = ["backend", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("backend", "plot"):
+    if name in ("backend", "plot", "sklearn"):
         return import_module(f"untaught.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("untaught")

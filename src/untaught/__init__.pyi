@@ -1,5 +1,6 @@
 from untaught import backend as backend
 from untaught import plot as plot
+from untaught import sklearn as sklearn
 from untaught.cluster.comparison import compare_with_classes as compare_with_classes
 from untaught.cluster.describe import describe_clusters as describe_clusters
 from untaught.cluster.fuzzy import FuzzyCMeans as FuzzyCMeans

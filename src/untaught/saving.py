@@ -9,7 +9,15 @@ from untaught._base.estimator import Estimator
 from untaught._checks.errors import TooLargeError
 from untaught.storage.archive import Archive, write_archive
 from untaught.storage.fields import DAMAGE, require
-from untaught.storage.models import VERSION, Tree, as_model, as_tree, check_whole, schema_of
+from untaught.storage.models import (
+    VERSION,
+    Tree,
+    as_model,
+    as_tree,
+    check_whole,
+    name_of,
+    schema_of,
+)
 from untaught.storage.values import decode, encode
 
 FORMAT = "untaught"
@@ -39,7 +47,7 @@ def save(model: Estimator, path: File) -> None:
     ...     load(f"{folder}/clusters.npz").predict([[2], [8]]).tolist()
     [0, 1]
     """
-    if type(model) is not _public_class(type(model).__name__):
+    if type(model) is not _public_class(name_of(type(model))):
         raise TypeError(
             "save(model, path) takes one of untaught's own models, not a "
             f"{type(model).__name__}. Save each step of a pipeline by itself; a subclass cannot be "
@@ -113,5 +121,7 @@ def _as_model(tree: Tree) -> Any:
 
 def _public_class(name: str) -> type | None:
     """The only classes that a file can name."""
-    kind = getattr(untaught, name) if name in untaught.__all__ else None
+    home = untaught.sklearn if name.startswith("sklearn.") else untaught
+    name = name.removeprefix("sklearn.")
+    kind = getattr(home, name) if name in home.__all__ else None
     return kind if isinstance(kind, type) and schema_of(kind) else None

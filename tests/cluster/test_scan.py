@@ -191,7 +191,12 @@ def test_gaps_and_sparse_rows_are_scanned(rng):
         == 3
     )
     cosine = KMeans(metric="cosine", random_state=0)
-    assert scan_clusters(cosine, scipy.sparse.csr_array(np.where(X > 6, X, 0))).suggested_k == 3
+    assert (
+        scan_clusters(
+            cosine, scipy.sparse.csr_array(X * (np.arange(60) % 3 == np.arange(600)[:, None] % 3))
+        ).suggested_k
+        == 3
+    )
 
 
 def test_covariance_types_are_compared(rng):

@@ -67,6 +67,8 @@ CASES = {
     "mixture": Case(u.Mixture(2, **SEEDED), FRAME.mask(FRAME > 8).assign(ward=CELLS["ward"])),
     "mixture-numbers": Case(u.Mixture(2, covariance_type="diag", **SEEDED), SINGLES),
     "mixture-categories": Case(u.Mixture(2, categorical=["day"], tol=1e-3, **SEEDED), CELLS),
+    "outliers": Case(u.OutlierDetector(**SEEDED), FRAME),
+    "outliers-mixture": Case(u.OutlierDetector(u.GaussianMixture(), **SEEDED), TABLE),
     "map": Case(u.SelfOrganizingMap((2, 3), topology="hexagonal"), FRAME),
     "quantizer": Case(u.VectorQuantizer(5, n_subspaces=2, **SEEDED), SINGLES),
     "pca": Case(u.PCA(2), FRAME),

@@ -15,6 +15,10 @@ def schema_of(kind: type) -> Any:
     return getattr(kind, "_saved", None)
 
 
+def name_of(kind: type) -> str:
+    return getattr(kind, "_namespace", "") + kind.__name__
+
+
 class Model(Field):
     """A model inside another, fitted or not."""
 
@@ -33,7 +37,7 @@ def as_tree(model: Any) -> Tree:
     parameters = model.get_params(deep=False)
     inner = {name: value for name, value in parameters.items() if hasattr(value, "get_params")}
     return {
-        "model": kind.__name__,
+        "model": name_of(kind),
         "parameters": {name: value for name, value in parameters.items() if name not in inner},
         "models": {name: as_tree(value) for name, value in inner.items()},
         "output": getattr(model, "_sklearn_output_config", {}).get("transform"),

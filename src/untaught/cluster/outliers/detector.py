@@ -15,8 +15,9 @@ from untaught._tables import frames
 from untaught._tables.arrays import check_table_shape
 from untaught._tables.errors import CellError
 from untaught._tables.frames import Table
+from untaught._tables.gaps import describe_gaps
 from untaught._tables.sampling import even_positions
-from untaught._tables.suppliers import count_rows, read_rows, rows_at
+from untaught._tables.suppliers import count_rows, rows_at
 from untaught._tables.units import Units, is_constant
 from untaught.cluster.kmeans.model import KMeans
 from untaught.cluster.outliers.scores import (
@@ -34,9 +35,10 @@ from untaught.storage.schema import TABLE, D, Schema
 # The default is several fits of k-means, each on a sample: one fit's scores depend on its start.
 N_MEMBERS, MEMBER_ROWS, N_CLUSTERS, ROWS_PER_CLUSTER = 5, 1000, 8, 10
 # The fence lies this many times as far beyond the 80th percentile as that does beyond the median.
-# One score in 1,000 of an exponential tail passes it, and fewer of a lighter tail.
-FENCE = 6
+# Three scores in 1,000 of an exponential tail pass it, and fewer of a lighter tail.
+FENCE = 4.5
 SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 2**23  # a larger table is fitted on a sample
+FARTHEST = 1e15  # standard deviations, whose square float32 can hold
 BASELINE_ROWS = 500  # from which a mixture's usual surprise in each column is taken
 # For a column's scale, a cell counts as at most three ranges beyond the middle 98% of its column.
 WILD_SHARE, WILD_RANGES = 0.01, 3
@@ -125,7 +127,6 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         rng = as_generator(self.random_state)
         X = X if hasattr(X, "shape") else frames.cells_of(X)
         check_table_shape(shape := (count_rows(X), *X.shape[1:]), "X", X)
-        self._note_columns(X, shape[1])
         positions = even_positions(shape[0], min(SAMPLE_ROWS, 1 + SAMPLE_CELLS // shape[1]), rng)
         self._n_samples_ = len(positions)
         try:
@@ -144,7 +145,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
     def _fit_sample(self, X: Table, rng: np.random.Generator) -> None:
         self._units_ = self._baseline_ = None
         if self.model is None:
-            values = read_rows(X, gaps=True).gathered().values
+            values = self._read_rows(X, gaps=True).gathered().values
             self._units_ = _robust_units(values)
             samples = [
                 values[even_positions(len(values), MEMBER_ROWS, rng)] for _ in range(N_MEMBERS)
@@ -155,7 +156,9 @@ class OutlierDetector(OutlierMixin, TableEstimator):
                     for sample in samples
                 ]
             return
+        self._note_columns(X, X.shape[1])
         self.models_ = [model := fit_usual(self._template(kernel_seed(rng)), X)]
+        self.n_missing_ = getattr(model, "n_missing_", 0)
         if has_density(model):
             few = rows_at(X, even_positions(self._n_samples_, BASELINE_ROWS))
             self._baseline_ = np.median(surprises(model, few), axis=0)
@@ -180,7 +183,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         changes = values[:, constant] - units.center[constant]
         changes[is_constant(np.abs(changes) / 2, units.center[constant], np.float32)] = 0
         standard[:, constant] = np.sign(changes) * np.sqrt(self._n_samples_)
-        return standard
+        return standard.clip(-FARTHEST, FARTHEST).astype(values.dtype, copy=False)
 
     def _prepared(self, X: Table) -> Table:
         self._check_fitted()
@@ -243,9 +246,15 @@ class OutlierDetector(OutlierMixin, TableEstimator):
     def summary(self) -> Report:
         """Report the threshold, and the model of the usual rows."""
         self._check_fitted()
-        which = "The model" if self._units_ is None else "One of the models, standardised,"
-        heading = f"Outliers score below {self.offset_:.5g}. {which} of the usual rows:"
-        return Report.of(heading, self.models_[0].summary())
+        heading = f"Outliers score below {self.offset_:.5g}."
+        if self._units_ is None:
+            return Report.of(f"{heading} The model of the usual rows:", self.models_[0].summary())
+        lines = zip(self._column_labels(), self._units_.center, self._units_.scale, strict=True)
+        return Report.of(
+            f"{heading} A score is minus a squared distance from a centre, in these units:",
+            table(["column", "mean", "scale"], lines),
+            describe_gaps(self.n_missing_),
+        )
 
 
 def _robust_units(values: np.ndarray) -> Units:

@@ -53,7 +53,7 @@ def scores_of(model: Scorer, X: Table) -> np.ndarray:
     if hasattr(model, "outlier_scores"):
         return np.asarray(model.outlier_scores(X))
     if hasattr(model, "inertia_") and model.metric == "euclidean":
-        return np.asarray(model.transform(X)).min(axis=1).astype(np.float64) ** 2  # in one kernel
+        return np.asarray(model.transform(X)).min(axis=1) ** 2  # in one kernel
     return for_each_row(lambda block: _squares(model, block).sum(axis=1), X)
 
 

@@ -17,7 +17,8 @@ STEPS = (
 N_NEIGHBORS = 2  # of each cluster, that it is compared with
 ROUNDING = 1e-9  # of a squared distance from the line, in units of the line's length
 TUBE = 0.9  # the share of the two clusters' rows that the cylinder is wide enough for
-ROWS_PER_AXIS = 100  # with fewer, a line fitted to the clusters would make a valley of its own
+RIDGE = 0.01  # of the variance along two clusters' first principal axis
+ROWS_PER_AXIS = 40  # with fewer, a line fitted to the clusters would make a valley of its own
 STRAY_RADIUS = 3  # times a cluster's median radius: rows beyond it have no say in the line
 
 
@@ -50,11 +51,13 @@ def _between(
 ) -> float:
     """The evidence for a valley between two clusters, which are given by their rows' numbers."""
     both = np.r_[first, second]
-    direction = points[second].mean(axis=0) - points[first].mean(axis=0)
-    if (n_axes := 1 + len(both) // ROWS_PER_AXIS) < points.shape[1]:
-        deviations = points[both] - points[both].mean(axis=0)
-        axes = np.linalg.eigh(deviations.T @ deviations)[1][:, -n_axes:]  # these ignore the labels
-        direction = axes @ (direction @ axes)
+    deviations = points[both] - points[both].mean(axis=0)
+    variances, axes = np.linalg.eigh(deviations.T @ deviations)  # these ignore the labels
+    n_axes = 1 + len(both) // ROWS_PER_AXIS
+    variances, axes = variances[-n_axes:], axes[:, -n_axes:]
+    gap = points[second].mean(axis=0) - points[first].mean(axis=0)
+    # Fisher's discriminant among the leading axes, with a ridge that leaves out the thinnest.
+    direction = axes @ (gap @ axes / (variances + (RIDGE * variances[-1] or 1)))
     along = points @ direction
     low, high = np.median(along[first]), np.median(along[second])
     if not low < high:
