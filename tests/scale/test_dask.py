@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 
 from tests.contract import blobs, named
@@ -213,6 +214,22 @@ def test_a_panel_is_read_and_fitted_on_the_workers(client, rng, monkeypatch):
     monkeypatch.delattr(AutoForecaster, "fit_series")
     model = PanelForecaster(shared=False).fit(dd.from_pandas(table, npartitions=4))
     pd.testing.assert_frame_equal(model.forecast(2), expected)
+
+
+@pytest.mark.parametrize("name", ["k-means, cosine", "map"])
+def test_sparse_blocks(name, monkeypatch):
+    monkeypatch.setattr(tuning, "BLOCK_BYTES", 12_000)
+    monkeypatch.setattr(tuning, "WIDE_FACTOR", 1)
+    thin = np.where(X < 95, 0, X)
+    assert_same_fit(MODELS[name], da.from_array(thin, UNEVEN).map_blocks(sparse.csr_array), thin)
+
+
+def test_gaps(rng):
+    gappy = np.where(rng.random(X.shape) < 0.05, np.nan, X)
+    gappy[300] = np.nan
+    found = assert_same_fit(MODELS["k-means"], frame(gappy), named(gappy))
+    assert_allclose(found.impute(frame(gappy)).compute(), found.impute(named(gappy)))
+    assert np.isfinite(found.score(frame(gappy)))
 
 
 def test_results_are_not_mixed_up_by_a_cache_of_keys():
