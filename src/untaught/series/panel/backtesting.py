@@ -15,9 +15,11 @@ from untaught.series.backtesting import choose_origins
 from untaught.series.distribution import Prediction
 from untaught.series.forecast import COLUMNS
 from untaught.series.panel.entries import is_table
+from untaught.series.panel.fitting import PanelFit
 from untaught.series.panel.layout import Layout
-from untaught.series.panel.model import PanelForecaster, describe
+from untaught.series.panel.model import PanelForecaster
 from untaught.series.panel.panel import Panel
+from untaught.series.panel.reports import describe, warn_once
 from untaught.series.panel.roles import Columns
 from untaught.series.scores import Backtest, Scores
 
@@ -136,15 +138,11 @@ def backtest_panel(
     with Progress(verbose, "backtest", len(origins) * len(models), "origin") as progress:
         for name, model in models.items():
             model = model if model in panels else PanelForecaster(model, shared=False)
-            tables, fit = [], None
+            tables: list[np.ndarray] = []
+            fit = PanelFit(reader._each_model())
             for back, future in zip(backs, futures, strict=True):
-                past_panel = panel.without_last(back)
-                is_new = refit or fit is None
-                fit = (
-                    model._fitted(past_panel, {}, quiet)
-                    if is_new
-                    else fit.after(past_panel, {}, quiet)
-                )  # type: ignore[union-attr]
+                step = model._fitted if refit or not tables else fit.after
+                fit = step(panel.without_last(back), {}, quiet)
                 regressors = np.nan_to_num(future[..., 1:]) if panel.columns else None
                 predictions = fit.predict(steps, regressors, {})
                 causes |= {i: why for i, why in predictions.failures.items() if fit.n_known[i]}
@@ -155,10 +153,6 @@ def backtest_panel(
                 *fields(name, tables), *rivals, origins, np.arange(0), *known
             )  # type: ignore[call-arg]
     if causes:
-        reader._warn(
-            [
-                f"The naive forecast, or none, stood in for {len(causes):,} series at some origin.",
-                describe(causes, panel),
-            ]
-        )
+        lead = f"The naive forecast, or none, stood in for {len(causes):,} series at some origin."
+        warn_once(lead, describe(causes, panel))
     return results

@@ -1,6 +1,6 @@
 """A model for each series of a panel: fitted in groups, kept up to date, and asked together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -19,7 +19,7 @@ from untaught.series.panel.panel import Panel
 from untaught.series.prepared import Batch
 from untaught.series.rnn.shared import SharedNetwork
 
-MOST_EXAMPLES, MOST_EXAMPLE_POINTS = 10_000, 2**21
+MOST_EXAMPLES, MOST_EXAMPLE_POINTS = 10_000, 2**21  # the series that a shared network learns from
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,7 @@ def _fit_groups(
     if client is not None and len(members):
         n_tasks = tuning.PANEL_TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
         size = min(size, totals[-1] // n_tasks + 1)
-    lots = [
-        lot for lot in np.split(members, np.flatnonzero(np.diff(totals // size)) + 1) if len(lot)
-    ]
+    lots = np.split(members, np.flatnonzero(np.diff(totals // size)) + 1) if len(members) else []
     collections = [panel.collection(lot) for lot in lots]
     if client is None:
         fits = (fit_collection(model, one, progress) for one in collections)
@@ -83,7 +81,10 @@ class PanelFit:
         """For each series, the number of its group or -1, and its place in that."""
         places = np.full((len(self.panel), 2), -1)
         for number, group in enumerate(self.groups):
-            places[group.members, 0], places[group.members, 1] = number, range(len(group.members))
+            places[group.members, 0], places[group.members, 1] = (
+                number,
+                np.arange(len(group.members)),
+            )
         return places
 
     @cached_property
@@ -93,20 +94,18 @@ class PanelFit:
     @cached_property
     def failures(self) -> dict[int, str]:
         """Why each series that has no model has none."""
-        causes = {
-            i: self.faults.get(
-                i,
-                "X has no row, or a gap, for most of its values."
-                if self.n_known[i]
-                else "It has no observations.",
-            )
-            for i in np.flatnonzero(self.places[:, 0] < 0).tolist()
-        }
+        unfit = "It has no observations.", "X has no row, or a gap, for most of its values."
+        waiting = np.flatnonzero(self.places[:, 0] < 0).tolist()
+        causes = {i: self.faults.get(i, unfit[bool(self.n_known[i])]) for i in waiting}
         for group in self.groups:
             causes |= {int(group.members[j]): str(error) for j, error in group.fit.failures.items()}
         return dict(sorted(causes.items()))
 
-    def by_series(self, take: Any) -> dict[int, Any]:
+    @cached_property
+    def outliers(self) -> dict[int, np.ndarray]:
+        return self.by_series(CollectionFit.outliers)
+
+    def by_series(self, take: Callable[[CollectionFit], dict[int, Any]]) -> dict[int, Any]:
         """What ``take(fit)`` says of some series of each group, by their numbers in the panel."""
         return {int(g.members[j]): item for g in self.groups for j, item in take(g.fit).items()}
 

@@ -7,7 +7,9 @@ from untaught._base.progress import Verbose
 from untaught._tables.frames import Table
 from untaught.series.forecast import Level, check_levels
 from untaught.series.forecaster import Forecaster, check_forecaster, check_steps
-from untaught.series.panel.model import PanelForecaster, describe_failures
+from untaught.series.panel.forecasts import Forecasts
+from untaught.series.panel.model import PanelForecaster
+from untaught.series.panel.reports import describe_notes, warn_once
 
 
 def forecast_many(
@@ -70,7 +72,7 @@ def forecast_many(
     )
     if isinstance(series, list | tuple | Mapping) and not series:
         return {} if isinstance(series, Mapping) else []
-    _, notes = panel._start(series, X, client, steps)
-    result, failures = panel._forecast(steps, X, levels, None)
-    panel._warn([describe_failures(failures, panel._fit_), notes])
-    return result
+    panel._start(series, X, client, steps)
+    forecasts = Forecasts(panel._fit_, panel._layout_, steps, X, None)
+    warn_once(forecasts.report, describe_notes(panel._fit_))
+    return forecasts.in_kind(levels)

@@ -1,6 +1,5 @@
 """The model of a whole panel."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -13,24 +12,21 @@ from untaught._base.estimator import Estimator, continued_fit, fresh_fit
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report, table
-from untaught._checks.errors import warn
-from untaught._checks.memory import check_memory
 from untaught._checks.parameters import auto_or, check_choice, check_flag
 from untaught._tables import frames
 from untaught._tables.frames import Table
 from untaught.series.auto import AutoForecaster
 from untaught.series.forecast import Forecast, Level, check_levels
 from untaught.series.forecaster import Forecaster, check_forecaster, check_steps
-from untaught.series.panel.fitting import PanelFit, Predictions
+from untaught.series.panel.fitting import PanelFit
+from untaught.series.panel.forecasts import Forecasts
 from untaught.series.panel.layout import Layout
 from untaught.series.panel.panel import Panel
 from untaught.series.panel.reading import read_extract, with_extract
-from untaught.series.panel.regressors import read_parts, rows_for, with_holidays
+from untaught.series.panel.reports import describe, describe_failures, describe_notes, warn_once
 from untaught.series.panel.roles import Roles
 from untaught.series.panel.saved import PANEL_FORECASTER
 from untaught.series.rnn.model import RNNForecaster
-
-CAUSES_SHOWN, NAMES_SHOWN = 10, 5  # in a warning, and for each of its causes
 
 
 class Models(Mapping[Any, Forecaster]):
@@ -57,55 +53,6 @@ class Models(Mapping[Any, Forecaster]):
 
     def __repr__(self) -> str:
         return f"<the models of {len(self):,} series, by name>"
-
-
-def describe(causes: Mapping[int, str], panel: Panel) -> str:
-    """A line for each of the commonest causes, with the names of its series."""
-    lines, counts = [], Counter(causes.values())
-    for cause, count in counts.most_common(CAUSES_SHOWN):
-        names = [repr(panel.names[i]) for i in causes if causes[i] == cause][:NAMES_SHOWN]
-        more = f" and {count - len(names):,} more" * (count > len(names))
-        lines.append(f"Series {', '.join(names)}{more}: {cause}")
-        del counts[cause]
-    return "\n".join(lines + [f"And {counts.total():,} series with other causes."] * bool(counts))
-
-
-def describe_failures(failures: Mapping[int, str], fit: PanelFit) -> str:
-    """A paragraph for a warning; an error if no series is left."""
-    if not failures:
-        return ""
-    if len(failures) == len(fit.panel):
-        raise ValueError(f"None of the series could be forecast.\n{describe(failures, fit.panel)}")
-    n_empty = np.count_nonzero(fit.n_known[list(failures)] == 0)
-    answers = {"get the naive forecast": len(failures) - n_empty, "get none": n_empty}
-    return (
-        f"The model failed on {len(failures):,} of {len(fit.panel):,} series: "
-        + ", and ".join(f"{count:,} {words}" for words, count in answers.items() if count)
-        + f".\n{describe(failures, fit.panel)}"
-    )
-
-
-def _each(
-    panel: Panel,
-    ahead: np.ndarray,
-    predictions: Predictions,
-    members: Iterable[int],
-    levels: tuple[float, ...],
-) -> list[Forecast | None]:
-    values = predictions.table(levels[-1], ahead).swapaxes(0, 1)
-    types = np.float64, np.float32
-    return [
-        Forecast(
-            values[i].astype(types[int(panel.is_float32[i])]),
-            levels,
-            panel.timeline(i),
-            predictions,
-            i,
-        )
-        if predictions.fit.n_known[i]
-        else None
-        for i in members
-    ]
 
 
 class PanelForecaster(Estimator):
@@ -204,7 +151,9 @@ class PanelForecaster(Estimator):
         client : dask.distributed.Client, optional
             Fit on its workers. A Dask DataFrame uses the current client, if there is one.
         """
-        return self._warn(self._start(series, X, client))
+        self._start(series, X, client)
+        warn_once(describe_failures(self._fit_.failures, self._fit_), describe_notes(self._fit_))
+        return self
 
     @continued_fit
     def update(self, series: Table, X: Table = None) -> Self:
@@ -222,8 +171,10 @@ class PanelForecaster(Estimator):
         before = self._fit_
         panel, faults = self._read(before.panel, self._layout_, series, X)
         with Progress(self.verbose, type(self).__name__, None, "series") as progress:
-            self._fit_ = before.after(panel, faults, progress)
-        return self._warn(self._news(before))
+            self._fit_ = fit = before.after(panel, faults, progress)
+        is_news = bool(fit.failures.keys() - before.failures.keys())
+        warn_once(describe_failures(fit.failures, fit) * is_news, describe_notes(fit, before))
+        return self
 
     def forecast(self, steps: int, X: Table = None, level: Level = 0.95) -> Any:
         """Forecast every series. Those of a dated table all start after its last time.
@@ -244,10 +195,8 @@ class PanelForecaster(Estimator):
             in pandas, and ``result["sales_mean"]`` in polars and Arrow.
         """
         self._check_fitted()
-        result, failures = self._forecast(check_steps(steps), X, check_levels(level))
-        if failures.keys() - self._fit_.failures.keys():
-            self._warn([describe_failures(failures, self._fit_)])
-        return result
+        levels = check_levels(level)
+        return self._forecasts(steps, X).in_kind(levels)
 
     def forecast_each(
         self, names: Iterable[Any], steps: int, X: Table = None, level: Level = 0.95
@@ -266,7 +215,7 @@ class PanelForecaster(Estimator):
             {name: self._fit_.panel.number(name) for name in names},
             check_levels(level),
         )
-        each = _each(*self._predict(check_steps(steps), X), numbers.values(), levels)
+        each = self._forecasts(steps, X).each(numbers.values(), levels)
         return dict(zip(numbers, each, strict=True))
 
     @property
@@ -292,8 +241,9 @@ class PanelForecaster(Estimator):
     @property
     def outliers_(self) -> dict[Any, np.ndarray]:
         self._check_fitted()
-        found = self._fit_.by_series(lambda fit: fit.outliers())
-        return {self._fit_.panel.names[i]: positions for i, positions in found.items()}
+        return {
+            self._fit_.panel.names[i]: positions for i, positions in self._fit_.outliers.items()
+        }
 
     def history(self, name: Any) -> Any:
         """Return one series as the model knows it, with its gaps or the zeros of absent rows.
@@ -311,7 +261,7 @@ class PanelForecaster(Estimator):
         panel = self._fit_.panel
         i = panel.number(name)
         values = panel.points.take(np.r_[i]).cells[:, 0].copy()
-        return panel.timeline(i).label(values, self._layout_.roles.value or "value")
+        return panel.timeline(i).label(values, str(self._layout_.roles.value or "value"))
 
     def summary(self) -> Report:
         """Report the panel's size and span, its gaps, and the series that could not be fitted."""
@@ -337,6 +287,12 @@ class PanelForecaster(Estimator):
             describe_failures(fit.failures, fit),
         )
 
+    def _forecasts(self, steps: int, X: Table) -> Forecasts:
+        forecasts = Forecasts(self._fit_, self._layout_, check_steps(steps), X)
+        if forecasts.predictions.failures.keys() - self._fit_.failures.keys():
+            warn_once(forecasts.report)
+        return forecasts
+
     def _read(
         self, panel: Panel, layout: Layout | None, series: Table, X: Table, spare: int = 0
     ) -> tuple[Panel, dict[int, Exception]]:
@@ -355,8 +311,8 @@ class PanelForecaster(Estimator):
     def _each_model(self) -> Forecaster:
         return AutoForecaster() if self.model is None else check_forecaster(self.model)
 
-    def _start(self, series: Table, X: Table, client: Any, spare: int = 0) -> list[str]:
-        """Fit, and return what to warn of. Undated regressors have `spare` rows for a forecast."""
+    def _start(self, series: Table, X: Table, client: Any, spare: int = 0) -> None:
+        """Fit without a warning. Undated regressors have `spare` rows for a forecast."""
         panel, faults = self._read(Panel(), None, series, X, spare)
         if not len(panel):
             raise ValueError("There are no series.")
@@ -366,18 +322,19 @@ class PanelForecaster(Estimator):
             client = Blocks().client
         with Progress(self.verbose, type(self).__name__, len(panel), "series") as progress:
             self._fit_ = self._fitted(panel, faults, progress, client)
-        return self._news(PanelFit(self._fit_.model))
 
     def _fitted(
         self, panel: Panel, faults: dict[int, Exception], progress: Progress, client: Any = None
     ) -> PanelFit:
-        model, shared = clone(self._each_model()), auto_or(check_flag, "shared", self.shared)
+        model, shared = (
+            self._each_model()._unfitted_copy(),
+            auto_or(check_flag, "shared", self.shared),
+        )
         network = RNNForecaster(verbose=self.verbose)
         if is_asked := isinstance(model, RNNForecaster) and shared is not False:
-            network = model
-            model = AutoForecaster(
-                period=model.period, outliers=model.outliers, holidays=model.holidays
-            )
+            network = clone(self._each_model())
+            names = "period", "outliers", "holidays"
+            model = AutoForecaster(**{name: getattr(network, name) for name in names})
         if network.random_state is None:
             network.random_state = as_generator(self.random_state)
         fit = PanelFit(model).after(panel, faults, progress, client)
@@ -386,85 +343,3 @@ class PanelForecaster(Estimator):
             options = {"own_intervals": is_asked, "only_if_useful": not (shared or is_asked)}
             return replace(fit, network=network.fit_shared(fit.examples(), **options))
         return fit
-
-    def _news(self, before: PanelFit) -> list[str]:
-        """The failures, and the models' own warnings, that are new since an earlier fit."""
-        fit = self._fit_
-        is_new = fit.failures.keys() - before.failures.keys()
-        seen, wild = (one.by_series(lambda fit: fit.outliers()) for one in (before, fit))
-        notes = {
-            i: "It has outliers, which count as gaps."
-            for i in wild
-            if len(wild[i]) > len(seen.get(i, ()))
-        }
-        held = fit.by_series(lambda fit: fit.warnings)
-        notes |= {i: " ".join(map(str, warnings)) for i, warnings in held.items()}
-        return [describe_failures(fit.failures, fit) * bool(is_new), describe(notes, fit.panel)]
-
-    def _warn(self, paragraphs: list[str]) -> Self:
-        if any(paragraphs):
-            warn("\n".join(filter(None, paragraphs)))
-        return self
-
-    def _future(
-        self, steps: int, X: Table, spare: int | None
-    ) -> tuple[Panel, np.ndarray, Any, dict[int, str]]:
-        """The panel with any holidays; how far ahead each step is; X; and the series it lacks."""
-        panel = self._fit_.panel
-        if (X is None) != (panel.columns is None):
-            raise ValueError(
-                f"The panel has the regressors {panel.columns.labels}, so X must give their future "
-                "values. All other columns of a long table are regressors: drop any that are not."
-                if panel.columns
-                else "The panel was fitted without regressors, so it takes no X."
-            )
-        if panel.columns:
-            parts, _ = read_parts(X, panel, self._layout_.roles, panel.columns)
-            panel = with_holidays(panel, parts, steps)
-        ahead = np.array([line.ahead(steps) for line in panel.timelines])[panel.which]
-        if not panel.columns:
-            return panel, ahead, None, {}
-        series, width = np.arange(len(panel)).repeat(steps), len(panel.columns.encoded)
-        rows = rows_for(parts, panel, series, (panel.ends[:, None] + ahead).ravel(), width, spare)
-        is_lacking, lacking = np.isnan(rows).any(axis=1).reshape(-1, steps), {}
-        for t, members in panel.by_timeline(failed := np.flatnonzero(is_lacking.any(axis=1))):
-            labels = list(panel.timelines[t].next_labels(steps))
-            lacking |= {
-                i: f"X has no row for {labels[is_lacking[i].argmax()]}, or a gap in it."
-                for i in failed[members].tolist()
-            }
-        future = np.zeros((len(panel), ahead.max() + 1, width))
-        future[series, ahead.ravel()] = np.nan_to_num(rows)
-        return panel, ahead, future, lacking
-
-    def _predict(
-        self, steps: int, X: Table, spare: int | None = 0
-    ) -> tuple[Panel, np.ndarray, Predictions]:
-        check_memory(200.0 * steps * len(self._fit_.panel), "The forecasts")
-        panel, ahead, future, lacking = self._future(steps, X, spare)
-        predictions = self._fit_.predict(int(ahead.max()) + 1, future, lacking)
-        describe_failures(predictions.failures, self._fit_)
-        return panel, ahead, predictions
-
-    def _forecast(
-        self, steps: int, X: Table, levels: tuple[float, ...], spare: int | None = 0
-    ) -> tuple[Any, dict[int, str]]:
-        """The forecasts as the series came, and the failures."""
-        panel, ahead, predictions = self._predict(steps, X, spare)
-        members = np.flatnonzero(self._fit_.n_known)
-        if self._layout_.kind in ("list", "dict"):
-            each = _each(panel, ahead, predictions, range(len(panel)), levels)
-            is_dict = self._layout_.kind == "dict"
-            return dict(
-                zip(panel.names, each, strict=True)
-            ) if is_dict else each, predictions.failures
-        results = {}
-        for level in levels:
-            end = f"_{100 * level:g}" * (len(levels) > 1)
-            values = predictions.table(level, ahead)[:, members].astype(
-                np.float32 if panel.is_float32.all() else np.float64
-            )
-            results |= dict(zip(["mean", "std", f"lower{end}", f"upper{end}"], values, strict=True))
-        if self._layout_.kind == "long":
-            return self._layout_.long(panel, members, ahead, results), predictions.failures
-        return self._layout_.wide(panel, members, results), predictions.failures

@@ -192,7 +192,8 @@ class GroupField(fields.Field):
 def _fit(parts: dict[str, Any], _: Known) -> PanelFit:
     members = np.concatenate([group.members for group in parts["groups"]])
     require(len(np.unique(members)) == len(members), "a series has two fits.")
-    return PanelFit(**parts | {"groups": tuple(parts["groups"]), "faults": dict(parts["faults"])})
+    parts |= {"groups": tuple(parts["groups"]), "faults": dict(parts["faults"])}
+    return PanelFit(**parts)
 
 
 def _is_whole(layout: Layout, known: Known) -> bool:
