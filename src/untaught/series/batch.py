@@ -11,7 +11,13 @@ from untaught._base.progress import Progress
 from untaught._checks.errors import ParameterError, holding_warnings, warn
 from untaught._runtime.tasks import side_by_side
 from untaught.series.coefficients import warn_of_dropped
-from untaught.series.collection import Collection, PreparedBatch, prepare_again, prepare_batch
+from untaught.series.collection import (
+    Collection,
+    PreparedBatch,
+    added,
+    prepare_again,
+    prepare_batch,
+)
 from untaught.series.distribution import Prediction
 from untaught.series.forecaster import Forecaster
 from untaught.series.prepared import Adjust, Batch, Fits
@@ -136,11 +142,13 @@ class CollectionFit:
             result.prepared = prepare_again(
                 self.forecaster, self.prepared, self.collection, collection
             )
-            result.fits = _continued(self.fits, self.prepared.batch, result.prepared.batch)
             rows.update(np.flatnonzero(result.prepared.alone).tolist())
-            result.first = self.first or _if_revised(
-                self.collection, collection, self.prepared.n_fitted
-            )
+            result.first, batch = self.first, result.prepared.batch
+            if new := _new_points(self.prepared.batch, batch):
+                result.fits = self.fits.update(new)
+            else:
+                result.fits = self.fits.replay(batch)
+                result.first = self.first or self.collection.heads(self.prepared.n_fitted)
 
         def update(i: int) -> Forecaster:
             if i in self.failures:
@@ -153,40 +161,14 @@ class CollectionFit:
         return result
 
 
-def _are_same(
-    old: Collection | Batch, before: np.ndarray | slice, new: Collection | Batch, now: np.ndarray
-) -> bool:
-    pairs = (old.values, new.values), (old.X, new.X)
-    return all(
-        a is None or b is None or np.array_equal(a[before], b[now], equal_nan=True)
-        for a, b in pairs
-    )
-
-
-def _if_revised(old: Collection, new: Collection, counts: np.ndarray) -> Collection | None:
-    """The first so many points of each `old` series, unless the `new` ones begin with them."""
-    starts = np.r_[0, counts.cumsum()]
-    before, now = (
-        np.repeat(one.starts[:-1] - starts[:-1], counts) + np.arange(starts[-1])
-        for one in (old, new)
-    )
-    if _are_same(old, before, new, now):
-        return None
-    return replace(
-        old, values=old.values[before], starts=starts, X=None if old.X is None else old.X[before]
-    )
-
-
-def _continued(fits: Fits, old: Batch, batch: Batch) -> Fits:
-    """Only the new points are filtered, unless an old one has changed."""
-    counts = np.diff(batch.starts) - np.diff(old.starts)
-    starts = np.r_[0, counts.cumsum()]
-    is_old = np.ones(len(batch.values), bool)
-    is_old[np.repeat(old.starts[1:], counts) + np.arange(starts[-1])] = False
-    if not _are_same(old, slice(None), batch, is_old):
-        return fits.replay(batch)
-    X = None if batch.X is None else batch.X[~is_old]
-    return fits.update(replace(batch, values=batch.values[~is_old], starts=starts, X=X))
+def _new_points(old: Batch, batch: Batch) -> Batch | None:
+    """Those that follow the old ones; None if an old one has changed."""
+    new, was_seen = added(old.starts, batch.starts)
+    for now, before in (batch.values, old.values), (batch.X, old.X):
+        if now is not None and before is not None and now[was_seen].tobytes() != before.tobytes():
+            return None
+    X = None if batch.X is None else batch.X[new]
+    return replace(batch, values=batch.values[new], starts=batch.starts - old.starts, X=X)
 
 
 def fit_collection(model: Forecaster, collection: Collection, progress: Progress) -> CollectionFit:

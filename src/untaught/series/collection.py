@@ -62,6 +62,13 @@ class Collection:
             is_same = np.array([other == kind for other in kinds])
             yield self.timelines[kinds.index(kind)], np.flatnonzero(is_same[self.which])
 
+    def heads(self, counts: np.ndarray) -> "Collection":
+        """The values and regressors of the first so many points of each series."""
+        starts = np.r_[0, counts.cumsum()]
+        rows = added(starts, self.starts)[1]
+        X = None if self.X is None else self.X[rows]
+        return replace(self, values=self.values[rows], starts=starts, X=X)
+
     def any_of(self, points: np.ndarray) -> np.ndarray:
         """For each series, whether a mask selects any of its points."""
         return np.logical_or.reduceat(points, self.starts[:-1])
@@ -149,28 +156,35 @@ def prepare_batch(model: Forecaster, collection: Collection) -> PreparedBatch:
     return prepared
 
 
+def added(before: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From the starts of series that have grown: their new points, and a mask of the old ones."""
+    new = np.repeat(before[1:], np.diff(starts - before)) + np.arange(starts[-1] - before[-1])
+    was_seen = np.ones(starts[-1], bool)
+    was_seen[new] = False
+    return new, was_seen
+
+
 def prepare_again(
     model: Forecaster, old: PreparedBatch, before: Collection, collection: Collection
 ) -> PreparedBatch:
     """For the same series, which may be longer or revised. Their seasons stay as they are."""
     wild, alone = _set_aside(model, collection)
-    lengths = np.diff(collection.starts)
-    owners = np.repeat(np.arange(len(collection)), lengths)
-    places = np.arange(len(owners)) - collection.starts[owners]
-    ahead = places - np.diff(before.starts)[owners]
-    was_seen = ahead < 0
-    settled = (ahead[was_seen] < -UNSETTLED) & (collection.values[was_seen] == before.values)
+    new, was_seen = added(before.starts, collection.starts)
+    settled = collection.values[was_seen] == before.values
+    last = before.starts[1:, None] - 1 - np.arange(UNSETTLED)
+    settled[np.maximum(last, before.starts[:-1, None])] = False
     wild[was_seen] = np.where(settled, old.wild, wild[was_seen])
     batch = as_batch(collection, wild, old.batch.periods)
     floored, seasonal = old.floored & batch.nonnegative, None
     batch.nonnegative &= old.batch.nonnegative
     if old.seasonal is not None:
-        seasonal = np.zeros(len(owners))
+        seasonal = np.zeros(len(was_seen))
         seasonal[was_seen] = old.seasonal
+        owners = collection.starts.searchsorted(new, "right") - 1
+        since_fit = new - (collection.starts[:-1] + old.n_fitted)[owners]
         for rows, seasons in old.seasons:
-            new = ~was_seen & np.isin(owners, rows)
-            since_fit = places[new] - old.n_fitted[owners[new]]
-            seasonal[new] = seasons.at(rows.searchsorted(owners[new]), since_fit)
+            own = np.isin(owners, rows)
+            seasonal[new[own]] = seasons.at(rows.searchsorted(owners[own]), since_fit[own])
         batch.values = batch.values - seasonal
     return replace(
         old, batch=batch, alone=old.alone | alone, wild=wild, floored=floored, seasonal=seasonal
