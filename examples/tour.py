@@ -8,7 +8,10 @@ from pathlib import Path
 
 from untaught import backend
 
-TOPICS = "kmeans choosing soft_clustering pca reduction documents arima recurrent scale assignment"
+TOPICS = (
+    "kmeans choosing soft_clustering messy_table pca reduction documents arima "
+    "recurrent scale assignment"
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", nargs="?", default="tour-output", type=Path)

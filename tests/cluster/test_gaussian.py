@@ -245,6 +245,17 @@ def test_spare_components_are_reported():
     assert np.isfinite(model.means_).all()
 
 
+@kinds
+def test_no_iteration_gives_the_start(iris, kind, tmp_path):
+    start = {"means_init": iris[:3], "precisions_init": unit_precisions(kind, 3, 4) / 4}
+    save(fit(iris, 3, kind, max_iter=0, **start), tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert (model.n_iter_, model.converged_, model.lower_bound_) == (0, False, -np.inf)
+    assert_array_equal(model.means_, iris[:3])
+    assert_allclose(model.covariances_, 4 * unit_precisions(kind, 3, 4))
+    assert fit(iris, 3, kind, max_iter=0).score(iris) < fit(iris, 3, kind).score(iris)
+
+
 def test_a_fit_that_is_cut_short_is_reported(iris):
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
         assert not fit(iris, 3, max_iter=2).converged_

@@ -13,6 +13,7 @@ from bench.baseline import soft as twin
 from tests.cluster.test_categorical import draw, with_none
 from tests.cluster.test_gaussian_gaps import matrices
 from tests.contract import Contract, blobs, check_as_scikit_learn_does
+from tests.contract_routes import RouteContract
 from untaught import CategoricalMixture, GaussianMixture, Mixture, load, save
 
 
@@ -56,6 +57,18 @@ class TestMixture(Contract):
         check_as_scikit_learn_does(
             self.model, {"check_sample_weight_equivalence_on_dense_data": reason}
         )
+
+
+class TestRoutes(RouteContract):
+    model = Mixture(3, random_state=0)
+
+    def data(self, n):
+        X = np.column_stack([blobs(n), np.random.default_rng(0).integers(2, size=(n, 3))])
+        X[::7, 1::4] = np.nan
+        return (X,)
+
+    def answer(self, model, data):
+        return model.predict_proba(*data)
 
 
 def test_types_decide_the_kinds_and_the_groups_are_found():

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import untaught as u
+from tests.cluster.test_mixture import animals
 from tests.plot.reading import in_order, legend_texts, points, tick_texts
 from untaught import plot
 
@@ -85,6 +86,17 @@ def test_a_million_rows_keep_their_outliers_and_their_smallest_cluster(rng):
 def test_bad_options_are_named(flowers, species, options, message):
     with pytest.raises(ValueError, match=message):
         plot.clusters(species, flowers, **options)
+
+
+def test_a_mixed_mixture_is_drawn_with_its_means_and_levels():
+    X = animals(200)[0]
+    model = u.Mixture(3, random_state=0).fit(X)
+    ax = plot.profiles(model)
+    assert tick_texts(ax.yaxis)[:3] == ["mass", "span", "home = air"]
+    shown = np.array([line.get_xdata() for line in ax.lines])
+    assert_array_equal(shown[:, 2:5], model.probabilities_[0])
+    assert shown[model.means_[:, 0].argmax(), 0] == 1
+    assert plot.clusters(model, X, columns=["mass", "span"]).get_xlabel() == "mass"
 
 
 @pytest.mark.filterwarnings("ignore:.*not identified")

@@ -6,6 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
+from untaught._kernels.common import shards
+from untaught._runtime import tuning
 from untaught._runtime.scratch import PAGE, aligned_zeros, thread_scratch
 from untaught._runtime.threads import shards_for, threads_for
 
@@ -24,7 +26,8 @@ class Passes:
         self.row_work, self.n_threads = row_work, threads_for(n_samples * row_work)
         self._arguments = n_samples, row_work, scratch_size, dtype
         self._scratch = thread_scratch(self.n_threads, scratch_size, dtype)
-        self._sums = np.empty(0)
+        self._sums = np.empty(0)  # zeros, between passes
+        self._last_block: tuple[int, tuple[int, ...]] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Passes, self._arguments
@@ -48,16 +51,21 @@ class Passes:
         Each shard's sums are float64 zeros of this shape, and spare rows that keep shards a page
         apart. The total has exactly this shape, so totals of blocks of any sizes add up.
         """
-        n_shards = shards_for(n_samples, self.row_work, 8 * math.prod(shape))
-        if n_shards == 1:
-            sums = aligned_zeros((1, *shape), np.float64)
+        size = math.prod(shape)
+        if (n_samples, shape) != self._last_block:
+            # A shard's sums cost half as much as in `shards_for`'s other uses: threads merge them.
+            self._n_shards = shards_for(n_samples, self.row_work, 4 * size)
+            self._last_block = n_samples, shape
+        if self._n_shards == 1:
+            sums = np.zeros((1, *shape))
             kernel(self._scratch[:1], sums)
             return sums[0]
-        page = PAGE // 8
-        n_rows = (shape[0] + page // math.prod(shape[1:]) + 8) // 8 * 8
-        if self._sums.shape != (n_shards, n_rows, *shape[1:]):
-            self._sums = aligned_zeros((n_shards, n_rows, *shape[1:]), np.float64)
-        else:
-            self._sums.fill(0)
-        kernel(self.scratch(n_samples), self._sums)
-        return self._sums[:, : shape[0]].sum(axis=0)
+        n_rows = (shape[0] + PAGE // 8 * shape[0] // size + 8) // 8 * 8
+        if self._sums.shape != (layout := (self._n_shards, n_rows, *shape[1:])):
+            self._sums = aligned_zeros(layout, np.float64)
+        sums, self._sums, total = self._sums, np.empty(0), np.empty(shape)  # in case of an error
+        kernel(self.scratch(n_samples), sums)
+        n_threads = self.threads_for(tuning.MERGE_COST * sums.size)
+        shards.merge(sums.reshape(len(sums), -1), total.reshape(-1), n_threads)
+        self._sums = sums
+        return total

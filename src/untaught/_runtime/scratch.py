@@ -1,7 +1,9 @@
 """Working memory for the threads of a kernel."""
 
 import math
+from collections.abc import Callable
 from ctypes import addressof, c_char
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,17 +17,16 @@ def padded(size: int) -> int:
     return -(-size // WIDEST_VECTOR) * WIDEST_VECTOR
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Like `np.empty`, on a cache line, so that no vector load straddles two."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
+def _aligned(
+    allocate: Callable[..., np.ndarray], shape: tuple[int, ...], dtype: DTypeLike
+) -> np.ndarray:
+    raw = allocate(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % CACHE_LINE)
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    zeros = aligned_empty(shape, dtype)
-    zeros.fill(0)
-    return zeros
+# Like NumPy's, on a cache line, so that no vector load straddles two. Large zeros cost nothing
+# until a thread first writes to them.
+aligned_empty, aligned_zeros = partial(_aligned, np.empty), partial(_aligned, np.zeros)
 
 
 def in_lines(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -10,6 +10,7 @@ READ_COST = 8  # of one value from memory
 WORK_PER_THREAD = 2**21  # about 50 µs: with less, waking a thread costs more than it saves
 WORK_PER_BLOCK = 2**32  # about 0.1 s: Python sees Ctrl-C between blocks
 MAX_SHARDS = 64  # enough to balance dozens of threads, few enough to merge cheaply
+MERGE_COST = 64  # of one shard's partial sum, which is in another core's cache
 SHARD_BYTES = 2**27  # for the partial sums of all shards together
 # Rows of a square matrix from which BLAS starts threads, and from which they pay.
 BLAS_THREADED, BLAS_WORTHWHILE = 16, 1200

@@ -23,7 +23,7 @@ def profiles(
     A `CategoricalMixture` shows each level's probability in each class, leaving out the first level
     of a column that has only two. Other models show their centres: on one axis, or if the columns'
     units are too unlike for that, from each column's lowest to its highest. Of more than 30 levels
-    or columns, those that differ most are shown.
+    or columns, those that differ most are shown. A `Mixture` shows both its means and its levels.
 
     Parameters
     ----------
@@ -35,10 +35,11 @@ def profiles(
     Examples
     --------
     >>> from untaught import CategoricalMixture, plot
-    >>> model = CategoricalMixture(2, random_state=0).fit([["yes", "dry"], ["no", "wet"]] * 9)
-    >>> ax = plot.profiles(model, names=["fever", "cough"])
+    >>> patients = [["yes", "dry", False], ["no", "wet", True]] * 9
+    >>> model = CategoricalMixture(2, random_state=0).fit(patients)
+    >>> ax = plot.profiles(model, names=["fever", "cough", "rash"])
     >>> [label.get_text() for label in ax.get_yticklabels()]
-    ['fever = yes', 'cough = wet']
+    ['fever = yes', 'cough = wet', 'rash = True']
     """
     front, model = split_pipeline(model)
     if hasattr(model, "fit"):
@@ -49,15 +50,23 @@ def profiles(
     if categorical and not hasattr(model, "probabilities_"):
         raise TypeError(f"This picture needs a clusterer with centres, not {type(model).__name__}.")
     items = canvas.column_labels(model, names)
-    table, items = _level_table(model, items) if categorical else (model.cluster_centers_, items)
+    table, items, n_means = (
+        _mixture_table(model, items) if categorical else (model.cluster_centers_, items, 0)
+    )
     if len(table) > MOST_PROFILES:
         raise ValueError(f"At most {MOST_PROFILES} profiles can be drawn, not {len(table)}.")
-    chosen = np.sort(np.argsort(-np.ptp(table, axis=0), kind="stable")[:MOST_TICKS])
+    ranges = np.ptp(table, axis=0)
+    ranges[:n_means] = 0.5  # they have no common unit, so they come after the clearest levels
+    chosen = np.sort(np.argsort(-ranges, kind="stable")[:MOST_TICKS])
     table, heights = table[:, chosen], np.arange(len(chosen))
 
     ax = canvas.axes(ax)
     ax.set_xlabel("probability in the class" if categorical else "centre")
-    if categorical:
+    if n_means := np.count_nonzero(chosen < n_means):
+        table[:, :n_means] = _on_own_scales(ax, table[:, :n_means])
+        ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+        ax.set_xlabel("a level's probability, or a mean on its column's own scale")
+    elif categorical:
         ax.set_xlim(-0.03, 1.03)
     elif _are_unlike(table):
         table = _on_own_scales(ax, table)
@@ -99,10 +108,13 @@ def _told_apart(*numbers: float) -> list[str]:
     return [f"{float(f'{x:.{digits}g}'):,.15g}" for x in numbers]
 
 
-def _level_table(model: Clusterer, columns: list[str]) -> tuple[np.ndarray, list[str]]:
-    chances, items = [], []
+def _mixture_table(model: Clusterer, columns: list[str]) -> tuple[np.ndarray, list[str], int]:
+    """Any means and then the levels' probabilities, their names, and the number of means."""
+    items = [columns[j] for j in getattr(model, "numeric_columns_", ())]
+    chances, n_means = [model.means_] if items else [], len(items)
+    columns = [columns[j] for j in getattr(model, "categorical_columns_", range(len(columns)))]
     for column, levels, table in zip(columns, model.categories_, model.probabilities_, strict=True):
         first = int(len(levels) == 2)
         chances.append(table[:, first:])
         items += [f"{column} = {level}" for level in levels[first:]]
-    return np.hstack(chances), items
+    return np.hstack(chances), items, n_means

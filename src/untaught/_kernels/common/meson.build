@@ -1,2 +1,2 @@
-kernels = ['layout', 'standardizing']
+kernels = ['shards', 'layout', 'standardizing']
 headers = ['columns', 'units']

@@ -4,7 +4,7 @@ Covariances are shaped (n_components or 1, n_features, n_features), or (n_compon
 if they are diagonal. The factor W of a covariance S is the lower triangle with W S W' = I.
 """
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, NAN, isnan, sqrt
+from libc.math cimport INFINITY, NAN, isnan, pow, sqrt
 
 from untaught._kernels.simd cimport DOUBLE_LANES, batch, load, round_up
 from untaught._kernels.soft.moments cimport Moments, lay_out
@@ -189,6 +189,23 @@ def factorize(
         if not trace <= 1:
             return False
     return True
+
+
+def extrapolate(
+    const double[:, :, ::1] earlier, const double[:, :, ::1] later, double share,
+    double[:, :, ::1] factors,
+):
+    """Go on from `later` by a share of its step. A diagonal grows by a ratio, to stay positive."""
+    cdef Py_ssize_t depth = later.shape[1], c, i, j
+    cdef double before, now
+    for c in range(later.shape[0]):
+        for i in range(depth):
+            for j in range(later.shape[2]):
+                before, now = earlier[c, i, j], later[c, i, j]
+                if i == j or depth == 1:
+                    factors[c, i, j] = now * pow(min(now / before, 2), share)
+                else:
+                    factors[c, i, j] = now + share * (now - before)
 
 
 def conditioning(

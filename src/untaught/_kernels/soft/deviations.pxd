@@ -38,7 +38,7 @@ cdef inline void add_columns(
     cdef batch[floating] linear[2 * GROUP + 2]
     cdef batch[floating] square[2 * GROUP + 2]
     cdef batch[floating] x[2]
-    cdef batch[floating] share, deviation
+    cdef batch[floating] share, deviation, weighted
     cdef Py_ssize_t lanes = lanes_of(X), last = n_clusters - 1, i, c, v, s
     for c in range(size):
         for v in range(vectors):
@@ -56,9 +56,11 @@ cdef inline void add_columns(
                 deviation = x[v] - center[s]
                 if options & SKIP_GAPS:
                     deviation = select(x[v] == x[v], deviation, batch[floating](0))
-                linear[s] = fma(share, deviation, linear[s])
-                if options & SQUARES:
-                    square[s] = fma(share * deviation, deviation, square[s])
+                if options & SQUARES:  # this way, half of the work is in the adders
+                    weighted = share * deviation
+                    linear[s], square[s] = linear[s] + weighted, fma(weighted, deviation, square[s])
+                else:
+                    linear[s] = fma(share, deviation, linear[s])
     for c in range(size):
         for v in range(vectors):
             if c <= last:

@@ -8,7 +8,7 @@ log-likelihood. In a survey, the entropy of the posteriors takes the place of th
 """
 from cython cimport floating
 from cython.parallel cimport prange, threadid
-from libc.math cimport log
+from libc.math cimport log, pow
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
@@ -129,7 +129,7 @@ def accumulate(
                   &sums[shard, 0])
 
 
-def estimate_priors(double[::1] sizes, double[::1] priors):
+cpdef double estimate_priors(double[::1] sizes, double[::1] priors) noexcept:
     """Write the components' shares of the weight, once no size is 0. Return the total weight."""
     cdef double total = 0
     cdef Py_ssize_t c
@@ -139,6 +139,16 @@ def estimate_priors(double[::1] sizes, double[::1] priors):
     for c in range(priors.shape[0]):
         priors[c] = sizes[c] / total
     return total
+
+
+def extrapolate_priors(
+    const double[::1] earlier, const double[::1] later, double share, double[::1] priors,
+):
+    """Go on from `later`, by this share of its growth from `earlier`."""
+    cdef Py_ssize_t c
+    for c in range(priors.shape[0]):
+        priors[c] = later[c] * pow(max(later[c], TINY) / max(earlier[c], TINY), share)
+    estimate_priors(priors, priors)
 
 
 cdef void write_tile(

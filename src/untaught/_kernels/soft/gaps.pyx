@@ -6,19 +6,20 @@ Each component fills a row's missing cells M with their conditional means (condi
 
 and EM's moments are those of the filled row, plus the conditional covariance of M. So a tile takes
 the route of complete rows, with its gaps written anew for each component. The tile is a copy, so
-the rows may be any distance apart.
+the rows may be any distance apart. Diagonal covariances need no fills: each gap is masked.
 """
 from cython cimport floating
 from libc.math cimport M_PI, log
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from untaught._kernels.powers cimport quick_log
 from untaught._kernels.rows cimport pack_rows
-from untaught._kernels.simd cimport FLOAT_LANES, batch, lanes_of, load, lowest_bit, round_up
+from untaught._kernels.simd cimport FLOAT_LANES, batch, lanes_of, load, lowest_bit, round_up, select
 from untaught._kernels.soft.conditional cimport element, expect_cells, invert_block
-from untaught._kernels.soft.densities cimport Gaussians, add_log_density, describe, measure
-from untaught._kernels.soft.deviations cimport SKIP_GAPS, SQUARES, TILE, add_deviations, load_part
+from untaught._kernels.soft.densities cimport CHAINS, Gaussians, add_log_density, describe, measure
+from untaught._kernels.soft.deviations cimport (
+    SKIP_GAPS, SQUARES, TILE, add_deviations, fetch_ahead, load_part,
+)
 from untaught._kernels.soft.kinds cimport Kind, Tile, kind_in
 from untaught._kernels.soft.scatter cimport QUEUE, Queue, add_scatter, enqueue
 
@@ -40,7 +41,9 @@ cdef struct Gappy:
     Gaussians gaussians
     Py_ssize_t row_step, width
     const void* means  # with the components across the lanes, and padded to `width`
-    const void* precisions  # likewise: matrices, or only their diagonals
+    const void* precisions  # likewise, if they are matrices
+    double* variances  # if they are diagonal: for each component and column
+    double* refunds  # likewise: what a gap adds to the squared distance, to undo its constant
     Places at
 
 
@@ -96,23 +99,19 @@ cdef inline void condition_row(
 ) noexcept nogil:
     """Find the fills of one row's gaps, and add the last term of its log density to the joint."""
     cdef Py_ssize_t n_features = self.gaussians.n_features, lanes = lanes_of(scratch)
-    cdef Py_ssize_t i = gaps.rows[first], width = self.width, v, c, a
+    cdef Py_ssize_t i = gaps.rows[first], width = self.width, v, c
     cdef const int32_t* missing = gaps.columns + first
     cdef floating* fills = scratch + self.at.fills + first * width
     cdef const floating* precisions
     cdef batch[floating] log_det
     cdef floating terms[FLOAT_LANES]
     for v in range((tile.n_components + lanes - 1) // lanes):
-        precisions, log_det = <const floating*>self.precisions + v * lanes, batch[floating](0)
-        if self.gaussians.at.diagonal:
-            for a in range(size):
-                log_det = log_det + quick_log(load(precisions + missing[a] * width), scratch)
-        else:
-            log_det = invert_block(True, precisions, n_features, width, missing, size,
-                                   scratch + self.at.triangle, scratch + self.at.column)
-            expect_cells(scratch + i * n_features, <const floating*>self.means + v * lanes,
-                         precisions, n_features, width, missing, size, scratch + self.at.triangle,
-                         scratch + self.at.column, fills + v * lanes)
+        precisions = <const floating*>self.precisions + v * lanes
+        log_det = invert_block(True, precisions, n_features, width, missing, size,
+                               scratch + self.at.triangle, scratch + self.at.column)
+        expect_cells(scratch + i * n_features, <const floating*>self.means + v * lanes, precisions,
+                     n_features, width, missing, size, scratch + self.at.triangle,
+                     scratch + self.at.column, fills + v * lanes)
         ((batch[floating](size * LOG_2PI) - log_det) * batch[floating](0.5)).store(&terms[0])
         for c in range(v * lanes, min((v + 1) * lanes, tile.n_components)):
             (<floating*>tile.shares)[c * TILE + i] += terms[c - v * lanes]
@@ -126,17 +125,42 @@ cdef inline floating fill_of(
     return scratch[self.at.fills + gap * self.width + c]
 
 
+cdef inline void measure_known(
+    const Gappy* self, Py_ssize_t c, const floating* packed, Py_ssize_t count, floating* out,
+) noexcept nogil:
+    """Like `measure`, for the known cells and a diagonal factor."""
+    cdef Py_ssize_t n_features = self.gaussians.n_features, lanes = lanes_of(packed), i, strip, j, v
+    cdef const floating* mean = <const floating*>self.gaussians.means + c * n_features
+    cdef const floating* factor = <const floating*>self.gaussians.factors + c * n_features
+    cdef batch[floating] squares[CHAINS]
+    cdef batch[floating] z, refund
+    for strip in range((count + CHAINS * lanes - 1) // (CHAINS * lanes)):
+        i = strip * CHAINS * lanes
+        for v in range(CHAINS):
+            squares[v] = batch[floating](0)
+        for j in range(n_features):
+            refund = batch[floating](<floating>self.refunds[c * n_features + j])
+            for v in range(CHAINS):
+                z = load(packed + j * TILE + i + v * lanes) - batch[floating](mean[j])
+                z = z * batch[floating](factor[j])
+                squares[v] = squares[v] + select(z == z, z * z, refund)
+        for v in range(CHAINS):
+            squares[v].store(out + i + v * lanes)
+
+
 cdef void add_densities(const Gappy* self, const Tile* tile, floating* rows) noexcept nogil:
     cdef Py_ssize_t n_features = self.gaussians.n_features, count = tile.count, gap = 0, size, c, i
     cdef const floating* X = <const floating*>self.gaussians.X + tile.start * self.row_step
     cdef floating* packed = rows + self.at.packed
     cdef floating* deviations = rows + self.at.deviations
     cdef floating squares[TILE]
+    cdef bint diagonal = self.gaussians.at.diagonal
     cdef Gaps gaps = gaps_in(self, rows)
     for i in range(count):
         memcpy(rows + i * n_features, X + i * self.row_step, n_features * sizeof(floating))
-    find_gaps(rows, count, n_features, gaps)
-    while gap < gaps.ends[TILE]:
+    if not diagonal:
+        find_gaps(rows, count, n_features, gaps)
+    while not diagonal and gap < gaps.ends[TILE]:
         size = gaps.ends[gaps.rows[gap] + 1] - gap
         if size == 1:  # the commonest size, whose loops the compiler can then remove
             condition_row(self, tile, gaps, gap, 1, rows)
@@ -147,9 +171,14 @@ cdef void add_densities(const Gappy* self, const Tile* tile, floating* rows) noe
         deviations[i] = 0
     pack_rows(<const floating*>rows, count, n_features, deviations, 1, packed, TILE)
     for c in range(tile.n_components):
-        for gap in range(gaps.ends[TILE]):
-            packed[gaps.columns[gap] * TILE + gaps.rows[gap]] = fill_of(self, rows, gaps, gap, c)
-        measure(&self.gaussians, c, packed, count, deviations, &squares[0])
+        fetch_ahead(X, self.row_step, c, tile.n_components)
+        if diagonal:
+            measure_known(self, c, packed, count, &squares[0])
+        else:
+            for gap in range(gaps.ends[TILE]):
+                i = gaps.columns[gap] * TILE + gaps.rows[gap]
+                packed[i] = fill_of(self, rows, gaps, gap, c)
+            measure(&self.gaussians, c, packed, count, deviations, &squares[0])
         add_log_density(self.gaussians.constants[c], &squares[0], count,
                         <floating*>tile.shares + c * TILE)
 
@@ -158,17 +187,17 @@ cdef void add_diagonal_moments(
     const Gappy* self, const Tile* tile, floating* rows, double* first, double* second,
 ) noexcept nogil:
     """A gap adds nothing to the first moment, and the component's variance to the second."""
-    cdef Py_ssize_t padded = self.gaussians.at.padded, gap, c, i, j
+    cdef Py_ssize_t n_features = self.gaussians.n_features, padded = self.gaussians.at.padded
+    cdef Py_ssize_t gap, c, i, j
     cdef const floating* shares = <const floating*>tile.shares
-    cdef const floating* precisions = <const floating*>self.precisions
     cdef Gaps gaps = gaps_in(self, rows)
-    add_deviations(SQUARES | SKIP_GAPS, <const floating*>rows, tile.count,
-                   self.gaussians.n_features, shares, <const floating*>self.gaussians.means,
-                   tile.n_components, first, second, padded)
+    add_deviations(SQUARES | SKIP_GAPS, <const floating*>rows, tile.count, n_features, shares,
+                   <const floating*>self.gaussians.means, tile.n_components, first, second, padded)
+    find_gaps(rows, tile.count, n_features, gaps)
     for gap in range(gaps.ends[TILE]):
         i, j = gaps.rows[gap], gaps.columns[gap]
         for c in range(tile.n_components):
-            second[c * padded + j] += shares[c * TILE + i] / precisions[j * self.width + c]
+            second[c * padded + j] += shares[c * TILE + i] * self.variances[c * n_features + j]
 
 
 cdef inline void add_covariances(
@@ -236,6 +265,7 @@ cdef void write_means(const Gappy* self, const Tile* tile, floating* scratch) no
     cdef Gaps gaps = gaps_in(self, scratch)
     cdef Py_ssize_t gap, c
     cdef double total, weight, share
+    find_gaps(scratch, tile.count, self.gaussians.n_features, gaps)
     for gap in range(gaps.ends[TILE]):
         total = weight = 0
         for c in range(tile.n_components):
@@ -273,11 +303,18 @@ cdef void point_at(
     const floating[:, :, ::1] factors, const floating[:, ::1] means_across,
     const floating[:, :, ::1] precisions_across,
 ) noexcept:
+    cdef Py_ssize_t n_components = means.shape[0], n_features = means.shape[1], cell
+    cdef double factor
     describe(&self.gaussians, means, factors, <double*>(self + 1))
     self.gaussians.X, self.row_step = &X[0, 0], X.strides[0] // <Py_ssize_t>sizeof(floating)
     self.means, self.precisions = &means_across[0, 0], &precisions_across[0, 0, 0]
     self.width = means_across.shape[1]
-    self.at = lay_out(self.width, factors.shape[1], factors.shape[2])
+    self.at = lay_out(self.width, factors.shape[1], n_features)
+    self.variances = self.gaussians.constants + n_components
+    self.refunds = self.variances + n_components * n_features
+    for cell in range(n_components * n_features if self.gaussians.at.diagonal else 0):
+        factor = (&factors[0, 0, 0])[cell]
+        self.variances[cell], self.refunds[cell] = 1 / factor / factor, 2 * log(factor) - LOG_2PI
 
 
 def bind(X, means, factors, means_across, precisions_across, bint imputing):
@@ -285,8 +322,8 @@ def bind(X, means, factors, means_across, precisions_across, bint imputing):
 
     The last two arrays have the components last, padded to whole vectors with valid ones.
     """
-    binding = (bytearray(sizeof(Gappy) + len(means) * sizeof(double)), X, means, factors,
-               means_across, precisions_across)
+    binding = (bytearray(sizeof(Gappy) + (len(means) + 2 * means.size) * sizeof(double)), X, means,
+               factors, means_across, precisions_across)
     cdef Kind* kind = kind_in(binding)
     if X.itemsize == 4:
         point_at[float](<Gappy*>kind, X, means, factors, means_across, precisions_across)

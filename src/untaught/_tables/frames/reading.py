@@ -190,7 +190,8 @@ def declared_kind(series: Any) -> str | None:
     """A column's kind by its type: "number", "category" or "time"; None if the type is open."""
     import narwhals
 
-    if isinstance(series, np.ndarray):
+    is_plain = isinstance(getattr(series, "dtype", None), np.dtype) and series.dtype != object
+    if is_plain or isinstance(series, np.ndarray):
         return _NUMPY_KINDS.get(series.dtype.kind)
     if is_from(series, "pyarrow", "Array"):
         series = sys.modules["pyarrow"].chunked_array([series])

@@ -130,10 +130,12 @@ class EM:
         return new, new.loss, change
 
     def _ahead(self, earlier: State, later: State, share: float) -> State:
-        weights = later.weights * ((later.weights + EMPTY) / (earlier.weights + EMPTY)) ** share
+        expectation.extrapolate_priors(
+            earlier.weights, later.weights, share, weights := np.empty(len(later.weights))
+        )
         steps = zip(self.kinds, earlier.parameters, later.parameters, strict=True)
         parameters = [kind.extrapolate(before, after, share) for kind, before, after in steps]
-        return State(weights / weights.sum(), tuple(parameters))
+        return State(weights, tuple(parameters))
 
     def improved(self, old: State, dtype: np.dtype = FLOAT32) -> State:
         """One E step and one M step. They run in float32 while all kinds find that harmless."""
@@ -148,11 +150,11 @@ class EM:
             sums, log_posterior = sums[term.n_sums :], log_posterior + kind.log_prior(before)
         return State(weights, tuple(parameters), -log_posterior / total)
 
-    def survey(self, state: State) -> tuple[float, float]:
-        """The log-likelihood, and the relative entropy of the posteriors: 1 if all are crisp."""
+    def survey(self, state: State) -> tuple[float, float, float]:
+        """The log-likelihood, the rows' weight, and the relative entropy of their posteriors."""
         terms, dtype = self._terms(state)
         entropy, *sizes, total = self.sums(terms, state.weights, dtype, survey=True).tolist()
-        return total, 1 - max(entropy, 0) / sum(sizes) / math.log(max(len(sizes), 2))
+        return total, sum(sizes), 1 - max(entropy, 0) / sum(sizes) / math.log(max(len(sizes), 2))
 
     def row_work(self, state: State) -> float:
         return row_work_of(self._terms(state)[0], len(state.weights))

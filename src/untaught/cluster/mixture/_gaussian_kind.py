@@ -121,16 +121,13 @@ class GaussianKind(Kind[Gaussians]):
         return new if new and dtype in (FLOAT64, new.dtype) else None
 
     def extrapolate(self, earlier: Gaussians, later: Gaussians, share: float) -> Gaussians:
-        """Any triangle with a positive diagonal is a factor, so that part grows geometrically."""
-        old, new = earlier.spreads.factors, later.spreads.factors
-        if not np.array_equal(earlier.spreads.n_raised, later.spreads.n_raised):
+        old, new = earlier.spreads, later.spreads
+        if old.n_raised.tolist() != new.n_raised.tolist():
             return later  # a collapse, which must not be carried below the floor
-        factors = new + share * (new - old)
-        diagonals(factors)[:] = (
-            diagonals(new) * (diagonals(new) / diagonals(old)).clip(max=2) ** share
-        )
+        before, factors = np.ascontiguousarray(old.factors, FLOAT64), np.empty(self.shape)
+        kernel.extrapolate(before, new.factors, share, factors)
         means = later.means + share * (later.means - earlier.means)
-        return Gaussians(means, later.spreads._replace(factors=factors), later.dtype)
+        return Gaussians(means, Spreads(new.covariances, factors, *new[2:]), later.dtype)
 
     def change(self, old: Gaussians, new: Gaussians, gain: float) -> float:
         if new.spreads.floor is not old.spreads.floor:
@@ -170,7 +167,7 @@ class GaussianKind(Kind[Gaussians]):
         self, sums: np.ndarray, sizes: np.ndarray, about: np.ndarray, dtype: np.dtype
     ) -> Estimate | None:
         """The estimate from moments about these means; None if they overflowed in float32."""
-        means = about.astype(dtype, copy=False).astype(FLOAT64, order="C")
+        means = np.array(about if dtype == FLOAT64 else about.astype(dtype), FLOAT64, order="C")
         found = means, np.empty(self.shape), np.empty(self.shape[::2])
         if (
             kernel.estimate(sums, sizes, self.form == "spherical", self.ridge, *found)
@@ -230,8 +227,10 @@ class GaussianKind(Kind[Gaussians]):
             trusted &= raised is None or raised == spreads.n_raised
             if (share := thinnest[trusted].min(initial=1)) < 1:
                 lower = np.maximum(floor * share * CLEARANCE, np.maximum(self.least, LOWEST_FLOOR))
-                if (lower < floor).any():
-                    spreads, _ = above_floor(raw, noise, np.minimum(lower, floor))
+                if ((lower < floor) & (self.least > 0)).any():
+                    lowered, _ = above_floor(raw, noise, np.minimum(lower, floor))
+                    # It is no use if a column's rounding holds the floor up where it matters.
+                    spreads = lowered if (lowered.n_raised < spreads.n_raised).any() else spreads
         return Gaussians(estimate.means, spreads, self._type_for(estimate, spreads))
 
     def _type_for(self, estimate: Estimate, spreads: Spreads) -> np.dtype:

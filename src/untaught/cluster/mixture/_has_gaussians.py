@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from untaught._base.assignment import Editable, derived
 from untaught._base.estimator import by_rows
-from untaught._base.report import table
+from untaught._base.report import MAX_COLUMNS, table
 from untaught._checks.parameters import auto_or, check_choice, check_real
 from untaught._runtime.blas import blas_threads_for
 from untaught._tables.alignment import check_alignment
@@ -24,6 +24,7 @@ from untaught._tables.rows import Block, Rows
 from untaught._tables.sampling import even_positions
 from untaught._tables.suppliers import count_rows, rows_at, weighted_total
 from untaught.cluster._starts import weighted_rows
+from untaught.cluster.describe import describe_centers
 from untaught.cluster.mixture import _gaussian_parameters as forms
 from untaught.cluster.mixture._covariance import (
     STEP_ROWS,
@@ -33,7 +34,12 @@ from untaught.cluster.mixture._covariance import (
     smallest_steps,
 )
 from untaught.cluster.mixture._em import State
-from untaught.cluster.mixture._gaussian_kind import RANGES, GaussianKind, Gaussians
+from untaught.cluster.mixture._gaussian_kind import (
+    RANGES,
+    GaussianKind,
+    Gaussians,
+    overall_variances,
+)
 from untaught.cluster.mixture._gaussian_start import Partitions
 from untaught.cluster.mixture._passes import accumulate, cells_at, passes_for
 from untaught.cluster.mixture._ties import cost_of_blur, find_ties
@@ -119,6 +125,9 @@ class HasGaussians(BaseMixture):
         self, kind: GaussianKind, weights: np.ndarray, fit: Gaussians, n_samples: int
     ) -> None:
         """Show the fit in the data's type, unless its variances are beyond that type's range."""
+        if not fit.spreads.covariances.size:  # a given start, and no iteration
+            covariances = forms.covariances_of(fit.spreads.factors)
+            fit = fit._replace(spreads=fit.spreads._replace(covariances=covariances))
         (covariances, factors, precisions, self._floor_, _), dtype = fit.spreads, kind.dtype
         self._n_collapsed_ = kind.collapse(fit, weights, n_samples).n_collapsed
         if dtype != fit.dtype and max(precisions.max(), covariances.max()) >= RANGES[dtype]:
@@ -270,6 +279,10 @@ class HasGaussians(BaseMixture):
             f"Note: {self._n_collapsed_} of the components have no spread in some direction. The "
             "floor on variances then sets their likelihood, so bic and aic mean little."
         )
+        wide = ""
+        if len(columns) > MAX_COLUMNS - 3 and hasattr(self, "_n_rows_"):
+            variances = overall_variances(weights, means, deviations**2)
+            wide = describe_centers(means, (weights * self._n_rows_).round(), variances, columns)
         return [
             table(
                 ["means", "weight", *columns],
@@ -279,6 +292,7 @@ class HasGaussians(BaseMixture):
                 ["deviations", *columns],
                 ([c, *row] for c, row in enumerate(np.broadcast_to(deviations, means.shape))),
             ),
+            wide,
             note if self._n_collapsed_ else "",
         ]
 

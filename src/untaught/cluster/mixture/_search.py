@@ -68,7 +68,7 @@ class Search:
         """The best of `n_init` full runs; or for None, a full run from the best of some trials."""
         starts = self._starts()
         start = _state(starts, 0, rng)
-        if n_init == 1 or len(start.weights) == 1:
+        if n_init == 1 or len(start.weights) == 1 or not self.max_iter:
             return Found(self.run(start))
         if n_init is None:
             return self._by_trials(starts, start, rng)

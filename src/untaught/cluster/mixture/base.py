@@ -35,11 +35,11 @@ from untaught.storage.fields import FLAG, REAL, SIZE, Added, List, Maybe, Tuple
 Saved = dict[str, Any]  # fields of a file, by name
 Label = tuple[str, str | None, Any]  # of a parameter: its name, column and level
 
-FIGURES = "log_likelihood_", "entropy_", "n_starts_", "n_agreeing_starts_"
+FIGURES = "log_likelihood_", "entropy_", "n_starts_", "n_agreeing_starts_", "_n_rows_"
 RUN_FIELDS = {
-    "converged": Maybe(FLAG),
-    "lower_bounds": List(REAL),  # empty if the model was built by hand
-    "figures": Added(Maybe(Tuple(REAL, REAL, SIZE, SIZE))),
+    "converged": Maybe(FLAG),  # null if the model was built by hand
+    "lower_bounds": List(REAL),
+    "figures": Added(Maybe(Tuple(REAL, REAL, SIZE, SIZE, REAL))),
 }
 RUN_PARTS = {
     "converged": lambda model: getattr(model, "converged_", None),
@@ -125,7 +125,7 @@ class BaseMixture(DensityMixin, TableEstimator):
         return Settings(
             check_integer("n_components", self.n_components),
             auto_or(check_integer, "n_init", self.n_init),
-            check_integer("max_iter", self.max_iter),
+            check_integer("max_iter", self.max_iter, 0),
             auto_or(check_real, "tol", self.tol, at_least=0),
             as_generator(self.random_state),
         )
@@ -148,10 +148,11 @@ class BaseMixture(DensityMixin, TableEstimator):
                 Found(search.run(start)) if start else search.best(settings.n_init, settings.rng)
             )
             run, self.n_starts_, self.n_agreeing_starts_ = found
-            log_likelihood, self.entropy_ = EM(rows, kinds).survey(run.state)
+            log_likelihood, weight, self.entropy_ = EM(rows, kinds).survey(run.state)
         self.log_likelihood_ = unit * log_likelihood
+        self._n_rows_ = float(max(unit * weight, rows.n_samples))
         self._note_run(run.converged, [-loss for loss in run.losses])
-        if not run.converged and tol > 0:
+        if not run.converged and tol > 0 and run.n_iter:
             message = f"{name} did not converge in {run.n_iter} iterations: raise max_iter or tol."
             warn(message, ConvergenceWarning)
         if n_empty := np.count_nonzero(run.state.weights < EMPTY):
@@ -161,11 +162,11 @@ class BaseMixture(DensityMixin, TableEstimator):
 
     def _note_run(self, converged: bool, bounds: list[float]) -> None:
         self.converged_, self.n_iter_ = converged, len(bounds)
-        self.lower_bounds_, self.lower_bound_ = bounds, bounds[-1]
+        self.lower_bounds_, self.lower_bound_ = bounds, bounds[-1] if bounds else -math.inf
 
     def _restore_run(self, state: Saved) -> None:
-        if state["lower_bounds"]:
-            self._note_run(bool(state["converged"]), state["lower_bounds"])
+        if state["converged"] is not None:
+            self._note_run(state["converged"], state["lower_bounds"])
         self.__dict__.update(zip(FIGURES, state["figures"] or (), strict=False))
 
     # New rows

@@ -41,6 +41,7 @@ class GaussianMixture(HasGaussians):
         "auto" keeps variances above a floor that follows the columns' units and rounding, and
         leaves all others exact. A number is added to every variance.
     max_iter : int, default=1000
+        With 0, the fit is the first start.
     n_init : int or "auto", default="auto"
         The number of starts. "auto" tries up to ten briefly, on raw, standardised and whitened
         columns, and runs the best to the end. A start gets no credit for a collapsed component.

@@ -1,0 +1,3 @@
+from numpy import ndarray
+
+def merge(sums: ndarray, total: ndarray, n_threads: int) -> None: ...
