@@ -42,17 +42,14 @@ def test_gaps_are_counted_as_by_the_twin(isa, dtype, order, rng):
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.coo_array, lambda X: da.from_array(X, 2)])
-def test_complete_rows_are_set_apart(form):
+def test_gaps_are_counted_and_rows_without_values_left_out(form):
     with mock.patch.multiple(tuning, DENSE_BYTES=0, KEPT_BYTES=0, BLOCK_BYTES=32, WIDE_FACTOR=1):
         rows = read_rows(form(X), [1, 2, 3, 4, 0], gaps=True, sparse=True)
-        complete, gappy = gaps.split_complete(rows.present())
         assert rows.missing.tolist() == [2, 1]
-        assert all(rows.each(lambda block: block.missing is not None))
-        assert not any(complete.each(lambda block: block.missing is not None))
-        assert_array_equal(complete.take(np.r_[1, 0]).values, X[[3, 0]])
-        assert_array_equal(gappy.gathered().values, X[[1]])
-        assert (gappy.total_weight, gaps.without_empty(rows).n_samples) == (2, 4)
-        assert gaps.split_complete(gappy)[0] is None
+        known = gaps.without_empty(rows.present())
+        assert all(known.each(lambda block: block.missing is not None))
+        assert_array_equal(known.take(np.r_[2, 1]).values, X[[3, 1]])
+        assert (known.total_weight, gaps.without_empty(rows).n_samples) == (7, 4)
 
 
 def test_results_of_both_paths_come_in_order():

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from untaught._base.assignment import Assignable, is_learned
 from untaught._tables.alignment import check_alignment, check_names, check_order, text_names
-from untaught._tables.arrays import as_matrix, refuse_categories
+from untaught._tables.arrays import as_matrix
 from untaught._tables.frames import Table, column_names, is_dask
 from untaught._tables.gaps import find_gaps, imputed, refuse_empty_columns
 from untaught._tables.rows import Rows
@@ -118,13 +118,6 @@ class TableEstimator(Estimator):
         model = object.__new__(type(self))
         model.__dict__ = {name: value for name, value in vars(self).items() if name != "labels_"}
         return model
-
-    def _read_training(self, X: Table, dtype: DTypeLike | None = None, **options: bool) -> Any:
-        """Return the table as a float array (see `as_matrix`), and note its columns."""
-        refuse_categories(X)
-        values = as_matrix(X, "X", dtype, **options)
-        self._note_columns(X, values.shape[1])
-        return values
 
     def _read(self, X: Table, dtype: DTypeLike | None = None, **options: bool) -> Any:
         """Return new rows as a float array, once their columns are known to match the fit's."""

@@ -1,6 +1,6 @@
 """Missing cells, which are NaN once a table is read: counted, set apart, and filled in.
 
-Complete rows take a model's usual path, and only the others its kernels for gaps. A row with no
+A complete table takes a model's usual path, and only others its kernels for gaps. A row with no
 values has no effect on a fit, as if its weight were 0.
 """
 
@@ -30,15 +30,6 @@ def count_gaps(values: np.ndarray, names: Names = None) -> tuple[np.ndarray, np.
     if layout.count_gaps(lines, along, across):
         raise cell_error(values, np.isinf(values), "X", names)
     return (across[0], along) if by_columns else (along, across.sum(axis=0))
-
-
-def gappy_rows(values: np.ndarray, X: Table = None) -> np.ndarray:
-    """The positions of the rows that have a gap. This is also the check for an infinity."""
-    return (
-        np.empty(0, np.intp)
-        if is_finite(values)
-        else np.flatnonzero(count_gaps(values, column_names(X))[0])
-    )
 
 
 def _survey(names: Names, block: Block) -> tuple[bool, np.ndarray | int]:
@@ -77,23 +68,13 @@ def refuse_empty_columns(rows: Rows, X: Table = None) -> None:
         raise ValueError(f"X has only NaN (missing values) in {listed(empty)}: drop what is empty.")
 
 
-def _has_gaps(fewest: int, most: int, block: Block) -> np.ndarray:
-    counts = count_gaps(block.as_floats(any_order=True).values)[0]
-    return (fewest <= counts) & (counts <= most)
+def _has_values(block: Block) -> np.ndarray:
+    return count_gaps(block.as_floats(any_order=True).values)[0] < block.n_features
 
 
 def without_empty(rows: Rows) -> Rows:
     """The rows that have a value."""
-    return rows if rows.missing is None else rows.where(partial(_has_gaps, 0, rows.n_features - 1))
-
-
-def split_complete(rows: Rows) -> tuple[Rows | None, Rows | None]:
-    """The rows without gaps, and those with both gaps and values. None stands for no rows."""
-    if rows.missing is None:
-        return rows, None
-    complete = rows.where(partial(_has_gaps, 0, 0)).with_missing(None)
-    gappy = rows.where(partial(_has_gaps, 1, rows.n_features - 1))
-    return complete if complete.n_samples else None, gappy if gappy.n_samples else None
+    return rows if rows.missing is None else rows.where(_has_values)
 
 
 def by_completeness(
