@@ -92,6 +92,15 @@ def test_an_outlier_does_not_stop_the_fit_early(rng):
     assert model.inertia_ == pytest.approx(plain.inertia_, rel=1e-3)
 
 
+def test_a_drawn_start_whose_directions_cancel():
+    X = column([1, -1, 2, -2])
+    for seed in range(8):
+        assert (
+            KMeans(2, init="random-partition", metric="cosine", random_state=seed).fit(X).inertia_
+            == 0
+        )
+
+
 def test_as_many_clusters_as_rows(rng):
     model = KMeans(50).fit(rng.standard_normal((50, 3)))
     assert model.inertia_ == 0

@@ -35,6 +35,7 @@ HASH_COST = 64  # of looking up one label
 
 KMEANS_ROW_COST = 300  # of assigning a row, beside its distances
 KMEANS_RATED_ROWS = 2**23  # whose chances of being sampled are worked out at once, at 32 bytes each
+KMEANS_SERVED_ROWS = 256  # so few always use a model's packed centres, in their type
 KMEANS_BATCH_BOUND_BYTES = 2**26  # for the bounds that spare most of a batch's second assignment
 
 # Fuzzy clusters, maps, quantizers and silhouettes

@@ -254,7 +254,8 @@ cdef class Lloyd(Means):
                 cost = distance_between(table, center_at(table, c), center_at(table, other))
                 cost *= a * (b / (a + b)) if a > 0 else 0
                 costs[c], costs[other] = min(costs[c], cost), min(costs[other], cost)
-            self.stop_if_interrupted()
+            if c >= 64:
+                self.stop_if_interrupted()
         return 0
 
     cdef Py_ssize_t draw_row(self, const Ratings* ratings, Py_ssize_t n_tries,

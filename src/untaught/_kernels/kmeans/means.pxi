@@ -2,6 +2,7 @@
 # built up in the sums is taken out.
 #
 # Uses table.pxi: Table and its accessors; sums.pxi: Sums and its tallies; nearest.pxi: Nearest.
+cimport cython
 from libc.math cimport fabs
 from libc.math cimport sqrt as root
 from libc.stdint cimport int32_t
@@ -92,7 +93,8 @@ cdef class Means(Nearest):
         self.do_each(MOVE)
         for c in range(self.table.n_clusters):
             movement += self.movements[c]
-            self.gain += self.sums.tallies_of(c)[WEIGHT] * self.movements[c] / relaxation ** 2
+            self.gain += self.sums.tallies_of(c)[WEIGHT] * self.movements[c]
+        self.gain /= relaxation * relaxation
         return movement
 
     cdef void do_center(self, Task task, Py_ssize_t c, int thread) noexcept nogil:
@@ -121,6 +123,7 @@ cdef class Means(Nearest):
             )
         return total
 
+    @cython.final
     cdef void mean_offset(self, Py_ssize_t c, double* out) noexcept nogil:
         """It is zero in a column without known cells, where the centre then stays."""
         cdef const double* offsets = self.sums.offsets_of(c)
@@ -136,6 +139,7 @@ cdef class Means(Nearest):
             for j in range(stride):
                 out[j] = offsets[j] / weight
 
+    @cython.final
     cdef void aim(self, Py_ssize_t c, double* point) noexcept nogil:
         """Turn a mean's offset into the best place for its centre: on the sphere, its direction."""
         cdef const double* center = center_at(&self.table, c)
@@ -145,6 +149,7 @@ cdef class Means(Nearest):
             point[j] = center[j] + point[j] * unit
         self.project(point, center)
 
+    @cython.final
     cdef double shift_center(self, Py_ssize_t c, double* point, double relaxation) noexcept nogil:
         """Move a centre `relaxation` times its way to the best place. `point` has the offset."""
         cdef const double* center = center_at(&self.table, c)
@@ -156,6 +161,7 @@ cdef class Means(Nearest):
             self.project(point, center)
         return self.place_center(c, point)
 
+    @cython.final
     cdef void project(self, double* point, const double* center) noexcept nogil:
         """Bring a point to the unit sphere, if centres keep to that. Zero stays at the centre."""
         cdef Py_ssize_t stride = self.table.stride, j
@@ -174,6 +180,7 @@ cdef class Means(Nearest):
         cdef double blur = squared_length(center, self.table.stride, rounding)
         return distance_between(&self.table, point, center) > blur
 
+    @cython.final
     cdef double place_center(self, Py_ssize_t c, double* point) noexcept nogil:
         """Put a centre at a point, rounded if need be. Returns its squared movement."""
         cdef double* center = center_at(&self.table, c)

@@ -107,13 +107,16 @@ cdef class Nearest:
         cdef Py_ssize_t first = index * TASK_CENTERS, c
         if task == ADD_CHANGES:
             return self.sums.add_changes(index)
-        if task == ADD_ALL:
+        if task == CLEAR:
+            self.sums.clear(first, min(self.table.n_clusters - first, TASK_CENTERS))
+        elif task == ADD_ALL:
             self.sums.add_all(index, self.rooms + thread * self.room_size)
         elif task < ADD_ALL:
             self.do_chunk(task, index * self.chunk, thread)
         else:
             for c in range(first, min(first + TASK_CENTERS, self.table.n_clusters)):
-                self.do_center(task, c, thread)
+                if task != PACK or self.table.drift[c] > 0:
+                    self.do_center(task, c, thread)
         return 0
 
     cdef void do_chunk(self, Task task, Py_ssize_t start, int thread) noexcept nogil:
@@ -132,11 +135,9 @@ cdef class Nearest:
                                                    center_at(&table, table.labels[row]))
 
     cdef void do_center(self, Task task, Py_ssize_t c, int thread) noexcept nogil:
-        if task == CLEAR:
-            self.sums.clear(c, 1)
-        elif task == MERGE:
+        if task == MERGE:
             self.sums.merge(c)
-        elif self.table.drift[c] > 0:
+        else:
             self.screen.pack_center(c, self.scratch[thread])
 
     cdef Py_ssize_t do_each(self, Task task) noexcept nogil:

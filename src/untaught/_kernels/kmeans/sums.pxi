@@ -76,13 +76,14 @@ cdef class Sums:
     cdef int open(self, Memory memory, Table* table, int n_threads) except -1:
         self.table = table
         self.width = (2 + table.gaps) * table.stride + TALLIES
-        cdef Py_ssize_t n_bytes = 8 * self.width * table.n_clusters
+        cdef Py_ssize_t n_bytes = 8 * self.width * table.n_clusters, rows_each = 64
         # Merging must stay cheap beside a late iteration, in which few rows change.
         self.n_shards = 1
         while self.n_shards < MAX_SHARDS and self.n_shards * n_bytes <= 2 ** 21 and (
-            table.n_samples >= self.n_shards * max(4096, 64 * table.n_clusters)
+            table.n_samples >= self.n_shards * max(4096, rows_each * table.n_clusters)
         ):
             self.n_shards *= 2
+            rows_each = 64 if self.n_shards < 16 else 512
         self.n_spans = (n_threads + self.n_shards - 1) // self.n_shards
         self.shard_size = n_bytes // 8 + 512  # a gap keeps each core's prefetcher to its own shard
         self.array = memory.take_array((self.n_shards - 1) * self.shard_size + n_bytes // 8)

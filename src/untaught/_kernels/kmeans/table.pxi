@@ -154,7 +154,7 @@ cdef inline double* center_at(const Table* table, Py_ssize_t cluster) noexcept n
 cdef inline void prefetch_row(const Table* table, Py_ssize_t row) noexcept nogil:
     """Ask for the start of a row. The processor follows a long one by itself."""
     cdef Py_ssize_t line
-    for line in range(min((table.row_bytes + 63) // 64, 16)):
+    for line in range(min((table.row_bytes + 63) // 64, 32)):
         prefetch(row_at(table, row) + 64 * line)
     prefetch(row_at(table, row) + table.row_bytes - 1)
 

@@ -204,6 +204,8 @@ class Search:
     def prepared(self, start: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """A start as the solver takes it: in float64, with values that the rows' type holds."""
         start = start.astype(dtype, copy=False)
+        if self.spherical and isinstance(self.init, str):  # a mean's directions may cancel
+            start = start + ~start.any(axis=1, keepdims=True)
         return (directions(start, "init") if self.spherical else start).astype(FLOAT64, copy=False)
 
     def _settings(self, rows: Rows, progress: Progress) -> Settings:

@@ -160,7 +160,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         self.n_iter_, self._parts_ = found.n_iter, None
         n_used = np.count_nonzero(found.weights)
         if n_used < search.n_clusters and search.max_iter:
-            cause = "raise max_iter" if self.inertia_ else "X has no more distinct rows"
+            cause = "X has no more distinct rows" if found.converged else "raise max_iter"
             message = f"Only {n_used} of the {search.n_clusters} clusters have rows: {cause}."
             warn(message, ConvergenceWarning)
         elif not found.converged and search.max_iter and search.tol > 0:
@@ -273,17 +273,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             check_choice("metric", self.metric, ("euclidean", "cosine")) == "cosine",
         )
 
-    @property
-    def _square_unit(self) -> int:
-        """Between unit rows, a squared distance is twice 1 - cos."""
-        return 2 if self._cosine_ else 1
-
     def _keep(self, clusters: Groups, dtype: np.dtype, weighted: bool) -> None:
+        """Between unit rows, a squared distance is twice 1 - cos."""
         weights, centers, inertias, self._column_inertia_ = clusters
         self.cluster_centers_ = centers.astype(dtype, copy=False)
-        self.cluster_sizes_ = weights.astype(FLOAT64 if weighted else np.int64)
-        self.cluster_inertia_ = inertias / self._square_unit
-        self.inertia_ = float(self.cluster_inertia_.sum())
+        self.cluster_sizes_ = weights.astype(FLOAT64 if weighted else np.int64, copy=False)
+        self.cluster_inertia_ = inertias / 2 if self._cosine_ else inertias
+        self.inertia_ = float(np.add.reduce(self.cluster_inertia_))
 
     def _read_new(self, X: Table, narrow: bool = False) -> Matrix:
         """Rows between which Euclidean distance orders as the metric does."""
@@ -366,7 +362,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             inertia = (
                 float(sums_about(rows, self._packed.centers).squares.sum()) if rows.n_samples else 0
             )
-        return -inertia / self._square_unit
+        return -inertia / 2 if self._cosine_ else -inertia
 
     @by_rows(sparse=True, narrow=True)
     def _squares(self, X: Table) -> np.ndarray:

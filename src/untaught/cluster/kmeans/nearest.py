@@ -21,7 +21,6 @@ Matrix: TypeAlias = Any  # an ndarray or a csr_array; SciPy is imported only for
 
 MAX_CLUSTERS = 2**24  # labels pass through float32 lanes
 MAX_BYTE_FEATURES = 2**16  # products of bytes must add up within 32 bits
-FEW_ROWS = 256  # these always use packed centres, and are converted to match them
 
 
 def sparse_steps() -> ModuleType:
@@ -139,7 +138,7 @@ class PackedCenters:
         return self._forms["sparse"]
 
     def _pack(self) -> tuple[str, "lloyd.Packed"]:
-        route = choose_route(FEW_ROWS, *self.centers.shape[::-1])
+        route = choose_route(tuning.KMEANS_SERVED_ROWS, *self.centers.shape[::-1])
         packed = lloyd.Packed(self.centers, self.centers.astype(FLOAT64, copy=False), route)
         self._forms["dense"] = route, packed
         return route, packed
@@ -167,7 +166,7 @@ class PackedCenters:
         labels, route = np.empty(len(X), np.int32), choose_route(*shape)
         own_route, centers = self._forms.get("dense") or self._pack()
         widens = X.dtype != FLOAT64 and self.centers.dtype != FLOAT32
-        if len(X) <= FEW_ROWS:
+        if len(X) <= tuning.KMEANS_SERVED_ROWS:
             X = X.astype(FLOAT64) if widens else X
             route = own_route if own_route == "bytes" else route
         elif widens or route != own_route:
