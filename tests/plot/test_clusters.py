@@ -2,6 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import untaught as u
 from tests.cluster.test_mixture import animals
@@ -147,3 +149,35 @@ def test_the_map_has_a_cell_for_each_unit(flowers, topology, n_corners):
 def test_columns_may_share_a_name(flowers):
     X = flowers.set_axis(list("aabb"), axis=1)
     assert len(points(plot.clusters(u.FuzzyCMeans(2, random_state=0).fit(X), X))) == 150
+
+
+def test_a_cosine_models_centres_lie_among_their_rows(rng):
+    X = 100 * np.eye(2).repeat(50, axis=0) + rng.normal(size=(100, 2))
+    model = u.KMeans(2, metric="cosine", random_state=0).fit(X)
+    means = [X[model.labels_ == c].mean(axis=0) for c in range(2)]
+    assert_allclose(points(plot.clusters(model, X), -1), means)
+
+
+def test_a_pipeline_is_drawn_in_the_raw_columns(flowers):
+    pipeline = make_pipeline(StandardScaler(), u.KMeans(2, random_state=0)).fit(flowers)
+    means = flowers.groupby(pipeline.predict(flowers)).mean().to_numpy()
+    assert_allclose(points(plot.clusters(pipeline, flowers, columns=(0, 3)), -1), means[:, [0, 3]])
+    assert plot.clusters(pipeline, flowers).get_xlabel().startswith("PC1 (73.0%")
+    assert tick_texts(plot.profiles(pipeline).yaxis) == flowers.columns.tolist()
+
+
+def test_a_table_with_text_and_gaps(flowers, species):
+    X = flowers.iloc[:, 2:].assign(kind=species)
+    X.iloc[3, 0] = np.nan
+    model = u.Mixture(3, random_state=0).fit(X)
+    assert len(points(plot.clusters(model, X))) == 149
+    levels = [f"kind = {name}" for name in sorted(set(species))]
+    assert tick_texts(plot.profiles(model).yaxis) == [*X.columns[:2], *levels]
+
+
+def test_the_worst_outlier_is_named_on_its_column(flowers):
+    X = flowers.set_axis([f"row {i}" for i in range(150)])
+    X.iloc[70, 1] = 40
+    ax = plot.outliers(u.OutlierDetector(random_state=0).fit(X), X)
+    assert ax.get_xlabel() == X.columns[1]
+    assert "row 70" in [text.get_text() for text in ax.texts]

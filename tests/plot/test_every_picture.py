@@ -31,6 +31,10 @@ def fitted(name, *arguments):
 # For each picture, its arguments and the user's texts that it must show.
 PICTURES = {
     "clusters": lambda: ([fitted("FuzzyCMeans", 3), X], NAMES),
+    "outliers": lambda: (
+        [u.OutlierDetector(contamination=0.04).fit(X.iloc[:, :2]), X.iloc[:, :2].set_axis(CLASSES)],
+        NAMES[:2],
+    ),
     "profiles": lambda: ([fitted("KMeans", 3)], NAMES),
     "u_matrix": lambda: ([fitted("SelfOrganizingMap", (3, 4)), X, CLASSES], NAMES),
     "scan": lambda: ([u.scan_clusters(u.KMeans(), X, [1, 2, 3])], []),

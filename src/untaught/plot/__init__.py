@@ -7,7 +7,7 @@ except ModuleNotFoundError as error:
         "untaught.plot needs matplotlib. Install it with: pip install matplotlib", name=error.name
     ) from error
 
-from untaught.plot._clusters import clusters
+from untaught.plot._clusters import clusters, outliers
 from untaught.plot._forecasts import backtest, decomposition, forecast
 from untaught.plot._map import u_matrix
 from untaught.plot._panel import panel
@@ -27,6 +27,7 @@ __all__ = [
     "decomposition",
     "forecast",
     "loss_curve",
+    "outliers",
     "pacf",
     "panel",
     "profiles",

@@ -1,10 +1,11 @@
-"""Clusters on a plane: their rows and their centres."""
+"""Rows on a plane: in their clusters with the centres, or with the outliers marked."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from numpy.typing import ArrayLike
 
 from untaught._base.pipelines import split_pipeline
@@ -14,6 +15,7 @@ from untaught._tables.arrays import check_table_shape
 from untaught._tables.frames import Table, column_names
 from untaught._tables.levels import column_kinds
 from untaught._tables.suppliers import count_rows, read_rows, rows_at
+from untaught.cluster.outliers.detector import OutlierDetector
 from untaught.cluster.protocol import Clusterer, is_clusterer
 from untaught.decompose.pca import PCA
 from untaught.decompose.reducer import Reducer
@@ -32,7 +34,7 @@ from untaught.plot._points import (
 from untaught.plot._thinning import visible_points
 
 FAINTEST = 0.15  # the opacity of a row that belongs to all clusters alike
-NUMBERED_CENTERS = 30
+NUMBERED_CENTERS, NAMED_OUTLIERS = 30, 5
 
 
 def clusters(
@@ -111,6 +113,57 @@ def clusters(
     else:
         keys = [(key(canvas.GREY, shape), name) for shape, name in enumerate(known.names)]
         canvas.legend(ax, keys, known.title or "class")
+    canvas.label_axes(ax, *titles)
+    return ax
+
+
+def outliers(
+    detector: OutlierDetector,
+    X: Table,
+    *,
+    columns: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the usual rows in grey and the outliers in red, and name the worst of them.
+
+    Parameters
+    ----------
+    detector : fitted OutlierDetector, or Pipeline that ends in one
+    X : table of shape (n_samples, n_features)
+    columns : pair of labels or positions, optional
+        By default the two numeric columns that are most responsible for the worst rows, and for a
+        Pipeline the principal plane.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from untaught import OutlierDetector, plot
+    >>> X = load_iris(as_frame=True).data
+    >>> X.loc[70, "petal length (cm)"] = 48
+    >>> plot.outliers(OutlierDetector(contamination=0.005, random_state=0).fit(X), X).get_xlabel()
+    'petal length (cm)'
+    """
+    front, last = split_pipeline(detector)
+    canvas.check_model(last, OutlierDetector, "an OutlierDetector")
+    X = rows_at(X, np.arange(count_rows(X)))
+    margins = np.asarray(detector.decision_function(X))
+    worst = np.argsort(margins, kind="stable")[: max(min((margins < 0).sum(), NAMED_OUTLIERS), 1)]
+    names = _names(detector, X, None)
+    numbers = np.flatnonzero(np.array(column_kinds(X)) == "number")
+    if columns is None and front is None and len(numbers) > 2:
+        blame = np.abs(margins[worst]) @ last.contributions(rows_at(X, worst))[:, numbers]
+        columns = [(column_names(X) or names)[j] for j in numbers[np.argsort(-blame)[:2]]]
+    points, _, titles = _projected(X, None, names, columns, None)
+    points, codes = on_plane(points), (margins < 0).astype(np.intp)
+    placed = np.flatnonzero(~np.isnan(points).any(axis=1))
+    rows = placed[visible_points(points[placed], codes[placed])]
+
+    ax, colors = canvas.axes(ax), to_rgba_array([canvas.GREY, canvas.RED])
+    draw_points(ax, points[rows], colors[codes[rows]], codes[rows])
+    worst = np.intersect1d(worst[margins[worst] < 0], placed)
+    name_points(ax, points[worst], list(frames.row_labels(X, worst)), 5, size="small")
+    canvas.legend(ax, [(key(colors[0]), "usual"), (key(colors[1], 1), "outlier")])
     canvas.label_axes(ax, *titles)
     return ax
 
