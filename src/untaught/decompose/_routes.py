@@ -19,7 +19,7 @@ from untaught.decompose._lanczos import block_size, leading_pairs, top_pairs
 from untaught.decompose._moments import Moments, copy_work
 from untaught.decompose._solvers import Pairs, singular_pairs, wide_singular_pairs
 from untaught.decompose.affine import Affine
-from untaught.decompose.sums import gram_matrix, square_sums, weighted_sums
+from untaught.decompose.sums import gram_matrix, row_products, square_sums, weighted_sums
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,8 @@ class Routes:
 
         def times_gram(weights: np.ndarray) -> np.ndarray:
             sums = self._weigh_rows(rows, dtype, weights)
-            return rows.map(project(sums).apply, row_work, (len(sums),), dtype).T
+            sums, strips = np.divide(sums, norm, dtype=FLOAT64), self._strips(rows, dtype)
+            return sum(row_products(sums[:, strip], X, units) for strip, X, units in strips)
 
         apply, size = (times_scatter, self.size) if tall else (times_gram, rows.n_samples)
         width, tolerance = block_size(self.needed), PRECISION[dtype].tolerance

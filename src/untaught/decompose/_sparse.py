@@ -12,8 +12,8 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.linalg import qr
-from scipy.sparse import csr_array, vstack
+from scipy.linalg import get_blas_funcs, qr
+from scipy.sparse import csr_array
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.decompose import entries
@@ -66,11 +66,11 @@ class Centring:
         return in_lines(weights.T, dtype), in_lines(-np.einsum("ij,j", weights, self.rest), dtype)
 
     def weighted_sums(self, weights: np.ndarray, transposed: csr_array, count: int) -> np.ndarray:
-        """The first rows of weights.T @ Z, from the shifted rows' transpose and a row of ones."""
-        sums = multiply(transposed, weights, np.zeros_like(weights[0])).T[:count]
-        result = np.outer(sums[:, -1], -self.rest)
-        result += sums[:, :-1]
-        return np.multiply(result, self.inverse, out=result)
+        """The first rows of weights.T @ Z, from the shifted rows' transpose."""
+        totals = np.einsum("ij->j", weights, dtype=FLOAT64).astype(weights.dtype)
+        sums = multiply(transposed, weights, np.zeros_like(totals)).T
+        sums = get_blas_funcs("ger", [sums])(-1, totals, self.rest, a=sums, overwrite_a=True)
+        return sums[:count] if (self.inverse == 1).all() else sums[:count] * self.inverse
 
 
 class SparseRoutes(Routes):
@@ -177,7 +177,7 @@ def _forms(centring: Centring, block: Block, cache: BlockCache) -> tuple[csr_arr
         X = centring.shifted(block.values).astype(block.dtype, copy=False)
         cache["forms"] = (
             X,
-            vstack([X.T.tocsr(), csr_array(np.ones((1, X.shape[0]), X.dtype))], "csr"),
+            X.T.tocsr(),
         )
     return cache["forms"]
 
@@ -193,11 +193,11 @@ def _trusted_pairs(
         if not pairs:
             raise np.linalg.LinAlgError("The eigenvalues did not converge.")
         # A value that was found as often as the block is wide may have more copies.
-        values = pairs[0]
+        values, vectors = pairs
         firsts, lasts = values[:-width], values[width - 1 : -1]
         if not (firsts - lasts < 10 * precision.tolerance * firsts).any():
             break
-    return pairs
+    return values, vectors
 
 
 def _all_pairs(apply: Callable[..., np.ndarray], size: int, count: int) -> Pairs:

@@ -66,7 +66,8 @@ class _Span:
 
     def grow(self, count: int, share: float) -> tuple[np.ndarray, np.ndarray]:
         """Add the best columns, until `count` or `share` is reached or none adds anything."""
-        added, gains = [], [0.0]
+        added: list[int] = []
+        gains = [0.0]
         while len(added) < count and sum(gains) < share:
             offers = _ratios(self.lengths[1], self.lengths[0] * ~self.chosen, self.floor)
             if not offers.any():

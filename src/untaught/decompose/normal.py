@@ -25,6 +25,7 @@ class Conditioner:
     """A kernel of `_kernels/decompose/conditional.pyx`, and its operands."""
 
     units: Units
+    function: Callable[..., None]
     operands: tuple[np.ndarray | float, ...]
     row_work: float
     scratch_size: int
@@ -38,13 +39,22 @@ class Conditioner:
         products = noise * np.eye(count, width) + loadings.T @ roomy
         shape, work = (size + 2, (count + 2) * width), factor_work(size, count)
         scratch_size = 2 * padded(size) + (count + 3) * width
-        return cls(units, (roomy, products, noise), work, scratch_size, shape)
+        return cls(
+            units, conditional.by_factors, (roomy, products, noise), work, scratch_size, shape
+        )
 
     @classmethod
     def of_precision(cls, units: Units, precision: np.ndarray) -> "Conditioner":
         matrix = in_lines(precision, FLOAT64)
         scratch_size = matrix.size + 3 * matrix.shape[1]
-        return cls(units, (matrix,), precision_work(units.size), scratch_size, matrix.shape)
+        return cls(
+            units,
+            conditional.by_precision,
+            (matrix,),
+            precision_work(units.size),
+            scratch_size,
+            matrix.shape,
+        )
 
     def passes(self, n_samples: int) -> Passes:
         return Passes(n_samples, self.row_work, self.scratch_size, FLOAT64)
@@ -53,8 +63,7 @@ class Conditioner:
         self, X: np.ndarray, filled: np.ndarray | None = None, logs: np.ndarray | None = None
     ) -> Callable[..., None]:
         """A function of the scratch and the sums."""
-        function = conditional.by_precision if len(self.operands) == 1 else conditional.by_factors
-        return partial(function, X, self.units.terms(FLOAT64), *self.operands, filled, logs)
+        return partial(self.function, X, self.units.terms(FLOAT64), *self.operands, filled, logs)
 
 
 def factor_work(n_features: int, count: int, gap_share: float = 0.2) -> float:

@@ -332,7 +332,7 @@ class PCA(ImputingReducer):
         return Normal(self._units_, vectors, variances.clip(least), max(noise, least))
 
     @derived
-    def _spread(self) -> Spread:  # type: ignore[override]
+    def _spread(self) -> Spread:
         variances = self._normal.variances
         factors = np.ones(len(variances)) if self.whitened_ else variances**-0.5
         return Spread(self._normal.noise, np.zeros(len(factors)), np.diag(factors))

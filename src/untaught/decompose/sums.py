@@ -14,6 +14,7 @@ from untaught._runtime.scratch import (
     padded,
 )
 from untaught._runtime.threads import shards_for, threads_for
+from untaught._tables.arrays import as_floats
 from untaught._tables.units import Units
 
 
@@ -72,8 +73,14 @@ def gram_matrix(X: np.ndarray, units: Units) -> np.ndarray:
 
 def weighted_sums(weights: np.ndarray, X: np.ndarray, units: Units) -> np.ndarray:
     """weights.T @ Z."""
-    weights, plain = np.ascontiguousarray(weights, X.dtype), Units(weights.shape[1])
+    weights, plain = as_floats(weights, "weights", X.dtype, any_order=True), Units(weights.shape[1])
     return _products(weights, plain.terms(X.dtype), X, units.terms(X.dtype))[0]
+
+
+def row_products(vectors: np.ndarray, X: np.ndarray, units: Units) -> np.ndarray:
+    """vectors @ Z.T, in shards of columns, for a table with too few rows to share out."""
+    vectors, plain = as_floats(vectors, "vectors", X.dtype), Units(units.size).terms(X.dtype)
+    return _products(vectors.T, plain, X.T, units.terms(X.dtype), by_row=True)[0]
 
 
 def contrast_passes(n_samples: int, size: int, dtype: np.dtype) -> Passes:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from untaught._runtime import tuning
 from untaught._runtime.scratch import aligned_empty
 from untaught._tables.rows import Rows
 from untaught.neural._training import Network, Recipe, Trainer
@@ -36,7 +37,10 @@ class Pages:
         """Fill the start of the window, and return the number of rows."""
         which = (np.sort(pages)[:, None] * self.length + np.arange(self.length)).ravel()
         which = which[which < self.rows.n_samples]
-        self.window[: len(which)] = self.rows.take(which).values
+        step = max(tuning.KEPT_BYTES // self.window[0].nbytes, 1)  # `take` makes a copy
+        for start in range(0, len(which), step):
+            part = which[start : start + step]
+            self.window[start : start + len(part)] = self.rows.take(part).values
         return len(which)
 
 

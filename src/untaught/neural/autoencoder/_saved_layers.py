@@ -18,7 +18,7 @@ from untaught.storage.fields import (
     Tuple,
     choice,
 )
-from untaught.storage.schema import D, State
+from untaught.storage.schema import D
 
 View = tuple[np.ndarray, Any]  # an array, and the columns of it that are not padding
 
@@ -47,11 +47,11 @@ def saved_layers(variational: bool) -> Field:
         chain = [*pairwise([known[D], *hidden, code]), *pairwise([known[K], *hidden[::-1]])]
         return [*(chain if hidden else []), (known[D], code)], [size for _, size in chain]
 
-    def there(layers: Layers) -> State:
+    def there(layers: Layers) -> dict[str, Any]:
         matrices, biases = ([a[..., at] for a, at in views] for views in _views(layers))
         return vars(layers) | {"matrices": matrices, "biases": biases}
 
-    def back(state: State, known: Known) -> Layers:
+    def back(state: dict[str, Any], known: Known) -> Layers:
         layers = Layers.of_zeros(
             known["hidden_sizes"],
             known[K],

@@ -20,7 +20,7 @@ from untaught.neural.autoencoder._layers import Layers
 
 REACH = 3  # no training value is further than this from 0 in the network's units
 SMALL_CODE = 4  # up to here a code gets two hidden layers, and its curvature is measured
-SAMPLE_ROWS = 512
+SAMPLE_ROWS, SAMPLE_VALUES = 512, 2**22
 LEAST_SINGLE = 1e-32  # below this deviation, float32's subnormal numbers are more than rounding
 
 
@@ -57,7 +57,7 @@ class Start:
         size, first = len(shares), vectors[:n_components]
         if may_bend and n_components < size and rows.n_samples > 2 * size * (size + 1):
             whitening = Affine(axes.units, vectors, Units(size, scale=1 / deviations))
-            scores = whitening.apply(even_sample(rows, SAMPLE_ROWS).values).astype(np.float64)
+            scores = whitening.apply(_sample(rows).values).astype(np.float64)
             unexplained = _quadratic_error(scores, n_components, shares)
         deviations = deviations[:n_components, None]
         scales, roughness = _column_scales(rows, axes), unexplained / linear
@@ -72,6 +72,9 @@ class Start:
             unexplained,
             roughness,
         )
+
+    def sample(self) -> Block:
+        return _sample(self.rows)
 
     @property
     def linear_loss(self) -> float:
@@ -107,6 +110,11 @@ def _for_training(rows: Rows, axes: Axes) -> Rows:
     scales = axes.units.scale
     least = axes.total_variance**0.5 if scales is None else scales.min()
     return (rows.astype(FLOAT64) if 0 < least < LEAST_SINGLE else rows).row_major()
+
+
+def _sample(rows: Rows) -> Block:
+    """Fewer of very long rows, which may come from a sparse table."""
+    return even_sample(rows, min(SAMPLE_ROWS, max(SAMPLE_VALUES // rows.n_features, 64)))
 
 
 def _beside_filled(normal: Normal, block: Block) -> Block:

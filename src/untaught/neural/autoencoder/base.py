@@ -1,7 +1,7 @@
 """What the plain and the variational autoencoder share: their layers, and their training."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -12,11 +12,18 @@ from untaught._base.assignment import derived
 from untaught._base.progress import Progress, Verbose
 from untaught._base.randomness import RandomState
 from untaught._checks.errors import warn
-from untaught._checks.parameters import check_choice, check_flag, check_integer, check_real, is_auto
+from untaught._checks.parameters import (
+    auto_or,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_real,
+    is_auto,
+)
 from untaught._kernels.autoencoder import backpropagation, coding
 from untaught._runtime.blas import one_blas_thread
 from untaught._tables.frames import Table
-from untaught._tables.sampling import even_positions, even_sample
+from untaught._tables.sampling import even_positions
 from untaught._tables.units import Units
 from untaught.decompose.affine import Affine
 from untaught.decompose.normal import Normal
@@ -155,16 +162,14 @@ class BaseAutoencoder(ImputingReducer):
             n_examples,
             self.max_epochs,
             self.batch_size,
-            rate if is_auto(self.learning_rate) else self.learning_rate,
-            decay if is_auto(self.weight_decay) else self.weight_decay,
+            auto_or(check_real, "learning_rate", self.learning_rate, above=0) or rate,
+            decay if is_auto(self.weight_decay) else check_real("weight_decay", self.weight_decay),
             auto_epochs=AUTO_EPOCHS,
             max_norm=math.inf,
         )
 
-    def _train(
-        self, start: Start, layers: Layers, loss: Loss, rng: np.random.Generator
-    ) -> Callable[[], bool]:
-        """Train, and return a function that says whether the network is better than PCA."""
+    def _train(self, start: Start, layers: Layers, loss: Loss, rng: np.random.Generator) -> bool:
+        """Train, and say whether the network is worth keeping in the place of PCA."""
         share = check_real("validation_fraction", self.validation_fraction, above=0, below=1)
         pages = None if start.examples.resident else Pages(start.examples)
         count = pages.count if pages else start.rows.n_samples
@@ -179,12 +184,11 @@ class BaseAutoencoder(ImputingReducer):
             PagedTrainer(network, recipe, rng, pages) if pages else Trainer(network, recipe, rng)
         )
         # Early stopping falls back on the start, and a plain autoencoder on PCA.
-        unguarded = held_out is None and (
-            layers.variational or loss.penalty or loss.noise is not None
-        )
+        plain = not (layers.variational or loss.penalty or loss.noise is not None)
+        unguarded = held_out is None and not plain
         probes = examples[even_positions(len(examples), SAMPLE_ROWS)]
         initial = trainer.loss(probes) if unguarded else 0
-        of_pca = trainer.loss(np.arange(count)) if start.masked else start.linear_loss
+        of_pca = trainer.loss(np.arange(count)) if start.masked and plain else start.linear_loss
         with Progress(self.verbose, type(self).__name__, recipe.max_epochs, "epoch") as progress:
             history = trainer.fit(examples, held_out, progress)
         if unguarded and not trainer.loss(probes) < initial + max(abs(initial), 1):
@@ -193,7 +197,7 @@ class BaseAutoencoder(ImputingReducer):
         self.loss_curve_, self.validation_curve_ = history.losses, history.held_out_losses
         self.best_epoch_ = history.best_epoch
         least_gain = BFLOAT_NOISE if paired else LEAST_GAIN
-        return lambda: trainer.loss(np.arange(count)) < (1 - MARGIN) * of_pca - least_gain
+        return not plain or trainer.loss(np.arange(count)) < (1 - MARGIN) * of_pca - least_gain
 
     def _keep_layers(self, start: Start, layers: Layers) -> None:
         """The output layer is applied in the data's own type and units."""
@@ -204,7 +208,7 @@ class BaseAutoencoder(ImputingReducer):
 
     def _measure_spread(self, start: Start) -> None:
         axes, size = start.axes, max(self.n_features_in_ - self.n_components_, 1)
-        sample = even_sample(start.rows, SAMPLE_ROWS).values
+        sample = start.sample().values
         codes, errors = self._encode(sample).astype(np.float64), np.empty(len(sample))
         self._row_errors(sample.astype(np.float64), errors, scaled=True, codes=codes)
         least = least_variance(axes.units, axes.total_variance, start.rows.dtype)

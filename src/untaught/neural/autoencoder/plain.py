@@ -142,8 +142,7 @@ class Autoencoder(BaseAutoencoder):
             penalty=sparsity / self.n_components_,
             masked=start.masked,
         )
-        beats_pca = self._train(start, layers, loss, rng)
-        if sparsity or noise or beats_pca():
+        if self._train(start, layers, loss, rng):
             self._keep_layers(start, layers)
             self._whitening_ = None
         else:
