@@ -4,7 +4,17 @@ import matplotlib.pyplot as plt
 import numpy as np
 from scipy.signal import lfilter
 
-from untaught import ARIMA, AutoARIMA, acf, backtest, forecast_many, kpss, ljung_box, plot
+from untaught import (
+    ARIMA,
+    AutoARIMA,
+    AutoForecaster,
+    acf,
+    backtest,
+    forecast_many,
+    kpss,
+    ljung_box,
+    plot,
+)
 
 rng = np.random.default_rng(0)
 level = lfilter([1, -0.4], [1, -1], rng.normal(0.2, 1, 168))
@@ -30,9 +40,11 @@ print(model.forecast(6), end="\n\n")
 plot.forecast(model.forecast(24), sales, ax=axes[1, 1]).set(xlabel="month", ylabel="sales")
 figure.savefig("arima.png")
 
-# Or leave the choice to AutoARIMA, and see how it would have done.
-print(backtest(AutoARIMA(period=12), sales, steps=6), end="\n\n")
+# Or leave the choice to the library, and see how it would have done.
+print(AutoForecaster(period=12).fit(sales).summary(), end="\n\n")
+models = {"blend": AutoForecaster(period=12), "AutoARIMA": AutoARIMA(period=12)}
+print(backtest(models, sales, steps=6), end="\n\n")
 
 shops = [sales[start:] + rng.normal(0, 1, 168 - start) for start in range(100)]
-forecasts = forecast_many(AutoARIMA(period=12), shops, steps=1)
+forecasts = forecast_many(AutoForecaster(period=12), shops, steps=1)
 print(f"Next month in {len(shops)} shops: {sum(one.mean[0] for one in forecasts):,.0f}")

@@ -81,7 +81,8 @@ def smooth(z, grid, steps, fixed_drift, intermittent):
 
 def forecasts(y, period, steps, drift_grid, damped_grid):
     """The means and the standard errors of both members."""
-    positive, intermittent = np.nanmin(y) > 0, (y == 0).sum() >= np.isfinite(y).sum() / 4
+    positive, launched = np.nanmin(y) > 0, y[min(np.argmax(y > 0), max(len(y) - 12, 0)) :]
+    intermittent = (launched == 0).sum() >= np.isfinite(launched).sum() / 4
     indices = seasonal_indices(y, period, positive, 3 if intermittent else 1)
     season = indices[np.arange(len(y) + steps) % period]
     times, plus = (1 + season, 0 * season) if positive else (1 + 0 * season, season)
@@ -96,12 +97,14 @@ def forecasts(y, period, steps, drift_grid, damped_grid):
 
 def blend(means, stds, extrapolations, recent, priors, n):
     """From members × steps: the mean, the standard deviation and the degrees of freedom."""
-    weights = priors[:, None] / (stds * recent[:, None]) ** 2
+    sizes = stds * recent[:, None]
+    weights = priors[:, None] / sizes**2
     weights /= weights.sum(axis=0)
     mean, std, extrapolation, recent = (
-        (weights * part).sum(axis=0) for part in (means, stds, extrapolations, recent[:, None])
+        (weights * part).sum(axis=0) for part in (means, stds, extrapolations, sizes)
     )
-    own = std**2 + (12 * std**2 + 17 * np.maximum(std**2 - std[0] ** 2, 0)) / n
-    own *= 0.4 + 0.6 * recent.clip(0.72, 5) ** 2
+    recent /= std
+    own = std**2 + (13 * std**2 + 17 * np.maximum(std**2 - std[0] ** 2, 0)) / n
+    own *= np.maximum(0.4 + 0.6 * np.maximum(recent, 0.72) ** 2, recent**2 - 3)
     trend = np.minimum(0.6 * np.abs(extrapolation), 2.5 * std) ** 2
     return mean, np.sqrt(own + trend + (weights * (means - mean) ** 2).sum(axis=0)), 4 + n // 50

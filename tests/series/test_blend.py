@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from bench.baseline import smoothing as twin
 from tests.series.contract import ForecasterContract, dated, wave
 from tests.series.reference import SERIES
-from untaught import AutoARIMA, AutoForecaster, forecast_many, load, save
+from untaught import AutoARIMA, AutoForecaster, PanelForecaster, forecast_many, load, save
 from untaught.series.arima.process import alone
 from untaught.series.intervals import Outlooks
 from untaught.series.smoothing import DAMPED, DRIFT, Smoothers
@@ -109,6 +109,11 @@ def test_on_intermittent_demand_it_matches_simple_smoothing(rng):
     assert means.sum() == pytest.approx(future.sum(), rel=0.05)
 
 
+def test_zeros_before_a_launch_are_not_intermittent_demand(rng):
+    y = np.r_[np.zeros(30), 5 * np.arange(1, 37) + rng.normal(0, 1, 36)]
+    assert_allclose(AutoForecaster(period=1).fit(y[:60]).forecast(6).mean, y[60:], rtol=0.1)
+
+
 def test_regressors_are_estimated_and_used(rng):
     price = pd.DataFrame({"price": rng.normal(5, 1, 126)})
     y = 20 + wave(126, seed=1) - 2 * price["price"]
@@ -147,6 +152,19 @@ def test_intervals_follow_the_latest_errors(kind, rng):
     model = kind(period=1).fit(100 + rng.standard_normal(200))
     calm = model.forecast(1).std
     assert model.update(100 + 4 * rng.standard_normal(20)).forecast(1).std > 2 * calm
+    model.set_params(outliers="keep").update(100 + 10 * rng.standard_normal(400))
+    assert 7 < model.forecast(1).std < 14
+
+
+@pytest.mark.parametrize("kind", [AutoARIMA, AutoForecaster])
+def test_a_series_without_noise_is_fitted_again_once_it_has_some(kind):
+    y, model = np.r_[np.zeros(30), 7, 9, 8, 10, 9, 8], kind(period=1)
+    expected = model.fit(y).forecast(2).upper
+    assert_array_equal(model.fit(y[:30]).update(y[30:]).forecast(2).upper, expected)
+    panel = PanelForecaster(model, shared=False).fit({"new": y[:30], "old": wave(30)})
+    assert_array_equal(
+        panel.update({"new": y[30:], "old": wave(6)}).forecast(2)["new"].upper, expected
+    )
 
 
 @pytest.mark.parametrize("kind", [AutoARIMA, AutoForecaster])

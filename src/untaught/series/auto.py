@@ -115,8 +115,8 @@ class AutoForecaster(Forecaster):
             self._blend_ = self.fit_batch(batch, progress)
         if self._blend_.failed[0]:
             raise too_short(SEARCH, series.values, len(series.names))
-        if series.names and self._blend_.processes.deviations[0]:
-            warn_of_dropped(np.flatnonzero(self._blend_.smoothers.betas[0] == 0), series.names)
+        if series.names:
+            warn_of_dropped(np.flatnonzero(self._blend_.dropped[0]), series.names)
 
     def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
         return self._blend_.predict(steps, None if X is None else X[None]).row(0)
@@ -126,6 +126,8 @@ class AutoForecaster(Forecaster):
             self._blend_ = self._blend_.replay(self._history())
         else:
             self._blend_ = self._blend_.update(alone(values, X))
+        if not self._blend_.processes.states[0]:
+            self.fit_series(self._series())  # the fit had found no noise, and now there is some
 
     def simulate_series(
         self, steps: int, X: np.ndarray | None, n_paths: int, rng: np.random.Generator

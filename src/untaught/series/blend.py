@@ -77,7 +77,7 @@ class Blends(BySeries):
 
     @property
     def dropped(self) -> np.ndarray:
-        return (self.smoothers.betas == 0) & (self.processes.deviations[:, None] > 0)
+        return self.processes.dropped
 
     @classmethod
     def fit(cls, batch: Batch, progress: Progress | None) -> Self:
@@ -123,9 +123,7 @@ class Blends(BySeries):
         return found
 
     def predict(self, steps: int, X: np.ndarray | None = None) -> Distribution:
-        predicted = self.outlooks(steps, X).distribution()
-        predicted.mean[self.failed] = np.nan
-        return predicted
+        return self.outlooks(steps, X).distribution()
 
     def simulate(
         self, steps: int, X: np.ndarray | None, n_paths: int, rng: np.random.Generator

@@ -22,7 +22,9 @@ DAMPED = [
 DISCOUNT = 0.8  # of each older cycle, in the seasonal indices
 
 WEIGHT, FIRST_STATE = 0, slice(3, 5)  # rows of `fitted`
-N_POINTS, N_MISSED, DRIFT_SQUARES, DRIFT_PRODUCTS, TALLY_SIZE = 0, 2, 4, 5, 12  # in a tally
+FLOOR, INTERMITTENT, USUAL = 2, 3, slice(4, 6)  # columns of `scales`
+N_POINTS, N_OBSERVED, N_MISSED, TALLY_SIZE = 0, 1, 2, 12  # and of `tallies`
+SQUARES, DRIFT_SQUARES, DRIFT_PRODUCTS = slice(4, None, 4), 4, 5
 
 
 @dataclass(slots=True, eq=False)
@@ -32,7 +34,7 @@ class Smoothers(BySeries):
     periods: np.ndarray
     betas: np.ndarray  # of the regressors, which are given
     indices: np.ndarray
-    scales: np.ndarray  # offset, unit, a floor for logarithms, and whether it is intermittent
+    scales: np.ndarray
     fitted: np.ndarray
     states: np.ndarray
     tallies: np.ndarray
@@ -44,11 +46,14 @@ class Smoothers(BySeries):
     @classmethod
     def fit(cls, batch: Batch, betas: np.ndarray) -> Self:
         n, width = len(batch.periods), cls.grid.shape[1]
-        shapes = [(batch.periods.max(initial=1),), (4,), (5, width), (2, width), (TALLY_SIZE,)]
+        shapes = [(batch.periods.max(initial=1),), (6,), (5, width), (2, width), (TALLY_SIZE,)]
         fits = cls(batch.periods, betas.copy(), *(np.zeros((n, *shape)) for shape in shapes))
         series = batch.values, batch.starts, batch.X
         smoothing.fit(fits, *series, batch.nonnegative, DISCOUNT, fits._n_threads(batch.starts[-1]))
-        return fits.replay(batch)
+        fits = fits.replay(batch)
+        counts = np.maximum(fits.tallies[:, N_OBSERVED, None], 1)
+        fits.scales[:, USUAL] = fits.tallies[:, SQUARES] / counts
+        return fits
 
     def _n_threads(self, n_points: int) -> int:
         return threads_for_series(len(self.periods), tuning.FILTER_WORK * n_points)
@@ -95,11 +100,11 @@ class Smoothers(BySeries):
 
     @property
     def positive(self) -> np.ndarray:
-        return self.scales[:, 2] > 0
+        return self.scales[:, FLOOR] > 0
 
     @property
     def intermittent(self) -> np.ndarray:
-        return self.scales[:, 3] > 0
+        return self.scales[:, INTERMITTENT] > 0
 
     @property
     def persistence(self) -> np.ndarray:
@@ -122,7 +127,7 @@ Smoothers.saved = Record(
     periods=Array("i8", "n_series"),
     betas=Array("f8", "n_series", None),
     indices=Array("f8", "n_series", None),
-    scales=Array("f8", "n_series", 4),
+    scales=Array("f8", "n_series", 6),
     fitted=Array("f8", "n_series", 5, Smoothers.grid.shape[1], finite=False),
     states=Array("f8", "n_series", 2, Smoothers.grid.shape[1], finite=False),
     tallies=Array("f8", "n_series", TALLY_SIZE, finite=False),

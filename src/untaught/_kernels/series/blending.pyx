@@ -1,13 +1,14 @@
 """One forecast from those of several models, with errors that allow for the models being wrong.
 
 At each step, a member with the standard error s, whose latest errors are r times its usual ones,
-has a weight in proportion to its prior / (s r)². With s, r and the extrapolation x averaged so, and
-n observations, the error of the blend has two parts, with the variances
+has a weight in proportion to its prior / (s r)². With s, s r and the extrapolation x averaged so,
+and n observations, the error of the blend has two parts, with the variances
 
     own      s² (1 + (SHORT + SHORT_GROWTH (1 - s₁² / s²)) / n) (1 + RECENT_SHARE (r² - 1))
     lasting  (TREND_ERROR x)² + the variance among the members' means
 
 The constants were chosen by the interval score on the M1, M3, M4 and Tourism competitions.
+Saved models give their intervals through them, so a change needs a migration.
 """
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, M_SQRT2, NAN, fabs, hypot, sqrt
@@ -19,9 +20,10 @@ cdef enum:
     MOST_MEMBERS = 4
 
 # The coefficients and the order have errors, and the variance's growth depends on them most.
-cdef double SHORT = 12, SHORT_GROWTH = 17
+cdef double SHORT = 13, SHORT_GROWTH = 17
 cdef double RECENT_SHARE = 0.6
-cdef double LEAST_RECENT = 0.72, MOST_RECENT = 5  # a calm spell is not trusted to last
+cdef double LEAST_RECENT = 0.72  # a calm spell is not trusted to last
+cdef double NEW_REGIME = 3  # the last factor is at least r² less this, so that it follows a large r
 cdef double TREND_ERROR = 0.6  # trends end
 cdef double MOST_TREND_ERROR = 2.5  # standard errors, so that a precise trend stays precise
 cdef int LEAST_DF = 4, POINTS_PER_DF = 50  # of Student's t
@@ -60,11 +62,12 @@ cdef Step average(const Step* members, const double* weights, int count,
     cdef Step blend = Step(0, 0, 0, 0)
     cdef int m
     for m in range(count):
-        if weights[m]:
+        if weights[m] or m == 0:  # without the first member, the blend is NaN
             blend.mean += weights[m] * members[m].mean
             blend.std += weights[m] * members[m].std
             blend.extrapolation += weights[m] * members[m].extrapolation
-            blend.recent += weights[m] * members[m].recent
+            blend.recent += weights[m] * members[m].std * members[m].recent
+    blend.recent = blend.recent / blend.std if blend.std else 1
     disagreement[0] = 0
     for m in range(count):
         if weights[m] and members[m].mean != blend.mean:
@@ -75,9 +78,9 @@ cdef Step average(const Step* members, const double* weights, int count,
 
 cdef double own_error(const Step* step, double first_std, double n) noexcept nogil:
     cdef double later = 1 - (first_std / step.std) ** 2 if step.std > first_std else 0
-    cdef double recent = min(max(step.recent, LEAST_RECENT), MOST_RECENT)
+    cdef double recent = max(step.recent, LEAST_RECENT) ** 2
     return step.std * sqrt((1 + (SHORT + SHORT_GROWTH * later) / max(n, 1.0))
-                           * (1 + RECENT_SHARE * (recent * recent - 1)))
+                           * max(1 + RECENT_SHARE * (recent - 1), recent - NEW_REGIME))
 
 
 cdef struct Layout:

@@ -34,6 +34,7 @@ cdef enum:
     DRIFT, DAMPED
 cdef enum:
     FEWEST = 5  # observations
+    LAUNCH_POINTS = 12
 cdef enum:  # the rows of `fitted`, and then of `states`
     WEIGHT, VARIANCE, SLOPE_VARIANCE, FIRST_LEVEL, FIRST_SLOPE, LEVEL, SLOPE
 
@@ -48,6 +49,7 @@ cdef struct Scale:  # z = (y - X β + offset) / unit
     double offset, unit
     double floor  # if the series is positive, half of its least z, and else 0
     double intermittent  # 1 or 0
+    double usual[2]  # each member's mean squared error in the fit
 
 
 cdef struct Record:  # of a member's one-step errors
@@ -192,6 +194,16 @@ cdef void normalise(double* weights, int count) noexcept nogil:
         weights[i] /= total
 
 
+cdef bint is_intermittent(const double* values, Py_ssize_t length) noexcept nogil:
+    """The zeros before a product's launch do not count, once it has some history."""
+    cdef Py_ssize_t start = 0, n_zeros = 0, n = 0, t
+    while start < length - LAUNCH_POINTS and not values[start] > 0:
+        start += 1
+    for t in range(start, length):
+        n_zeros, n = n_zeros + (values[t] == 0), n + (not isnan(values[t]))
+    return n_zeros > 0 and n_zeros >= INTERMITTENT_ZEROS * n
+
+
 cdef void fit_one(Smoother s, Points points, bint nonnegative, double discount) noexcept nogil:
     cdef Py_ssize_t length = points.length, n_zeros = 0, t
     cdef vector[double] z, inputs
@@ -208,15 +220,15 @@ cdef void fit_one(Smoother s, Points points, bint nonnegative, double discount) 
         return
     cdef double unit = ldexp(1.0, ilogb(max(-seen.low, seen.high, DBL_MIN)))
     cdef bint positive = nonnegative and seen.low > 0 and not n_zeros
-    cdef bint intermittent = nonnegative and n_zeros >= INTERMITTENT_ZEROS * seen.count
+    cdef bint intermittent = nonnegative and is_intermittent(points.values, length)
     for t in range(length):
         z[t] /= unit
     find_indices(z.data(), length, s.period, seen.count < length, positive, discount,
                  INTERMITTENT_CAUTION if intermittent else 1, s.indices)
     for t in range(length):
         z[t] = out_of_season(z[t], s.indices[t % s.period], positive)
-    s.scale[0] = Scale(mean, unit, survey_of(z.data(), length).low / 2 if positive else 0,
-                       intermittent)
+    s.scale.offset, s.scale.unit, s.scale.intermittent = mean, unit, intermittent
+    s.scale.floor = survey_of(z.data(), length).low / 2 if positive else 0
     for t in range(first_known(z.data(), length), length):
         inputs.push_back(z[t])
     for member in range(2):
@@ -309,7 +321,7 @@ cdef void add_lanes(const Smoother* s, int lane, Py_ssize_t steps, double centre
 cdef double predict_one(Smoother s, int member, Points future, double* out,
                         Py_ssize_t stride) noexcept nogil:
     """Write means, standard errors and extrapolations, `stride` apart, over zeros. Return the size
-    of the latest errors over that of all."""
+    of the latest errors over the usual one."""
     cdef int first = s.edges[member], lane
     cdef double level = dot(row(&s, WEIGHT) + first, row(&s, LEVEL) + first,
                             s.edges[member + 1] - first)
@@ -331,9 +343,9 @@ cdef double predict_one(Smoother s, int member, Points future, double* out,
         out[h] = in_season(mean, index, positive) * s.scale.unit + explained(&s, &future, h)
         out[stride + h] = deviation * factor if s.scale.unit else NAN
         out[2 * stride + h] = (mean - start) * factor
-    if not record.squares:
+    if not s.scale.usual[member]:
         return 1
-    return root(record.recent_squares / s.tally.recent_weight * s.tally.n_observed / record.squares)
+    return root(record.recent_squares / s.tally.recent_weight / s.scale.usual[member])
 
 
 @cython.final

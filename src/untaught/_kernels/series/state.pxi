@@ -13,6 +13,8 @@ ctypedef const double* State
 cdef enum:
     HEADER = 9
 
+cdef double NO_NOISE = 1e-5  # errors below this share of the values
+cdef double CONTRADICTION = 1e4  # standard deviations
 cdef double FORGOTTEN = 48  # the logarithm of a weight that rounding hides, even at a repeated root
 
 
@@ -251,29 +253,35 @@ cdef bint is_state_of(const Run* run, State state, Py_ssize_t n_cells) noexcept 
             + <Py_ssize_t>state[0] * max(run.model.n_uncertain, 1))
 
 
-cdef void filter_new_points(Run* run, Py_ssize_t start, double* kept) noexcept nogil:
-    """Unless `kept` is NULL, it ends where the steps do, with an error and a variance for each."""
+cdef double filter_new_points(Run* run, Py_ssize_t start, double* kept) noexcept nogil:
+    """Unless `kept` is NULL, it ends where the steps do, with an error and a variance for each.
+    Return the largest error, on the scale of the innovations, if the model is calibrated."""
     cdef Py_ssize_t n = run.filter.n_steps, t
-    cdef double decay = run.model.decay, deviation = run.model.deviation
+    cdef double decay = run.model.decay, deviation = run.model.deviation, largest = 0
     cdef vector[double] errors, weights
     if not kept and not decay:
         run_filter(&run.filter, start, NULL, NULL)
-        return
+        return 0
     errors.resize(n)
     weights.resize(n)
     run_filter(&run.filter, start, errors.data(), weights.data())
     for t in range(start, n):
-        if weights[t] != 0 and deviation > 0:
+        if weights[t] == 0:
+            continue
+        largest = max(largest, fabs(errors[t]) * root(weights[t]))
+        if deviation > 0:
             run.recent_squares = (decay * run.recent_squares
                                   + (errors[t] / deviation) ** 2 * weights[t])
             run.recent_weight = decay * run.recent_weight + 1
-        if weights[t] != 0 and kept:
+        if kept:
             kept[2 * (t - n)], kept[2 * (t - n) + 1] = errors[t], 1 / weights[t]
+    return largest if decay else 0
 
 
 cdef bint resume(Run* run, State state, Raw new, const Raw* future, double* kept) noexcept nogil:
-    """Filter the `new` points, from the beginning if `state` is NULL. Return whether there are
-    enough. Unless `kept` is NULL, write each new point's error and relative variance in it.
+    """Filter the `new` points, from the beginning if `state` is NULL. Unless `kept` is NULL, write
+    each one's error and relative variance in it. Return False if they are too few, or if they
+    contradict a calibrated model that found no noise, and so has no scale for its errors.
     """
     cdef Filter* f = &run.filter
     cdef const Order* o = &run.model.order
@@ -298,5 +306,9 @@ cdef bint resume(Run* run, State state, Raw new, const Raw* future, double* kept
         run.recent_squares = run.recent_weight = 1  # one error of the usual size, to begin with
         start_filter(f)
         start_gaps(f)
-    filter_new_points(run, max(n_old - used, 0), kept)
-    return True
+    cdef double largest = filter_new_points(run, max(n_old - used, 0), kept)
+    if largest <= CONTRADICTION * run.model.deviation:
+        return True
+    cdef Survey seen = survey_of(new.values, new.length)
+    cdef double negligible = NO_NOISE * max(-seen.low, seen.high, fabs(run.tails[0]))
+    return largest <= negligible or run.model.deviation > negligible

@@ -87,6 +87,8 @@ class LinearForecaster(Forecaster):
                 self._process_.update(alone(values, X)),
                 start + len(values),
             )
+        if not self._process_.states[0] and self.series_:
+            self.fit_series(self.series_)  # the fit had found no noise, and now there is some
 
     def _start(self, process: Processes) -> None:
         """Take this model, and filter the whole series with it."""

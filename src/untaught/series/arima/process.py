@@ -58,7 +58,7 @@ class Processes(BySeries):
     deviations: np.ndarray  # of the innovations; NaN where the fit failed
     counts: np.ndarray  # the observations that the fit counted
     conditional: np.ndarray  # on the first p values, for an AR model that is not stationary
-    states: list[bytes]  # empty for one that has not been given its series
+    states: list[bytes]  # empty before `replay`, or if the points contradict a fit without noise
     calibrated: bool = False  # whether intervals allow for the model being wrong
 
     saved: ClassVar[Field]
