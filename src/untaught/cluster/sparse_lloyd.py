@@ -17,6 +17,7 @@ from untaught.cluster.sparse_rows import (
     RunningSums,
     SparseCenters,
     row_squares,
+    squares_about,
     team_for,
     with_columns,
 )
@@ -109,8 +110,8 @@ def _iterate(
             over_relaxed, n_changed = False, 1
         else:
             settled = slow
-    found = centers.as_array()
-    squares = sums.afresh(values, block.weights, sums.labels, found, 1)[1]
+    found, squares = centers.as_array(), sums.values  # new memory would take longer to touch
+    squares_about(values, block.weights, sums.labels, found, squares)
     if not (lengths < FARTHEST * squares.sum()):
         return None
     return (found, sums.labels, sums.totals, squares, settled or not n_changed), n_iter

@@ -192,6 +192,20 @@ class RunningSums:
         return self.offsets, self._squares
 
 
+def squares_about(
+    values: csr_array,
+    weights: np.ndarray | None,
+    labels: np.ndarray,
+    centers: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write each cluster's sums of w (x - c)², with no memory for any other sums."""
+    n_samples, (n_clusters, n_features) = len(labels), centers.shape
+    members = _members(labels, np.arange(n_samples), _or_ones(weights, n_samples), n_clusters)
+    scratch = thread_scratch(team_for(values, n_clusters), 2 * n_features, FLOAT64)
+    sparse_sums.squares_of(*entries_of(values), *members, centers, scratch, out)
+
+
 def cluster_sums(
     values: csr_array, weights: np.ndarray | None, centers: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

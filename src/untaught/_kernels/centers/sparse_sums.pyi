@@ -15,6 +15,17 @@ def sum_afresh(
     squares: ndarray,
     n_threads: int,
 ) -> None: ...
+def squares_of(
+    ends: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    bounds: ndarray,
+    rows: ndarray,
+    weights: ndarray,
+    centers: ndarray,
+    scratch: ndarray,
+    squares: ndarray,
+) -> None: ...
 def follow_changes(
     ends: ndarray,
     columns: ndarray,

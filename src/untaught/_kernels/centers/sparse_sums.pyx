@@ -6,7 +6,7 @@ The clusters' members are a second CSR matrix, with a row for each cluster that 
 its rows. One thread sums a whole cluster, in that order, so threads change no bit.
 """
 from cython cimport floating
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
@@ -85,6 +85,20 @@ def sum_afresh(
                                 members_of(c, bounds, rows, weights), &centers[c, 0],
                                 centers.shape[1], scale, &sums[c, 0], &offsets[c, 0],
                                 &squares[c, 0])
+
+
+def squares_of(
+    const index[::1] ends, const index[::1] columns, const floating[::1] values,
+    const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] rows, const double[::1] weights,
+    const double[:, ::1] centers, double[:, ::1] scratch, double[:, ::1] squares,
+):
+    """Write the squares alone. Each thread's scratch has room for two centres."""
+    cdef Py_ssize_t n_features = centers.shape[1], c
+    cdef int n_threads = scratch.shape[0]
+    for c in prange(centers.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+        sum_cluster(&ends[0], &columns[0], &values[0], members_of(c, bounds, rows, weights),
+                    &centers[c, 0], n_features, 1, &scratch[threadid(), 0],
+                    &scratch[threadid(), n_features], &squares[c, 0])
 
 
 cdef void follow_cluster(const index* ends, const index* columns, const floating* values,
