@@ -148,8 +148,8 @@ def questions(model, name):
     """Calls of every public method and attribute, by name."""
     case, found = CASES[name], {}
     for attribute in sorted({*vars(model), *dir(type(model))}):
-        if attribute.endswith("_") and not attribute.startswith("_") and hasattr(model, attribute):
-            found[attribute] = lambda attribute=attribute: getattr(model, attribute)
+        if attribute.endswith("_") and not attribute.startswith("_"):
+            found[attribute] = lambda attribute=attribute: getattr(model, attribute, "absent")
     of_rows = [] if isinstance(model, u.Forecaster) else OF_ROWS.split()
     for method in filter(lambda method: hasattr(model, method), of_rows):
         found[method] = lambda method=method: getattr(model, method)(case.X)

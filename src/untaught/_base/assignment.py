@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 
 
 def is_learned(attribute: str) -> bool:
-    return attribute.endswith("_") and not attribute.startswith("__")
+    return attribute[-1:] == "_" and attribute[:2] != "__"
 
 
 def _snapshot(value: object) -> object:

@@ -22,7 +22,7 @@ from untaught.series.preparation import RECENT, Preparer
 from untaught.series.prepared import Adjust, Batch, Fits, Prepared
 from untaught.series.reading import Observations, read_next, read_series
 from untaught.series.regressors import read_future
-from untaught.series.seasons import FEWEST_CYCLES
+from untaught.series.seasons import FEWEST_CYCLES, check_periods
 from untaught.series.time.timeline import Timeline
 
 
@@ -134,7 +134,7 @@ class Forecaster(Preparer):
         self._fit_observed(read_series(y, X, self.period))
         if len(self.outliers_):
             self._warn_of(self.outliers_)
-        if unused := (self._given_periods(self._timeline_) or ())[len(self.periods_) :]:
+        if unused := (check_periods(self.period) or ())[len(self.periods_) :]:
             warn(
                 f"period={unused[0]:g} is left out: a season needs over {FEWEST_CYCLES} cycles, "
                 f"and y has {self._timeline_.length:,} points."

@@ -92,7 +92,7 @@ class Preparer(Estimator):
         return choose_box_cox(self.box_cox, values, period, True)
 
     def _sets_aside(self) -> bool:
-        return check_choice("outliers", self.outliers, ("auto", "keep")) == "auto"
+        return check_choice("outliers", self.outliers, ("auto", "keep")) != "keep"
 
     def _given_periods(self, timeline: Timeline) -> Periods | None:
         """None if they are to be found. A day, a week or a year may count its closed points."""

@@ -155,6 +155,8 @@ def split_labels(data: Table) -> tuple[Table, Labels]:
     """The values and the labels of their rows. A lone column of dates is the index."""
     if type(data) in (np.ndarray, list, float, np.float64):
         return data, NO_LABELS
+    if is_from(data, "pandas", "Series"):
+        return data, read_index(data.index)
     data = data.to_pandas() if library_of(data) == "pyarrow" else in_memory(data)
     if is_from(data, "pandas", "Series", "DataFrame"):
         if data.ndim == 2 and data.shape[1] > 1 and len(dates := time_columns(data)) == 1:
