@@ -54,6 +54,8 @@ TARGETS = [
     ("AutoARIMA, 16 monthly", None, 100),
     ("AutoARIMA, 65 yearly", None, 30),
     ("AutoARIMA, 10,000", "AutoARIMA, one long series", 30),
+    ("AutoForecaster, a long table", "AutoForecaster, 1,000 series", 50),
+    ("AutoForecaster, two seasons", None, 5),
 ]
 
 

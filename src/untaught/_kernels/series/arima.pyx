@@ -19,6 +19,7 @@ from libc.string cimport memmove, memset
 
 from untaught._kernels.interrupt cimport Interrupt, count_done, finish, interrupted, listen
 from untaught._kernels.random cimport random_bits, random_uniform
+from untaught._kernels.series.averages cimport bridge
 from untaught._kernels.series.indices cimport fill_gaps, find_indices
 from untaught._kernels.series.lanes cimport (
     Lanes, dot, first_lane, lane_numbers, sign, sin, splat, vector,

@@ -269,7 +269,8 @@ cdef void fit_one(const double* values, Py_ssize_t length, bint exact, int metho
         total += coefs[j]
     out[0], out[1], out[2] = found.order, n, pull == 0
     out[3] = seen.mean + intercept / pull if pull else (1 - total) * seen.mean + intercept
-    out[4], out[5] = unit * spread * sqrt(found.variance), n * pull**2 / max(found.variance, PERFECT)
+    out[4] = unit * spread * sqrt(found.variance)
+    out[5] = n * pull**2 / max(found.variance, PERFECT)
 
 
 def fit_each(const double[::1] values, const int64_t[::1] starts, const unsigned char[::1] exact,

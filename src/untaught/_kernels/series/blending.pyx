@@ -128,10 +128,10 @@ def combine(const double[:, :, :, ::1] outlooks, const double[:, ::1] recent,
     """Write the means and the scales of Student's t in `out`, each series × steps.
 
     `outlooks` is members × 4 × series × steps, `recent` members × series, and `priors` series ×
-    members. Where `roots` is set, the first member forecasts square roots. With `shares_estimation`,
-    its estimation error is added to the others'. For a single series, `shares` may take the lasting
-    part's share of the standard deviation, and then the weights. The arrays that only several
-    members need may be None for one.
+    members. Where `roots` is set, the first member forecasts square roots. With
+    `shares_estimation`, its estimation error is added to the others'. For a single series, `shares`
+    may take the lasting part's share of the standard deviation, and then the weights. The arrays
+    that only several members need may be None for one.
     """
     cdef Layout layout = Layout(outlooks.shape[0], out.shape[1], out.shape[2], shares_estimation)
     cdef double one = 1

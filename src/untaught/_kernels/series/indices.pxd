@@ -5,20 +5,8 @@
 # shrink towards 0 by the share of their variance that is noise, so a season needs no test.
 from libc.math cimport isnan, pow
 
+from untaught._kernels.series.averages cimport bridge
 from untaught._kernels.series.lanes cimport vector
-
-
-cdef inline void draw_lines(double* y, Py_ssize_t n) noexcept nogil:
-    """Across the gaps, and level before the first value and after the last. There must be one."""
-    cdef Py_ssize_t known = -1, t, u
-    for t in range(n):
-        if not isnan(y[t]):
-            for u in range(known + 1, t):
-                y[u] = y[t] if known < 0 else (
-                    y[known] + (y[t] - y[known]) * (u - known) / (t - known))
-            known = t
-    for u in range(known + 1, n):
-        y[u] = y[known]
 
 
 cdef inline double in_season(double level, double index, bint ratios) noexcept nogil:
@@ -35,7 +23,7 @@ cdef inline void fill_gaps(const double* y, Py_ssize_t n, int period, const doub
     cdef Py_ssize_t t
     for t in range(n):
         out[t] = out_of_season(y[t], indices[t % period], ratios)
-    draw_lines(out, n)
+    bridge(out, n)
     for t in range(n):
         out[t] = in_season(out[t], indices[t % period], ratios) if isnan(y[t]) else y[t]
 

@@ -8,3 +8,4 @@ headers += ['polynomials', 'series', 'filter', 'steps', 'gaps', 'likelihood', 'o
 # The preparation that all forecasters share.
 kernels += ['outliers', 'periods', 'seasons']
 headers += ['averages']
+headers += ['smoothing_fit']  # a part of smoothing.pyx

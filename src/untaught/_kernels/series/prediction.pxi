@@ -33,7 +33,7 @@ cdef double extrapolation(const Run* run, Py_ssize_t h, double level) noexcept n
 
 cdef void predict_from(Run* run, const Raw* future, double* out, Py_ssize_t stride,
                        double* effects) noexcept nogil:
-    """Write the four rows of an outlook, `stride` apart, after `resume`. This uses the filter up."""
+    """Write an outlook's four rows, `stride` apart, after `resume`. This uses the filter up."""
     cdef Filter* f = &run.filter
     cdef Lanes* impulse = f.scratch
     cdef Lanes* change = f.L

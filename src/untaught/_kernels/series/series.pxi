@@ -4,7 +4,7 @@
 # both sides. What bridges a gap is arbitrary, since the filter treats it as unknown.
 # A search may instead fill the gaps with care, and take the series as complete.
 #
-# Uses Order from polynomials.pxi, and indices.pxd.
+# Uses Order from polynomials.pxi, bridge from averages.pxd, and indices.pxd.
 
 cdef enum:
     MARGIN = 8
@@ -75,41 +75,21 @@ cdef void set_differences(Series* series, int d, int D, int period) noexcept nog
             series.delta[j] -= series.delta[j - lag]
 
 
-cdef double rescale(const Series* series, double* levels, Py_ssize_t length) noexcept nogil:
-    """Divide by a power of two near the largest value outside the gaps, and return it."""
-    cdef size_t g
-    for g in range(series.gaps.size()):
-        levels[series.gaps[g] + series.delta.size() - 1] = 0
+cdef double rescale(double* levels, Py_ssize_t length) noexcept nogil:
+    """Divide by a power of two near the largest value, and return it."""
     cdef Survey found = survey_of(levels, length)
     cdef double unit = ldexp(1.0, ilogb(max(-found.low, found.high, DBL_MIN)))
     write_rescaled(levels, length, 0, 1 / unit, levels)
     return unit
 
 
-cdef void bridge(const Series* series, double* levels, Py_ssize_t length) noexcept nogil:
-    """Draw lines across the gaps."""
-    cdef Py_ssize_t used = series.delta.size() - 1, n_gaps = series.gaps.size(), g = 0
-    cdef Py_ssize_t t, known, stop
-    cdef double slope
-    while g < n_gaps:
-        known = stop = series.gaps[g] + used - 1
-        while g < n_gaps and series.gaps[g] + used == stop + 1:
-            g, stop = g + 1, stop + 1
-        slope = (levels[stop + 1] - levels[known]) / (stop + 1 - known) if stop + 1 < length else 0
-        for t in range(known, stop):
-            levels[t + 1] = levels[t] + slope
-
-
-cdef void fill_by_season(const Series* series, double* levels, Py_ssize_t length) noexcept nogil:
+cdef void fill_by_season(double* levels, Py_ssize_t length, int period) noexcept nogil:
     """The indices are not shrunk, so that every column is filled by the same linear rule."""
     cdef vector[double] indices, gappy
-    cdef size_t g
     gappy.assign(levels, levels + length)
-    for g in range(series.gaps.size()):
-        gappy[series.gaps[g] + series.delta.size() - 1] = NAN
-    indices.resize(series.fill_period)
-    find_indices(gappy.data(), length, indices.size(), True, False, FILL_DISCOUNT, 0, indices.data())
-    fill_gaps(gappy.data(), length, indices.size(), indices.data(), False, levels)
+    indices.resize(period)
+    find_indices(gappy.data(), length, period, True, False, FILL_DISCOUNT, 0, indices.data())
+    fill_gaps(gappy.data(), length, period, indices.data(), False, levels)
 
 
 cdef void apply_differences(const Series* series, double* values, Py_ssize_t count) noexcept nogil:
@@ -149,11 +129,13 @@ cdef void add_column(Series* series, const Raw* raw, int source) noexcept nogil:
     else:
         for t in range(raw.length):
             out[t] = raw.regressors[t * raw.n_regressors + source]
-    series.units[series.units.size() - 1] = rescale(series, out, raw.length)
+    for t in range(<Py_ssize_t>series.gaps.size()):
+        out[series.gaps[t] + series.delta.size() - 1] = NAN
+    series.units[series.units.size() - 1] = rescale(out, raw.length)
     if series.fill_period:
-        fill_by_season(series, out, raw.length)
-    else:
-        bridge(series, out, raw.length)
+        fill_by_season(out, raw.length, series.fill_period)
+    elif series.gaps.size():
+        bridge(out, raw.length)
     apply_differences(series, out, series.n_steps)
 
 

@@ -126,5 +126,5 @@ def estimate_each(plan: Plan, batch: Batch, progress: Progress | None) -> Proces
         n_threads = threads_for_series(len(queue), plan.work(len(batch.values)))
         n_threads = plan.n_threads(len(values)) if len(queue) == 1 else n_threads
         series = batch.values, batch.starts, batch.periods, batch.X
-        arima.fit_each(plan, *series, queue, out, n_threads, progress and progress.advance)
+        arima.fit_each(plan, *series, queue, out, n_threads, progress.advance if progress else None)
     return out

@@ -57,7 +57,7 @@ def fit_autoregressions(
         scores,
         out,
         threads_for_series(n, tuning.AR_FIT_WORK * len(batch.values) * (width + 1)),
-        progress and progress.advance,
+        progress.advance if progress else None,
     )
     p, counts, fits.conditional[:], fits.betas[:, 0], deviations, n_independent = out.T
     fits.orders[:, 0], fits.orders[:, -1], fits.counts[:] = p, True, counts
