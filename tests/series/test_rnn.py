@@ -303,6 +303,7 @@ def test_intervals_cover_short_random_walks():
 def test_the_shortest_series_is_six_points():
     model = quick()
     assert_allclose(clone(model).fit([1, 2, 3, 4, 5, 6]).forecast(1).mean, 7)
+    assert clone(model).set_params(period=4).fit(wave(10)).window_ == 5
     for y in ([1], [1, 2, 3, 4, 5], [1, np.nan] * 50):
         with pytest.raises(ValueError, match="too short, or has too many gaps"):
             model.fit(y)

@@ -54,7 +54,11 @@ def test_a_small_panel_gets_a_network_only_if_it_asks(rng):
 
 def test_quantiles_are_in_order_and_cover_their_level(rng):
     series = np.array(walks(200, rng, 60))
-    forecasts = PanelForecaster(RNNForecaster(period=1)).fit(list(series[:, :40])).forecast(20)
+    forecasts = (
+        PanelForecaster(RNNForecaster(period=1, hidden_size=8))
+        .fit(list(series[:, :40]))
+        .forecast(20)
+    )
     inside = (column(forecasts, "lower") < series[:, 40:]) & (
         series[:, 40:] < column(forecasts, "upper")
     )
@@ -65,7 +69,7 @@ def test_quantiles_are_in_order_and_cover_their_level(rng):
 
 
 def test_a_short_forecast_is_the_start_of_a_long_one(rng):
-    model = quick().fit(walks(12, rng))
+    model = quick().fit(walks(100, rng))
     short, long = model.forecast(3), model.forecast(100)
     for name in "mean", "lower", "upper":
         assert_allclose(column(short, name), column(long, name)[:, :3])
@@ -73,7 +77,7 @@ def test_a_short_forecast_is_the_start_of_a_long_one(rng):
 
 
 def test_threads_and_files_change_no_bit(rng):
-    series, results = walks(30, rng), []
+    series, results = walks(100, rng), []
     for count in 1, 3:
         with threads(count):
             results.append(column((model := quick().fit(series)).forecast(10), "upper"))

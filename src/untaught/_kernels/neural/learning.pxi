@@ -157,9 +157,10 @@ cdef class Learner:
         self.arrays += parts, transposes, gradients, memory
         self.training = Training(
             plan_in(plan), &weights[0], &X[0, 0], &sequences[1, 0], &sequences[2, 0],
-            &targets[0, 0], first_of(importance), loss, first_of(levels), targets.shape[1], scale, taped,
-            pack_size, shard_size, weights.shape[0], <const Part*>&parts[0, 0], &transposes[0],
-            &gradients[0, 0], &memory[0, 0], new_teams(self.room, gradients.shape[0], team_size),
+            &targets[0, 0], first_of(importance), loss, first_of(levels), targets.shape[1], scale,
+            taped, pack_size, shard_size, weights.shape[0], <const Part*>&parts[0, 0],
+            &transposes[0], &gradients[0, 0], &memory[0, 0],
+            new_teams(self.room, gradients.shape[0], team_size),
         )
         self.hooks = Objective(&self.training, propagate, gather, refresh)
 

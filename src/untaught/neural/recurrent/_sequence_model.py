@@ -1,7 +1,6 @@
 """What the regressor and the classifier of sequences share: their inputs, shape and training."""
 
-from collections.abc import Callable
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,13 +17,11 @@ from untaught._tables.frames import column_names
 from untaught._tables.units import Units
 from untaught.neural._training import split
 from untaught.neural.recurrent._targets import read_weights
-from untaught.neural.recurrent._tokens import VOCABULARY, Categorical, Vocabulary
+from untaught.neural.recurrent._tokens import Categorical, Vocabulary
 from untaught.neural.recurrent.base import RecurrentModel, Split
 from untaught.neural.recurrent.layout import POOLINGS, Layout
 from untaught.neural.recurrent.sequences import Sequences, SequencesLike, gathered, read_sequences
-from untaught.neural.recurrent.stack import Loss, NotFiniteError, Stack, saved_stack, saved_units
-from untaught.storage.fields import FLAG, SIZE, TEXT, Added, Field, Known, List, Maybe, whole
-from untaught.storage.schema import TABLE, TRAINING, D, Schema, Tree, note_epochs
+from untaught.neural.recurrent.stack import Loss, NotFiniteError, Stack
 
 FEWEST_HELD_OUT = 20  # targets: the loss on fewer is too noisy to stop by
 FEWEST_TO_SPLIT = 24  # sequences
@@ -35,120 +32,15 @@ LEAST_CORRELATION = 0.2  # between neighbouring points, in some feature
 FEW_SEQUENCES, FEW_VALUES = 500, 2**20
 ENSEMBLE, ENSEMBLE_STEPS, N_WARPS = 8, 1000, 7
 
-Model = TypeVar("Model", bound=type)
-
-_PARAMETERS = """cell : {"gru", "lstm", "elman"}, default="gru"
-    hidden_size : int, default=32
-        Units in each layer and direction.
-    n_layers : int, default=1
-    bidirectional : bool or "auto", default="auto"
-        Read each sequence backwards too, so that a step's result also depends on later steps.
-        "auto" does so only where several points make a step.
-    points_per_step : int or "auto", default="auto"
-        For numbers with a target for each whole sequence. "auto" shortens long curves to about
-        16 steps, or to a step for every 8 training sequences; but is 1 if `max_epochs` is given.
-    pooling : {"last", "mean", "max"}, default="last"
-        Which states a whole sequence's result is read from: the last one, or each unit's mean or
-        largest value over all steps. "max" suits the topic of a text.
-    n_networks : int or "auto", default="auto"
-        Networks whose outputs are averaged. "auto" is 8 for a small set: at most 500 sequences,
-        several points to a step, and no `max_epochs` given. Otherwise it is 1.
-    categorical : bool, list or None, default=None
-        The features that hold tokens: all, none, or those listed by name or position. None takes
-        text and categorical columns. Integer ids must be declared.
-    embedding_size : int, default=32
-        The length of each token's learned vector.
-    max_epochs : int or "auto", default="auto"
-        "auto" allows about 12,000 steps, or 1,000 for each network of a small set, in 10 to 1,000
-        epochs.
-    batch_size : int, default=32
-    learning_rate : float, default=0.005
-        Adam's rate. It holds, then falls to zero over the last 30% of the epochs.
-    weight_decay : float, default=0.01
-        Decoupled from the gradient, as in AdamW.
-    early_stopping : bool or "auto", default="auto"
-        Hold some sequences out, stop when their loss no longer falls, and keep the best weights.
-        "auto" does so from 24 sequences on, unless it classifies a small set, and holds out up to
-        a quarter to get 20 targets.
-    validation_fraction : float, default=0.1
-    truncation : int, default=500
-        The most steps that a gradient goes back, which bounds the memory for long sequences.
-    warm_start : bool, default=False
-        Make `fit` go on from the last fit's weights, with its units, tokens and classes.
-    random_state : int, Generator or None, default=None
-    verbose : bool or None, default=None
-        Whether to show a progress bar. None shows one for long fits in a terminal or notebook."""
-
-_ATTRIBUTES = """n_epochs_, best_epoch_ : int
-        The epochs run, and the one whose weights were kept. These and the curves are the first
-        network's, in the latest call of `fit`.
-    weights_ : dict
-        By PyTorch's names, with ``weight_out``, ``bias_out`` and any ``weight_embedding``. For
-        several networks, each array has one more axis in front.
-    points_per_step_ : int
-    categories_ : list of ndarray
-        The tokens of each feature that has them, in the order of the embedding's rows from 1 on.
-    n_features_in_ : int
-        Features at each point."""
-
-
-def documented(model: Model) -> Model:
-    """Fill in the parts of a docstring that both models have."""
-    text = (model.__doc__ or "").replace("(parameters)", _PARAMETERS)
-    model.__doc__ = text.replace("(attributes)", _ATTRIBUTES)
-    return model
-
-
-def schema(targets: dict[str, Field], n_outputs: Callable[[Known], int]) -> Schema:
-    def n_inputs(known: Known) -> int:
-        return known[D] * known["points_per_step"]
-
-    def ends(known: Known) -> dict[str, int]:
-        return {"n_inputs": n_inputs(known), "n_outputs": n_outputs(known)} | _embedding(
-            known["vocabulary"]
-        )
-
-    def listed(tree: Tree) -> Tree:
-        if state := tree["state"]:
-            pooling = None if state.get("every_step") else "last"
-            state["stacks"] = [state.pop("stack") | {"pooling": pooling}]
-        return tree
-
-    fields = {
-        **TABLE,
-        "_longest_": whole(1),
-        "_step_names_": List(TEXT),
-        "_every_step_": FLAG,
-        "points_per_step_": Added(SIZE, 1),
-        "_vocabulary_": Added(Maybe(VOCABULARY)),
-        "_scaler_": saved_units(n_inputs),
-        **targets,
-        "_stacks_": List(saved_stack(ends)).where(_are_usable, "they do not fit the model."),
-        **TRAINING,
-    }
-    earlier = {"points_per_step": 1}
-    return Schema(fields, rebuild=note_epochs, earlier_parameters=earlier, migrations={1: listed})
-
-
-def _are_usable(stacks: list[Stack], known: Known) -> bool:
-    """The kernel looks tokens up unchecked, so no units may move their numbers."""
-    if len({stack.layout for stack in stacks}) != 1:
-        return False
-    layout, units, grouped = stacks[0].layout, known["scaler"], known["points_per_step"] > 1
-    tokens = slice(layout.n_inputs - layout.n_token_inputs, None)
-    as_they_are = not units.center[tokens].any() and (units.scale[tokens] == 1).all()
-    plain = layout.pooling and not layout.n_tokens
-    return as_they_are and known["every_step"] != bool(layout.pooling) and (plain or not grouped)
-
-
-def _embedding(vocabulary: Vocabulary | None) -> dict[str, int]:
-    if vocabulary is None:
-        return {}
-    return {"n_token_inputs": len(vocabulary.columns), "n_tokens": vocabulary.size}
-
 
 class SequenceModel(TransformerMixin, RecurrentModel, TableEstimator):
     """A model of many sequences, with targets for each whole one or for each step."""
+
+    points_per_step_: int
+    _every_step_: bool
+    _scaler_: Units
+    _stacks_: list[Stack]
+    _vocabulary_: Vocabulary | None
 
     def __init__(
         self,
@@ -307,7 +199,7 @@ class SequenceModel(TransformerMixin, RecurrentModel, TableEstimator):
         elif points is None and is_auto(self.max_epochs):
             points = _points_per_step(data, units)
         self.points_per_step_ = points = points or 1
-        center, scale = np.tile(units.center, points), np.tile(units.scale, points)
+        center, scale = np.tile(np.array([units.center, units.scale]), points)
         if self._vocabulary_:
             n_tokens = len(self._vocabulary_.columns)
             center[-n_tokens:], scale[-n_tokens:] = 0, 1
@@ -315,7 +207,10 @@ class SequenceModel(TransformerMixin, RecurrentModel, TableEstimator):
 
     def _choose_layout(self, n_outputs: int, usual_count: int, warm: bool) -> tuple[Layout, int]:
         """The networks' layout and their number."""
-        grouped, embedding = self.points_per_step_ > 1, _embedding(self._vocabulary_)
+        grouped, embedding = (
+            self.points_per_step_ > 1,
+            self._vocabulary_.sizes if self._vocabulary_ else {},
+        )
         both = auto_or(check_flag, "bidirectional", self.bidirectional)
         pooling = check_choice("pooling", self.pooling, POOLINGS[1:])
         size = check_integer("embedding_size", self.embedding_size)

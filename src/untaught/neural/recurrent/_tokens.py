@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -54,6 +54,11 @@ class Vocabulary:
     @property
     def size(self) -> int:
         return 1 + sum(map(len, self.tokens))
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """For a `Layout`."""
+        return {"n_token_inputs": len(self.columns), "n_tokens": self.size}
 
     @cached_property
     def _rows(self) -> list[dict[Hashable, int]]:

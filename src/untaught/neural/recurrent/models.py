@@ -12,11 +12,9 @@ from sklearn.metrics import r2_score
 from untaught._base.progress import Verbose
 from untaught._base.randomness import RandomState
 from untaught._tables.units import Units
-from untaught.neural.recurrent._sequence_model import (
-    SequenceModel,
-    documented,
-    schema,
-)
+from untaught.neural.recurrent._docstrings import documented
+from untaught.neural.recurrent._saved import schema
+from untaught.neural.recurrent._sequence_model import SequenceModel
 from untaught.neural.recurrent._targets import (
     class_weights,
     encode_labels,
@@ -150,6 +148,7 @@ class RNNClassifier(ClassifierMixin, SequenceModel):
         {"classes_": Labels().where(lambda classes, _: len(classes) > 1, "there are too few.")},
         lambda known: len(known["classes"]),
     )
+    classes_: np.ndarray
     _read_targets = staticmethod(read_labels)
 
     def __init__(

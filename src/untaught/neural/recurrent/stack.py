@@ -182,11 +182,10 @@ class Stack:
             team_size=team,
         )
         bounds = np.append(parts[:, 0], table.n_weights)
-        options = {
-            "n_lazy": int((parts[:, 0] < table.matrices["ih_l0"]["start"]).sum()),
-            "team_size": team,
-        }
-        return Network(kernel, self.weights, bounds, shard_size, work, n_threads, **options)
+        n_lazy = int((parts[:, 0] < table.matrices["ih_l0"]["start"]).sum())
+        return Network(
+            kernel, self.weights, bounds, shard_size, work, n_threads, n_lazy, team_size=team
+        )
 
 
 @lru_cache
@@ -253,7 +252,7 @@ def saved_units(size: str | int | Callable[[Known], int]) -> Field:
     )
 
 
-def saved_stack(ends: Callable[[Known], dict[str, int]]) -> Field:
+def saved_stack(ends: Callable[[Known], dict[str, Any]]) -> Field:
     """A network, for which `ends` gives the fields of `Layout` that describe inputs and outputs.
 
     Files hold its weights by PyTorch's names.

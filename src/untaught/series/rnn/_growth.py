@@ -10,29 +10,29 @@ from untaught.series.arima.process import alone
 from untaught.series.transform import Transform
 
 DRIFT = Plan(Order(0, 1, 1, constant=True), max_iter=100, tol=1e-3, must_converge=False)
-EVIDENCE = 5  # the gain in log-likelihood that a logarithm must bring, and its origin too
+# The gain in log-likelihood that a logarithm must bring, and its origin too. Real growth tends to
+# slow, and on the competitions' series a lower bar made forecasts worse.
+EVIDENCE = 25
 HEADROOM = 1e9  # times the largest value: growth beyond it goes on as a line, and so stays finite
 LEAST_GROWTH = 1.05  # from each quarter of a series to the next: over less, a logarithm is a line
 PACE = 0.7  # of the way from a line to steady growth that the last quarter must go
 
 
 def choose_logarithm(values: np.ndarray) -> Transform | None:
-    """One under which a steady drift fits clearly better, for a series that grows steadily."""
+    """For a series that grows steadily, one under which a drift fits clearly better."""
     if not (options := list(_candidates(values))):
         return None
-    each = []
-    for logarithm in None, *options:
-        batch = alone(logarithm.apply(values) if logarithm else values)
-        each.append(estimate_each(DRIFT, batch, None).innovations(batch)[0])
+    batches = [alone(values), *(alone(logarithm.apply(values)) for logarithm in options)]
+    each = [estimate_each(DRIFT, batch, None).innovations(batch)[0] for batch in batches]
     counted = ~np.isnan(each).any(axis=0)
-    if not (n := counted.sum()):
-        return None
-    costs = [n * np.log(np.hypot.reduce(errors[counted]) + 1e-300) for errors in each]
+    costs = [
+        counted.sum() * np.log(np.hypot.reduce(errors[counted], initial=0) + 1e-300)
+        for errors in each
+    ]
     for k, logarithm in enumerate(options, 1):
-        slopes = np.abs(logarithm.pivot) * (
-            (values[counted] - logarithm.origin) / logarithm.pivot
-        ).clip(1)
-        costs[k] += np.log(slopes).sum() + EVIDENCE * (1 + bool(logarithm.origin))
+        ratios = ((values[counted] - logarithm.origin) / logarithm.pivot).clip(1)
+        costs[k] += np.log(abs(logarithm.pivot) * ratios).sum()
+        costs[k] += EVIDENCE * (1 + bool(logarithm.origin))
     return [None, *options][np.argmin(costs)]
 
 

@@ -99,11 +99,8 @@ class Version1:
             suspect = abs(own["latest"]) > (APART * own["largest"] or math.inf)
             if outlier := suspect and np.abs(np.diff(y[-3:])).min() > APART * abs(y[-1] - y[-3]):
                 y[-2] = (y[-3] + y[-1]) / 2
-            error = (
-                math.nan
-                if outlier or model.n_unseen
-                else (value - expected) / model.scaler.scale[0]
-            )
+            error = ((value - expected) / model.scaler.scale).item()
+            error = math.nan if outlier or model.n_unseen else error
             model = replace(
                 model,
                 uncertainty=(own if outlier else model._settled()) | {"latest": error},

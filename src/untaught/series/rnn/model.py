@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from untaught.series.seasons import Periods
 from untaught.series.time.timeline import Timeline
 from untaught.series.transform import Transform
 from untaught.storage.fields import COUNT, FLAG, SIZE, Maybe, require
-from untaught.storage.schema import TRAINING, Schema, State, note_epochs
+from untaught.storage.schema import TRAINING, Schema, note_epochs
 
 USUAL_WINDOW, LONGEST_WINDOW, FEWEST_WINDOWS = 24, 2000, 4
 MOST_SEASONAL_LAGS = 400
@@ -49,7 +49,7 @@ class _Attempt(NamedTuple):
     error: float  # over the latest part
 
 
-def _rebuild(model: "RNNForecaster", state: State) -> None:
+def _rebuild(model: "RNNForecaster", state: dict[str, Any]) -> None:
     note_epochs(model, state)
     if not model._version1_:
         series, process, n = model.series_, model._process_, model._n_filtered_
@@ -187,7 +187,7 @@ class RNNForecaster(RecurrentModel, Forecaster):
         usual = max(1, min(USUAL_WINDOW, n_known // 4))
         period = series.period
         if 2.5 * period <= n_known and period > 1:
-            usual = max(usual, period + 2)
+            usual = max(usual, min(period + 2, n_known - FEWEST_WINDOWS - 1))
         self.window_ = self._window() or usual
         times = np.flatnonzero(known[1:] & known[:-1]) + 1
         if len(times := times[times > self.window_]) < FEWEST_WINDOWS:
@@ -296,7 +296,7 @@ class RNNForecaster(RecurrentModel, Forecaster):
         batches : list of Batch
             The prepared series.
         own_intervals : bool
-            Whether the networks' quantiles will shape the intervals, or only move them.
+            Whether their quantiles shape the intervals of a large panel, or only move them.
         only_if_useful : bool
             Whether to return None for a panel that is too small to help.
         """

@@ -19,7 +19,7 @@ MEDIAN, N_EXTRA_INPUTS = 2, 3
 N_WINDOWS, WINDOWS_PER_ORIGIN = 40_000, 8  # to learn from: longer training was worse
 N_NETWORKS = 5
 LONGEST_STEP, LEAST_HORIZON = 52, 8
-FEWEST_SERIES, FEWEST_ORIGINS = 100, 2000  # with fewer, the network does more harm than good
+FEWEST_SERIES, FEWEST_ORIGINS = 100, 2000  # with fewer, it seldom helps, and its quantiles err
 WEIGHT, LONG_SERIES = 0.4, 6  # on a series of over so many windows, its own model gains weight
 LARGEST_CHANGE = 12  # as asinh of a number of scales
 
@@ -72,14 +72,15 @@ class SharedNetwork:
         only_if_useful: bool,
     ) -> Self | None:
         """None if the series have too little to teach. Each is drawn from equally often."""
+        if only_if_useful and sum(len(batch.periods) for batch in batches) < FEWEST_SERIES:
+            return None
         series = Adjusted.of(Batch.joined(batches))
         usable = (series.scales > 0) & np.append(series.known[1:], False)
         usable[series.batch.starts[1:] - 1] = False
         counts = np.add.reduceat(usable, series.batch.starts[:-1], dtype=int)
         (members,) = counts.nonzero()
-        if len(members) < (FEWEST_SERIES if only_if_useful else 1) or (
-            only_if_useful and counts.sum() < FEWEST_ORIGINS
-        ):
+        is_large = len(members) >= FEWEST_SERIES and counts.sum() >= FEWEST_ORIGINS
+        if not (is_large if only_if_useful else len(members)):
             return None
         owners = rng.choice(members, min(N_WINDOWS, WINDOWS_PER_ORIGIN * counts.sum()))
         origins = np.flatnonzero(usable)[
@@ -88,7 +89,7 @@ class SharedNetwork:
 
         step = min(int(np.bincount(series.batch.periods[members]).argmax()), LONGEST_STEP)
         n_steps = -(-(window or min(12 * step, max(24, 4 * step))) // step)
-        shape = cls(step, n_steps, max(LEAST_HORIZON, 2 * step), own_intervals, [])
+        shape = cls(step, n_steps, max(LEAST_HORIZON, 2 * step), own_intervals and is_large, [])
         past, scales = series.past(owners, origins, step * n_steps), series.scales[origins, None]
         changes = (series.future(owners, origins, shape.horizon) - past[:, -1:]) / scales
         loss = Loss("pinball", np.arcsinh(changes).astype("f4"), levels=LEVELS.astype("f4"))
