@@ -31,7 +31,9 @@ QUARTERS = pd.Series(
     np.where(T == 30, np.nan, VALUES), pd.period_range("2000", periods=72, freq="Q")
 )
 HOURS = pd.Series(VALUES, pd.date_range("2020-03-28", periods=72, freq="h", tz="Europe/Paris"))
-DAYS = pl.DataFrame({"day": np.datetime64("2020-01-01") + np.arange(72), "y": VALUES})
+DAYS = pl.DataFrame(
+    {"day": np.arange(72).astype("m8[D]") + np.datetime64("2020-01-01"), "y": VALUES}
+)
 REGRESSORS = FRAME[["b", "d"]]
 
 SEEDED = {"random_state": 0}
