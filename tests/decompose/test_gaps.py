@@ -118,12 +118,15 @@ def test_one_gap_changes_little(iris):
         assert_allclose(model.fit(holes).explained_variance_, expected, rtol=0.02)
 
 
-@pytest.mark.parametrize("shape", [(2, 1), (3, 5), (6, 40), (40, 2)])
+@pytest.mark.parametrize("shape", [(3, 1), (3, 5), (6, 40), (40, 2)])
 @pytest.mark.parametrize("wanted", [1, None, 0.9])
 def test_tiny_tables(rng, shape, wanted):
     X = rng.random(shape)
     X[0, 0] = np.nan
     assert np.isfinite(PCA(wanted).fit(X).impute(X)).all()
+    X[2:] = X[0] = np.nan
+    with pytest.raises(ValueError, match="1 row with values"):
+        PCA(wanted).fit(X)
 
 
 @pytest.mark.parametrize("kind", [Autoencoder, VariationalAutoencoder])

@@ -12,6 +12,7 @@ from untaught import PCA
 from untaught._runtime.scratch import in_lines
 from untaught._tables.rows import Block
 from untaught.decompose._sparse import multiply
+from untaught.decompose.reducer import Reducer
 
 ACCURACY = {np.float32: 2e-4, np.float64: 1e-7}
 
@@ -110,3 +111,14 @@ def test_it_equals_arpack_on_dask_and_on_any_threads(rng):
     assert_allclose(results[0].explained_variance_, twin.sparse_pca(X, 4)[0])
     blocks = da.from_array(X.toarray(), ((1, 5000, 0, 999), -1)).map_blocks(sparse.csr_array)
     assert_same(PCA(4).fit(blocks), results[0], X, 1e-7)
+
+
+@pytest.mark.parametrize("options", [{}, {"whiten": True, "center": False}, {"scale": True}])
+def test_errors_and_likelihoods_are_those_of_the_dense_rows(rng, dtype, options, monkeypatch):
+    X = documents(rng, (200, 90)).astype(dtype)
+    pca = PCA(4, **options).fit(X)
+    if "scale" not in options:
+        monkeypatch.setattr(Reducer, "_of_sparse", None)
+    for method in pca.reconstruction_error, pca.score_samples:
+        expected = method(X.toarray())
+        assert_allclose(method(X), expected, atol=ACCURACY[dtype] * np.abs(expected).max())

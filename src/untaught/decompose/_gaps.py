@@ -42,6 +42,8 @@ MOST_COLUMNS = 2000  # for a covariance without a given number of axes
 def axes_with_gaps(rows: Rows, wanted: Wanted, scale: bool, center: bool) -> Axes:
     rows = without_empty(rows.row_major())
     n_samples, size = rows.n_samples, rows.n_features
+    if n_samples < 2:
+        raise ValueError("X has 1 row with values, and a variance needs at least 2.")
     counts, moments = _known_moments(rows, center)
     routes = Routes(moments, wanted, scale, rows.dtype)
     if not routes.total:

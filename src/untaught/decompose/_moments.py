@@ -102,7 +102,6 @@ def measure(rows: Rows, dtype: np.dtype, products: bool, center: bool) -> tuple[
 
 def _measure_block(rows: Block, dtype: np.dtype, products: bool, center: bool) -> _BlockMoments:
     n_samples, n_features = rows.values.shape
-    step = max(n_samples // SAMPLE_ROWS, LEAST_STEP)
     if rows.sparse:
         origin = center * _entry_sums(rows.values, np.zeros(n_features))[1] / n_samples
         counts, sums, second = _entry_sums(rows.values, origin)
@@ -112,8 +111,9 @@ def _measure_block(rows: Block, dtype: np.dtype, products: bool, center: bool) -
         )
         varies = (counts < n_samples) & (origin != 0)
     else:
+        step = max(n_samples // SAMPLE_ROWS, LEAST_STEP)
         sample = np.array(rows.values[::step], FLOAT64, order="C")
-        first = sample[0] * center
+        first = sample[0] if center else np.zeros(n_features)
         deviations = sample - first  # so that a constant column's origin is exact
         origin = first + np.add.reduce(deviations) / len(sample) if center else first
         kernel = scatter_sums if products else square_sums

@@ -58,7 +58,9 @@ class Routes:
         self.size, self.mean, self.scales = len(moments.squares), moments.mean, None
         # Sums of squares in the units of the analysis, and the part that rounding could explain.
         self.squares = moments.squares
-        self.rounding = moments.n_samples * rounding_of(self.mean, data_type).clip(max=1e140) ** 2
+        self.rounding = (
+            moments.n_samples * np.minimum(rounding_of(self.mean, data_type), 1e140) ** 2
+        )
         if scale:
             deviations = np.sqrt(moments.variances)
             varies = ~is_constant(deviations, self.mean, data_type)

@@ -73,6 +73,23 @@ class Centring:
         return sums[:count] if (self.inverse == 1).all() else sums[:count] * self.inverse
 
 
+class SparseProjection:
+    """A fitted PCA's view of new sparse rows."""
+
+    def __init__(self, units: Units, variances: np.ndarray, vectors: np.ndarray) -> None:
+        self.centring, self.count = Centring.of(units, variances), len(vectors)
+        self.operands = self.centring.operands(vectors, FLOAT64)
+
+    def codes(self, X: csr_array) -> np.ndarray:
+        return multiply(self.centring.shifted(X), *self.operands)[:, : self.count]
+
+    def residuals(self, X: csr_array, codes: np.ndarray) -> np.ndarray:
+        """The squared lengths that orthonormal vectors leave."""
+        X, rest, weights = self.centring.shifted(X), self.centring.rest, self.centring.inverse**2
+        excess = csr_array((X.data * (X.data - 2 * rest[X.indices]), X.indices, X.indptr), X.shape)
+        return (excess @ weights + rest**2 @ weights - np.square(codes).sum(axis=1)).clip(0)
+
+
 class SparseRoutes(Routes):
     def find(self, rows: Rows) -> Pairs | None:
         """The axes, or None if dense blocks would be as quick, or are needed for their accuracy."""

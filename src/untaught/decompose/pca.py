@@ -1,5 +1,6 @@
 """Principal component analysis."""
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -13,14 +14,14 @@ from untaught._checks.parameters import check_choice, check_flag
 from untaught._runtime import tuning
 from untaught._runtime.blas import blas_threads_for
 from untaught._tables.arrays import FLOAT64, is_finite
-from untaught._tables.frames import Table
+from untaught._tables.frames import Table, is_sparse
 from untaught._tables.gaps import describe_gaps
 from untaught._tables.rows import Block
 from untaught._tables.suppliers import weighted_total
 from untaught._tables.units import Units
 from untaught.decompose._judge import Judged
 from untaught.decompose._moments import SAVED_MOMENTS, Moments, measure_root, merge
-from untaught.decompose._sparse import Centring, multiply
+from untaught.decompose._sparse import SparseProjection
 from untaught.decompose.affine import Affine
 from untaught.decompose.axes import Axes, axes_of_root, check_wanted
 from untaught.decompose.normal import Normal, likeliest_rank
@@ -171,7 +172,7 @@ class PCA(ImputingReducer):
         self._moments_ = moments
         return self
 
-    @by_rows
+    @by_rows(sparse=True)
     def score_samples(self, X: Table) -> np.ndarray:
         """Return the log-likelihood of each row's known cells under probabilistic PCA.
 
@@ -185,7 +186,11 @@ class PCA(ImputingReducer):
         -------
         ndarray of shape (n_samples,)
         """
+        if is_sparse(X):
+            return self._of_sparse(X, "likelihoods", self._dense_likelihoods)
+        return self._dense_likelihoods(X)
 
+    def _dense_likelihoods(self, X: Table) -> np.ndarray:
         def fill(block: np.ndarray, out: np.ndarray) -> None:
             normal = self._normal
             rows, logs = (
@@ -257,17 +262,38 @@ class PCA(ImputingReducer):
             self.explained_variance_.dtype
         )
 
-    def _transform_sparse(self, X: Table) -> np.ndarray:
+    def _of_sparse(
+        self, X: Table, what: str, of_dense: Callable[[Table], np.ndarray]
+    ) -> np.ndarray:
         self._check_fitted()
-        if not (rows := self._read_rows(X, sparse=True, gaps=True)).sparse:
-            return super()._transform_sparse(X)
-        centring, operands = self._sparse_encoder
+        rows = self._read_rows(X, sparse=True, gaps=True)
+        if (
+            not rows.sparse
+            or what == "cell errors"
+            or (what != "codes" and not self._is_projection)
+        ):
+            return super()._of_sparse(X, what, of_dense)
+        projection, normal = self._sparse_projection, self._normal
 
         def fill(block: csr_array, out: np.ndarray) -> None:
-            out[:] = multiply(centring.shifted(block), *operands)[:, : out.shape[1]]
+            codes = projection.codes(block)
+            if what == "codes":
+                out[:] = codes * self._code_units.terms(FLOAT64)[3]
+            elif what == "errors":
+                out[:] = projection.residuals(block, codes) / rows.n_features
+            else:
+                squares = projection.residuals(block, codes) / normal.noise
+                out[:] = (squares + codes**2 @ (1 / normal.variances) + normal.log_determinant) / -2
 
         row_work = tuning.READ_COST * self.n_components_ * X.nnz / rows.n_samples
-        return rows.map(fill, row_work, (self.n_components_,), rows.dtype)
+        return rows.map(fill, row_work, (self.n_components_,) * (what == "codes"), rows.dtype)
+
+    @derived
+    def _is_projection(self) -> bool:
+        """Whether a row's error is its squared length less its code's, with digits to spare."""
+        vectors, left = self._encoder.matrix, 1 - self.explained_variance_ratio_.sum()
+        is_orthonormal = np.allclose(vectors @ vectors.T, np.eye(len(vectors)), atol=1e-5)
+        return bool(is_orthonormal and left > 1e-2 and not self.scaled_)
 
     def _history(self) -> Moments:
         if self._moments_ is not None:
@@ -282,14 +308,13 @@ class PCA(ImputingReducer):
             axes = axes.first(likeliest_rank(axes.variances, axes.moments.n_samples))
         variances, units, n_samples = axes.variances, axes.units, axes.moments.n_samples
         count, total = len(variances), axes.total_variance
-        least, most = float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)
-        fits = variances[0] < most and not variances[variances < least].any()
-        self.components_ = np.require(axes.vectors, dtype, "O")
+        fits = dtype == FLOAT64 or (variances[0] < 3e38 and not variances[variances < 2e-38].any())
+        self.components_ = axes.vectors.astype(dtype, copy=not axes.vectors.flags.owndata)
         self.explained_variance_ = variances.astype(dtype) if fits else variances
         self.explained_variance_ratio_ = (variances / (total or 1)).astype(dtype)
         self.singular_values_ = np.sqrt(variances * (n_samples - 1)).astype(dtype)
         self.noise_variance_ = max(total - float(variances.sum()), 0) / (axes.n_left or np.inf)
-        self.mean_ = axes.moments.mean.astype(dtype)
+        self.mean_ = axes.moments.mean.astype(dtype, copy=False)
         self.scale_ = (
             np.ones(units.size, dtype) if units.scale is None else units.scale.astype(dtype)
         )
@@ -317,12 +342,8 @@ class PCA(ImputingReducer):
         return Affine(self._code_units, self._encoder.matrix.T, self._units_)
 
     @derived
-    def _sparse_encoder(self) -> tuple[Centring, tuple[np.ndarray, np.ndarray]]:
-        centring, factors = (
-            Centring.of(self._units_, self._variances_),
-            self._code_units.terms(FLOAT64)[3],
-        )
-        return centring, centring.operands(self._encoder.matrix * factors[:, None], FLOAT64)
+    def _sparse_projection(self) -> SparseProjection:
+        return SparseProjection(self._units_, self._variances_, self._encoder.matrix)
 
     @derived
     def _normal(self) -> Normal:

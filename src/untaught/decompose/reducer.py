@@ -1,5 +1,6 @@
 """The verbs that PCA and the autoencoders share: encode, decode, and judge rows by the error."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -140,8 +141,15 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         -------
         ndarray of shape (n_samples, n_components)
         """
-        is_dense = type(X) is np.ndarray or not is_sparse(X)
-        return self._transform_dense(X) if is_dense else self._transform_sparse(X)
+        if type(X) is not np.ndarray and is_sparse(X):
+            return self._of_sparse(X, "codes", self._transform_dense)
+        return self._transform_dense(X)
+
+    def _of_sparse(
+        self, X: Table, what: str, of_dense: Callable[[Table], np.ndarray]
+    ) -> np.ndarray:
+        """A model that has kernels for sparse rows may use them for `what`."""
+        return for_each_row(of_dense, X)
 
     def _transform_dense(self, X: Table) -> np.ndarray:
         def with_gaps(block: np.ndarray, out: np.ndarray) -> None:
@@ -149,9 +157,6 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
         values, shape = self._read(X, finite=False, any_order=True), (self._n_features_out,)
         return self._map(X, values, self._encode, self._row_work, shape, with_gaps)
-
-    def _transform_sparse(self, X: Table) -> np.ndarray:
-        return for_each_row(self._transform_dense, X)
 
     @by_rows
     def inverse_transform(self, X: Table) -> np.ndarray:
@@ -178,7 +183,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
         return self._map(X, codes, decode, self._row_work, (self.n_features_in_,))
 
-    @by_rows
+    @by_rows(sparse=True)
     def reconstruction_error(
         self, X: Table, *, by: str = "row", scaled: bool = False
     ) -> np.ndarray:
@@ -199,7 +204,12 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         ndarray of shape (n_samples,) or (n_samples, n_features)
         """
         check_choice("by", by, ("row", "cell"))
-        check_flag("scaled", scaled)
+        of_dense = partial(self._dense_errors, by=by, scaled=check_flag("scaled", scaled))
+        if type(X) is np.ndarray or not is_sparse(X):
+            return of_dense(X)
+        return self._of_sparse(X, "errors" if by == "row" else "cell errors", of_dense)
+
+    def _dense_errors(self, X: Table, by: str, scaled: bool) -> np.ndarray:
         values = self._read(X, finite=False, any_order=True)
         fill = partial(self._row_errors if by == "row" else self._cell_errors, scaled=scaled)
         work, shape = self._error_work(by), values.shape[1:] * (by == "cell")

@@ -132,7 +132,7 @@ def _column_scales(rows: Rows, axes: Axes) -> np.ndarray:
 def _quadratic_error(scores: np.ndarray, count: int, shares: np.ndarray) -> float:
     """The share of the variance that a quadratic function of the first `count` scores leaves."""
     codes = np.column_stack([np.ones(len(scores)), scores[:, :count]])
-    first, second = np.triu_indices(count + 1)
-    terms = codes[:, first] * codes[:, second]
-    errors = np.square(scores - terms @ np.linalg.lstsq(terms, scores, rcond=None)[0]).mean(axis=0)
+    terms = np.hstack([codes[:, i:] * codes[:, i, None] for i in range(count + 1)])
+    gram = terms.T @ terms + 1e-9 * len(terms) * np.eye(terms.shape[1])
+    errors = np.square(scores - terms @ np.linalg.solve(gram, terms.T @ scores)).mean(axis=0)
     return max(float(errors @ shares + 1 - shares.sum()), 0)

@@ -21,7 +21,7 @@ from untaught._checks.parameters import (
     is_auto,
 )
 from untaught._kernels.autoencoder import backpropagation, coding
-from untaught._runtime.blas import one_blas_thread
+from untaught._runtime.blas import blas_threads_for, one_blas_thread
 from untaught._tables.frames import Table
 from untaught._tables.sampling import even_positions
 from untaught._tables.units import Units
@@ -147,8 +147,7 @@ class BaseAutoencoder(ImputingReducer):
             self.hidden_sizes_, self.n_components_, start.input_units, activation, **kind
         )
         layers.randomize_hidden(rng)
-        with one_blas_thread:
-            start.lay_path(layers)
+        start.lay_path(layers)
         return layers
 
     def _recipe(self, start: Start, n_examples: int) -> Recipe:
@@ -212,7 +211,7 @@ class BaseAutoencoder(ImputingReducer):
         codes, errors = self._encode(sample).astype(np.float64), np.empty(len(sample))
         self._row_errors(sample.astype(np.float64), errors, scaled=True, codes=codes)
         least = least_variance(axes.units, axes.total_variance, start.rows.dtype)
-        with one_blas_thread:
+        with blas_threads_for(self.n_components_):
             noise = max(float(errors.mean()) * self.n_features_in_ / size, least)
             self._spread_ = Spread.of_sample(codes, noise)
 
