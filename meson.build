@@ -1,4 +1,4 @@
-project('untaught', 'c', 'cpp', 'cython', version: '0.1.0', meson_version: '>=1.4',
+project('untaught', 'c', 'cpp', 'cython', version: '0.2.0', meson_version: '>=1.4',
         default_options: ['cpp_std=c++17', 'optimization=3', 'debug=false'])
 
 py = import('python').find_installation(pure: false)

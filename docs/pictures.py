@@ -1,6 +1,7 @@
-"""Remake the manual's pictures: `python docs/pictures.py [page.md ...]`.
+"""Remake the manual's pictures and printed output: `python docs/pictures.py [page.md ...]`.
 
-A page's code runs in order. Where a picture follows a block, it is the figure that the block drew.
+A page's code runs in order. A text block that follows a block of code is what that code printed,
+and a picture that follows either is the figure that it drew.
 """
 
 import contextlib
@@ -8,6 +9,7 @@ import io
 import re
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -15,27 +17,37 @@ from PIL import Image
 
 DOCS = Path(__file__).parent.resolve()
 BLOCK = re.compile(
-    r"^```python\n(.*?)^```\n(?:\s*!\[[^]]*\]\((\S+\.png)\))?", re.DOTALL | re.MULTILINE
+    r"^```python\n(?P<code>.*?)^```\n"
+    r"(?:\s*^```text\n(?P<output>.*?)^```\n)?"
+    r"(?:\s*!\[[^]]*\]\((?P<picture>\S+\.png)\))?",
+    re.DOTALL | re.MULTILINE,
 )
 
 
 def save_small(path):
     full = io.BytesIO()
     plt.savefig(full, dpi=90)
-    path.parent.mkdir(exist_ok=True)
     palette = Image.open(full).convert("RGB").quantize(64, Image.Quantize.FASTOCTREE)
     palette.save(path, optimize=True)
 
 
+def remade(page, names, block):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(compile(block["code"], page.name, "exec"), names)
+    if block["picture"]:
+        save_small(page.parent / block["picture"])
+        print(block["picture"])
+    plt.close("all")
+    if block["output"] is None:
+        return block[0]
+    text, (start, stop) = block.string, block.span("output")
+    return text[block.start() : start] + printed.getvalue() + text[stop : block.end()]
+
+
 plt.switch_backend("agg")
 plt.rcParams["figure.figsize"] = 7, 3.8
-for page in [Path(name).resolve() for name in sys.argv[1:]] or sorted(DOCS.rglob("*.md")):
-    names = {"__name__": "__main__"}
+pages = [Path(name).resolve() for name in sys.argv[1:]]
+for page in pages or [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for code, picture in BLOCK.findall(page.read_text(encoding="utf-8")):
-            with contextlib.redirect_stdout(io.StringIO()):
-                exec(compile(code, page.name, "exec"), names)
-            if picture:
-                save_small(page.parent / picture)
-                print(picture)
-            plt.close("all")
+        remake = partial(remade, page, {"__name__": "__main__"})
+        page.write_text(BLOCK.sub(remake, page.read_text(encoding="utf-8")), encoding="utf-8")
