@@ -72,6 +72,16 @@ def test_an_array_is_watched_for_as_long_as_a_view_of_it_is_held(line):
     assert "slopes_" not in line._ledger.snapshots
 
 
+def test_an_array_in_a_list_is_watched_while_it_is_held(line):
+    inner = line.offsets_[0]
+    for value in range(3):
+        inner[0] = value
+        assert line.total() == line.total() == 3 + value
+    del inner
+    assert line.total() == 5
+    assert not line._ledger.snapshots
+
+
 def test_an_assigned_array_is_watched_too(line):
     line.slopes_ = mine = np.full(3, 2.0)
     assert line.total() == 6

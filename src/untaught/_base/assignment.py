@@ -35,17 +35,20 @@ def _is_unchanged(value: object, snapshot: object) -> bool:
     return _snapshot(value) == snapshot
 
 
-def _references(state: dict[str, Any], name: str) -> int:
-    return sys.getrefcount(state[name])
+def _references(container: Any, key: str | int) -> int:
+    return sys.getrefcount(container[key])
 
 
-_OWN_REFERENCES = _references({"array": np.empty(0)}, "array")
+_OWN_REFERENCES = _references([np.empty(0)], 0)
 
 
-def _may_be_held(state: dict[str, Any], name: str) -> bool:
+def _may_be_held(container: Any, key: str | int) -> bool:
     """Whether anything else can reach the value's memory. A view refers to the array it shows."""
-    owns_memory = type(state[name]) is np.ndarray and state[name].flags.owndata
-    return not owns_memory or _references(state, name) > _OWN_REFERENCES
+    if _references(container, key) > _OWN_REFERENCES:
+        return True
+    if type(value := container[key]) is list:
+        return any(_may_be_held(value, i) for i in range(len(value)))
+    return type(value) is not np.ndarray or not value.flags.owndata
 
 
 class _Ledger:

@@ -62,7 +62,7 @@ def profiles(
 
     ax = canvas.axes(ax)
     ax.set_xlabel("probability in the class" if categorical else "centre")
-    if n_means := np.count_nonzero(chosen < n_means):
+    if n_means := int(np.count_nonzero(chosen < n_means)):
         table[:, :n_means] = _on_own_scales(ax, table[:, :n_means])
         ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
         ax.set_xlabel("a level's probability, or a mean on its column's own scale")

@@ -113,7 +113,8 @@ def factorized(covariances: np.ndarray, floor: np.ndarray) -> tuple[Spreads, boo
     factors, precisions = np.empty(covariances.shape), np.empty((count, n_features))
     # All of the threads or one, since OpenMP restarts threads when a team changes size.
     n_threads = available_threads() if count > 1 and threads_for(count * depth**3) > 1 else 1
-    scratch = np.empty((n_threads, kernel.work_size(depth)))
+    size = kernel.work_size(depth)
+    scratch = np.empty((min(n_threads, max(tuning.SHARD_BYTES // 8 // size, 1)), size))
     clear = kernel.factorize(covariances, floor, RESOLUTION * depth, scratch, factors, precisions)
     return Spreads(covariances, factors, precisions, floor, np.zeros(count, np.intp)), clear
 
@@ -148,7 +149,7 @@ def above_floor(
         spreads = spreads._replace(covariances=raw.copy())
     if len(unsure) and depth >= tuning.PROJECTED_FROM:
         groups = np.array_split(unsure, min(raw.nbytes // tuning.PROJECTED_BYTES + 1, len(unsure)))
-        unsure = np.concatenate([_raise_null_spaces(spreads, g, raw[g], floors[g]) for g in groups])
+        unsure = np.concatenate([_raise_null_spaces(spreads, g, raw, floors) for g in groups])
     for c in unsure.tolist():
         heights = _raise_directions(spreads, c, floors[c], np.flatnonzero(~flat[c]))
         real = heights > depth * (blur[c] / floors[c]).sum(where=~flat[c])
@@ -181,20 +182,22 @@ def _raise_null_spaces(
     In units of the floor, let each eigenvalue of S be 0 or far above 1. Then (S + I)⁻² is its
     own square, and projects on the null space, which is what the floor adds.
     """
-    roots = np.sqrt(floors)
-    units = roots[:, :, None] * roots[:, None, :]
-    shifted = raw / units
-    diagonals(shifted)[:] += 1
-    rounding = RESOLUTION / 64 * diagonals(shifted).sum(axis=1)
-    inverses = factorized(shifted, spreads.floor)[0].factors
-    inverses = inverses.mT @ inverses
-    added = np.matmul(inverses.mT, inverses, out=shifted)
+    roots, matrices = np.sqrt(floors[which]), raw[which]
+    matrices /= roots[:, :, None]
+    matrices /= roots[:, None, :]
+    diagonals(matrices)[:] += 1
+    rounding = RESOLUTION / 64 * diagonals(matrices).sum(axis=1)
+    factors = factorized(matrices, spreads.floor)[0].factors
+    inverses = np.matmul(factors.mT, factors, out=matrices)
+    added = np.matmul(inverses.mT, inverses, out=factors)
+    del matrices, inverses  # they are as large as the model
     nullity = diagonals(added).sum(axis=1)
     error = np.maximum(np.abs(nullity - np.einsum("cij,cij->c", added, added)), rounding)
     done = error < PROJECTION_ERROR
     if done.any():
-        added *= units
-        added += raw
+        added *= roots[:, :, None]
+        added *= roots[:, None, :]
+        added += raw[which]
         raised = factorized(added if done.all() else added[done], spreads.floor)[0]
         for whole, part in zip(spreads[:3], raised[:3], strict=True):
             whole[which[done]] = part

@@ -202,7 +202,8 @@ class Partitions(Starts[Gaussians]):
     def _finished(self, weights: np.ndarray, start: Gaussians, reach: np.ndarray | float) -> Start:
         weights = weights if self._weights is None else self._weights
         if self._factors is None:
-            return weights, self._widened(start, reach)
+            start = self._widened(start, reach)  # EM needs only the factors, and starts are kept
+            return weights, start._replace(spreads=start.spreads._replace(covariances=np.empty(0)))
         given = Spreads.of_factors(self._factors, None)
         floor = np.minimum(start.spreads.floor, CLEARANCE / given.precisions.max(axis=0))
         return weights, start._replace(

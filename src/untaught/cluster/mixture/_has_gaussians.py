@@ -125,7 +125,7 @@ class HasGaussians(BaseMixture):
         self, kind: GaussianKind, weights: np.ndarray, fit: Gaussians, n_samples: int
     ) -> None:
         """Show the fit in the data's type, unless its variances are beyond that type's range."""
-        if not fit.spreads.covariances.size:  # a given start, and no iteration
+        if not fit.spreads.covariances.size:  # a start, after no iteration
             covariances = forms.covariances_of(fit.spreads.factors)
             fit = fit._replace(spreads=fit.spreads._replace(covariances=covariances))
         (covariances, factors, precisions, self._floor_, _), dtype = fit.spreads, kind.dtype

@@ -87,7 +87,9 @@ class HasLevels(BaseMixture):
         require(0 < max(n_levels) <= MAX_LEVELS, "categories: there are none, or too many.")
         edges = pairwise(accumulate(n_levels, initial=0))
         self.weights_, self.categories_ = state["weights"], state["categories"]
-        self.probabilities_ = [state["probabilities"][:, first:stop] for first, stop in edges]
+        self.probabilities_ = [
+            state["probabilities"][:, first:stop].copy() for first, stop in edges
+        ]
 
     @derived
     def _classes(self) -> tuple[list[list[Any]], np.ndarray]:

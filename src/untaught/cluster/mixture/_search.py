@@ -18,7 +18,7 @@ from untaught.cluster.mixture._passes import own_cells
 # A trial is a brief run, on a sample if there are many rows. A large model gets fewer trials: as
 # many as make TRIAL_WORK multiply-adds in one iteration of each.
 TRIALS, TRIAL_ITERATIONS, TRIAL_TOL, TRIAL_ROWS_PER_COMPONENT, TRIAL_WORK = 10, 40, 1e-4, 500, 2e9
-FEW_TRIALS = 3  # fewer are not worth making; so many from partitions are enough if they all agree
+FEW_TRIALS = 3  # fewer are not worth making; so many from partitions are enough if they agree
 AGREEMENT, LEAST_AGREEMENT = 10, 1e-5  # runs agree if their losses are within so many times `tol`
 
 
@@ -144,11 +144,14 @@ class Search:
     def _tried(
         self, starts: list[Starts[Any]], n_trials: int, like: State, rng: np.random.Generator
     ) -> list[Outcome]:
-        few = FEW_TRIALS if all(each.from_partitions for each in starts) else n_trials
-        outcomes = list(self._outcomes(starts, range(few), like, rng))
-        ranks = [each[:2] for each in outcomes]
-        if few < n_trials and (outcomes[0].collapsed or self._n_agreeing(ranks) < few):
-            outcomes += self._outcomes(starts, range(few, n_trials), like, rng)
+        """Trials from partitions end early, once enough of them agree on a sound optimum."""
+        ends = [FEW_TRIALS, 2 * FEW_TRIALS] * all(each.from_partitions for each in starts)
+        outcomes: list[Outcome] = []
+        for end in *ends, n_trials:
+            outcomes += self._outcomes(starts, range(len(outcomes), min(end, n_trials)), like, rng)
+            ranks = [each[:2] for each in outcomes]
+            if self._n_agreeing(ranks) >= FEW_TRIALS and not _distinct(outcomes)[0].collapsed:
+                break
         return outcomes
 
 
