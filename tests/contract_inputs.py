@@ -101,6 +101,11 @@ class InputContract:
         with pytest.raises(ValueError, match="infinity at row 7, column 2"):
             self.fit(sparse.csc_array(thin))
 
+    @pytest.mark.parametrize("given", ["table.csv", {"a": [1, 2, 3]}, map(list, np.eye(3))])
+    def test_what_is_not_a_table_yet_is_named(self, given):
+        with pytest.raises(TypeError, match=f"X is a {type(given).__name__}, .* convert it"):
+            self.fit(given)
+
     def test_categories_are_refused_with_a_pointer_to_mixture(self, small):
         table = labelled(small[0])
         codes = pd.Categorical(np.arange(len(table)) % 3)

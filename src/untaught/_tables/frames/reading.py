@@ -1,8 +1,9 @@
 """From frames and series to arrays."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,11 @@ def to_array(data: Table, name: str) -> np.ndarray:
     if is_from(data, "torch", "Tensor"):
         is_numpy_type = not data.is_floating_point() or data.element_size() >= 4
         return (data if is_numpy_type else data.float()).detach().numpy()
+    if isinstance(data, str | PathLike | Mapping | Set | Iterator):
+        raise TypeError(
+            f"{name} is a {type(data).__name__}, and must be an array, a list or a DataFrame. "
+            "Read or convert it first."
+        )
     return np.asarray(data)
 
 
@@ -174,7 +180,8 @@ def cells_of(data: Any) -> np.ndarray:
         return np.fromiter(data.to_list(), object, len(data))
     if hasattr(data, "__array__") and not is_from(data, "torch", "Tensor"):
         return np.asarray(data)
-    return np.array(data, dtype=object) if isinstance(data, Sequence) else to_array(data, "X")
+    is_list = isinstance(data, Sequence) and not isinstance(data, str)
+    return np.array(data, dtype=object) if is_list else to_array(data, "X")
 
 
 def columns_of(table: Table) -> list[Any]:
