@@ -6,11 +6,13 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from bench.baseline import rnn as twin
 from tests.contract import threads
 from tests.neural.test_recurrent import noise, quick, ragged
-from untaught import RNNClassifier
+from untaught import RNNClassifier, RNNRegressor
 
 WORDS = np.array(["good", "bad", "the", "a", "film", "plot"])
 
@@ -213,3 +215,21 @@ def test_defaults_learn_from_a_few_long_sequences_alike_on_any_threads(rng):
 def test_options_that_do_not_fit_the_data_are_named(parameters, X):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         quick(RNNClassifier, **parameters).fit(X, [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("form", [str, list, lambda text: np.array(list(text), str)])
+def test_an_empty_text_is_one_missing_token(form):
+    texts = [empty := form(""), form("ab"), form("bba")]
+    model = RNNClassifier(max_epochs=200, random_state=0).fit(texts, [0, 1, 2])
+    assert model.predict(texts).tolist() == [0, 1, 2]
+    assert_allclose(model.predict_proba([empty]), model.predict_proba([["unseen"]]))
+    tagger = RNNClassifier(max_epochs=1).fit(texts[1:], [[0, 1], [1, 1, 0]])
+    with pytest.raises(ValueError, match="empty"):
+        tagger.predict(texts)
+
+
+def test_codes_have_names_and_a_pipeline_can_ask_for_frames(rng):
+    X = rng.random((9, 5))
+    model = RNNRegressor(hidden_size=3, bidirectional=True, n_networks=2, max_epochs=1)
+    pipeline = make_pipeline(StandardScaler(), model).set_output(transform="pandas")
+    assert list(pipeline.fit_transform(X, X[:, 0])) == [f"rnnregressor{j}" for j in range(12)]

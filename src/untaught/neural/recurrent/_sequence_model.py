@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from untaught._base.estimator import TableEstimator, continued_fit, fresh_fit
@@ -33,7 +33,9 @@ FEW_SEQUENCES, FEW_VALUES = 500, 2**20
 ENSEMBLE, ENSEMBLE_STEPS, N_WARPS = 8, 1000, 7
 
 
-class SequenceModel(TransformerMixin, RecurrentModel, TableEstimator):
+class SequenceModel(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, RecurrentModel, TableEstimator
+):
     """A model of many sequences, with targets for each whole one or for each step."""
 
     points_per_step_: int
@@ -102,6 +104,10 @@ class SequenceModel(TransformerMixin, RecurrentModel, TableEstimator):
         """The tokens of each feature that has them."""
         self._check_fitted()
         return [tokens.copy() for tokens in self._vocabulary_.tokens] if self._vocabulary_ else []
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._stacks_) * self._stacks_[0].layout.n_codes
 
     def fit(
         self, X: SequencesLike, y: SequencesLike, sample_weight: ArrayLike | None = None
@@ -248,7 +254,10 @@ class SequenceModel(TransformerMixin, RecurrentModel, TableEstimator):
     def _read_sequences(self, X: SequencesLike, first: bool = False) -> Sequences:
         """The first X sets the features, and later ones must match them."""
         vocabulary = self._vocabulary_
-        data = vocabulary.read(X) if vocabulary else read_sequences(X, "X")
+        if vocabulary:
+            data = vocabulary.read(X, may_be_empty=first or not self._every_step_)
+        else:
+            data = read_sequences(X, "X")
         if first:
             self._note_columns(data.named, data.rows.shape[1])
             self._longest_, self._step_names_ = data.longest, _step_names(X)

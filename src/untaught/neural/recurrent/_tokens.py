@@ -32,11 +32,11 @@ class Vocabulary:
     @classmethod
     def of(cls, X: SequencesLike, categorical: Categorical) -> Self | None:
         """None if all features are numbers."""
-        first = (as_items(X) or [X])[0]
+        first = next(filter(len, items), []) if (items := as_items(X)) else X
         typed = [] if categorical is not None else _categories_by_type(first)
         if not (categorical or typed or (categorical is None and _has_text(first))):
             return None
-        data = read_sequences(X, "X", _as_cells)
+        data = cls.read(X, may_be_empty=True)
         n_features = data.rows.shape[1]
         if categorical is None:
             typed = typed if data.listed else [0] * bool(typed)
@@ -84,8 +84,16 @@ class Vocabulary:
                 tables.append(None)
         return tables
 
-    def read(self, X: SequencesLike) -> Sequences:
-        return read_sequences(X, "X", _as_cells)
+    @staticmethod
+    def read(X: SequencesLike, may_be_empty: bool) -> Sequences:
+        """An empty sequence, such as a text of stop words, is read as one missing token."""
+
+        def read_cells(item: frames.Table, _: str) -> np.ndarray:
+            cells = _as_cells(item)
+            is_empty = may_be_empty and cells.shape[-1:] == (0,)
+            return np.full((*cells.shape[:-1], 1), None) if is_empty else cells
+
+        return read_sequences(X, "X", read_cells)
 
     def encode(self, data: Sequences) -> Sequences:
         """From what `read` gave, finite steps of the numbers and then the tokens' rows."""
@@ -100,6 +108,8 @@ class Vocabulary:
         for k, j in enumerate(columns):
             data.rows[:, j] = self._look_up(k, cells[:, j])
         if others or cells.dtype.kind not in "iuU":
+            if not others:
+                data.rows[data.starts] = np.fmax(data.rows[data.starts], 0)
             data = data.trimmed()
             data.rows[:, columns] = np.fmax(data.rows[:, columns], 0)
             data.check_finite("X")
@@ -125,7 +135,7 @@ VOCABULARY = Record(
 ).where(lambda own, _: (np.diff(own.columns) > 0).all(), "must have distinct columns.")
 
 
-def _as_cells(item: frames.Table, name: str = "X") -> np.ndarray:
+def _as_cells(item: frames.Table) -> np.ndarray:
     """A string is a sequence of characters."""
     if type(item) is np.ndarray:
         return item

@@ -197,7 +197,7 @@ def read_sequences(data: SequencesLike, name: str, read: Reader = as_floats) -> 
     rows, named = _joined_at_once(items) if read is as_floats else None, None
     if rows is None:
         named = next(filter(_has_names, items), None)
-        rows = np.concatenate(_read_items(items, name, column_names(named), read))
+        rows = np.concatenate(items := _read_items(items, name, column_names(named), read))
     if len(items) == 1:
         return Sequences(rows, _small_table(1, len(rows)), len(rows), True, named)
     sequences = Sequences.joined(rows, np.fromiter(map(len, items), np.int64, len(items)))
