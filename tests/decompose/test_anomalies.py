@@ -145,7 +145,7 @@ def test_a_row_that_the_code_has_learned_ranks_first_with_its_plain_error(iris):
         assert_allclose(found.errors, pca.reconstruction_error(X)[150])
 
 
-@pytest.mark.parametrize("unfitted", [*MODELS, ICA(2, random_state=0), FeatureSelector(2)])
+@pytest.mark.parametrize("unfitted", [*MODELS, PCA(), ICA(2, random_state=0), FeatureSelector(2)])
 @pytest.mark.parametrize(("n_samples", "n_features"), [(90, 3), (3000, 10)])
 def test_a_row_in_the_void_between_groups_ranks_first(unfitted, rng, n_samples, n_features):
     corners = 15 * np.linalg.qr(rng.standard_normal((n_features, 3)))[0].T

@@ -14,7 +14,7 @@ from sklearn import decomposition
 from sklearn.model_selection import GridSearchCV
 
 from tests.contract import TableContract, blobs
-from untaught import PCA
+from untaught import PCA, sklearn
 from untaught._runtime import tuning
 from untaught.decompose import _lanczos, _routes, _solvers
 
@@ -396,18 +396,26 @@ def test_summary_of_many_columns_leads_with_the_weightiest(rng):
     assert PCA().fit(X).summary().split("Loadings")[1].splitlines()[1].startswith("x44")
 
 
-@pytest.mark.parametrize("shape", [(300, 6), (20, 60)])
+@pytest.mark.parametrize(("kind", "shape"), [(PCA, (300, 6)), (sklearn.PCA, (20, 60))])
 @pytest.mark.parametrize("count", [2, 6])
-def test_the_likelihood_and_its_covariance_are_scikit_learns(rng, shape, count):
+def test_the_likelihood_and_its_covariance_are_scikit_learns(rng, kind, shape, count):
     X, new = rng.standard_normal((2, *shape)) @ rng.standard_normal((shape[1],) * 2) + 7
     theirs = decomposition.PCA(count, svd_solver="full").fit(X)
-    for ours in PCA(count).fit(X), PCA(count, whiten=True, random_state=0).fit(X):
+    for ours in kind(count).fit(X), kind(count, whiten=True, random_state=0).fit(X):
         assert_allclose(ours.score_samples(new), theirs.score_samples(new))
         assert_allclose(ours.get_covariance(), theirs.get_covariance(), atol=1e-9)
         assert_allclose(ours.get_precision(), theirs.get_precision(), atol=1e-8)
     scaled = PCA(count, scale=True).fit(X)
     density = multivariate_normal(scaled.mean_, scaled.get_covariance())
     assert scaled.score(new) == pytest.approx(density.logpdf(new).mean())
+
+
+def test_cross_validation_finds_the_rank_of_a_wide_table(rng):
+    X = rng.standard_normal((60, 3)) @ rng.standard_normal((3, 200))
+    X += rng.standard_normal(X.shape)
+    best = GridSearchCV(PCA(), {"n_components": range(1, 9)}).fit(X).best_estimator_
+    assert best.n_components == 3
+    assert best.get_covariance().trace() == pytest.approx(X.var(axis=0, ddof=1).sum())
 
 
 def test_cross_validation_and_the_evidence_find_the_rank(rng):

@@ -1,6 +1,6 @@
 """Outlier scores (see spread.py) of a reducer's rows, their parts by column, and the worst rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -61,11 +61,11 @@ class Judged:
 
 def find_anomalies(model: "Reducer", X: Table, table: Rows, top: int | float) -> Anomalies:
     sample = Judged(model, even_sample(table, CODE_SAMPLE).values)
-    usual = UsualCodes.among(sample.codes)
+    usual = UsualCodes.among(sample)
 
     def fill(block: np.ndarray, out: np.ndarray) -> None:
         judged = Judged(model, block)
-        out[:] = judged.scores + usual.measure(judged.codes)[0]
+        out[:] = judged.scores + usual.measure(judged)[0]
 
     row_work = max(model._error_work("cell"), copy_work(CODE_SAMPLE, products=False))
     scores = table.map(fill, row_work, (), FLOAT64)
@@ -74,7 +74,7 @@ def find_anomalies(model: "Reducer", X: Table, table: Rows, top: int | float) ->
     worst, errors = Judged(model, values), np.empty(len(rows))
     errors_of = model._errors_with_gaps if worst.gaps.any() else model._row_errors
     errors_of(np.where(worst.gaps, np.nan, worst.rows), errors, scaled=True)
-    added, nearest = usual.measure(worst.codes)
+    added, nearest = usual.measure(worst)
     differences = (worst.rows - sample.rows[nearest]) * model._units_.terms(FLOAT64)[1]
     cells = worst.parts() + worst.shared(added, np.square(differences))
     return Anomalies.of(X, rows, scores[rows], errors, cells, model._column_labels())
@@ -82,32 +82,57 @@ def find_anomalies(model: "Reducer", X: Table, table: Rows, top: int | float) ->
 
 @dataclass(frozen=True)
 class UsualCodes:
-    """Most of the white codes of a table, beside which a code can be odder than a model thinks.
+    """Most of the codes of a table, beside which a code can be odder than a model thinks.
 
     A far value in the training rows widens the spread of the codes, and so hides itself. It does
-    not widen a quantile. And a code between groups is near the centre, but far from any usual
-    code: the excess of that distance is about 0 throughout a single cloud, its tails included.
+    not widen a quantile. And a code between groups is near the centre, but far from any usual one.
+    Whitening can blur groups that the columns' own units show, and the reverse, so both are tried.
     """
 
     robust: Units
-    positions: np.ndarray  # in the sample
-    excess: Affine  # |z - c|² - |z|² for each usual code c, over the variance of a neighbourhood
+    white: "Voids"
+    plain: "Voids"
 
     @classmethod
-    def among(cls, codes: np.ndarray) -> Self:
+    def among(cls, sample: Judged) -> Self:
+        model, codes = sample.model, sample.codes
         size, center = codes.shape[1], np.median(codes, axis=0)
         reach = np.quantile(np.abs(codes - center), USUAL_SHARE, axis=0, method="higher")
         robust = Units(size, center, reach / ndtri((1 + USUAL_SHARE) / 2))
-        squares = np.sort(cdist(codes, codes, "sqeuclidean"))[:, : NEIGHBORS + 1][:, -1]
-        usual = np.flatnonzero(squares <= np.quantile(squares, USUAL_SHARE))
-        points, variance = codes[usual], squares.mean() / size or np.inf
-        target = Units(len(usual), np.square(points).sum(axis=1) / variance)
-        return cls(robust, usual, Affine(Units(size), -2 * points / variance, target))
+        images = model._standard_rows(model._encode(sample.rows))
+        middle = images.mean(axis=0)
+        about_middle = replace(model._units_, center=model._units_.restore(middle))
+        plain = Voids.among(images - middle, about_middle, size)
+        return cls(robust, Voids.among(codes, Units(size), size), plain)
 
-    def measure(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What each code adds to its row's score, and the position of the nearest usual code."""
-        hidden = np.square(self.robust.standardize_exactly(codes)) - np.square(codes)
-        excess = self.excess.apply(codes)
+    def measure(self, judged: Judged) -> tuple[np.ndarray, np.ndarray]:
+        """What is added to each row's score, and the position of its nearest usual code."""
+        hidden = np.square(self.robust.standardize_exactly(judged.codes)) - np.square(judged.codes)
+        white, nearest = self.white.measure(judged.codes)
+        plain, _ = self.plain.measure(judged.rows)
+        return hidden.clip(0).sum(axis=1) + np.maximum(white, plain), nearest
+
+
+@dataclass(frozen=True)
+class Voids:
+    """How much further a point z is from every usual point c than from the centre.
+
+    That is about 0 throughout a single cloud, its tails included.
+    """
+
+    positions: np.ndarray  # of the usual points
+    excess: Affine  # |z - c|² - |z|², over a neighbourhood's variance in one direction
+
+    @classmethod
+    def among(cls, points: np.ndarray, units: Units, n_directions: int) -> Self:
+        squares = np.sort(cdist(points, points, "sqeuclidean"))[:, : NEIGHBORS + 1][:, -1]
+        usual = np.flatnonzero(squares <= np.quantile(squares, USUAL_SHARE))
+        points, variance = points[usual], squares.mean() / n_directions or np.inf
+        target = Units(len(usual), np.square(points).sum(axis=1) / variance)
+        return cls(usual, Affine(units, -2 * points / variance, target))
+
+    def measure(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least excess of each point, and the position of the usual point that has it."""
+        excess = self.excess.apply(points)
         nearest = excess.argmin(axis=1)
-        voids = excess[np.arange(len(codes)), nearest].clip(0)
-        return hidden.clip(0).sum(axis=1) + voids, self.positions[nearest]
+        return excess[np.arange(len(points)), nearest].clip(0), self.positions[nearest]

@@ -100,13 +100,10 @@ class SparseRoutes(Routes):
         while smaller >= max(4 * basis_size(count, 8), tuning.SPARSE_LANCZOS_SIZE):
             with one_blas_thread:
                 values, vectors = self._leading(rows, count, by_rows=smaller < size)
-            if (
-                isinstance(self.wanted, int)
-                or len(values) < count
-                or values.sum() >= self.wanted * self.total
-            ):
+            lacking = self.wanted * self.total - values.sum()
+            if isinstance(self.wanted, int) or len(values) < count or lacking <= 0:
                 return self._without_rounding(values, self._widen(vectors))
-            count *= 3
+            count += max(count // 2, int(1.5 * lacking / values[-1]))  # later ones are smaller
         (n_entries,) = rows.add_up(lambda block: (block.values.nnz,))
         if n_entries > tuning.SPARSE_PRODUCTS_DENSITY * n_samples * size:
             return None
@@ -192,10 +189,7 @@ class _Table:
 def _forms(centring: Centring, block: Block, cache: BlockCache) -> tuple[csr_array, csr_array]:
     if "forms" not in cache:
         X = centring.shifted(block.values).astype(block.dtype, copy=False)
-        cache["forms"] = (
-            X,
-            X.T.tocsr(),
-        )
+        cache["forms"] = X, X.T.tocsr()
     return cache["forms"]
 
 

@@ -53,7 +53,7 @@ class ICA(Reducer):
     tol : float, default 1e-4
         Stop when no direction would turn by more than this, measured as 1 - cos(angle), and
         the steps are not growing.
-    w_init : array-like of shape (n_components_, n_components_) or None, default None
+    w_init : array-like of shape (n_components, n_components) or None, default None
         The first rotation of the white data. None draws one.
     random_state : int, Generator, RandomState or None, default None
         Seeds the first rotation.
@@ -62,11 +62,11 @@ class ICA(Reducer):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_features)
+    components_ : ndarray of shape (n_components, n_features)
         The unmixing matrix: the sources are ``(X - mean_) @ components_.T``.
-    mixing_ : ndarray of shape (n_features, n_components_)
+    mixing_ : ndarray of shape (n_features, n_components)
         Each source's part in each column. The largest entry for a source is positive.
-    whitening_ : ndarray of shape (n_components_, n_features)
+    whitening_ : ndarray of shape (n_components, n_features)
         The part of the unmixing matrix that comes before the rotation.
     mean_ : ndarray of shape (n_features,)
     n_components_, n_samples_, n_iter_ : int

@@ -58,13 +58,13 @@ class PCA(ImputingReducer):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_features)
+    components_ : ndarray of shape (n_components, n_features)
         The directions, as unit rows. The largest entry of each is positive.
     explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
         The variance along each, its share of the total, and the norm of the unwhitened codes.
         Variances beyond the range of float32 are float64 even for float32 data.
     noise_variance_ : float
-        The mean variance along the directions that were left out.
+        The mean variance along the components that were left out, as in scikit-learn.
     mean_, scale_ : ndarray of shape (n_features,)
         What each column is centred on and divided by. A constant column has a scale of 1.
     n_components_, n_samples_, n_missing_ : int
@@ -215,7 +215,9 @@ class PCA(ImputingReducer):
     def get_covariance(self) -> np.ndarray:
         """Return the covariance of the columns under the model, in the data's units.
 
-        It has `explained_variance_` along the components, and `noise_variance_` across them.
+        It has `explained_variance_` along the components, and spreads the rest of the variance
+        evenly over all other directions. That is `noise_variance_` in each, unless the table had
+        more columns than rows.
         """
         return self._matrix(1)
 
@@ -349,8 +351,15 @@ class PCA(ImputingReducer):
     def _normal(self) -> Normal:
         variances, vectors = self.explained_variance_.astype(FLOAT64), self._encoder.matrix
         least = least_variance(self._units_, variances.sum() + self.noise_variance_, vectors.dtype)
-        noise = self.noise_variance_ if len(vectors) < self.n_features_in_ else variances[-1]
+        noise = self._noise if len(vectors) < self.n_features_in_ else variances[-1]
         return Normal(self._units_, vectors, variances.clip(least), max(noise, least))
+
+    @property
+    def _noise(self) -> float:
+        """A wide table's rows span few directions, but new rows vary in all."""
+        size, count = self.n_features_in_, self.n_components_
+        spanned = size if self.n_missing_ else min(size, self.n_samples_)
+        return self.noise_variance_ * ((spanned - count) / (size - count))
 
     @derived
     def _spread(self) -> Spread:

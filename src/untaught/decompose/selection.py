@@ -1,8 +1,9 @@
 """Feature selection without labels: the columns from which the rest are best predicted."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import qr, solve_triangular
 from sklearn.feature_selection import SelectorMixin
 
@@ -74,7 +75,14 @@ class FeatureSelector(Reducer, SelectorMixin):
 
     @fresh_fit
     def fit(self, X: Table, y: object = None) -> Self:
-        """Choose the columns. `y` is ignored."""
+        """Choose the columns.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            An array, a DataFrame or a sparse matrix, without gaps.
+        y : ignored
+        """
         rows, axes = self._principal_axes(X, "n_features", None, self.scale)
         size, dtype, units = rows.n_features, rows.dtype, axes.units
         wanted = check_wanted("n_features", self.n_features, size, f"{size} feature(s)")
@@ -131,13 +139,24 @@ class FeatureSelector(Reducer, SelectorMixin):
             "" if self.scaled_ else scale_note(self._variances_, columns, "Consider scale=True."),
         )
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return the names of the chosen columns, in the table's order."""
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """Return the names of the chosen columns, in the table's order.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The names of all columns. They must be those of the fit, if it had any.
+        """
         return SelectorMixin.get_feature_names_out(self, input_features)
 
     @by_rows
     def transform(self, X: Table) -> np.ndarray:
-        """Return the chosen columns, in the table's order."""
+        """Return the chosen columns, in the table's order.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+        """
         return self._encode(self._read(X, any_order=True))
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

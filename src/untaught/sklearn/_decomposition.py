@@ -38,6 +38,10 @@ class _Axes(Translated, pca.PCA):
         """Fit, and return the rows' codes. The arguments are those of `fit`."""
         return self.fit(X).transform(X)
 
+    @property
+    def _noise(self) -> float:
+        return self.noise_variance_
+
 
 class PCA(_Axes):
     """``sklearn.decomposition.PCA``. Every `svd_solver` gives the exact answer.
