@@ -10,7 +10,6 @@ from untaught import (
     AutoForecaster,
     acf,
     backtest,
-    forecast_many,
     kpss,
     ljung_box,
     plot,
@@ -43,8 +42,4 @@ figure.savefig("arima.png")
 # Or leave the choice to the library, and see how it would have done.
 print(AutoForecaster(period=12).fit(sales).summary(), end="\n\n")
 models = {"blend": AutoForecaster(period=12), "AutoARIMA": AutoARIMA(period=12)}
-print(backtest(models, sales, steps=6), end="\n\n")
-
-shops = [sales[start:] + rng.normal(0, 1, 168 - start) for start in range(100)]
-forecasts = forecast_many(AutoForecaster(period=12), shops, steps=1)
-print(f"Next month in {len(shops)} shops: {sum(one.mean[0] for one in forecasts):,.0f}")
+print(backtest(models, sales, steps=6))

@@ -8,7 +8,7 @@ from sklearn.datasets import load_iris, load_sample_image
 
 from untaught import KMeans, plot
 
-iris = load_iris()
+iris = load_iris(as_frame=True)
 model = KMeans(3, random_state=0).fit(iris.data)
 print(model.summary())
 
@@ -16,9 +16,7 @@ print(model.summary())
 species = iris.target_names[iris.target]
 figure, axes = plt.subplots(2, 2, figsize=(11, 8), layout="constrained")
 for ax, fitted in zip(axes[0], [KMeans(2, random_state=0).fit(iris.data), model], strict=True):
-    plot.clusters(
-        fitted, iris.data, columns=(0, 3), classes=species, names=iris.feature_names, ax=ax
-    )
+    plot.clusters(fitted, iris.data, columns=(0, 3), classes=species, ax=ax)
 
 photograph = load_sample_image("china.jpg")
 pixels = photograph.reshape(-1, 3).astype(np.float32)

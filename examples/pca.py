@@ -34,13 +34,13 @@ for ax, (name, height) in zip(axes[1:], shapes.items(), strict=True):
 figure.savefig("pca-shapes.png")
 
 # Four measurements of flowers, seen on a plane.
-iris = load_iris()
+iris = load_iris(as_frame=True)
 X, species = iris.data, iris.target_names[iris.target]
 pca = PCA(scale=True).fit(X)
 print(f"\n{pca.summary()}\n")
 figure, axes = plt.subplots(1, 3, figsize=(15, 4.5), layout="constrained")
 plot.scree(pca, ax=axes[0])
-plot.biplot(pca, X, species, names=iris.feature_names, ax=axes[1])
+plot.biplot(pca, X, species, ax=axes[1])
 plot.clusters(KMeans(2, random_state=0).fit(X), X, plane=pca, ax=axes[2])
 figure.savefig("pca-iris.png")
 
@@ -49,8 +49,10 @@ figure, axes = plt.subplots(2, 2, figsize=(11, 8), layout="constrained")
 for (left, right), model in zip(axes, [PCA(2), Autoencoder(2, random_state=0)], strict=True):
     decoded = model.inverse_transform(model.fit_transform(X))
     name, odd = type(model).__name__, model.anomalies(X, top=1).rows[0]
-    print(f"{name}: a squared error of {np.mean((X - decoded) ** 2):.4f} a cell.", end=" ")
-    print(f"The oddest flower, {X[odd]}, decodes as {decoded[odd].round(1)}.")
+    print(
+        f"{name}: a squared error of {np.mean((X.to_numpy() - decoded) ** 2):.4f} a cell.", end=" "
+    )
+    print(f"The oddest flower, {X.loc[odd].tolist()}, decodes as {decoded[odd].round(1)}.")
     plot.codes(model, X, species, ax=left).set_title(name)
     plot.reconstruction_errors(model, X, ax=right)
 figure.savefig("pca-and-autoencoder.png")

@@ -8,23 +8,23 @@ from untaught import ICA, PCA, Autoencoder, FeatureSelector, VariationalAutoenco
 
 print(FeatureSelector(2).fit(load_iris(as_frame=True).data).summary(), end="\n\n")
 
-digits = load_digits().data / 16
-train, test = digits[:1400], digits[1400:]
+digits = load_digits(as_frame=True).data / 16
+train, test = digits[:1400], digits[1400:].copy()
 for model in [PCA(8), Autoencoder(8, random_state=0)]:
     error = model.fit(train).reconstruction_error(test).mean()
     print(f"{type(model).__name__}: a code of 8 leaves a squared error of {error:.4f} a pixel")
 
-torn = np.where(np.random.default_rng(0).random(test.shape) < 0.3, np.nan, test)
-error = np.square(model.impute(torn) - test)[np.isnan(torn)].mean()
+is_torn = np.random.default_rng(0).random(test.shape) < 0.3
+error = np.square(model.impute(test.mask(is_torn)) - test).to_numpy()[is_torn].mean()
 print(f"It fills in 30% of the pixels with a squared error of {error:.4f}.")
 
-test[123, [0, 7, 56, 63]] = 1  # ink in the corners
+test.iloc[123, [0, 7, 56, 63]] = 1  # ink in the corners
 print(model.anomalies(test, top=3), end="\n\n")
 
 new = VariationalAutoencoder(8, random_state=0).fit(train).sample(18, noise=False)
 figure, axes = plt.subplots(2, 2, figsize=(12, 7), layout="constrained")
 plot.reconstruction_errors(model, test, ax=axes[0, 0]).set_title("The odd digits")
-tiles = np.pad(new.reshape(3, 6, 8, 8), [(0, 0), (0, 0), (1, 1), (1, 1)])
+tiles = np.pad(np.reshape(np.asarray(new), (3, 6, 8, 8)), [(0, 0), (0, 0), (1, 1), (1, 1)])
 axes[0, 1].imshow(np.block([list(row) for row in tiles]), "Greys", vmin=0, vmax=1)
 axes[0, 1].set(title="Digits that nobody wrote", xticks=[], yticks=[])
 

@@ -2,6 +2,7 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_iris
 
 from untaught import (
@@ -13,7 +14,7 @@ from untaught import (
     scan_clusters,
 )
 
-iris = load_iris()
+iris = load_iris(as_frame=True)
 species = iris.target_names[iris.target]
 
 fuzzy = FuzzyCMeans(3, random_state=0).fit(iris.data)
@@ -28,7 +29,7 @@ print(compare_with_classes(gaussians.predict(iris.data), species))
 
 # Invented patients with one of three illnesses. A tenth of their symptoms were not recorded.
 rng = np.random.default_rng(0)
-symptoms = np.array(["fever", "cough", "rash", "nausea", "headache", "cramps"])
+symptoms = ["fever", "cough", "rash", "nausea", "headache", "cramps"]
 chances = np.array(
     [
         [0.9, 0.9, 0.1, 0.1, 0.7, 0.1],
@@ -37,20 +38,20 @@ chances = np.array(
     ]
 )
 illness = rng.choice(3, 2000, p=[0.5, 0.3, 0.2])
-patients = np.where(rng.random((2000, 6)) < chances[illness], "yes", "no").astype(object)
-patients[rng.random(patients.shape) < 0.1] = None
+answers = np.where(rng.random((2000, 6)) < chances[illness], "yes", "no")
+patients = pd.DataFrame(answers, columns=symptoms).mask(rng.random(answers.shape) < 0.1)
 
 scan = scan_clusters(CategoricalMixture(random_state=0), patients, range(1, 5))
-best = scan.models[scan.suggested_k]
-print(f"\nColumns x0 to x5 are {', '.join(symptoms)}.\n{best.summary()}")
+best = scan.best_model
+print(f"\n{best.summary()}")
 
-newcomer = [["yes", None, "yes", None, "no", None]]
+newcomer = pd.DataFrame([["yes", None, "yes", None, "no", None]], columns=symptoms)
 print("\nA new patient's classes:", best.predict_proba(newcomer)[0].round(2))
-print("With the gaps filled in:", best.impute(newcomer)[0])
+print(f"With the gaps filled in:\n{best.impute(newcomer)}")
 
 figure, axes = plt.subplots(2, 2, figsize=(12, 8), layout="constrained")
 plot.clusters(fuzzy, iris.data, ax=axes[0, 0]).set_title("Fuzzy c-means")
 plot.clusters(gaussians, iris.data, ax=axes[0, 1]).set_title("A mixture of Gaussians")
-plot.profiles(best, names=symptoms, ax=axes[1, 0]).set_title("Three illnesses")
+plot.profiles(best, ax=axes[1, 0]).set_title("Three illnesses")
 plot.scan(scan, ax=axes[1, 1]).set_title("How many illnesses?")
 figure.savefig("soft-clustering.png")

@@ -10,7 +10,7 @@ from untaught import backend
 
 TOPICS = (
     "kmeans choosing soft_clustering messy_table pca reduction documents arima "
-    "recurrent scale assignment"
+    "panel recurrent scale assignment"
 )
 
 parser = argparse.ArgumentParser(description=__doc__)
