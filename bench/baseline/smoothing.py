@@ -98,7 +98,7 @@ def forecasts(y, period, steps, drift_grid, damped_grid):
 def blend(means, stds, extrapolations, recent, priors, n):
     """From members × steps: the mean, the standard deviation and the degrees of freedom."""
     sizes = stds * recent[:, None]
-    weights = priors[:, None] / sizes**2
+    weights = priors[:, None] / (stds * sizes)
     weights /= weights.sum(axis=0)
     mean, std, extrapolation, recent = (
         (weights * part).sum(axis=0) for part in (means, stds, extrapolations, sizes)
@@ -106,5 +106,5 @@ def blend(means, stds, extrapolations, recent, priors, n):
     recent /= std
     own = std**2 + (13 * std**2 + 17 * np.maximum(std**2 - std[0] ** 2, 0)) / n
     own *= np.maximum(0.4 + 0.6 * np.maximum(recent, 0.72) ** 2, recent**2 - 3)
-    trend = np.minimum(0.6 * np.abs(extrapolation), 2.5 * std) ** 2
+    trend = np.minimum(0.6 * np.abs(extrapolation), 2.5 * std * min(150 / n, 1) ** 0.5) ** 2
     return mean, np.sqrt(own + trend + (weights * (means - mean) ** 2).sum(axis=0)), 4 + n // 50

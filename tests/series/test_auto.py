@@ -20,7 +20,7 @@ class TestAutoARIMA(ForecasterContract):
     n_large = 1200
 
     def long_fit(self):
-        return AutoARIMA(period=168, stepwise=False, max_order=14), self.data(100_000)
+        return AutoARIMA(period=24, stepwise=False, max_order=14), self.data(100_000)
 
 
 def test_seasonal_strength_is_rs(classic, isa):

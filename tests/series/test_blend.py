@@ -84,6 +84,11 @@ def test_the_drift_gives_way_where_the_trend_bends(rng):
     assert AutoForecaster().fit(steady).members_[1].weight > 0.2
 
 
+def test_the_smoothers_give_way_to_a_cycle(rng):
+    model = AutoForecaster(period=1).fit(50 + lfilter([1], [1, -1.4, 0.8], rng.normal(size=150)))
+    assert model.members_[0].weight > 0.9
+
+
 def test_a_long_series_that_returns_to_its_mean_is_forecast_to(rng, tmp_path):
     y = lfilter([1], [1, -0.97], rng.standard_normal(4000)) + np.linspace(50, 56, 4000)
     model = AutoForecaster(period=1).fit(y).update(y[-1] + np.arange(1, 11))

@@ -67,6 +67,16 @@ def test_a_season_is_found_in_bare_values(period, rng):
         assert periods(y) == periods(1e12 + 1e3 * y) == (period,)
 
 
+@pytest.mark.parametrize("kind", [AutoForecaster, AutoARIMA])
+@pytest.mark.parametrize(("freq", "period", "n"), [("MS", 12, 19), ("h", 24, 40), ("D", 365, 600)])
+def test_a_season_is_used_from_one_and_a_half_cycles(kind, freq, period, n, rng):
+    y = dated(50 + 20 * sine(n + period, period) + rng.standard_normal(n + period), freq)
+    assert np.abs(kind().fit(y[:n]).forecast(period).mean - y[n:]).mean() < 3
+    pasts = [y[:length] for length in (int(1.5 * period), n, 2 * period - 1, 2 * period)]
+    for past, forecast in zip(pasts, forecast_many(kind(), pasts, 3), strict=True):
+        assert_allclose(forecast.mean, kind().fit(past).forecast(3).mean)
+
+
 YEAR = 365.25
 LONG = {
     "quarter hours": ("15min", 50 + 20 * sine(15 * 96, 96) ** 3, 96, (96,)),
@@ -168,6 +178,12 @@ def test_a_swing_within_a_long_cycle_is_not_taken_for_a_new_level():
     y = 50 + 9 * sine(4000, 288) + swings
     result = backtest(AutoARIMA(period=288, d=1), y, 288, n_origins=8, stride=150)
     assert result.mae < 0.95 * result.seasonal_naive.mae
+
+
+def test_the_next_points_of_a_long_cycle_stay_near_the_last_one_after_a_burst(rng):
+    y = lfilter([1], [1, -0.9], rng.standard_normal(3000) * np.where(np.arange(3000) < 2980, 1, 9))
+    y[-1] = y[-2] = 60
+    assert AutoARIMA(period=288, outliers="keep").fit(y).forecast(1).mean[0] > 40
 
 
 def test_the_baseline_of_a_backtest_repeats_the_best_season(rng):

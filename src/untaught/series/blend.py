@@ -31,7 +31,8 @@ SEARCH = Plan(
     criterion=CRITERIA.index("aicc"),
     must_converge=False,
 )
-ARIMA_POINTS = 100  # on a longer series, ARIMA's weight grows in proportion to the length
+ARIMA_POINTS = 60  # ARIMA's prior weight is the length over this, and the drift member's is 1
+LEAST_ARIMA_WEIGHT = 0.7
 # ARIMA models the square roots of a positive series, which makes it differ usefully from the other
 # members. On a long series it has most of the weight, and the series' own scale is safer.
 LONG_SERIES = 400
@@ -41,9 +42,6 @@ LONG_SERIES = 400
 MANY_RETURNS = 20
 DAMPED_WEIGHT = 1.5
 INTERMITTENT_ARIMA_WEIGHT = 0.25
-# A fixed drift is wrong for a series whose trend bends, which shows in errors that persist. Between
-# these autocorrelations, its weight fades out.
-PERSISTENT = 0.55, 0.8
 
 
 def _with_roots(batch: Batch, roots: np.ndarray) -> Batch:
@@ -106,6 +104,18 @@ class Blends(BySeries):
             processes, self.smoothers.replay(batch), self.reverting.replay(batch), self.roots
         )
 
+    def _priors(self) -> np.ndarray:
+        """Series × members.
+
+        A smoother whose errors persist has missed a cycle or a bend in the trend, and its variance
+        is too small. It loses weight by a tempered likelihood ratio against AR(1) errors.
+        """
+        counts = self.processes.counts
+        arima = np.maximum(counts / ARIMA_POINTS, LEAST_ARIMA_WEIGHT)
+        arima[self.smoothers.intermittent] *= INTERMITTENT_ARIMA_WEIGHT
+        drift, damped = (1 - self.smoothers.persistence.clip(0, 0.99).T ** 2) ** np.sqrt(counts)
+        return np.column_stack([arima, np.sqrt(drift), DAMPED_WEIGHT * damped, arima])
+
     def outlooks(self, steps: int, X: np.ndarray | None) -> Outlooks:
         counts, smoothers = self.processes.counts, self.smoothers
         found = Outlooks.empty(4 if any(self.reverting.states) else 3, counts, steps)
@@ -114,11 +124,7 @@ class Blends(BySeries):
         if len(found.rows) == 4:
             self.reverting.write_outlook(X, found.rows[3], found.recent[3])
             found.recent[3] = found.recent[0]
-        priors, (low, high) = np.full((len(counts), 4), DAMPED_WEIGHT), PERSISTENT
-        scarce = np.where(smoothers.intermittent, INTERMITTENT_ARIMA_WEIGHT, 1)
-        priors[:, 0] = priors[:, 3] = scarce * np.maximum(counts / ARIMA_POINTS, 1)
-        priors[:, 1] = ((high - smoothers.persistence) / (high - low)).clip(1e-3, 1) ** 2
-        found.priors, found.roots, found.has_regressors = priors, self.roots, X is not None
+        found.priors, found.roots, found.has_regressors = self._priors(), self.roots, X is not None
         found.skew = 1.0 * smoothers.positive[:, None]
         return found
 

@@ -14,7 +14,7 @@ from untaught.series.preparation import UNSETTLED
 from untaught.series.prepared import Batch
 from untaught.series.reading import Observations
 from untaught.series.regressors import Columns
-from untaught.series.seasons import FEWEST_CYCLES, Seasons, as_periods, find_periods, pull_to_level
+from untaught.series.seasons import Seasons, as_periods, find_periods, pull_to_level
 from untaught.series.time.timeline import Timeline
 
 
@@ -134,11 +134,11 @@ def prepare_batch(model: Forecaster, collection: Collection) -> PreparedBatch:
     prepared = PreparedBatch(batch, alone, wild, floored, [], None, lengths)
     out = None
     for timeline, rows in collection.by_calendar():
-        if (given := model._given_periods(timeline)) is None:
+        given = model._given_periods(timeline)
+        keys = np.searchsorted(model._telling_lengths(timeline), lengths[rows], "right")
+        if given is None:
             found = find_periods(batch.values, batch.starts, rows, timeline)
-            keys = found @ np.pi ** np.arange(found.shape[1])  # the same only for the same periods
-        else:
-            keys = np.searchsorted(FEWEST_CYCLES * np.array(given), lengths[rows])
+            keys = keys + found @ np.pi ** np.arange(1, 4)  # the same only for the same periods
         for key in np.unique(keys) if np.ptp(keys) else keys[:1]:
             (same,) = np.nonzero(keys == key)
             periods = as_periods(found[same[0]].tolist()) if given is None else given

@@ -49,6 +49,10 @@ class Forecast:
         All the levels that were asked for. `level` is the highest.
     index : pandas.Index, polars.Series or ndarray
         The times of the forecasts, or else their positions.
+    values : ndarray of shape (4, steps)
+        The first four, as one array.
+    timeline, predictions, row
+        What the labels and other quantiles are computed from.
 
     Examples
     --------

@@ -86,21 +86,21 @@ class Forecaster(Preparer):
         raise NotImplementedError(f"{type(self).__name__} must define fit_series.")
 
     def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
-        """Forecast the next points, on the prepared scale. X has a row for each, or is None."""
+        """Forecast `steps` points, on the prepared scale. `X` has a row for each, or is None."""
         raise NotImplementedError(f"{type(self).__name__} must define predict_series.")
 
     def update_series(self, values: np.ndarray, X: np.ndarray | None, start: int) -> None:
-        """Take in the points from `start` on. By default the model is fitted again.
+        """Take in the prepared `values` and `X` from point `start` on; by default, by a new fit.
 
-        If it has seen more than `start` points, the later ones were revised. `series_` already has
-        them all. Rebind the model's arrays, and do not modify them.
+        If the model has seen more than `start` points, the later ones were revised. `series_`
+        already has them all. Rebind the model's arrays, and do not modify them.
         """
         self.fit_series(self._series())
 
     def simulate_series(
         self, steps: int, X: np.ndarray | None, n_paths: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Draw futures on the prepared scale, as paths × steps. Only `simulate` needs this."""
+        """Draw prepared futures from `rng`, as `n_paths` × `steps`, given the regressors `X`."""
         raise NotImplementedError
 
     def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +115,10 @@ class Forecaster(Preparer):
         return self._series().values
 
     def fit_batch(self, batch: Batch, progress: Progress) -> Fits | None:
-        """Fit many series at once, as each would be alone. None has them fitted one by one."""
+        """Fit all the series of a `batch`, as each would be alone, and advance `progress` for each.
+
+        Returning None has them fitted one by one.
+        """
         return None
 
     @fresh_fit

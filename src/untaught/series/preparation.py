@@ -9,6 +9,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ class Preparer(Estimator):
     _columns_: Columns | None
 
     def choose_transform(self, values: np.ndarray, period: int) -> Transform | None:
-        """Return the transform to apply before the fit: by default, that of `box_cox`."""
+        """Return a transform for `values` with this `period`: by default, that of `box_cox`."""
         return choose_box_cox(self.box_cox, values, period, True)
 
     def _sets_aside(self) -> bool:
@@ -102,12 +103,25 @@ class Preparer(Estimator):
             return (usual,) * (1 < usual <= (self.longest_period or usual))
         return tuple(map(timeline.open_period, given)) if given and timeline.opening else given
 
+    def _telling_lengths(self, timeline: Timeline) -> list[int]:
+        """The numbers of points from which `_choose` may answer otherwise than for one less."""
+        periods = self._given_periods(timeline) or timeline.cycles
+        return sorted(n for p in periods for n in (int(FEWEST_CYCLES * p) + 1, int(2 * p)))
+
+    def _has_too_few(self, period: float, n_points: int) -> bool:
+        """Whether a season has cycles enough to be taken out, but too few for the model."""
+        may_take_out = not self.exact and (self.longest_period or inf) <= LONGEST_USUAL_PERIOD
+        return may_take_out and FEWEST_CYCLES * period < n_points < int(2 * period)
+
     def _choose(self, periods: Periods, timeline: Timeline, n_points: int) -> Choice:
         if not periods:
-            return Choice((), timeline.period if check_periods(self.period) is None else 1, False)
+            usual = timeline.period if check_periods(self.period) is None else 1
+            if usual == 1 or not self._has_too_few(timeline.cycles[0], n_points):
+                return Choice((), usual, False)
+            periods = timeline.cycles[:1]  # too short to test; if it is noise, it is shrunk
         longest = self.longest_period or periods[-1] + 1
         is_own = len(periods) == 1 and periods[0] % 1 == 0 and periods[0] <= longest
-        if is_own or self.longest_period is None:
+        if self.longest_period is None or (is_own and not self._has_too_few(periods[0], n_points)):
             return Choice(periods, usual_period(periods[0], longest), False)
         if (usable := tuple(p for p in periods if FEWEST_CYCLES * p < n_points)) != periods:
             return self._choose(usable, timeline, n_points)

@@ -17,7 +17,7 @@ from untaught.series.time.timeline import Timeline
 
 Periods = tuple[float, ...]
 MOST_FOUND = 3
-FEWEST_CYCLES = 1.5  # from which a season can be estimated
+FEWEST_CYCLES = 1.5  # from which a season can be taken out. A model needs two to handle it itself
 FEWEST_BINS = 32  # for a fractional period, whose phases fall between those of whole points
 LEVEL_CYCLES = 16  # over which the errors of a cycle's mean are measured
 FIRST = np.zeros(1, np.int64)
@@ -132,7 +132,7 @@ def pull_to_level(
 
     A model that sees a few points of a long cycle takes a swing within it for a new level. So a
     forecast moves by the share of its variance that exceeds what that mean's errors have had, a
-    quarter of a cycle ahead.
+    quarter of a cycle ahead. Earlier steps move less, in proportion.
     """
     length, lead = int(period), int(period) // 4
     places = ends[:, None] - np.arange(min(LEVEL_CYCLES * length, (ends - starts).max()), 0, -1)
@@ -143,6 +143,7 @@ def pull_to_level(
         errors = recent[:, length + lead :] - levels[:, :-lead]
         errors[places[:, : errors.shape[1]] < starts[:, None]] = np.nan
         squares = np.nan_to_num(errors**2).cumsum(axis=1)[:, -1] / (errors == errors).sum(axis=1)
-        variances = squares[:, None] * np.maximum(np.arange(found.mean.shape[-1]) / period, 1)
-        shares = np.maximum(1 - variances / found.std**2, 0)
+        cycles = np.arange(found.mean.shape[-1]) / period
+        variances = squares[:, None] * np.maximum(cycles, 1)
+        shares = np.maximum(1 - variances / found.std**2, 0) * np.minimum(4 * cycles, 1)
         return np.nan_to_num(shares * (levels[:, -1:] - found.mean), posinf=0, neginf=0)

@@ -24,7 +24,7 @@ DISCOUNT = 0.8  # of each older cycle, in the seasonal indices
 WEIGHT, FIRST_STATE = 0, slice(3, 5)  # rows of `fitted`
 FLOOR, INTERMITTENT, USUAL = 2, 3, slice(4, 6)  # columns of `scales`
 N_POINTS, N_OBSERVED, N_MISSED, TALLY_SIZE = 0, 1, 2, 12  # and of `tallies`
-SQUARES, DRIFT_SQUARES, DRIFT_PRODUCTS = slice(4, None, 4), 4, 5
+SQUARES, PRODUCTS = slice(4, None, 4), slice(5, None, 4)  # for each member
 
 
 @dataclass(slots=True, eq=False)
@@ -108,8 +108,8 @@ class Smoothers(BySeries):
 
     @property
     def persistence(self) -> np.ndarray:
-        """The autocorrelation, at lag 1, of the drift member's errors."""
-        return self.tallies[:, DRIFT_PRODUCTS] / (self.tallies[:, DRIFT_SQUARES] + 1e-300)
+        """The autocorrelation, at lag 1, of each member's errors."""
+        return self.tallies[:, PRODUCTS] / (self.tallies[:, SQUARES] + 1e-300)
 
     def parameters(self) -> np.ndarray:
         """The first series' α, β and φ, averaged by likelihood: a row for each member."""

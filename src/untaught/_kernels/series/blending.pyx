@@ -1,7 +1,7 @@
 """One forecast from those of several models, with errors that allow for the models being wrong.
 
 At each step, a member with the standard error s, whose latest errors are r times its usual ones,
-has a weight in proportion to its prior / (s r)². With s, s r and the extrapolation x averaged so,
+has a weight in proportion to its prior / (s² r). With s, s r and the extrapolation x averaged so,
 and n observations, the error of the blend has two parts, with the variances
 
     own      s² (1 + (SHORT + SHORT_GROWTH (1 - s₁² / s²)) / n) (1 + RECENT_SHARE (r² - 1))
@@ -26,6 +26,7 @@ cdef double LEAST_RECENT = 0.72  # a calm spell is not trusted to last
 cdef double NEW_REGIME = 3  # the last factor is at least r² less this, so that it follows a large r
 cdef double TREND_ERROR = 0.6  # trends end
 cdef double MOST_TREND_ERROR = 2.5  # standard errors, so that a precise trend stays precise
+cdef double TREND_POINTS = 150  # that limit falls for a trend that has lasted longer
 cdef int LEAST_DF = 4, POINTS_PER_DF = 50  # of Student's t
 
 
@@ -46,10 +47,10 @@ cdef void weigh(const Step* members, const double* priors, int count,
     cdef double least = INFINITY, total = 0, size
     cdef int m
     for m in range(count):
-        size = members[m].std * members[m].recent
+        size = members[m].std * sqrt(members[m].recent)
         least = size if size < least else least
     for m in range(count):
-        size = members[m].std * members[m].recent
+        size = members[m].std * sqrt(members[m].recent)
         size = least / size if size > least else 1.0 if size == least else 0.0
         weights[m] = priors[m] * size * size
         total += weights[m]
@@ -83,6 +84,11 @@ cdef double own_error(const Step* step, double first_std, double n) noexcept nog
                            * max(1 + RECENT_SHARE * (recent - 1), recent - NEW_REGIME))
 
 
+cdef double trend_error(const Step* step, double n) noexcept nogil:
+    return min(TREND_ERROR * fabs(step.extrapolation),
+               MOST_TREND_ERROR * sqrt(TREND_POINTS / max(n, TREND_POINTS)) * step.std)
+
+
 cdef struct Layout:
     int n_members
     Py_ssize_t n_series, steps
@@ -112,8 +118,7 @@ cdef void combine_one(Layout layout, const double* outlooks, const double* recen
         blend = average(members, weights, layout.n_members, &disagreement)
         first_std = first_std if h else blend.std
         own = own_error(&blend, first_std, n)
-        lasting = hypot(min(TREND_ERROR * fabs(blend.extrapolation), MOST_TREND_ERROR * blend.std),
-                        disagreement)
+        lasting = hypot(trend_error(&blend, n), disagreement)
         out[h], out[row + h] = blend.mean, hypot(own, lasting) * sqrt(1 - 2 / df)
         if kept:
             kept[h] = lasting / hypot(own, lasting) if lasting else 0

@@ -51,7 +51,8 @@ cdef double write_heights(Known* s, Py_ssize_t most) noexcept nogil:
     cdef double before, after, height
     cdef Py_ssize_t n = s.n, t = 0, start, u
     cdef Lanes tallest = splat(0), repeats = splat(0)
-    x[-2], x[-1], x[n], x[n + 1] = x[3], x[2], x[n - 3], x[n - 4]
+    cdef double* pad = x - 2
+    pad[0], pad[1], x[n], x[n + 1] = x[3], x[2], x[n - 3], x[n - 4]
     while t < n:
         absolute(load(x + t) - median_of_five(x + t)).store(s.heights + t)
         repeats = select(load(x + t) == load(x + t - 1), splat(1), repeats)

@@ -25,6 +25,7 @@ cdef enum:
     SHORT = 52  # a season up to this long needs no shorter one beside it
     TWO_LAGS = 30  # the degrees of freedom from which a second lag is affordable
 
+cdef double FEWEST_CYCLES = 1.5  # of the calendar's. With under two, the evidence must be ENOUGH
 cdef double EXPECTED = 3.5  # enough for a cycle of the calendar, which is the worse to miss
 cdef double LIKELY = 2  # and for its first cycle, if that is long: a day of minutes
 
@@ -243,7 +244,8 @@ cdef void find_in(const double* values, Py_ssize_t n, const double* cycles, Py_s
     write_sums(x, n, s.sums)
     for k in range(n_cycles):
         needed = LIKELY if k == 0 and cycles[k] > LONGEST else EXPECTED
-        if 2 * floor(cycles[k]) <= n and evidence_for(&s, cycles[k]) > needed:
+        needed = needed if 2 * floor(cycles[k]) <= n else ENOUGH
+        if FEWEST_CYCLES * cycles[k] < n and evidence_for(&s, cycles[k]) > needed:
             found[count] = cycles[k]
             count += 1
             take_out(&s, cycles[k])
