@@ -65,6 +65,7 @@ def _foretold(band, seen, width):
     """Each row from those before it, and one row more."""
     weights = 0.9 ** np.arange(len(band))[::-1, None] * seen * (seen.cumsum(axis=0) > 1)
     others = ((seen * band).sum(axis=0) - seen * band) / np.maximum(seen.sum(axis=0) - seen, 1)
+    others = np.where(seen.sum(axis=0) > seen, others, band)
     forecasts, errors = [], []
     for decay in DECAYS:
         rows, (level, memory) = [], np.zeros((2, band.shape[1]))
@@ -73,9 +74,9 @@ def _foretold(band, seen, width):
             memory = np.where(known > 0, decay * memory + 1, memory)
             level = level + known / np.maximum(memory, 1) * (z - level)
         past = np.array(rows)
-        gain = np.clip((weights * band * past).sum() / (weights * past**2).sum(), 0, 1)
+        gain = np.clip((weights * band * past).sum() / ((weights * past**2).sum() + 1e-300), 0, 1)
         forecasts.append(gain * np.vstack([past, np.where(memory > 0, level, band[-1])]))
-        errors.append((weights * (band - gain * past) ** 2).sum())
+        errors.append((weights * (band - gain * past) ** 2).sum() + 1e-300)
     likelihoods = (min(errors) / np.array(errors)) ** (weights.sum() / (4 * width))
     return np.tensordot(likelihoods / likelihoods.sum(), forecasts, 1)
 

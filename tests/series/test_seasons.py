@@ -32,8 +32,9 @@ def office(n):
 @pytest.mark.parametrize(
     "lengths", [(m,) for m in range(2, 20)] + [(7.3,), (52.18,), (24, 168), (5, 30, 100.5)], ids=str
 )
-def test_the_estimates_are_the_twins(lengths, rng, isa):
-    n = int(3.4 * lengths[-1]) + 5
+@pytest.mark.parametrize("n_cycles", [1.6, 3.4])
+def test_the_estimates_are_the_twins(lengths, n_cycles, rng, isa):
+    n = int(n_cycles * lengths[-1]) + 5
     y = sum(3 * sine(n, m) for m in lengths) + rng.standard_normal(n).cumsum() / 3
     found = Seasons.of(y, lengths, out := np.zeros((1, n)))
     total, profiles = twin.seasons(y, lengths, Seasons.edges(lengths))

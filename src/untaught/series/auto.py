@@ -80,7 +80,7 @@ class AutoForecaster(Forecaster):
     """
 
     _blend_: Blends
-    fits_type = Blends
+    _fits_type = Blends
     _saved = Schema({**SERIES, "_blend_": Blends.saved}, rebuild=_rebuild)
     longest_period = LONGEST_SEASON
 

@@ -5,8 +5,8 @@ for each bin of phase. The last row ends with the series. Smoothing along time s
 into bands, from sharp to broad. In each band, exponential smoothing down the columns forecasts each
 row, and the row that comes next. Several decays are each shrunk by least squares, and averaged by
 their likelihood, so that each band is remembered for as long as it lasts. The first row, which has
-no past, is forecast from all the others. No point's season has seen that point, so what is left has
-the size of real forecast errors.
+no past, is forecast from all the others. Unless it is alone in its column, no point's season has
+seen that point, so what is left has the size of real forecast errors.
 
 Of several seasons, the shorter ones first get their mean cycle. Then all are followed as above,
 from the longest to the shortest, each in what the others leave.
@@ -116,7 +116,8 @@ cdef Score follow(Table* table, const double* band, const double* weights, doubl
         for i in range(table.n_rows):
             at = i * table.stride + j
             z, seen = load(band + at), load(table.seen + at)
-            p = select(memory > zero, level, (total - seen * z) / maximum(count - seen, one))
+            p = select(count > seen, (total - seen * z) / maximum(count - seen, one), z)
+            p = select(memory > zero, level, p)
             w = select(memory > zero, seen * splat(weights[i]), zero)
             squares, cross = fma(w * z, z, squares), fma(w * z, p, cross)
             predicted, weight = fma(w * p, p, predicted), weight + w

@@ -26,7 +26,7 @@ class Criteria(NamedTuple):
 class LinearForecaster(Forecaster):
     """A regression whose errors follow an ARIMA process."""
 
-    fits_type = Processes
+    _fits_type = Processes
 
     _process_: Processes  # of the one series
     _n_seen_: int  # points, by its filter

@@ -134,7 +134,7 @@ class GroupField(fields.Field):
         return fields.Group(
             members=INTEGERS,
             prepared=Maybe(PREPARED),
-            fits=Maybe(model.fits_type.saved) if hasattr(model, "fits_type") else Maybe(choice()),
+            fits=Maybe(model._fits_type.saved) if hasattr(model, "_fits_type") else Maybe(choice()),
             alone=List(Tuple(COUNT, Model())),
             failures=List(Tuple(COUNT, TEXT)),
             first=Maybe(Array("f8", None, None, finite=False)),
