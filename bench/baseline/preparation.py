@@ -1,4 +1,4 @@
-"""NumPy twins of the kernels that prepare a series: outliers, periods and seasons."""
+"""NumPy twins of the kernels that prepare a series: outliers, powers, periods and seasons."""
 
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
@@ -18,6 +18,17 @@ def suspects(x):
     if not len(gaps) or 5 * np.median(np.abs(np.diff(x))) >= ranked[gaps[0]]:
         return order[:0]
     return np.sort(order[: gaps[0] + 1])
+
+
+def guerrero_power(x, period):
+    """The Box-Cox power that makes the spread most alike from cycle to cycle."""
+    cycles = x[len(x) % period :].reshape(-1, period)
+    cycles = cycles[(cycles > 0).sum(axis=1) > period // 2]
+    if len(cycles) < 2 or not (spreads := np.nanstd(cycles, axis=1)).any():
+        return 1.0
+    powers = np.arange(0 if np.nanmin(x) > 0 else 25, 51) / 50
+    ratios = spreads * np.nanmean(cycles, axis=1) ** (powers[:, None] - 1)
+    return powers[np.argmin(ratios.std(axis=1) / ratios.mean(axis=1))]
 
 
 def _means(x, starts, length):

@@ -12,10 +12,6 @@ from threadpoolctl import threadpool_limits
 
 from tests.series.contract import as_array, dated, wave
 from untaught import ARIMA, AutoARIMA, Distribution, Forecaster, backend, backtest, forecast_many
-from untaught._base.progress import Progress
-from untaught.series.batch import fit_collection
-from untaught.series.collection import Collection
-from untaught.series.reading import read_series
 
 
 class Last(Forecaster):
@@ -120,18 +116,3 @@ def test_the_parts_add_up_and_are_the_true_ones(rng):
         assert np.abs(table[name] - truth).mean() < 0.05
     in_polars = AutoARIMA().fit(pl.from_pandas(y.rename("y").reset_index())).decompose().to_frame()
     assert_array_equal(in_polars["at"], y.index)
-
-
-@pytest.mark.filterwarnings("ignore:Treated")
-@pytest.mark.parametrize("revision", [0, 1])
-def test_a_collection_is_updated_as_each_of_its_series_is(revision):
-    model, whole = AutoARIMA(period=(6, 12)), [wave(n, n) for n in (60, 45, 80)]
-    whole[1][-3] = -999
-    before = [y[: len(y) - k].copy() for y, k in zip(whole, (0, 5, 9), strict=True)]
-    whole[2][30] += revision
-    first, second = (Collection.of(list(map(read_series, each))) for each in (before, whole))
-    fit = fit_collection(model, first, Progress(False, "")).update(second)
-    assert list(fit.outliers()) == [1]
-    for i, table in enumerate(fit.forecast(7).table(0.95).swapaxes(0, 1)):
-        alone = model.fit(pd.Series(before[i])).update(pd.Series(whole[i]))
-        assert_allclose(table, as_array(alone.forecast(7)), rtol=1e-12)

@@ -356,3 +356,100 @@ def test_blank_rows_and_an_extract_with_little_or_no_news(long):
     )
     model.update(long[:1].assign(month="2021-01-01"))
     assert set(model.forecast(1)["month"]) == {pd.Timestamp("2021-02")}
+
+
+def eventful(rng):
+    """Daily sales with prices, and most of what the preparation has a rule for."""
+    days, parts = pd.date_range("2023-11", periods=400, name="ds"), {}
+    for k, start in enumerate([0, 0, 3, 9, 20, 70]):
+        price = rng.uniform(2, 3, 400)
+        y = 50 + 5 * np.sin(np.arange(400) * 2 * np.pi / 7) - 4 * price + rng.normal(size=400)
+        parts[k] = pd.DataFrame({"y": y - 9 * days.isin(HOLIDAYS["feast"]), "price": price}, days)
+        parts[k] = parts[k][start:].copy()
+    parts[0].iloc[[0, 50, 51, 349, 350, 370], 1] = np.nan
+    parts[1].iloc[[30, 349], 0] = 9000, 900  # the second is the last of the first extract
+    parts[2].iloc[[40, 380], 1] = 999
+    parts[3].iloc[[60, 61, -3], 0] = np.nan, np.nan, 9000
+    return parts
+
+
+HOLIDAYS = {
+    "feast": pd.to_datetime(["2024-03-05", "2024-11-01", "2024-12-07"]),
+    "fair": ["2023-12-02"],
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*outlier")
+@pytest.mark.parametrize("priced", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        AutoForecaster(holidays=HOLIDAYS),
+        AutoARIMA(period=(7, 30.5), box_cox="auto", max_p=1, max_q=1),
+        ARIMA((1, 0, 0), constant=False, box_cox=0.5),
+        AR(3, holidays=HOLIDAYS["feast"]),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_batch_is_fitted_and_updated_as_each_series_is(model, priced, rng, tmp_path):
+    parts = eventful(rng)
+    future = (
+        pd.DataFrame({"price": 2.5}, pd.date_range("2024-12-05", periods=5)) if priced else None
+    )
+
+    def table(start, stop):
+        rows = {
+            k: part[start:stop] if priced else part[start:stop][["y"]] for k, part in parts.items()
+        }
+        return pd.concat(rows, names=["unique_id"]).reset_index()
+
+    def arguments(k, start, stop):
+        return parts[k]["y"][start:stop], parts[k][["price"]][start:stop] if priced else None
+
+    def assert_same(rtol):
+        X = None if future is None else future.to_numpy()
+        expected = [as_array(one.forecast(5, X)) for one in each]
+        assert_allclose(panel.forecast(5, X)[COLUMNS], np.hstack(expected).T, rtol=rtol)
+        wild = {k: one.outliers_.tolist() for k, one in enumerate(each) if len(one.outliers_)}
+        assert {k: found.tolist() for k, found in panel.outliers_.items()} == wild
+
+    panel = own(model).fit(table(None, "2024-10-15"))
+    each = [clone(model).fit(*arguments(k, None, "2024-10-15")) for k in parts]
+    assert len(panel._fit_.alone) == isinstance(model, AutoForecaster)
+    assert_same(0)
+    parts[4].loc["2024-10-12", "y"] += 1
+    for span in ("2024-10-10", "2024-10-20"), ("2024-10-21", "2024-10-23"), ("2024-10-24", None):
+        panel.update(table(*span))
+        for k, one in enumerate(each):
+            one.update(*arguments(k, *span))
+        assert_same(1e-9)
+    save(panel, tmp_path / "panel.npz")
+    panel = load(tmp_path / "panel.npz")
+    assert_same(1e-9)
+    assert_allclose(*(as_array(one.forecast(5, future)) for one in (panel.models_[4], each[4])))
+
+
+def test_a_value_outside_a_transform_costs_only_its_own_series():
+    rows = wave(150).reshape(3, 50)
+    rows[1, 10] = rows[2, 45] = 0
+    model = own(ARIMA((1, 0, 0), box_cox=0, outliers="keep"))
+    with pytest.warns(UserWarning, match="Series 1: box_cox needs positive"):
+        model.fit(rows[:, :40])
+    with pytest.warns(UserWarning, match="Series 2: box_cox needs positive.*row 45"):
+        model.update(rows[:, 40:])
+    assert list(model.models_) == [0]
+    assert model.forecast(1)[2].mean == rows[2, -1]
+
+
+def test_many_extracts_leave_few_layers_and_never_copy_the_history(rng):
+    table = pd.DataFrame({"unique_id": np.arange(5).repeat(400), "ds": [*range(400)] * 5})
+    table = table.assign(y=rng.normal(size=2000))
+    table = table[(table["unique_id"] < 4) | (table["ds"] > 320)]
+    model = own(AR(1)).fit(table[table["ds"] < 300])
+    history = model._fit_.panel.points.layers[0][1]
+    for stop in range(340, 401, 3):
+        model.update(table[table["ds"].between(stop - 5 if stop > 340 else 300, stop - 1)])
+        assert len(model._fit_.panel.points.layers) < 7
+    assert model._fit_.panel.points.layers[0][1] is history
+    for name, rows in table.groupby("unique_id"):
+        assert_array_equal(model.history(name), rows["y"])

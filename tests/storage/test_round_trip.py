@@ -57,7 +57,7 @@ def inside(value):
         if "links" in parts:  # an autoencoder's output weights are kept once, in its decoder
             del parts["weights"]
         return {name: inside(part) for name, part in parts.items()}
-    return plain(value)
+    return list(map(inside, value)) if isinstance(value, list | tuple) else plain(value)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -12,14 +12,14 @@ from untaught._checks.parameters import check_flag, check_integer
 from untaught._runtime import tuning
 from untaught._tables.frames import Table
 from untaught.series import outliers
-from untaught.series.batch import forecast_collection
-from untaught.series.collection import Collection
 from untaught.series.distribution import Distribution, Prediction
 from untaught.series.forecast import check_probability
 from untaught.series.forecaster import Forecaster, check_forecaster, check_steps
 from untaught.series.gaps import interpolate
 from untaught.series.holidays import holiday_columns
+from untaught.series.panel.fitting import PanelFit
 from untaught.series.panel.model import PanelForecaster
+from untaught.series.panel.panel import Panel
 from untaught.series.reading import Observations, read_series
 from untaught.series.scores import Backtest, Comparison, Scores
 from untaught.series.seasons import periods_of
@@ -188,11 +188,13 @@ def _refitted(
     tables, size = [], tuning.BACKTEST_POINTS // len(series.values) + 1
     X = None if series.X is None else interpolate(series.X)
     for rows in np.split(points, range(size, len(points), size)):
-        histories = Collection.of([series.part(0, origin) for origin in rows[:, 0]])
-        future = None if X is None else X[rows]
-        outcome = forecast_collection(model, histories, rows.shape[1], progress, future)
-        for i, error in outcome.failures.items():
-            raise ValueError(f"On the first {rows[i, 0]} points: {error}") from error
+        histories = Panel.of([series.part(0, origin) for origin in rows[:, 0]])
+        fit = PanelFit(model).after(histories, {}, progress)
+        for text, kind in {str(w): type(w) for held in fit.warnings.values() for w in held}.items():
+            warn(text, kind)
+        outcome = fit.predict(rows.shape[1], None if X is None else X[rows], {})
+        for i, cause in outcome.failures.items():
+            raise ValueError(f"On the first {rows[i, 0]} points: {cause}")
         tables.append(outcome.table(level))
     return np.concatenate(tables, axis=1)
 

@@ -84,7 +84,7 @@ class Prediction:
         return values if self.floor is None else np.maximum(values, self.floor)
 
     def quantile(self, q: float) -> np.ndarray:
-        falls = self.transform is not None and self.transform.pivot < 0
+        falls = self.transform is not None and np.any(self.transform.pivot < 0)
         return self.restore(self.distribution.quantile(1 - q if falls else q))
 
     def table(self, level: float) -> np.ndarray:
@@ -98,4 +98,5 @@ class Prediction:
     def __getitem__(self, index: Any) -> "Prediction":
         """Some steps of one series, or one of many series."""
         floor = self.floor[index] if isinstance(self.floor, np.ndarray) else self.floor
-        return Prediction(self.distribution[index], self.transform, floor)
+        transform = self.transform and self.transform.take(index)
+        return Prediction(self.distribution[index], transform, floor)

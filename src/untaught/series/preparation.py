@@ -90,7 +90,13 @@ class Preparer(Estimator):
 
     def choose_transform(self, values: np.ndarray, period: int) -> Transform | None:
         """Return a transform for `values` with this `period`: by default, that of `box_cox`."""
-        return choose_box_cox(self.box_cox, values, period, True)
+        if self.box_cox is None:
+            return None
+        return choose_box_cox(self.box_cox, values, period, self._absorbs_shift(period))
+
+    def _absorbs_shift(self, period: int) -> bool:
+        """Whether a transform may add a constant to the series, as one with a pivot does."""
+        return True
 
     def _sets_aside(self) -> bool:
         return check_choice("outliers", self.outliers, ("auto", "keep")) != "keep"

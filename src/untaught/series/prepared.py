@@ -57,14 +57,6 @@ class Batch:
         starts, periods = np.array([0, len(series.values)]), np.array([series.period])
         return cls(series.values, starts, periods, np.array([series.nonnegative]), series.X)
 
-    def one(self, i: int) -> "Batch":
-        rows, own = slice(*self.starts[i : i + 2]), slice(i, i + 1)
-        starts, X = (
-            self.starts[i : i + 2] - self.starts[i],
-            None if self.X is None else self.X[rows],
-        )
-        return Batch(self.values[rows], starts, self.periods[own], self.nonnegative[own], X)
-
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
         """Those with fewer regressors than others get columns of zeros."""
@@ -100,6 +92,13 @@ class Fits(Protocol):
 
     def replay(self, batch: Batch) -> Self:
         """The same coefficients, on these whole series."""
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The fits of some of the series."""
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The fits of several batches, end to end."""
 
 
 class _Room(bytearray):

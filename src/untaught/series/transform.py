@@ -7,11 +7,10 @@ import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
 from untaught._checks.parameters import auto_or, check_real
+from untaught._kernels.series import powers
+from untaught._runtime import tuning
+from untaught.series.fits import threads_for_series
 from untaught.storage.fields import FINITE, REAL, Added, Record
-
-# A negative power bounds the transformed scale, so that forecasts can be infinite.
-AUTO_POWERS = np.arange(0, 101, 2) / 100
-LEAST_WITH_ZEROS = 0.5  # a smaller power would turn the zeros into outliers
 
 
 @dataclass(frozen=True)
@@ -19,11 +18,12 @@ class Transform:
     """pivot^power × (r^power - 1) / power, for r = (y - origin) / pivot; log r for a power of 0.
 
     With a pivot near the data, no digits are lost. If `most` is finite, the curve continues along
-    its tangents where r is below 1 or above `most`, so that it takes any value.
+    its tangents where r is below 1 or above `most`, so that it takes any value. For many series,
+    `power` and `pivot` are arrays.
     """
 
-    power: float
-    pivot: float
+    power: float | np.ndarray
+    pivot: float | np.ndarray
     origin: float = 0.0
     most: float = math.inf
 
@@ -32,20 +32,34 @@ class Transform:
         """What the usual transform, with a pivot of 1, adds to this one."""
         return float(boxcox(self.pivot, self.power))
 
+    @property
+    def unit(self) -> float | np.ndarray:
+        return np.float_power(self.pivot, self.power)  # the same bits for arrays as for numbers
+
+    def take(self, rows: int | np.ndarray) -> "Transform":
+        """That of some of many series, shaped as indexing by `rows` shapes an array."""
+        if isinstance(self.power, np.ndarray) and isinstance(self.pivot, np.ndarray):
+            return Transform(self.power[rows], self.pivot[rows])
+        return self
+
     def apply(self, values: np.ndarray) -> np.ndarray:
         ratios = (values - self.origin) / self.pivot
         if self.most == math.inf:
-            _check_domain(values, self.power)
-            return boxcox(ratios, self.power) * self.pivot**self.power
+            if (outside := outside_domain(values, self.power)).any():
+                row = outside.argmax()
+                raise ValueError(
+                    f"box_cox needs positive values, but y is {values[row]:g} at row {row}."
+                )
+            return boxcox(ratios, self.power) * self.unit
         inside = np.clip(ratios, 1, self.most)
         tangent = (ratios - inside) * inside ** (self.power - 1)
-        return (boxcox(inside, self.power) + tangent) * self.pivot**self.power
+        return (boxcox(inside, self.power) + tangent) * self.unit
 
     def invert(self, values: np.ndarray) -> np.ndarray:
         """Values beyond the transform's range go to the end of the original scale."""
-        relative = values / self.pivot**self.power
+        relative = values / self.unit
         if self.most == math.inf:
-            beyond, end = self.power * relative <= -1, 0 if self.power > 0 else np.inf
+            beyond, end = self.power * relative <= -1, np.where(self.power > 0, 0, np.inf)
             ratios = np.where(beyond, end, inv_boxcox(relative, self.power))
         else:
             inside = np.clip(relative, 0, boxcox(self.most, self.power))
@@ -69,30 +83,22 @@ TRANSFORM = Record(
 )
 
 
-def _check_domain(values: np.ndarray, power: float) -> None:
-    if (outside := values < 0 if power > 0 else values <= 0).any():
-        row = outside.argmax()
-        raise ValueError(f"box_cox needs positive values, but y is {values[row]:g} at row {row}.")
+def outside_domain(values: np.ndarray, power: float | np.ndarray) -> np.ndarray:
+    return (values < 0) | ((values == 0) & (power <= 0))
 
 
-def _guerrero_power(values: np.ndarray, period: int) -> float:
-    """The power that makes the spread most alike from cycle to cycle (Guerrero 1993)."""
-    cycles = values[len(values) % period :].reshape(-1, period)
-    cycles = cycles[(cycles > 0).sum(axis=1) > period // 2] / (np.nanmax(values) or 1)
-    if len(cycles) < 2 or not (spreads := np.nanstd(cycles, axis=1)).any():
-        return 1.0
-    powers = AUTO_POWERS if np.nanmin(values) > 0 else AUTO_POWERS[AUTO_POWERS >= LEAST_WITH_ZEROS]
-    levels = np.nanmean(cycles, axis=1)
-    ratios = spreads * levels ** (powers[:, None] - 1)
-    return float(powers[np.argmin(ratios.std(axis=1) / ratios.mean(axis=1))])
+def box_cox_each(
+    power: object, values: np.ndarray, starts: np.ndarray, periods: np.ndarray, shifts: np.ndarray
+) -> Transform:
+    """What the `box_cox` parameter asks for, for series end to end. Only `shifts` get a pivot."""
+    given = auto_or(check_real, "box_cox", power, at_least=-5, at_most=5)
+    chosen, means = np.full((2, len(periods)), np.nan if given is None else given, float)
+    n_threads = threads_for_series(len(periods), tuning.OUTLIER_WORK * len(values))
+    powers.choose(values, starts, periods, chosen, means, n_threads)
+    return Transform(chosen, np.where(shifts & (means > 0), means, 1.0))
 
 
-def choose_box_cox(power: object, values: np.ndarray, period: int, shift: bool) -> Transform | None:
-    """The transform that the `box_cox` parameter asks for. `shift` allows a pivot other than 1."""
-    if power is None:
-        return None
-    chosen = auto_or(check_real, "box_cox", power, at_least=-5, at_most=5)
-    _check_domain(values, 1 if chosen is None else chosen)
-    if chosen is None:
-        chosen = _guerrero_power(values, max(period, 2))
-    return Transform(chosen, (float(np.nanmean(values)) or 1.0) if shift else 1.0)
+def choose_box_cox(power: object, values: np.ndarray, period: int, shift: bool) -> Transform:
+    ends = np.array([0, len(values)])
+    each = box_cox_each(power, values, ends, np.array([period]), np.array([shift]))
+    return Transform(np.asarray(each.power).item(), np.asarray(each.pivot).item())

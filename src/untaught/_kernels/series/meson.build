@@ -6,6 +6,6 @@ headers += ['polynomials', 'series', 'filter', 'steps', 'gaps', 'likelihood', 'o
             'estimate', 'starts', 'differencing', 'search', 'state', 'prediction']
 
 # The preparation that all forecasters share.
-kernels += ['outliers', 'periods', 'seasons']
+kernels += ['outliers', 'periods', 'powers', 'runs', 'seasons']
 headers += ['averages']
 headers += ['smoothing_fit']  # a part of smoothing.pyx

@@ -15,7 +15,6 @@ from untaught.series.arima.order import LONGEST_SEASON, MOST_DIFFERENCES, Order
 from untaught.series.arima.process import Processes
 from untaught.series.prepared import Batch, Prepared
 from untaught.series.time.timeline import usual_period
-from untaught.series.transform import Transform, choose_box_cox
 
 MOST_TERMS = 100  # in one factor: a fit takes time in proportion to the cube
 
@@ -156,12 +155,8 @@ class ARIMA(LinearForecaster):
         constant = differences == 0 if constant is None else constant
         return Plan(Order(*order, *seasonal, period, constant), *self._effort())
 
-    def choose_transform(self, values: np.ndarray, period: int) -> Transform | None:
-        """Without a mean or a difference to absorb it, the transform must not shift the series."""
-        if self.box_cox is None:
-            return None
-        shift = self.constant is not False or self._plan(period).order.n_differenced > 0
-        return choose_box_cox(self.box_cox, values, period, shift)
+    def _absorbs_shift(self, period: int) -> bool:
+        return self.constant is not False or self._plan(period).order.n_differenced > 0
 
     def fit_series(self, series: Prepared) -> None:
         plan = self._plan(series.period)

@@ -109,7 +109,7 @@ def backtest_panel(
     longest = int(panel.lengths.max(initial=0))
     origins = choose_origins(longest, steps, n_origins, stride)
     check_memory(200.0 * len(panel) * len(origins) * steps, "The backtest")
-    backs, points = (longest - origins).tolist(), panel.points
+    backs, points = (longest - origins).tolist(), panel.points.whole()
     periods, ones = panel.periods(reader._each_model()), np.ones(len(panel), np.int64)
     futures, scales, naive, seasonal = [], [], [], []
     for back in backs:
@@ -134,7 +134,7 @@ def backtest_panel(
         PanelScores(*fields(f"seasonal naive ({usual})", seasonal, usual)) if usual > 1 else None,
     )
     results: dict[str, Backtest] = {}
-    causes, quiet = {i: str(error) for i, error in faults.items()}, Progress(False, "")
+    causes, quiet = faults, Progress(False, "")
     with Progress(verbose, "backtest", len(origins) * len(models), "origin") as progress:
         for name, model in models.items():
             model = model if model in panels else PanelForecaster(model, shared=False)
@@ -145,7 +145,7 @@ def backtest_panel(
                 fit = step(panel.without_last(back), {}, quiet)
                 regressors = np.nan_to_num(future[..., 1:]) if panel.columns else None
                 predictions = fit.predict(steps, regressors, {})
-                causes |= {i: why for i, why in predictions.failures.items() if fit.n_known[i]}
+                causes |= {i: why for i, why in predictions.failures.items() if fit.has_values[i]}
                 tables.append(predictions.table(level))
                 progress.advance()
             known = points.cells[:, 0], panel.timelines[0], panel, reader._layout_

@@ -1,153 +1,262 @@
-"""A model for each series of a panel: fitted in groups, kept up to date, and asked together."""
+"""A model for each series of a panel: from batches where its kernel can, or else fitted alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
 from untaught._base.progress import Progress
+from untaught._checks.errors import ParameterError, holding_warnings
 from untaught._runtime import tuning
+from untaught._runtime.tasks import Task, side_by_side
 from untaught._tables.frames import is_from
 from untaught._tables.sampling import even_positions
-from untaught.series.batch import CollectionFit, Outcome, fit_collection
-from untaught.series.collection import Collection
+from untaught.series.coefficients import warn_of_dropped
 from untaught.series.distribution import Prediction
 from untaught.series.forecaster import Forecaster
-from untaught.series.panel.panel import Panel
+from untaught.series.panel.batch import BatchFit
+from untaught.series.panel.panel import Collection, Panel
+from untaught.series.panel.points import Points, padded
+from untaught.series.panel.preparation import ROW, Preparation, alike
 from untaught.series.prepared import Batch
 from untaught.series.rnn.shared import SharedNetwork
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 MOST_EXAMPLES, MOST_EXAMPLE_POINTS = 10_000, 2**21  # the series that a shared network learns from
 
-
-@dataclass(frozen=True)
-class Group:
-    """Series that were fitted in one batch."""
-
-    members: np.ndarray
-    fit: CollectionFit
+Result = TypeVar("Result")
 
 
-def _fit_on_worker(model: Forecaster, collection: Any) -> CollectionFit:
-    """The client has the collection, so it does not travel back."""
-    return replace(fit_collection(model, collection(), Progress(False, "")), collection=None)  # type: ignore[arg-type]
+@dataclass
+class Outcomes(Generic[Result]):
+    """Of work on series one by one, by their numbers."""
+
+    results: dict[int, Result] = field(default_factory=dict)
+    failures: dict[int, str] = field(default_factory=dict)
+    warnings: dict[int, list[Warning]] = field(default_factory=dict)
+
+    def attempt(
+        self,
+        work: Callable[[int], Result],
+        numbers: Sequence[int],
+        progress: Progress | None = None,
+    ) -> None:
+        def run(i: int) -> tuple[Result | ValueError, list[Warning]]:
+            with holding_warnings() as held:
+                try:
+                    return work(i), held
+                except ParameterError:
+                    raise
+                except ValueError as error:
+                    return error, []
+
+        found = side_by_side([partial(run, i) for i in numbers], len(numbers)) if numbers else ()
+        for i, (one, held) in zip(numbers, found, strict=True):
+            if isinstance(one, ValueError):
+                self.failures[i] = str(one)
+            else:
+                self.results[i] = one
+            if held:
+                self.warnings[i] = held
+            if progress:
+                progress.advance()
 
 
-def _fit_on_cluster(
-    client: Any, model: Forecaster, collections: list[Collection], progress: Progress
-) -> Iterator[CollectionFit]:
-    from untaught._runtime.tasks import Task
-
-    # Scattered as tasks, which keeps them out of the graph and keeps Dask from searching them.
-    parts = client.scatter([Task(partial(replace, one)) for one in collections], hash=False)
-    futures = client.map(Task(partial(_fit_on_worker, model)), parts, pure=False)
-    for future, collection in zip(futures, collections, strict=True):
-        yield replace(future.result(), collection=collection)
-        progress.advance(len(collection))
+Lot = tuple[BatchFit | None, Outcomes[Forecaster]]
 
 
-def _fit_groups(
-    model: Forecaster, panel: Panel, members: np.ndarray, progress: Progress, client: Any
-) -> list[Group]:
-    """Groups are small enough that preparing one takes little memory."""
+def _fit_lot(model: Forecaster, members: np.ndarray, series: Collection, progress: Progress) -> Lot:
+    """The batch comes without its points, which the caller has."""
+    batch, alone, kind = None, Outcomes[Forecaster](), type(model)
+    left = np.ones(len(members), bool)
+    has_kernel = kind.fit_batch is not Forecaster.fit_batch
+    if has_kernel and kind.choose_transform is Forecaster.choose_transform:
+        rows, holidays = alike(model, series)
+        if len(rows):
+            preparation, prepared = Preparation.fit(model, series.take(rows), holidays)
+            if fits := model.fit_batch(prepared, progress):
+                batch = BatchFit(members[rows], Points(), preparation, fits, ~fits.failed)
+                left[rows] = fits.failed
+        if batch and prepared.X is not None:
+            names = [*(series.columns.encoded if series.columns else ()), *holidays]
+            dropped = batch.fits.dropped
+            for row in np.flatnonzero(dropped.any(axis=1) & batch.serves):
+                with holding_warnings() as alone.warnings[int(batch.members[row])]:
+                    warn_of_dropped(np.flatnonzero(dropped[row]), names)
+    alone.attempt(
+        lambda i: model._fitted_copy(series[int(members.searchsorted(i))]),
+        members[left].tolist(),
+        None if batch else progress,
+    )
+    return batch, alone
+
+
+def _fit_lots(
+    model: Forecaster,
+    panel: Panel,
+    members: np.ndarray,
+    progress: Progress,
+    client: "Client | None",
+) -> Iterator[Lot]:
+    """Lots are small enough that preparing one takes little memory."""
     if client is not None and not is_from(client, "distributed", "Client"):
         raise TypeError(f"client must be a dask.distributed.Client, not {client!r:.60}.")
-    totals, size = np.cumsum(panel.lengths[members]), tuning.PANEL_GROUP_POINTS
-    if client is not None and len(members):
+    if not len(members):
+        return
+    totals, size = panel.lengths[members].cumsum(), tuning.PANEL_GROUP_POINTS
+    if client is not None:
         n_tasks = tuning.PANEL_TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
         size = min(size, totals[-1] // n_tasks + 1)
-    lots = np.split(members, np.flatnonzero(np.diff(totals // size)) + 1) if len(members) else []
-    collections = [panel.collection(lot) for lot in lots]
+    lots = [members]
+    if totals[-1] > size:
+        lots = np.split(members, np.flatnonzero(np.diff(totals // size)) + 1)
     if client is None:
-        fits = (fit_collection(model, one, progress) for one in collections)
-        return list(map(Group, lots, fits))
-    return list(map(Group, lots, _fit_on_cluster(client, model, collections, progress)))
+        yield from (_fit_lot(model, lot, panel.collection(lot), progress) for lot in lots)
+        return
+    # Scattered as tasks, which keeps them out of the graph and keeps Dask from searching them.
+    quiet = Progress(False, "")
+    tasks = [Task(partial(_fit_lot, model, lot, panel.collection(lot), quiet)) for lot in lots]
+    futures = client.map(Task.__call__, client.scatter(tasks, hash=False), pure=False)
+    for future, lot in zip(futures, lots, strict=True):
+        yield future.result()
+        progress.advance(len(lot))
 
 
 @dataclass(frozen=True)
 class PanelFit:
-    """`faults` says why series could not be read. It never changes."""
+    """Each series is served by one of the `batches`, is fitted `alone`, or is in `failures`."""
 
     model: Forecaster
     panel: Panel = field(default_factory=Panel)
-    groups: tuple[Group, ...] = ()
-    faults: dict[int, str] = field(default_factory=dict)
+    batches: Sequence[BatchFit] = ()
+    alone: dict[int, Forecaster] = field(default_factory=dict)
+    failures: dict[int, str] = field(default_factory=dict)
     network: SharedNetwork | None = None
+    warnings: dict[int, list[Warning]] = field(default_factory=dict)  # of the last fit or update
 
     @cached_property
     def places(self) -> np.ndarray:
-        """For each series, the number of its group or -1, and its place in that."""
+        """For each series, the number of the batch that serves it or -1, and its row in that."""
         places = np.full((len(self.panel), 2), -1)
-        for number, group in enumerate(self.groups):
-            places[group.members, 0], places[group.members, 1] = (
-                number,
-                np.arange(len(group.members)),
-            )
+        for number, batch in enumerate(self.batches):
+            (rows,) = batch.serves.nonzero()
+            places[batch.members[rows], 0], places[batch.members[rows], 1] = number, rows
         return places
 
     @cached_property
-    def n_known(self) -> np.ndarray:
-        return self.panel.points.sums(~np.isnan(self.panel.points.cells[:, 0]))
-
-    @cached_property
-    def failures(self) -> dict[int, str]:
-        """Why each series that has no model has none."""
-        unfit = "It has no observations.", "X has no row, or a gap, for most of its values."
-        waiting = np.flatnonzero(self.places[:, 0] < 0).tolist()
-        causes = {i: self.faults.get(i, unfit[bool(self.n_known[i])]) for i in waiting}
-        for group in self.groups:
-            causes |= {int(group.members[j]): str(error) for j, error in group.fit.failures.items()}
-        return dict(sorted(causes.items()))
+    def has_values(self) -> np.ndarray:
+        found = np.ones(len(self.panel), bool)
+        if self.failures:
+            points = self.panel.points.take(failed := np.array(list(self.failures)))
+            found[failed] = points.any_of(~np.isnan(points.cells[:, 0]))
+        return found
 
     @cached_property
     def outliers(self) -> dict[int, np.ndarray]:
-        return self.by_series(CollectionFit.outliers)
+        """Their positions, for each series that has any."""
+        found = {i: model.outliers_ for i, model in self.alone.items() if len(model.outliers_)}
+        for batch in self.batches:
+            if len(wild := batch.preparation.wild):
+                rows, firsts = np.unique(wild // ROW, return_index=True)
+                each = zip(rows.tolist(), np.split(wild % ROW, firsts[1:]), strict=True)
+                found |= {int(batch.members[row]): own for row, own in each if batch.serves[row]}
+        return dict(sorted(found.items()))
 
-    def by_series(self, take: Callable[[CollectionFit], dict[int, Any]]) -> dict[int, Any]:
-        """What ``take(fit)`` says of some series of each group, by their numbers in the panel."""
-        return {int(g.members[j]): item for g in self.groups for j, item in take(g.fit).items()}
+    def own_model(self, i: int) -> Forecaster:
+        if i in self.alone:
+            return copy(self.alone[i])
+        number, row = self.places[i].tolist()
+        return self.batches[number].model(self.panel, row)
 
     def after(
-        self, panel: Panel, faults: dict[int, Exception], progress: Progress, client: Any = None
+        self,
+        panel: Panel,
+        faults: dict[int, str],
+        progress: Progress,
+        client: "Client | None" = None,
     ) -> "PanelFit":
-        """For a panel that has grown or was revised. Only series without a model are fitted."""
-        groups = [Group(g.members, g.fit.update(panel.collection(g.members))) for g in self.groups]
-        fit = replace(
-            self, panel=panel, faults=self.faults | {i: str(e) for i, e in faults.items()}
+        """For a panel that has grown or was revised. Only series without a model are fitted.
+
+        `faults` says why some series could not be read.
+        """
+        seen, alone = padded(self.panel.lengths, len(panel)), Outcomes[Forecaster]()
+        batches = [batch.update(panel, seen) for batch in self.batches if batch.serves.any()]
+
+        def update(i: int) -> Forecaster:
+            model, first = copy(self.alone[i]), min(seen[i], panel.points.unchanged[i])
+            model._update_observed(panel.collection(np.r_[i], np.r_[first])[0])
+            return model
+
+        alone.attempt(update, list(self.alone))
+        is_waiting = np.ones(len(panel), bool)
+        is_waiting[list(alone.results)] = False
+        for batch in batches:
+            is_waiting[batch.members[batch.serves]] = False
+        (waiting,) = is_waiting.nonzero()
+        is_ready, failures = _ready(panel, waiting)
+        failures |= {i: why for i, why in self.failures.items() if not panel.lengths[i]} | faults
+        for new, own in _fit_lots(self.model, panel, waiting[is_ready], progress, client):
+            batches += [replace(new, fitted=panel.points.take(new.members))] if new else []
+            alone.results |= own.results
+            alone.warnings |= own.warnings
+            failures |= own.failures
+        failures = dict(sorted(failures.items()))
+        return PanelFit(
+            self.model, panel, batches, alone.results, failures, self.network, alone.warnings
         )
-        n_usable = fit.n_known
-        if panel.columns:
-            n_usable = panel.points.sums(~np.isnan(panel.points.cells).any(axis=1))
-        waiting = (fit.places[:, 0] < 0) & (n_usable > 0) & (2 * n_usable >= fit.n_known)
-        groups += _fit_groups(self.model, panel, np.flatnonzero(waiting), progress, client)
-        unread = {i: cause for i, cause in fit.faults.items() if not panel.lengths[i]}
-        return replace(fit, groups=tuple(groups), faults=unread)
 
     def examples(self) -> list[Batch]:
         """Prepared series for a shared network to learn from: an even sample, if there are many."""
         members = np.setdiff1d(np.arange(len(self.panel)), list(self.failures))
         most = min(MOST_EXAMPLES, 1 + int(MOST_EXAMPLE_POINTS / self.panel.lengths[members].mean()))
-        chosen = self.places[members[even_positions(len(members), min(most, len(members)))]]
-        return [self.groups[number].fit.as_prepared(place) for number, place in chosen.tolist()]
+        chosen = members[even_positions(len(members), min(most, len(members)))]
+        numbers, rows = self.places[chosen].T
+        return [
+            self.batches[k].prepared(self.panel, rows[numbers == k])
+            for k in np.unique(numbers[numbers >= 0])
+        ] + [Batch.of(self.alone[i]._series()) for i in chosen[numbers < 0]]
 
     def predict(
         self, steps: int, future: np.ndarray | None, lacking: dict[int, str]
     ) -> "Predictions":
         """The next points. `future` is series × steps × regressors; the `lacking` have none."""
-        outcomes, failures = [], dict(lacking)
-        for group in self.groups:
-            X = None if future is None else future[group.members]
-            outcome = group.fit.forecast(steps, X, self.network.adjust if self.network else None)
-            outcomes.append(outcome)
-            failures |= {int(group.members[j]): str(error) for j, error in outcome.failures.items()}
-        failures |= self.failures
-        members = np.array(sorted(failures), np.int64)
-        points = self.panel.points.take(members)
-        floors = np.where(points.sums(points.cells[:, 0] < 0) > 0, -np.inf, 0)[:, None]
-        naive = Prediction(points.naive(np.ones(len(members), np.int64), steps), None, floors)
-        return Predictions(self, outcomes, failures, members, naive)
+        adjust = self.network.adjust if self.network else None
+        together = [batch.predict(self.panel, steps, future, adjust) for batch in self.batches]
+        numbers = list(self.alone)
+        for batch, found in zip(self.batches, together, strict=True):
+            # A fit without noise has no forecast once the series departs from it.
+            sums = found.distribution.mean + found.distribution.scale
+            numbers += batch.members[batch.serves & ~np.isfinite(sums).all(axis=1)].tolist()
+
+        def predict(i: int) -> Prediction:
+            X = None if future is None else future[i]
+            return self.own_model(i)._prediction(steps, X, adjust)
+
+        alone = Outcomes[Prediction]()
+        alone.attempt(predict, numbers)
+        failures, naive = dict(sorted((lacking | alone.failures | self.failures).items())), None
+        if failures:
+            points = self.panel.points.take(np.array(list(failures)))
+            floors = np.where(points.any_of(points.cells[:, 0] < 0), -np.inf, 0)[:, None]
+            naive = Prediction(points.naive(np.ones(len(failures), np.int64), steps), None, floors)
+        return Predictions(self, steps, together, alone.results, failures, naive)
+
+
+def _ready(panel: Panel, members: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
+    """Whether each of some series has points to be fitted on, and why the others have not."""
+    points = panel.points.take(members)
+    known = points.cells == points.cells
+    is_ready = has_values = points.any_of(known[:, 0])
+    if panel.columns:
+        is_ready = has_values & (2 * points.sums(known.all(axis=1)) >= points.sums(known[:, 0]))
+    causes = "It has no observations.", "X has no row, or a gap, for most of its values."
+    others = zip(members[~is_ready].tolist(), has_values[~is_ready].tolist(), strict=True)
+    return is_ready, {i: causes[has_any] for i, has_any in others}
 
 
 @dataclass(frozen=True)
@@ -155,23 +264,31 @@ class Predictions:
     """The forecasts of a panel. Those of the `failures` are naive, or NaN without any values."""
 
     fit: PanelFit
-    outcomes: list[Outcome]
+    steps: int
+    together: list[Prediction]  # of each batch
+    alone: dict[int, Prediction]
     failures: dict[int, str]
-    failed: np.ndarray  # their numbers, in order
-    naive: Prediction
+    naive: Prediction | None
+
+    @cached_property
+    def failed(self) -> np.ndarray:
+        return np.array(list(self.failures))
 
     def __getitem__(self, i: int) -> Prediction:
-        if i in self.failures:
-            return self.naive[int(np.searchsorted(self.failed, i))]
-        number, place = self.fit.places[i].tolist()
-        return self.outcomes[number][place]
+        if self.naive and i in self.failures:
+            return self.naive[int(self.failed.searchsorted(i))]
+        number, row = self.fit.places[i].tolist()
+        return self.alone.get(i) or self.together[number][row]
 
     def table(self, level: float, ahead: np.ndarray | None = None) -> np.ndarray:
         """Mean, std, lower and upper, each of them series × steps; or only the points `ahead`."""
-        table = np.empty((4, len(self.fit.panel), self.naive.distribution.mean.shape[1]))
-        for group, outcome in zip(self.fit.groups, self.outcomes, strict=True):
-            table[:, group.members] = outcome.table(level)
-        table[:, self.failed] = self.naive.table(level)
+        table = np.empty((4, len(self.fit.panel), self.steps))
+        for batch, found in zip(self.fit.batches, self.together, strict=True):
+            table[:, batch.members] = found.table(level)  # a later batch replaces an earlier one
+        for i, found in self.alone.items():
+            table[:, i] = found.table(level)
+        if self.naive:
+            table[:, self.failed] = self.naive.table(level)
         if ahead is None or ahead.shape == table.shape[1:]:
             return table
         return np.take_along_axis(table, ahead[None], axis=2)

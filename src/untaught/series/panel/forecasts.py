@@ -32,7 +32,7 @@ class Forecasts:
             )
         elif X is not None:
             raise ValueError("The panel was fitted without regressors, so it takes no X.")
-        self.panel, self.layout, self.has_values = panel, layout, fit.n_known > 0
+        self.panel, self.layout, self.has_values = panel, layout, fit.has_values
         # How far past its series' end each step lies, since holidays are passed over.
         self.ahead = np.array([line.ahead(steps) for line in panel.timelines])[panel.which]
         future, lacking = (None, {}) if parts is None else self._future(parts, spare)
@@ -42,7 +42,7 @@ class Forecasts:
     def _future(self, parts: list[Part], spare: int | None) -> tuple[np.ndarray, dict[int, str]]:
         """The regressors, as series × points × columns; and why some series have none."""
         panel, (n_series, steps) = self.panel, self.ahead.shape
-        series, width = np.arange(n_series).repeat(steps), panel.points.cells.shape[1] - 1
+        series, width = np.arange(n_series).repeat(steps), parts[0].rows.shape[1]
         points = (panel.ends[:, None] + self.ahead).ravel()
         rows = rows_for(parts, panel, series, points, width, spare)
         future = np.zeros((n_series, self.ahead.max() + 1, width))

@@ -1,7 +1,6 @@
 """The model of a whole panel."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -38,8 +37,7 @@ class Models(Mapping[Any, Forecaster]):
     def __getitem__(self, name: Any) -> Forecaster:
         if name not in self:
             raise KeyError(name)
-        number, place = self._fit.places[self._fit.panel.numbers[name]].tolist()
-        return copy(self._fit.groups[number].fit.model(place))
+        return self._fit.own_model(self._fit.panel.numbers[name])
 
     def __contains__(self, name: object) -> bool:
         i = self._fit.panel.numbers.get(name)
@@ -267,7 +265,7 @@ class PanelForecaster(Estimator):
         """Report the panel's size and span, its gaps, and the series that could not be fitted."""
         self._check_fitted()
         fit, panel = self._fit_, self._fit_.panel
-        values, lengths = panel.points.cells[:, 0], panel.lengths
+        values, lengths = panel.points.whole().cells[:, 0], panel.lengths
         title = f"{len(panel):,} series, each with its own {' '.join(repr(fit.model).split())}"
         facts = {
             "points": f"{len(values):,}",
@@ -295,16 +293,14 @@ class PanelForecaster(Estimator):
 
     def _read(
         self, panel: Panel, layout: Layout | None, series: Table, X: Table, spare: int = 0
-    ) -> tuple[Panel, dict[int, Exception]]:
+    ) -> tuple[Panel, dict[int, str]]:
         ids = self.id_column if isinstance(self.id_column, list | tuple) else [self.id_column]
         given = Roles(tuple(n for n in ids if n is not None), self.time_column, self.value_column)
         absent = check_choice("absent", self.absent, (0, "gap", None))
         period = self._each_model().period
         extract, self._layout_ = read_extract(panel, layout, series, X, given, absent, period)
         n_known = len(panel)
-        if bad := {
-            i: str(e) for i, e in extract.faults.items() if i < n_known and panel.lengths[i]
-        }:
+        if bad := {i: why for i, why in extract.faults.items() if i < n_known and panel.lengths[i]}:
             raise ValueError(f"The new rows could not be read.\n{describe(bad, panel)}")
         return with_extract(extract, X, self._layout_.roles, absent, spare), extract.faults
 
@@ -324,7 +320,7 @@ class PanelForecaster(Estimator):
             self._fit_ = self._fitted(panel, faults, progress, client)
 
     def _fitted(
-        self, panel: Panel, faults: dict[int, Exception], progress: Progress, client: Any = None
+        self, panel: Panel, faults: dict[int, str], progress: Progress, client: Any = None
     ) -> PanelFit:
         model, shared = (
             self._each_model()._unfitted_copy(),

@@ -1,18 +1,70 @@
 """A panel: named series, their times and their points."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from untaught.series.collection import Collection
 from untaught.series.forecaster import Forecaster
-from untaught.series.panel.points import Points
+from untaught.series.panel.points import Layers, Points, offsets, padded
+from untaught.series.reading import Observations
 from untaught.series.regressors import Columns
 from untaught.series.seasons import check_periods
 from untaught.series.time.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Some series, from their points `firsts` to the ends of their ``timelines[which]``."""
+
+    points: Points
+    firsts: np.ndarray
+    timelines: Sequence[Timeline]
+    which: np.ndarray
+    columns: Columns | None
+
+    def __len__(self) -> int:
+        return len(self.which)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return np.ascontiguousarray(self.points.cells[:, 0])
+
+    @cached_property
+    def X(self) -> np.ndarray | None:
+        return np.ascontiguousarray(self.points.cells[:, 1:]) if self.columns else None
+
+    def __getitem__(self, i: int) -> Observations:
+        rows = slice(self.points.starts[i], self.points.starts[i + 1])
+        timeline = self.timelines[self.which[i]].latest(
+            int(self.firsts[i] + rows.stop - rows.start)
+        )
+        X = None if self.X is None else self.X[rows]
+        return Observations(self.values[rows], X, timeline, self.columns)
+
+    def take(self, rows: np.ndarray) -> "Collection":
+        if len(rows) == len(self):
+            return self
+        points = self.points.take(rows)
+        return replace(self, points=points, firsts=self.firsts[rows], which=self.which[rows])
+
+    def locate(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For some of the values, their series and their positions in those."""
+        owners = self.points.starts.searchsorted(places, "right") - 1
+        return owners, places - self.points.starts[owners] + self.firsts[owners]
+
+    def by_calendar(self) -> Iterator[tuple[Timeline, np.ndarray]]:
+        """The series whose timelines have the same cycles, with one of those timelines."""
+        kinds = [
+            line.grid and (line.has_calendar, line.cycles, line.opening, line.changes_clock)
+            for line in self.timelines
+        ]
+        for kind in dict.fromkeys(kinds):
+            (rows,) = np.array([other == kind for other in kinds])[self.which].nonzero()
+            if len(rows):
+                yield self.timelines[kinds.index(kind)], rows
 
 
 @dataclass(frozen=True)
@@ -26,8 +78,25 @@ class Panel:
     timelines: list[Timeline] = field(default_factory=list)
     which: np.ndarray = field(default_factory=lambda: np.arange(0))
     is_float32: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # as it was given
-    points: Points = field(default_factory=Points)
+    points: Layers = field(default_factory=Layers)
     columns: Columns | None = None  # of the regressors
+
+    @classmethod
+    def of(cls, histories: Sequence[Observations]) -> "Panel":
+        """Of series that have the same regressors."""
+        parts = [
+            one.values[:, None] if one.X is None else np.c_[one.values, one.X] for one in histories
+        ]
+        points = Points(np.concatenate(parts), offsets(np.array(list(map(len, parts)))))
+        numbers, timelines = np.arange(len(parts)), [one.timeline for one in histories]
+        return cls(
+            numbers.tolist(),
+            timelines,
+            numbers,
+            numbers < 0,
+            Layers.of(points),
+            histories[0].columns,
+        )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -67,16 +136,11 @@ class Panel:
         used, firsts = np.unique(self.which[members][order], return_index=True)
         return zip(used.tolist(), np.split(order, firsts[1:]), strict=False)
 
-    def collection(self, members: np.ndarray) -> Collection:
-        """Some series that have points, in rising order, as models take them."""
-        points = self.points.take(members)
-        used, which = np.unique(self.which[members], return_inverse=True)
-        values, timelines = (
-            np.ascontiguousarray(points.cells[:, 0]),
-            [self.timelines[t] for t in used],
-        )
-        X = np.ascontiguousarray(points.cells[:, 1:]) if self.columns else None
-        return Collection(values, points.starts, timelines, which, X, self.columns)
+    def collection(self, members: np.ndarray, firsts: np.ndarray | None = None) -> Collection:
+        """Some series, in rising order: whole, or from some points on."""
+        firsts = 0 * members if firsts is None else firsts
+        points = self.points.take(members, firsts)
+        return Collection(points, firsts, self.timelines, self.which[members], self.columns)
 
     def periods(self, model: Forecaster) -> np.ndarray:
         """For each series, the model's shortest period if it was given one, or else the usual."""
@@ -87,7 +151,8 @@ class Panel:
     def without_last(self, count: int) -> "Panel":
         """This panel as it was so many points before its end."""
         timelines = [line.extended(-min(count, line.length - 1)) for line in self.timelines]
-        return replace(self, timelines=timelines, points=self.points.without_last(count))
+        points = Layers.of(self.points.whole().without_last(count))
+        return replace(self, timelines=timelines, points=points)
 
 
 @dataclass
@@ -100,4 +165,18 @@ class Extract:
     positions: np.ndarray  # counted from the series' first point
     values: np.ndarray
     columns: dict[Any, Any] = field(default_factory=dict)  # regressors, by value
-    faults: dict[int, Exception] = field(default_factory=dict)  # series that could not be read
+    faults: dict[int, str] = field(default_factory=dict)  # why series could not be read
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """Of the points that it covers, which include each series' last known one."""
+        firsts = np.maximum(padded(self.panel.lengths, len(self.lengths)) - 1, 0)
+        if len(self.panel.lengths):
+            np.minimum.at(firsts, self.series, self.positions)
+        return firsts
+
+    def places(self) -> np.ndarray:
+        """Of its values among those points."""
+        places = (offsets(self.lengths - self.firsts)[:-1] - self.firsts)[self.series]
+        places += self.positions
+        return places

@@ -9,10 +9,10 @@ import numpy as np
 
 from untaught._checks.errors import holding_warnings
 from untaught._tables import frames
-from untaught._tables.arrays import FLOAT32, FLOAT64
+from untaught._tables.arrays import FLOAT32
 from untaught.series.panel.entries import Entries
 from untaught.series.panel.panel import Extract, Panel
-from untaught.series.panel.points import offsets, padded, ranges, ranks
+from untaught.series.panel.points import padded, ranges, ranks
 from untaught.series.reading import read_next, read_series
 from untaught.series.time.finding import read_timeline
 from untaught.series.time.labels import Labels, read_labels
@@ -124,8 +124,7 @@ def place_entries(panel: Panel, entries: Entries, library: str, absent: Any) -> 
 def _set_faults_aside(extract: Extract) -> None:
     """A repeated time or an infinity costs only its own series."""
     series, positions, panel = extract.series, extract.positions, extract.panel
-    starts = offsets(extract.lengths)
-    places, taken = starts[series] + positions, np.zeros(starts[-1], bool)
+    places, taken = extract.places(), np.zeros((extract.lengths - extract.firsts).sum(), bool)
     taken[places] = True
     is_bad = is_infinite = np.isinf(extract.values)
     if np.count_nonzero(taken) < len(places):
@@ -135,7 +134,7 @@ def _set_faults_aside(extract: Extract) -> None:
         i, point = int(series[row]), int(positions[row])
         line = panel.timelines[panel.which[i]].latest(int(extract.lengths[i]))
         when = line.labels(point, point + 1)[0]
-        extract.faults[i] = ValueError(
+        extract.faults[i] = (
             f"It has an infinity at {when}. A gap is written NaN."
             if is_infinite[row]
             else f"It has a repeated (duplicate) time, {when}. Sum such rows; or if other columns "
@@ -166,24 +165,39 @@ def as_items(series: Any) -> dict[Any, Any]:
     return items
 
 
-def _place_arrays(items: dict[Any, Any]) -> Extract | None:
-    """The start of a panel of plain arrays, all at once; None unless that is what they are."""
+def _place_arrays(panel: Panel, items: dict[Any, Any]) -> Extract | None:
+    """Plain arrays of numbers for a panel without times, all at once; None for anything else."""
     arrays = list(items.values())
-    if not all(type(y) is np.ndarray and y.dtype is FLOAT64 and y.ndim == 1 for y in arrays):
+    if set(map(type, arrays)) != {np.ndarray} or any(line.grid for line in panel.timelines):
         return None
-    lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
-    if not arrays or not lengths.all() or np.isinf(values := np.concatenate(arrays)).any():
+    if not all(
+        kind.kind in "fiu" and ndim == 1 for kind, ndim in {(y.dtype, y.ndim) for y in arrays}
+    ):
         return None
-    distinct, which = np.unique(lengths, return_inverse=True)
-    timelines = list(map(plain_timeline, distinct.tolist()))
-    panel = Panel(list(items), timelines, which, np.zeros(len(arrays), bool))
-    series = np.arange(len(arrays), dtype=np.int32).repeat(lengths)
-    return Extract(panel, lengths, series, ranges(0 * lengths, lengths), values)
+    counts, values = np.array(list(map(len, arrays))), np.concatenate(arrays, dtype=float)
+    if (
+        not counts.all()
+        or np.isinf(values).any()
+        or any(line.library != "numpy" for line in panel.timelines)
+    ):
+        return None
+    names, numbers = panel.with_names(list(items))
+    lengths, is_float32 = padded(panel.lengths, len(names)), padded(panel.is_float32, len(names))
+    known = lengths[numbers]
+    is_float32[numbers] |= (known == 0) & [y.dtype == FLOAT32 for y in arrays]
+    lengths[numbers] += counts
+    distinct = sorted(set(lengths.tolist()))
+    timelines, which = (
+        [plain_timeline(max(n, 1)) for n in distinct],
+        np.searchsorted(distinct, lengths),
+    )
+    grown = replace(panel, names=names, timelines=timelines, which=which, is_float32=is_float32)
+    return Extract(grown, lengths, numbers.repeat(counts), ranges(known, counts), values)
 
 
 def place_items(panel: Panel, items: dict[Any, Any], period: object) -> Extract:
     """Each series has a timeline of its own."""
-    if not len(panel) and (extract := _place_arrays(items)):
+    if extract := _place_arrays(panel, items):
         return extract
     names, numbers = panel.with_names(list(items))
     lengths, is_float32 = padded(panel.lengths, len(names)), padded(panel.is_float32, len(names))
@@ -191,16 +205,15 @@ def place_items(panel: Panel, items: dict[Any, Any], period: object) -> Extract:
         len(names) - len(panel)
     )
     parts = [(np.zeros(0), np.arange(0))]
-    faults: dict[int, Exception] = {}
+    faults: dict[int, str] = {}
     counts = np.zeros(len(numbers), np.int64)
     for place, (i, item) in enumerate(zip(numbers.tolist(), items.values(), strict=True)):
         if lengths[i] and (item is None or not np.size(item)):
             continue
         try:
             if lengths[i]:
-                observed = read_next(
-                    item, None, lines[i], None, panel.points.take(np.r_[i]).cells[:, 0]
-                )
+                seen = panel.points.take(np.r_[i]).cells[:, 0] if lines[i].kind == "count" else None
+                observed = read_next(item, None, lines[i], None, seen)
                 values, stop = observed.values, observed.timeline.length
                 positions = np.arange(stop - len(values), stop)
                 lines[i] = observed.timeline if stop > lines[i].length else lines[i]
@@ -209,7 +222,7 @@ def place_items(panel: Panel, items: dict[Any, Any], period: object) -> Extract:
                 values, positions = observed.values, np.arange(len(observed.values))
                 lines[i], is_float32[i] = observed.timeline, observed.dtype == "float32"
         except (TypeError, ValueError) as error:
-            faults[i] = error
+            faults[i] = str(error)
             continue
         parts.append((values, positions))
         lengths[i], counts[place] = lines[i].length, len(values)

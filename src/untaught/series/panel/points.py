@@ -1,17 +1,20 @@
 """The points of many series, as one array with offsets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from untaught._checks.memory import check_memory
+from untaught._kernels.series import runs
 from untaught.series.distribution import Distribution
 
 
 def offsets(counts: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+    starts = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=starts[1:])
+    return starts
 
 
 def ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -43,7 +46,7 @@ class Points:
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @classmethod
     def blank(cls, lengths: np.ndarray, width: int) -> Self:
@@ -51,23 +54,25 @@ class Points:
         starts = offsets(lengths)
         return cls(np.full((starts[-1], width), np.nan), starts)
 
-    def extended(self, lengths: np.ndarray, width: int) -> "Points":
-        """A copy in which the series, and any new ones, go on with gaps to these lengths."""
-        longer = Points.blank(lengths, width)
-        if len(self.cells):
-            longer.cells[ranges(longer.starts[: len(self.lengths)], self.lengths)] = self.cells
-        return longer
+    def runs(self, firsts: np.ndarray, counts: np.ndarray) -> "Points":
+        """Series of so many rows from some rising first ones. Neighbours are not copied."""
+        starts = offsets(counts)
+        if len(counts) and firsts[-1] + counts[-1] - firsts[0] == starts[-1]:
+            return Points(self.cells[firsts[0] : firsts[0] + starts[-1]], starts)
+        cells = np.empty((starts[-1], self.cells.shape[1]))
+        runs.copy(self.cells, firsts, cells, starts, counts)
+        return Points(cells, starts)
 
     def take(self, members: np.ndarray) -> "Points":
-        """Some series, in rising order. Neighbours are not copied."""
-        firsts, lengths = self.starts[members], self.lengths[members]
-        if len(members) and self.starts[members[-1] + 1] - firsts[0] == lengths.sum():
-            return Points(self.cells[firsts[0] : firsts[0] + lengths.sum()], offsets(lengths))
-        return Points(self.cells[ranges(firsts, lengths)], offsets(lengths))
+        return self.runs(self.starts[members], self.lengths[members])
 
     def without_last(self, count: int) -> "Points":
-        lengths = np.maximum(self.lengths - count, 0)
-        return Points(self.cells[ranges(self.starts[:-1], lengths)], offsets(lengths))
+        return self.runs(self.starts[:-1], np.maximum(self.lengths - count, 0))
+
+    def any_of(self, is_chosen: np.ndarray) -> np.ndarray:
+        """For each series, whether a mask selects any of its points."""
+        found = np.logical_or.reduceat(np.append(is_chosen, False), self.starts[:-1])
+        return found & (self.lengths > 0)
 
     def sums(self, numbers: np.ndarray) -> np.ndarray:
         """The total in each series of a number for each point."""
@@ -114,3 +119,62 @@ class Points:
         sizes = self.changes(lags, 2)[:, None]
         cycles = -((rows - stops - ahead) // each_lag)
         return Distribution(mean, np.where(np.isnan(sizes), np.abs(mean), sizes) * np.sqrt(cycles))
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The points of a panel that grows, so that an extract does not copy the history.
+
+    A layer has the points of each series from some first one on, and hides those under it. One is
+    merged with the layer under it when it reaches half of that size, so there are few.
+    """
+
+    layers: tuple[tuple[np.ndarray, Points], ...] = ()  # the firsts and the points, oldest first
+    lengths: np.ndarray = field(default_factory=lambda: np.arange(0))
+    # How many of each series' first points the latest layer left as they were.
+    unchanged: np.ndarray = field(default_factory=lambda: np.arange(0))
+
+    @classmethod
+    def of(cls, points: Points) -> Self:
+        return cls(((0 * points.lengths, points),), points.lengths, points.lengths)
+
+    def take(self, members: np.ndarray, firsts: np.ndarray | int = 0) -> Points:
+        """Some series, in rising order, from some points on."""
+        base, counts = self.layers[0][1], self.lengths[members] - firsts
+        if len(self.layers) == 1:
+            return base.runs(base.starts[members] + firsts, counts)
+        return self.window(members, firsts + 0 * counts, counts, base.cells.shape[1])
+
+    def whole(self) -> Points:
+        return self.take(np.arange(len(self.lengths)))
+
+    def window(
+        self, members: np.ndarray, firsts: np.ndarray, counts: np.ndarray, width: int
+    ) -> Points:
+        """As `take`, but a copy, which has gaps where it goes beyond a series' end."""
+        found = Points.blank(counts, width)
+        for begins, layer in self.layers:
+            own = slice(members.searchsorted(len(begins)))  # later series are not in this layer
+            skipped = firsts[own] - begins[members[own]]
+            sources = layer.starts[members[own]] + skipped.clip(0)
+            n_rows = layer.starts[members[own] + 1] - sources
+            runs.copy(
+                layer.cells, sources, found.cells, found.starts[own] - skipped.clip(None, 0), n_rows
+            )
+        return found
+
+    def under(self, firsts: np.ndarray, top: Points) -> "Layers":
+        """With a new layer, in which no known cell has become a gap."""
+        if not self.layers:
+            return Layers.of(top)
+        everyone, unchanged = np.arange(len(firsts)), padded(self.lengths, len(firsts))
+        old = self.window(everyone, firsts, top.lengths, top.cells.shape[1])
+        (rows,) = ((old.cells != top.cells) & (top.cells == top.cells)).any(axis=1).nonzero()
+        owners = top.starts.searchsorted(rows, "right") - 1
+        np.minimum.at(unchanged, owners, firsts[owners] + rows - top.starts[owners])
+        found = Layers((*self.layers, (firsts, top)), firsts + top.lengths, unchanged)
+        while len(found.layers) > 1 and 2 * len(top.cells) >= len(found.layers[-2][1].cells):
+            firsts = np.minimum(firsts, padded(found.layers[-2][0], len(firsts)))
+            top = found.take(everyone, firsts)
+            found = replace(found, layers=(*found.layers[:-2], (firsts, top)))
+        return found

@@ -80,17 +80,18 @@ def with_extract(extract: Extract, X: Any, roles: Roles, absent: Any, spare: int
     """The panel with the extract's points. A gap revises nothing. See `rows_for` on `spare`."""
     panel, (columns, sources) = extract.panel, _read_regressors(extract, X, roles)
     slots = ["", *columns.encoded] if columns else [""]
-    points, known = (
-        panel.points.extended(extract.lengths, len(slots)),
-        padded(panel.lengths, len(panel)),
+    firsts, given = extract.firsts, extract.places()
+    points = panel.points.window(
+        np.arange(len(panel)), firsts, extract.lengths - firsts, len(slots)
     )
-    given = points.starts[extract.series]
-    given += extract.positions
     _write(points.cells[:, 0], given, extract.values, revises=len(panel.lengths) > 0)
     if absent != 0 and not sources:
-        return replace(panel, points=points)
-    is_absent = np.zeros(len(points.cells), bool)
-    is_absent[ranges(points.starts[:-1] + known, extract.lengths - known)] = True
+        return replace(panel, points=panel.points.under(firsts, points))
+    is_absent, n_new = (
+        np.zeros(len(points.cells), bool),
+        extract.lengths - padded(panel.lengths, len(panel)),
+    )
+    is_absent[ranges(points.starts[1:] - n_new, n_new)] = True
     is_absent[given] = False
     if absent == 0:
         points.cells[is_absent, 0] = 0
@@ -107,7 +108,7 @@ def with_extract(extract: Extract, X: Any, roles: Roles, absent: Any, spare: int
             _write(column, places, cells, revises=True)
             if latest is not None:
                 column[is_absent] = column[latest]
-    return replace(panel, points=points, columns=columns)
+    return replace(panel, points=panel.points.under(firsts, points), columns=columns)
 
 
 def _write(column: np.ndarray, places: np.ndarray, cells: np.ndarray, revises: bool) -> None:

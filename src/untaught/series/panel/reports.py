@@ -29,7 +29,7 @@ def describe_failures(failures: Mapping[int, str], fit: PanelFit) -> str:
         return ""
     if len(failures) == len(fit.panel):
         raise ValueError(f"None of the series could be forecast.\n{describe(failures, fit.panel)}")
-    n_empty = np.count_nonzero(fit.n_known[list(failures)] == 0)
+    n_empty = np.count_nonzero(~fit.has_values)
     answers = {"get the naive forecast": len(failures) - n_empty, "get none": n_empty}
     return (
         f"The model failed on {len(failures):,} of {len(fit.panel):,} series: "
@@ -43,8 +43,8 @@ def describe_notes(fit: PanelFit, before: PanelFit | None = None) -> str:
     seen = before.outliers if before else {}
     new = (i for i, wild in fit.outliers.items() if len(wild) > len(seen.get(i, ())))
     notes = dict.fromkeys(new, "It has outliers, which count as gaps.")
-    held = fit.by_series(lambda one: one.warnings)
-    return describe(notes | {i: " ".join(map(str, each)) for i, each in held.items()}, fit.panel)
+    notes |= {i: " ".join(map(str, held)) for i, held in fit.warnings.items()}
+    return describe(notes, fit.panel) if notes else ""
 
 
 def warn_once(*paragraphs: str) -> None:

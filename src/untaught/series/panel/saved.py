@@ -1,23 +1,25 @@
 """What a file keeps of a panel: its points, and the coefficients and states of its fits."""
 
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from untaught._tables.levels import level_array
-from untaught.series.batch import CollectionFit
-from untaught.series.collection import Collection, PreparedBatch, as_batch
-from untaught.series.forecaster import check_forecaster
-from untaught.series.panel.fitting import Group, PanelFit
+from untaught.series.forecaster import Forecaster, check_forecaster
+from untaught.series.panel.batch import BatchFit
+from untaught.series.panel.fitting import PanelFit
 from untaught.series.panel.layout import Layout, type_name
 from untaught.series.panel.panel import Panel
-from untaught.series.panel.points import Points, offsets
+from untaught.series.panel.points import Layers, Points, offsets
+from untaught.series.panel.preparation import ROW, Preparation
 from untaught.series.panel.roles import Roles
 from untaught.series.regressors import Columns
 from untaught.series.rnn.shared import SharedNetwork
 from untaught.series.saved import PERIODS, TIMELINE, WORDS
 from untaught.series.seasons import Seasons
+from untaught.series.transform import Transform
 from untaught.storage import fields
 from untaught.storage.fields import (
     COUNT,
@@ -40,11 +42,12 @@ from untaught.storage.schema import Schema
 
 NAMES = Converted(Labels(), level_array, lambda names, _: names.tolist())
 INTEGERS = Array("i8", None)
+BY_NUMBER = "alone", "failures"
 
 
 def _panel(parts: dict[str, Any], _: Known) -> Panel:
     lengths, cells = parts.pop("lengths"), parts.pop("cells")
-    panel = Panel(**parts, points=Points(cells, offsets(lengths)))
+    panel = Panel(**parts, points=Layers.of(Points(cells, offsets(lengths))))
     require(len(panel.numbers) == len(panel) == len(lengths), "it needs a name for each series.")
     require(
         0 <= panel.which.min() <= panel.which.max() < len(panel.timelines), "it lacks a timeline."
@@ -71,7 +74,7 @@ PANEL = Converted(
             )
         ),
     ),
-    lambda panel: vars(panel) | {"lengths": panel.lengths, "cells": panel.points.cells},
+    lambda panel: vars(panel) | {"lengths": panel.lengths, "cells": panel.points.whole().cells},
     _panel,
 )
 
@@ -80,120 +83,107 @@ def _rising(numbers: np.ndarray, limit: int) -> bool:
     return bool(len(numbers)) and bool((np.diff(numbers, prepend=-1, append=limit) > 0).all())
 
 
-def _prepared(parts: dict[str, Any], collection: Collection) -> PreparedBatch:
-    n_points, lengths, seasonal = (
-        len(collection.values),
-        np.diff(collection.starts),
-        parts["seasonal"],
-    )
+def _preparation(parts: dict[str, Any], known: Known) -> Preparation:
+    n_fitted, periods, seasonal = parts["n_fitted"], parts["periods"], parts["seasonal"]
+    members, panel = known["members"], known["panel"]
+    require(_rising(members, len(panel)), "it lacks series.")
+    lengths, (rows, positions) = panel.lengths[members], np.divmod(parts["wild"], ROW)
     require(
-        len(parts["periods"]) == len(collection)
-        and ((parts["periods"] >= 1) & (parts["periods"] < 2**31)).all()
-        and ((parts["n_fitted"] >= 1) & (parts["n_fitted"] <= lengths)).all()
-        and (not len(parts["wild"]) or _rising(parts["wild"], n_points))
-        and (len(seasonal) == n_points if seasonal is not None else not parts["seasons"])
+        ((periods >= 1) & (periods < 2**31) & (n_fitted >= 1) & (n_fitted <= lengths)).all()
+        and (not len(rows) or _rising(parts["wild"], ROW * len(members)))
+        and (positions < lengths[rows]).all()
+        and (len(seasonal) == n_fitted.sum() if seasonal is not None else not parts["seasons"])
         and all(
-            _rising(rows, len(collection)) and len(rows) == len(one.profiles)
-            for rows, one in parts["seasons"]
+            _rising(group, len(members)) and len(group) == len(one.profiles)
+            for group, one in parts["seasons"]
         ),
-        "its preparation does not fit its series.",
+        "it does not fit its series.",
     )
-    wild = np.zeros(n_points, bool)
-    wild[parts.pop("wild")] = True
-    batch = as_batch(collection, wild, parts.pop("periods"))
-    batch.nonnegative = parts.pop("nonnegative")
-    batch.values = batch.values if seasonal is None else batch.values - seasonal
-    return PreparedBatch(batch, wild=wild, **parts)
+    return Preparation(known["model"], **parts)
 
 
-PREPARED = fields.Group(
-    periods=Array("i8", "n_members"),
-    nonnegative=Array("b1", "n_members"),
-    alone=Array("b1", "n_members"),
-    floored=Array("b1", "n_members"),
-    n_fitted=Array("i8", "n_members"),
-    wild=INTEGERS,
-    seasons=List(
-        Tuple(
-            INTEGERS,
-            Record(
-                Seasons,
-                periods=PERIODS,
-                profiles=Array("f8", None, lambda known: Seasons.edges(known["periods"])[-1]),
-            ),
-        )
+EACH = Array("f8", "n_members")
+SEASONS = Record(
+    Seasons,
+    periods=PERIODS,
+    profiles=Array("f8", None, lambda known: Seasons.edges(known["periods"])[-1]),
+)
+PREPARATION = Converted(
+    fields.Group(
+        holidays=WORDS,
+        n_fitted=Array("i8", "n_members"),
+        periods=Array("i8", "n_members"),
+        never_negative=Array("b1", "n_members"),
+        wild=INTEGERS,
+        transform=Maybe(
+            Converted(
+                fields.Group(power=EACH, pivot=EACH), vars, lambda parts, _: Transform(**parts)
+            )
+        ),
+        seasons=List(Tuple(INTEGERS, SEASONS)),
+        seasonal=Maybe(Array("f8", None)),
     ),
-    seasonal=Maybe(Array("f8", None)),
+    vars,
+    _preparation,
 )
 
 
-class GroupField(fields.Field):
-    """Its series' points are the panel's, and the type of its fits is the model's."""
+class Batches(fields.Field):
+    """The type of their fits is the model's, and their points are the panel's unless revised."""
 
-    def _parts(self, model: Any) -> fields.Group:
-        return fields.Group(
-            members=INTEGERS,
-            prepared=Maybe(PREPARED),
-            fits=Maybe(model._fits_type.saved) if hasattr(model, "_fits_type") else Maybe(choice()),
-            alone=List(Tuple(COUNT, Model())),
-            failures=List(Tuple(COUNT, TEXT)),
-            first=Maybe(Array("f8", None, None, finite=False)),
-        )
-
-    def dump(self, group: Group) -> Any:
-        fit, prepared, first = group.fit, None, None
-        if old := fit.prepared:
-            prepared = {name: getattr(old, name, None) for name in PREPARED.fields}
-            prepared |= {
-                "periods": old.batch.periods,
-                "nonnegative": old.batch.nonnegative,
-                "wild": np.flatnonzero(old.wild),
-            }
-        if fit.first:
-            first = np.column_stack(
-                [part for part in (fit.first.values, fit.first.X) if part is not None]
+    def _parts(self, model: Forecaster) -> List:
+        return List(
+            fields.Group(
+                members=Array("i8", "n_members"),
+                serves=Array("b1", "n_members"),
+                preparation=PREPARATION,
+                fits=model._fits_type.saved if hasattr(model, "_fits_type") else choice(),
+                fitted=Maybe(Array("f8", None, None, finite=False)),
             )
-        return self._parts(fit.forecaster).dump(
-            {
-                "members": group.members,
-                "prepared": prepared,
-                "fits": fit.fits,
-                "alone": list(fit.alone.items()),
-                "failures": [(j, str(error)) for j, error in fit.failures.items()],
-                "first": first,
-            }
         )
 
-    def load(self, tree: Any, known: Known) -> Group:
-        model, panel = known["model"], known["panel"]
-        parts = self._parts(model).load(tree, known)
-        members, alone = parts["members"], dict(parts["alone"])
-        require(_rising(members, len(panel)) and panel.lengths[members].all(), "it lacks series.")
-        failures: dict[int, Exception] = {j: ValueError(cause) for j, cause in parts["failures"]}
-        fit = CollectionFit(model, panel.collection(members), None, parts["fits"], alone, failures)
-        if fit.fits is None:
-            covered = {*alone, *failures} == set(range(len(members)))
-        else:
-            fit.prepared = _prepared(parts["prepared"], fit.collection)
-            shape = len(members), panel.points.cells.shape[1] - 1
-            covered = fit.fits.dropped.shape == shape and max([0, *alone, *failures]) < shape[0]
-        is_fitted = all(
-            type(one) is type(model) and one.__sklearn_is_fitted__() for one in alone.values()
-        )
-        require(covered and is_fitted, "it needs a fit for each series.")
-        if (cells := parts["first"]) is not None and fit.prepared:
-            starts = offsets(fit.prepared.n_fitted)
-            require(cells.shape == (starts[-1], panel.points.cells.shape[1]), "it lacks points.")
-            X = np.ascontiguousarray(cells[:, 1:]) if panel.columns else None
-            fit.first = replace(fit.collection, values=cells[:, 0].copy(), starts=starts, X=X)
-        return Group(members, fit)
+    def dump(self, fit: PanelFit) -> Any:
+        def unless_known(batch: BatchFit) -> np.ndarray | None:
+            cells, known = batch.fitted.cells, _heads(fit.panel, batch.members, batch.preparation)
+            return None if np.array_equal(cells, known.cells, equal_nan=True) else cells
+
+        parts = [vars(batch) | {"fitted": unless_known(batch)} for batch in fit.batches]
+        return self._parts(fit.model).dump(parts)
+
+    def load(self, tree: Any, known: Known) -> list[BatchFit]:
+        batches = []
+        for parts in self._parts(known["model"]).load(tree, known):
+            points = _heads(known["panel"], parts["members"], parts["preparation"])
+            cells = points.cells if parts["fitted"] is None else parts["fitted"]
+            n_regressors = points.cells.shape[1] - 1 + len(parts["preparation"].holidays)
+            require(cells.shape == points.cells.shape, "it lacks points.")
+            require(
+                parts["fits"]
+                and parts["fits"].dropped.shape == (len(points.lengths), n_regressors),
+                "it needs a fit for each series.",
+            )
+            batches.append(BatchFit(**parts | {"fitted": replace(points, cells=cells)}))
+        return batches
+
+
+def _heads(panel: Panel, members: np.ndarray, preparation: Preparation) -> Points:
+    points = panel.points.take(members)
+    return points.runs(points.starts[:-1], preparation.n_fitted)
 
 
 def _fit(parts: dict[str, Any], _: Known) -> PanelFit:
-    members = np.concatenate([group.members for group in parts["groups"]])
-    require(len(np.unique(members)) == len(members), "a series has two fits.")
-    parts |= {"groups": tuple(parts["groups"]), "faults": dict(parts["faults"])}
-    return PanelFit(**parts)
+    parts |= {name: dict(sorted(parts[name], key=itemgetter(0))) for name in BY_NUMBER}
+    fit = PanelFit(**parts)
+    served = [i for batch in fit.batches for i in batch.members[batch.serves].tolist()]
+    require(
+        sorted([*served, *fit.alone, *fit.failures]) == list(range(len(fit.panel)))
+        and all(
+            type(one) is type(fit.model) and one.__sklearn_is_fitted__()
+            for one in fit.alone.values()
+        ),
+        "it needs one fit for each series.",
+    )
+    return fit
 
 
 def _is_whole(layout: Layout, known: Known) -> bool:
@@ -214,11 +204,14 @@ PANEL_FORECASTER = Schema(
                     Model(), lambda model: model, lambda model, _: check_forecaster(model)
                 ),
                 panel=PANEL,
-                groups=List(GroupField()),
-                faults=List(Tuple(COUNT, TEXT)),
-                network=fields.Added(Maybe(SharedNetwork.saved)),
+                batches=Batches(),
+                alone=List(Tuple(COUNT, Model())),
+                failures=List(Tuple(COUNT, TEXT)),
+                network=Maybe(SharedNetwork.saved),
             ),
-            lambda fit: vars(fit) | {"faults": list(fit.faults.items())},
+            lambda fit: (
+                vars(fit) | {"batches": fit} | {n: list(getattr(fit, n).items()) for n in BY_NUMBER}
+            ),
             _fit,
         ),
         "_layout_": Record(
