@@ -111,6 +111,7 @@ OPENINGS = {
     "not on Sundays": (HOURS, (HOURS.hour >= 8) & (HOURS.day_of_week < 6), 16),
     "across summer time": (LOCAL, (LOCAL.hour >= 8) & (LOCAL.hour < 22), 14),
     "Mondays and Thursdays": (DAYS[:200], DAYS[:200].day_of_week.isin([0, 3]), 2),
+    "every other weekday": (DAYS[:200], DAYS[:200].day_of_week.isin([0, 2, 4]), 3),
     "summer months": (MONTHS, MONTHS.month.isin(range(5, 10)), 5),
     "summer days": (DAYS, DAYS.month.isin(range(5, 10)), 7),
 }
@@ -201,3 +202,32 @@ def test_dates_in_nanoseconds_do_not_wrap_around():
     y = dated(np.arange(9.0))
     with pytest.raises(ValueError, match="last date"):
         read_series(y.set_axis(y.index.as_unit("ns"))).timeline.labels(9, 5000)
+
+
+def test_a_stray_time_closes_nothing():
+    times = HOURS[:500].insert(100, HOURS[99] + pd.Timedelta("17min"))
+    with pytest.warns(UserWarning, match="irregular"):
+        assert read_series(pd.Series(1.0, times)).timeline.grid is None
+
+
+def test_an_outage_may_be_longer_than_the_rest():
+    series = read_series(pd.Series(1.0, HOURS.delete(slice(100, 900))))
+    assert np.isnan(series.values).sum() == 800
+
+
+def test_of_two_rising_columns_the_even_one_holds_the_times():
+    table = pd.DataFrame({"cases": np.cumsum([1, 2, 2] * 20), "day": range(60)})
+    assert_array_equal(read_series(table).values, table["cases"])
+
+
+def test_years_without_a_name_cannot_run_backwards():
+    with pytest.raises(ValueError, match="falls from 2020 to 1991"):
+        read_series(pd.Series(1.0, range(2020, 1990, -1)))
+    assert read_series(pd.Series(np.ones(30))[::-1]).timeline.length == 30
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("cell", [np.nan, "checked"])
+def test_spare_columns_are_named(library, cell):
+    with pytest.raises(ValueError, match=r"columns \['sales', 'remarks'\]. Select one"):
+        read_series(library({"day": DAYS[:9].to_numpy(), "sales": 1.0, "remarks": cell}))

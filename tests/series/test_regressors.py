@@ -128,5 +128,5 @@ def test_each_name_has_its_effect_on_the_points_that_cover_it(freq):
 def test_holidays_need_dates():
     with pytest.raises(ValueError, match="holidays needs a series with dates"):
         ARIMA(holidays=FEASTS).fit(wave(30))
-    with pytest.raises(ValueError, match="holidays must be dates"):
+    with pytest.raises(ValueError, match="holidays must be a list of dates"):
         ARIMA(holidays="US").fit(dated(wave(30)))

@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dpotrf
 from scipy.special import chdtrc
 
-from untaught._checks.errors import holding_warnings
+from untaught._checks.errors import holding_warnings, warn
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import check_choice, check_integer
 from untaught._kernels.series import statistics
 from untaught.series._correlation import Centred, autocorrelations, centre, partial_autocorrelations
 from untaught.series.arima.order import LONGEST_LAG
-from untaught.series.reading import read_values
+from untaught.series.outliers import find_outliers
+from untaught.series.reading import read_labelled
+from untaught.series.time.labels import NO_LABELS, split_series
 
 NOISE = 1e-10  # a regression that leaves less of the spread than this leaves only rounding
 WELL_POSED = 1e-5  # of each column's squares must be its own, for the normal equations to serve
@@ -67,8 +69,27 @@ class Diagnosis:
     null: str
 
 
+def _read_values(y: ArrayLike) -> np.ndarray:
+    """With NaN at gaps. Times are read only if they may show a gap or another order."""
+    y, labels = split_series(y)
+    is_declared = getattr(labels.offset, "n", 0) > 0 and not getattr(labels.offset, "holidays", ())
+    is_ordered = labels.readings and all((t[1:] > t[:-1]).all() for t in labels.readings[1:])
+    needs_none = labels.keys is None or is_declared or is_ordered
+    return read_labelled(y, NO_LABELS if needs_none else labels).values
+
+
+def _warn_of_outlier(values: np.ndarray) -> None:
+    """The search takes longer than a correlogram, so a sample first shows whether it is needed."""
+    low, high, _, _ = statistics.survey(values)
+    sample = sorted(values[:: len(values) // 8 + 1].tolist())
+    is_plain = len(sample) < 5 or high - low < 20 * (sample[-2] - sample[1])
+    if not is_plain and len(wild := find_outliers(values, None, ())):
+        warn(f"y has an outlier, {values[wild[0]]:g} at {wild[0]}. If it marks a gap, write NaN.")
+
+
 def _read(y: ArrayLike) -> Centred:
-    series = centre(read_values(y))
+    _warn_of_outlier(values := _read_values(y))
+    series = centre(values)
     if series.squares == 0:
         raise ValueError("y is constant, so it has no autocorrelation to measure or test.")
     return series

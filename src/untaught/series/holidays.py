@@ -39,7 +39,9 @@ def holiday_columns(
 
 
 def _listed(dates: object) -> list[object]:
-    return list(dates) if isinstance(dates, Iterable) and not isinstance(dates, str) else [dates]
+    """An iterator is no collection: it would be used up by the first reading."""
+    is_many = hasattr(dates, "__len__") and not isinstance(dates, str)
+    return list(dates) if is_many else [dates]  # type: ignore[call-overload]
 
 
 def _as_day(day: object) -> np.datetime64:
@@ -51,8 +53,8 @@ def _as_day(day: object) -> np.datetime64:
     except ValueError:
         pass
     raise ParameterError(
-        f"holidays must be dates, such as '2025-12-25', or a mapping between dates and names, but "
-        f"it has {day!r:.60}."
+        f"holidays must be a list of dates, such as '2025-12-25', or a dict between dates and "
+        f"names, but it has {day!r:.60}."
     )
 
 

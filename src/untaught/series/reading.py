@@ -6,17 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from untaught._checks.errors import warn
 from untaught._checks.memory import check_memory
 from untaught._kernels.series import statistics
 from untaught._tables.arrays import FLOAT64, as_floats
-from untaught._tables.frames import Table, is_from
+from untaught._tables.frames import Table, column_names, is_from
 from untaught.series.gaps import spread
-from untaught.series.outliers import find_outliers
 from untaught.series.regressors import Columns, read_past
 from untaught.series.seasons import check_periods
 from untaught.series.time.finding import read_timeline
-from untaught.series.time.labels import NO_LABELS, Labels, split_series
+from untaught.series.time.labels import Labels, split_series
+from untaught.series.time.text import YEARS
 from untaught.series.time.timeline import Timeline, plain_timeline
 
 
@@ -38,8 +37,8 @@ class Observations:
 
 def read_series(y: Table, X: Table = None, period: object = 1) -> Observations:
     y, labels = split_series(y)
-    if labels.keys is not None and not labels.kind and check_periods(period):
-        _check_no_dropped_rows(labels.keys)
+    if labels.keys is not None and not labels.kind and len(labels.keys):
+        _check_row_numbers(labels.keys, period)
     return read_labelled(y, labels, X)
 
 
@@ -47,22 +46,6 @@ def read_to_inspect(y: Table) -> Observations:
     """Read a series that is to be shown or tested, which needs no times."""
     y, labels = split_series(y)
     return read_labelled(y, Labels(labels.library) if labels.keys is None else labels)
-
-
-def read_values(y: Table) -> np.ndarray:
-    """Only the values of a series, with NaN at its gaps."""
-    y, labels = split_series(y)
-    is_declared = getattr(labels.offset, "n", 0) > 0 and not getattr(labels.offset, "holidays", ())
-    is_ordered = labels.readings and all((t[1:] > t[:-1]).all() for t in labels.readings[1:])
-    needs_none = labels.keys is None or is_declared or is_ordered
-    values = read_labelled(y, NO_LABELS if needs_none else labels).values
-    # The search takes longer than a correlogram, so a sample first shows whether it is needed.
-    low, high, _, _ = statistics.survey(values)
-    sample = sorted(values[:: len(values) // 8 + 1].tolist())
-    is_plain = len(sample) < 5 or high - low < 20 * (sample[-2] - sample[1])
-    if not is_plain and len(wild := find_outliers(values, None, ())):
-        warn(f"y has an outlier, {values[wild[0]]:g} at {wild[0]}. If it marks a gap, write NaN.")
-    return values
 
 
 def read_labelled(y: Table, labels: Labels, X: Table = None) -> Observations:
@@ -93,14 +76,9 @@ def read_next(
     rows, positions, keys, start = None, None, labels.keys, after.length
     # Row numbers continue those of the series, unless they are a new, shorter table's.
     if after.kind == "count" and keys is not None and not labels.kind:
-        is_new_table = (keys == np.arange(len(values))).all()
-        labels.kind = "" if is_new_table and len(values) < after.length else "number"
-        if (
-            is_new_table
-            and labels.kind
-            and seen is not None
-            and not (values[: len(seen)] == seen).any()
-        ):
+        from_zero = (keys == np.arange(len(values))).all()
+        labels.kind = "" if from_zero and len(values) < after.length else "number"
+        if from_zero and labels.kind and seen is not None and (values[: len(seen)] != seen).all():
             raise ValueError(
                 "The rows of y are numbered from 0, as if they overlap the fitted series, but none "
                 "has its value. If they come next, pass y.to_numpy()."
@@ -132,11 +110,14 @@ def read_next(
 def _as_values(y: Table) -> tuple[np.ndarray, str, int]:
     """The values in float64, the name of their own type, and the number that are known."""
     plain = type(y) is not np.ndarray and is_from(y, "pandas", "Series") and y.dtype is FLOAT64
-    given = as_floats(y.values if plain else y, "y")
-    if given.ndim > 1 and given.size != len(given):
+    names = None if plain or type(y) is np.ndarray else column_names(y)
+    given = y if names and len(names) > 1 else as_floats(y.values if plain else y, "y")
+    if len(given.shape) > 1 and math.prod(given.shape) != len(given):
         raise ValueError(
-            f"y must be one series, but its shape is {given.shape}. Select one column, with any "
-            "times as its index, or use forecast_many for several series."
+            f"y must be one series, but its shape is {given.shape}"
+            + f", with the columns {names!r:.200}" * bool(names)
+            + ". Select one column, with any times as its index or as a second column; or use "
+            "forecast_many for several series."
         )
     if given.size == 0:
         raise ValueError("y is empty: it needs at least one observation.")
@@ -163,12 +144,17 @@ def _in_order(
     return labels.take(order), order if rows is None else rows[order]
 
 
-def _check_no_dropped_rows(numbers: np.ndarray) -> None:
-    """With seasons, it matters whether a few holes in a numbered index are gaps in time."""
-    steps = np.diff(numbers)
-    if 0 < steps.sum() - len(steps) <= len(steps) / 4 and steps.min() == 1:
+def _check_row_numbers(numbers: np.ndarray, period: object) -> None:
+    """Refuse those that may be times, where that would change the forecast."""
+    if YEARS[0] <= numbers[-1] == numbers[0] - len(numbers) + 1 < numbers[0] <= YEARS[-1]:
         raise ValueError(
-            f"The index of y skips numbers after row {(steps > 1).argmax()}, as it does once rows "
-            "are dropped, which would shift the seasons. Keep those rows, with NaN; or pass "
-            "y.to_numpy() if no time is missing."
+            f"The index of y is not sorted: it falls from {numbers[0]} to {numbers[-1]}. If those "
+            "are years, sort it; otherwise pass y.to_numpy()."
+        )
+    n_skipped = numbers[-1] - numbers[0] + 1 - len(numbers)
+    if 0 < 4 * n_skipped < len(numbers) and check_periods(period) and np.diff(numbers).min() == 1:
+        raise ValueError(
+            f"The index of y skips numbers after row {(np.diff(numbers) > 1).argmax()}, as it does "
+            "once rows are dropped, which would shift the seasons. Keep those rows, with NaN; or "
+            "pass y.to_numpy() if no time is missing."
         )

@@ -106,10 +106,7 @@ def _find_levels(X: Table) -> tuple[tuple[str, ...], ...]:
         words = [
             one for one in levels if isinstance(one, str) and not one.lstrip("-.")[:1].isdigit()
         ]
-        is_text = (
-            len(levels) < 2 * len(words) <= len(X)
-            and np.mean(np.array([cell in words for cell in column.cells])[column.codes]) > 0.5
-        )
+        is_text = len(levels) < 2 * len(words) <= len(X)
         found.append(tuple(map(_text, levels)) if column.declared or is_text else ())
     return tuple(found)
 
@@ -182,11 +179,8 @@ def read_past(
     fitted: Columns | None = None,
 ) -> tuple[np.ndarray, Columns]:
     """A row for each of the `values`, which are those of y taken in `order` to `positions`."""
-    n_rows, start = (
-        len(y) if getattr(y, "shape", isinstance(y, Sized)) else 1,
-        timeline.length - len(values),
-    )
-    given = _read(X, n_rows, fitted)
+    n_rows = len(y) if getattr(y, "shape", isinstance(y, Sized)) else 1
+    given, start = _read(X, n_rows, fitted), timeline.length - len(values)
     if (rows := _by_time(given, timeline, start, timeline.length)) is None:
         check_row_order(X, "X", y, "y")
         rows = _by_position(given.rows, n_rows, "value of y")

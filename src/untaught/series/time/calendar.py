@@ -113,23 +113,17 @@ def are_even(ticks: np.ndarray, declared: bool) -> bool:
 
 
 def grids_through(
-    clock: np.ndarray, instants: np.ndarray, offset: Any
+    clock: np.ndarray, instants: np.ndarray, offset: Any, may_round: bool = True
 ) -> Iterator[tuple[Grid, np.ndarray]]:
     """The grids that increasing times lie on, the likeliest first, and their positions on each."""
-    yield from _exact_grids(clock, instants, offset)
-    if (errors := _jitter(clock)).any():
-        yield from _exact_grids(clock - errors, instants - errors, offset)
-
-
-def _exact_grids(
-    clock: np.ndarray, instants: np.ndarray, offset: Any
-) -> Iterator[tuple[Grid, np.ndarray]]:
     for grid in _candidates(clock, instants, offset):
         times = instants if grid.unit == "tick" else clock
         positions = grid._count(times) - grid._count(grid._start())
         if (intervals := np.diff(positions)).min() > 0 and (grid.times(positions) == times).all():
             step = int(np.gcd.reduce(intervals))
             yield replace(grid, step=step), positions // step
+    if may_round and (errors := _jitter(clock)).any():
+        yield from grids_through(clock - errors, instants - errors, offset, False)
 
 
 def _jitter(clock: np.ndarray) -> np.ndarray:

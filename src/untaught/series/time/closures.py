@@ -60,7 +60,10 @@ def find_opening(
     for cycle in (week, cycles[0]) if week >= 2 else (year,):
         if cycle < 2 or cycle % 1 or span <= cycle:
             continue
-        seen = np.bincount(along % int(cycle), minlength=int(cycle)) > 0
+        counts = np.bincount(along % int(cycle), minlength=int(cycle))
+        seen, usual = counts > 0, np.flatnonzero(2 * counts > counts.max())
+        if 2 < len(usual) < seen.sum() and np.gcd.reduce(np.diff(usual)) > 1:
+            continue  # a few stray times lie between the points of a coarser grid
         passes = np.bincount(np.arange(along[0], along[-1]) % int(cycle))[~seen]
         opening = "".join(np.where(seen, "1", "0"))
         positions = among_open(opening, along)[0]
@@ -70,10 +73,14 @@ def find_opening(
     return grid, ""
 
 
-def day_of_year(times: np.ndarray) -> np.ndarray:
+def _day_of_year(times: np.ndarray) -> np.ndarray:
     """Counted as if every month had 31 days, so that leap years shift nothing."""
     months = times.astype("M8[M]")
     return months.view(np.int64) % 12 * 31 + (times - months) // DAY
+
+
+def in_winter(times: np.ndarray, first: int, length: int) -> np.ndarray:
+    return (_day_of_year(times) - first) % YEAR_DAYS < length
 
 
 def find_winter(clock: np.ndarray) -> tuple[int, ...]:
@@ -81,7 +88,7 @@ def find_winter(clock: np.ndarray) -> tuple[int, ...]:
     absences = np.diff(clock) // DAY
     if np.median(absences) >= SHORTEST_WINTER / 2 or (absences > SHORTEST_WINTER).sum() < 2:
         return ()
-    days = np.unique(day_of_year(clock))
+    days = np.unique(_day_of_year(clock))
     lengths = np.diff(days, append=days[0] + YEAR_DAYS) - 1
     longest = int(lengths.argmax())
     return (int(days[longest]) + 1, int(lengths[longest])) * int(lengths.max() >= SHORTEST_WINTER)

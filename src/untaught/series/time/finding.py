@@ -1,21 +1,20 @@
 """The timeline that some labels lie on."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 
 from untaught._checks.errors import warn
 from untaught.series.time import closures
-from untaught.series.time.calendar import Grid, are_even, grids_through
-from untaught.series.time.labels import Labels
-from untaught.series.time.ruler import Ruler, rulers_through
+from untaught.series.time.calendar import Grid, are_even
+from untaught.series.time.labels import Labels, fills_grid
+from untaught.series.time.ruler import Ruler
 from untaught.series.time.timeline import Timeline, plain_timeline
 
-REGULAR_SHARE = 2 / 3  # of the intervals must be one step long: with fewer, the grid is a guess
+LEAST_SHARE = 0.1  # of a grid's points must have rows
 LONGEST_REMEMBERED = 4096  # series tend to share their times, and take longer to date than to fit
 HEAD = 64  # evenly spaced times that are enough to show their grid
-SPARSEST = 100  # points of a grid for each time
+SPARSEST = 100  # points of a grid for each time, if those are `sparse`
 
 # A grid, its opening and winter, and the positions of the rows unless they are 0, 1, 2, ...
 Found = tuple[Grid | Ruler, str, tuple[int, ...], np.ndarray | None] | None
@@ -31,7 +30,9 @@ def read_timeline(
     """
     keys, found = labels.keys, None
     if keys is not None and length > 1 and labels.kind:
-        found = _find(labels, known) or (_find_sparse(labels) if sparse else None)
+        if (found := _find(labels, known)) is None and sparse:
+            each = ((grid, "", (), at) for grid, at in labels.grids())
+            found = next((one for one in each if one[3][-1] < SPARSEST * length), None)
         if found is None:
             warn(
                 "The time index of y is irregular: it fits no calendar grid. The values are taken "
@@ -59,49 +60,37 @@ def read_timeline(
 
 def _find(labels: Labels, known: np.ndarray | None) -> Found:
     keys, clock, offset = np.asarray(labels.keys), labels.clock, labels.offset
-    if clock is None:
-        return _first_regular(rulers_through(keys, labels.names), keys, known)
-    if known is None and len(keys) > HEAD and are_even(keys.view(np.int64), offset is not None):
+    if clock is None or known is not None:
+        return _first_regular(labels, known)
+    if len(keys) > HEAD and are_even(keys.view(np.int64), offset is not None):
         found = _find(labels.take(slice(HEAD)), None)
         if found and (clock is keys or getattr(found[0], "unit", "") == "tick"):
             return found
-    if known is not None or len(keys) > LONGEST_REMEMBERED:
-        return _first_regular(grids_through(clock, keys, offset), clock, known)
+    if len(keys) > LONGEST_REMEMBERED:
+        return _first_regular(labels, None)
     return _recall(clock.tobytes(), keys.tobytes(), keys.dtype, offset)
-
-
-def _find_sparse(labels: Labels) -> Found:
-    keys, clock = np.asarray(labels.keys), labels.clock
-    grids = (
-        rulers_through(keys, labels.names) if clock is None else grids_through(clock, keys, None)
-    )
-    return next(((grid, "", (), at) for grid, at in grids if at[-1] < SPARSEST * len(at)), None)
 
 
 @lru_cache(512)
 def _recall(clock: bytes, instants: bytes, dtype: np.dtype, offset: object) -> Found:
     local, utc = np.frombuffer(clock, dtype), np.frombuffer(instants, dtype)
-    return _first_regular(grids_through(local, utc, offset), local, None)
+    return _first_regular(Labels("numpy", None, utc, local, offset=offset), None)
 
 
-def _first_regular(
-    grids: Iterable[tuple[Grid | Ruler, np.ndarray]], clock: np.ndarray, known: np.ndarray | None
-) -> Found:
-    """The first grid of whose open points over half have rows, mostly one step apart."""
+def _first_regular(labels: Labels, known: np.ndarray | None) -> Found:
+    """The first grid whose open points the rows fill."""
     rows = slice(None) if known is None else known
-    for grid, steps in grids:
+    clock = np.asarray(labels.keys if labels.clock is None else labels.clock)
+    for grid, steps in labels.grids():
         if known is None and steps[-1] == len(steps) - 1:
             return grid, "", (), None
         if np.median(np.diff(steps)) > len(steps):
             continue
         grid, opening = closures.find_opening(grid, steps[rows], clock[rows])
-        positions = steps
         if opening:
-            positions, is_open = closures.among_open(opening, grid.locate(clock, clock)[0])
-            positions[~is_open] = -1
-        winter = closures.find_winter(clock[rows]) if isinstance(grid, Grid) else ()
-        placed = positions[positions >= 0]
-        n_open = (placed[-1] - placed[0]) * (1 - winter[1] / closures.YEAR_DAYS if winter else 1)
-        if n_open < 2 * len(placed) and np.mean(np.diff(placed) == 1) >= REGULAR_SHARE:
-            return grid, opening, winter, positions
+            steps, is_open = closures.among_open(opening, grid.locate(clock, clock)[0])
+            steps[~is_open] = -1
+        if fills_grid(steps[steps >= 0], LEAST_SHARE):
+            winter = closures.find_winter(clock[rows]) if isinstance(grid, Grid) else ()
+            return grid, opening, winter, steps
     return None

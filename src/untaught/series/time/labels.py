@@ -1,6 +1,6 @@
 """The labels of a series' rows, from pandas or polars, in NumPy's terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone
@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from untaught._tables.frames import Table, column_names, in_memory, is_from, library_of
-from untaught.series.time.calendar import DAY, grids_through
-from untaught.series.time.ruler import PAIR_BASE, rulers_through
+from untaught.series.time.calendar import DAY, Grid, grids_through
+from untaught.series.time.ruler import PAIR_BASE, Ruler, rulers_through
 from untaught.series.time.text import YEARS, forms_of, read_dates
+
+REGULAR_SHARE = 2 / 3  # of the intervals must be one step long: with fewer, the grid is a guess
 
 
 @dataclass(slots=True)
@@ -40,6 +42,12 @@ class Labels:
         if keys is not None and keys.dtype.kind == "f":
             keys = _whole_if_possible(keys)
         return replace(self, keys=keys, clock=clock, offset=None, readings=readings)
+
+    def grids(self) -> Iterator[tuple[Grid | Ruler, np.ndarray]]:
+        """The grids that increasing times lie on, likeliest first, and their positions on each."""
+        if self.clock is None:
+            return rulers_through(np.asarray(self.keys), self.names)
+        return grids_through(self.clock, np.asarray(self.keys), self.offset)
 
     def settled(self, *tests: Callable[[np.ndarray], Any]) -> "Labels":
         """With one reading of dates such as 01/02/2024: the only one that passes a test.
@@ -78,7 +86,7 @@ class Labels:
             days = 100 * keys + 1 if int(keys[0]) // 100 in YEARS else keys
             if int(days[0]) // 10_000 in YEARS:
                 with suppress(ValueError):
-                    return _from_dates(list(map(str, days.tolist())), ["%Y%m%d"], self)
+                    return _from_dates(days.astype(str).tolist(), ["%Y%m%d"], self)
         return replace(self, kind="number")
 
     def order(self, name: str) -> np.ndarray | None:
@@ -114,16 +122,19 @@ class Labels:
         )
 
 
-NO_LABELS = Labels("numpy")
+NO_LABELS, NO_TIMES = Labels("numpy"), Labels("pandas", kind="other")
+
+
+def fills_grid(positions: np.ndarray, share: float) -> bool:
+    """Whether rows are at over this share of a grid's points, and mostly one step apart."""
+    is_dense = share * (positions[-1] - positions[0]) < len(positions)
+    return bool(is_dense and np.mean(np.diff(positions) == 1) >= REGULAR_SHARE)
 
 
 def _is_regular(times: np.ndarray) -> bool:
-    """Whether over half of the points of some grid are among the times or numbers."""
-    if len(distinct := np.unique(times[times == times])) < 2:
-        return False
-    is_dated = times.dtype.kind == "M"
-    grids = grids_through(distinct, distinct, None) if is_dated else rulers_through(distinct, ())
-    return any(steps[-1] < 2 * len(steps) for _, steps in grids)
+    distinct = np.unique(times[times == times])
+    labels = Labels("numpy", None, distinct, distinct if times.dtype.kind == "M" else None)
+    return len(distinct) > 1 and any(fills_grid(steps, 0.5) for _, steps in labels.grids())
 
 
 def _whole_if_possible(numbers: np.ndarray) -> np.ndarray:
@@ -134,7 +145,7 @@ def _whole_if_possible(numbers: np.ndarray) -> np.ndarray:
     return numbers.astype(np.int64 if whole else np.float64, copy=False)
 
 
-def time_columns(table: Table) -> list[Any]:
+def _date_columns(table: Table) -> list[Any]:
     """The names of a pandas or polars table's columns of dates."""
     if library_of(table) == "polars":
         others = [name for name, dtype in table.schema.items() if not dtype.is_numeric()]
@@ -159,10 +170,10 @@ def split_labels(data: Table) -> tuple[Table, Labels]:
         return data, read_index(data.index)
     data = data.to_pandas() if library_of(data) == "pyarrow" else in_memory(data)
     if is_from(data, "pandas", "Series", "DataFrame"):
-        if data.ndim == 2 and data.shape[1] > 1 and len(dates := time_columns(data)) == 1:
+        if data.ndim == 2 and data.shape[1] > 1 and len(dates := _date_columns(data)) == 1:
             data = data.set_index(dates[0])
         return data, read_index(data.index)
-    if library_of(data) == "polars" and len(dates := time_columns(data)) == 1:
+    if library_of(data) == "polars" and len(dates := _date_columns(data)) == 1:
         return data.drop(dates), read_labels(data[dates[0]])
     return data, Labels("polars") if is_from(data, "polars", "Series", "DataFrame") else NO_LABELS
 
@@ -194,12 +205,12 @@ def read_index(index: Any) -> Labels:
     keys = [one.keys for one in levels if one.keys is not None]
     varied = [one for j, one in enumerate(levels) if len(index.unique(j)) > 1]
     if len(keys) == 1 or any(one.keys is None for one in varied):
-        return varied[0] if len(varied) == 1 else Labels("pandas", kind="other")
+        return varied[0] if len(varied) == 1 else NO_TIMES
     if len(keys) == 3:
         dates = Labels("pandas", None, keys[0] * 10_000 + keys[1] * 100 + keys[2]).as_times()
-        return dates if dates.clock is not None else Labels("pandas", kind="other")
+        return NO_TIMES if dates.clock is None else dates
     if len(keys) != 2 or any((part % 1 > 0).any() for part in keys) or (keys[1] < 0).any():
-        return Labels("pandas", kind="other")
+        return NO_TIMES
     names = tuple(one.name for one in levels if one.keys is not None)
     return Labels("pandas", None, keys[0] * PAIR_BASE + keys[1], kind="number", names=names)
 

@@ -45,10 +45,8 @@ class Timeline:
     @property
     def skips_points(self) -> bool:
         """Whether there are holidays or winters, which are points that forecasts do not show."""
-        grid = self.grid
-        return bool(
-            self.winter or (isinstance(grid, Grid) and grid.unit == "day" and grid.holidays)
-        )
+        grid, has_winter = self.grid, bool(self.winter)
+        return has_winter or (isinstance(grid, Grid) and grid.unit == "day" and bool(grid.holidays))
 
     @property
     def has_calendar(self) -> bool:
@@ -84,9 +82,7 @@ class Timeline:
             days = self.times(self.length + np.arange(span)).astype("M8[D]")
             closed = np.isin(days.view(np.int64), getattr(self.grid, "holidays", ()))
             if self.winter:
-                closed |= (
-                    closures.day_of_year(days) - self.winter[0]
-                ) % closures.YEAR_DAYS < self.winter[1]
+                closed |= closures.in_winter(days, *self.winter)
             if span - closed.sum() >= steps:
                 return np.flatnonzero(~closed)[:steps]
             span *= 2
@@ -124,10 +120,9 @@ class Timeline:
 
     def on_clock(self, positions: np.ndarray) -> np.ndarray:
         """The steps of the local clock from the first point to some, in increasing order."""
-        ticks = (
-            self.clock(np.r_[0, positions]).astype(self.times(np.arange(1)).dtype).view(np.int64)
-        )
-        return np.maximum(ticks[1:] - ticks[0], 0) // getattr(self.grid, "step", 1)
+        assert isinstance(self.grid, Grid)
+        ticks = self.clock(np.r_[0, positions]).astype(f"M8[{self.grid.tick}]").view(np.int64)
+        return np.maximum(ticks[1:] - ticks[0], 0) // self.grid.step
 
     def labels_at(self, positions: np.ndarray) -> Table:
         """The labels of some points: a pandas index, a polars column or an array."""
