@@ -9,6 +9,8 @@ In an embedding, the rows that a batch did not use are left as they are (lazy Ad
 A run of batches is one numbered list of tasks, and one parallel region. There is no barrier: a
 thread takes the next task once all that it depends on is done, and holds nothing while it waits.
 So when a busy machine takes a thread's core away, the others carry on without it.
+Among tasks that may run at once, a thread prefers the same ones in every batch, so that their
+weights and Adam's state stay in its core's cache.
 """
 from cython.parallel cimport parallel, threadid
 from libc.math cimport isfinite, pow, sqrt as scalar_sqrt
@@ -101,6 +103,7 @@ cdef class Stepper:
     cdef bint learning
     cdef double rate, first_ceiling, last_ceiling
     cdef atomic[int64_t] taken, finished, last_skipped
+    cdef int64_t[:, ::1] claims  # a cache line for each task: the last batch in which it was taken
     cdef Interrupt interrupt
 
     def __init__(self, network, float[:, ::1] state, Py_ssize_t batch_size, double decay,
@@ -115,6 +118,7 @@ cdef class Stepper:
         self.n_shards = (batch_size + self.shard_size - 1) // self.shard_size
         self.n_calls = self.n_shards * network.team_size
         self.shard_losses, self.part_squares = np.zeros(self.n_calls), np.zeros(self.n_parts)
+        self.claims = np.empty((self.n_calls + 2 * self.n_parts, 8), np.int64)
         self.decay, self.max_norm, self.seed = decay, max_norm, seed
         self.clip_by_part, self.n_threads = network.clip_by_part, network.n_threads
         self.refresh()
@@ -148,6 +152,7 @@ cdef class Stepper:
         self.taken.store(0)
         self.finished.store(0)
         self.last_skipped.store(-1)
+        self.claims[:, 0] = -1
         notes = listen(&self.interrupt, None)
         if self.n_threads == 1:
             with nogil:
@@ -172,6 +177,9 @@ cdef class Stepper:
                 if wait_a_little(&spins) and interrupted(&self.interrupt):
                     break
             elif self.taken.compare_exchange_strong(ticket, ticket + 1):
+                # A team's leader must start before its helpers.
+                if self.n_threads > 1 and (task >= self.n_calls or self.n_calls == self.n_shards):
+                    task = self.claim(ticket // self.n_tasks, task - rank, thread)
                 self.perform(ticket // self.n_tasks, task, thread)
                 self.finished.fetch_add(1)
                 spins = 0
@@ -179,6 +187,19 @@ cdef class Stepper:
                     break
             ticket = self.taken.load()
         restore_subnormals(mode)
+
+    cdef Py_ssize_t claim(self, int64_t number, Py_ssize_t first, int thread) noexcept nogil:
+        """A free task of the stage that starts at `first`. Pairs of threads work towards each
+        other from the ends of their share, so that only the tasks in the middle change hands."""
+        cdef Py_ssize_t count = self.n_parts if first else self.n_calls, odd = thread & 1
+        cdef Py_ssize_t place = (thread + odd) * count // self.n_threads - odd
+        cdef atomic[int64_t]* latest
+        while True:
+            place = (place + count) % count
+            latest = <atomic[int64_t]*>&self.claims[first + place, 0]
+            if latest.load() != number and latest.exchange(number) != number:
+                return first + place
+            place += 1 - 2 * odd
 
     cdef void perform(self, Py_ssize_t number, Py_ssize_t task, int thread) noexcept nogil:
         """One task of the batch with this number."""

@@ -13,7 +13,7 @@ from libcpp.vector cimport vector
 
 from untaught._kernels.common.units cimport inverse_of, standard
 from untaught._kernels.interrupt cimport Interrupt, finish, interrupted, listen
-from untaught._kernels.neural.dense cimport product, transpose_into
+from untaught._kernels.neural.dense cimport LONE_VECTORS, product, transpose_into
 from untaught._kernels.neural.embedding cimport add_embedding_gradient, embed
 from untaught._kernels.neural.losses cimport (
     CROSS_ENTROPY, SQUARED_ERROR, cross_entropy, pinball, squared_error,
@@ -32,7 +32,16 @@ from untaught._kernels.neural.team cimport (
 from untaught._kernels.neural.unroll cimport (
     add_affine_gradient, affine, layer_backward, layer_forward, pass_back,
 )
-from untaught._kernels.simd cimport FLOAT_LANES, any_lane, batch, load
+from untaught._kernels.simd cimport FLOAT_LANES, any_lane, batch, lanes_of, load
+
+cdef enum:
+    CACHE_BYTES = 32768
+
+cdef extern from * nogil:
+    """
+    static thread_local bool leftwards = false;
+    """
+    bint leftwards  # the direction of this thread's latest sweep in `multiply`
 
 
 def encode(Plan plan, vector[Layer] layers):
@@ -45,11 +54,23 @@ cdef void multiply(
     const floating* a, Py_ssize_t a_row, Py_ssize_t a_step, const floating* b, Py_ssize_t b_row,
     const floating* start, Py_ssize_t start_row, floating* out, Py_ssize_t out_row,
 ) noexcept nogil:
+    """For a lone row the time goes into reading b. So its columns are swept to and fro, and each
+    step starts with those that the last one left in cache."""
+    global leftwards
+    cdef Py_ssize_t panel = width, n_panels = 1, column_bytes = depth * sizeof(floating), p, left
     if is_shared(n_rows, width, depth):
         share_out(Job(product_for(a), sizeof(floating), n_rows, width, depth, a, a_row, a_step,
                       <const char*>b, b_row, <const char*>start, start_row, <char*>out, out_row))
-    else:
-        product(n_rows, width, depth, a, a_row, a_step, b, b_row, start, start_row, out, out_row)
+        return
+    if n_rows == 1 and width * column_bytes > CACHE_BYTES:
+        panel = LONE_VECTORS * lanes_of(b)
+        if panel * column_bytes > CACHE_BYTES:
+            panel //= 2
+        n_panels, leftwards = (width + panel - 1) // panel, not leftwards
+    for p in range(n_panels):
+        left = (n_panels - 1 - p if n_panels > 1 and leftwards else p) * panel
+        product(n_rows, min(panel, width - left), depth, a, a_row, a_step, b + left, b_row,
+                start + left if start else start, start_row, out + left, out_row)
 
 
 cdef inline Product product_for(const floating* like) noexcept nogil:

@@ -10,13 +10,11 @@ from untaught._kernels.neural.cells cimport (
     ELMAN, GRU, elman_backward, elman_forward, gru_backward, gru_forward, gru_open, lstm_backward,
     lstm_forward, lstm_open,
 )
-from untaught._kernels.neural.dense cimport LONE_VECTORS
 from untaught._kernels.neural.packs cimport PACK, Layer, Matrix, Pack, Plan, running_at
-from untaught._kernels.neural.team cimport Product, is_shared
+from untaught._kernels.neural.team cimport Product
 from untaught._kernels.simd cimport batch, lanes_of, load, round_up
 
 cdef enum:
-    CACHE_BYTES = 32768
     NEAR_BYTES = 1 << 19  # weights that stay in the second-level cache from step to step
 
 
@@ -108,27 +106,6 @@ cdef inline void gates_backward(
                               dc + s)
 
 
-cdef inline void project_state(
-    Product multiply, const Plan* plan, Py_ssize_t n_rows, const floating* h, Matrix matrix,
-    const floating* weights, floating* q, bint leftwards,
-) noexcept nogil:
-    """q = h W_hh + b_hh. For a lone sequence the time goes into reading W_hh, so its steps sweep
-    the columns to and fro, each starting with those that the last one left in cache."""
-    cdef Py_ssize_t width = matrix.width, panel = width, n_panels = 1, p, left
-    cdef Py_ssize_t column_bytes = plan.n_hidden * sizeof(floating)
-    if (n_rows == 1 and width * column_bytes > CACHE_BYTES
-            and not is_shared(1, width, plan.n_hidden)):
-        panel = LONE_VECTORS * lanes_of(h)
-        if panel * column_bytes > CACHE_BYTES:
-            panel //= 2
-        n_panels = (width + panel - 1) // panel
-    for p in range(n_panels):
-        left = (n_panels - 1 - p if leftwards else p) * panel
-        matrix.width = min(panel, width - left)
-        affine(multiply, n_rows, h, plan.state_row, &matrix, weights + left, q + left,
-               plan.gate_row)
-
-
 cdef inline void layer_forward(
     Product multiply, const Plan* plan, const Pack* pack, const Layer* layer,
     const floating* weights, floating* tape, floating* scratch,
@@ -147,9 +124,8 @@ cdef inline void layer_forward(
                    layer.input_row, &layer.from_input, weights, gates + projected * plan.gate_row,
                    plan.gate_row)
             projected += ahead
-        project_state(multiply, plan, running_at(pack, t),
-                      states + pack.offsets[t - 1] * plan.state_row, layer.from_state, weights, q,
-                      t % 2)
+        affine(multiply, running_at(pack, t), states + pack.offsets[t - 1] * plan.state_row,
+               plan.state_row, &layer.from_state, weights, q, plan.gate_row)
         gates_forward(plan, layer, running_at(pack, t), gates + pack.offsets[t] * plan.gate_row, q,
                       states + pack.offsets[t] * plan.state_row,
                       running_at(pack, t - 1) * plan.state_row)
