@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from untaught import ICA, PCA, Autoencoder, FeatureSelector, VariationalAutoencoder
+from untaught._runtime import tuning
 
 BRIEFLY = {"max_epochs": 20, "random_state": 0}
 MODELS = [PCA(2), Autoencoder(2, **BRIEFLY), VariationalAutoencoder(2, **BRIEFLY)]
@@ -222,3 +223,18 @@ def test_top_is_a_count_or_a_share(table):
 def test_perfect_rows_tie_in_order_and_blame_nothing():
     found = PCA(1).fit(np.ones((5, 2))).anomalies(np.ones((5, 2)), top=2)
     assert (found.rows.tolist(), found.columns) == ([0, 1], [[], []])
+
+
+def test_rows_that_threads_share_get_the_same_answers(rng, monkeypatch):
+    X = rng.standard_normal((1500, 5)) @ rng.standard_normal((5, 5))
+    X[::3, 1] = np.nan
+    pca = PCA(2).fit(X)
+
+    def answers():
+        found = pca.anomalies(X, top=1.0).scores
+        return found, pca.score_samples(X), pca.outlier_scores(X), pca.impute(X), pca.transform(X)
+
+    whole = answers()
+    monkeypatch.setattr(tuning, "PIECE_VALUES", 1)
+    for expected, answer in zip(whole, answers(), strict=True):
+        assert_allclose(answer, expected)

@@ -14,6 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from untaught._base.iteration import converge
 from untaught._base.progress import Progress
 from untaught._checks.errors import warn
+from untaught._kernels.decompose import conditional
+from untaught._runtime import tuning
 from untaught._runtime.blas import blas_threads_for
 from untaught._runtime.passes import Passes
 from untaught._tables.arrays import FLOAT64
@@ -74,19 +76,17 @@ def axes_with_gaps(rows: Rows, wanted: Wanted, scale: bool, center: bool) -> Axe
     return replace(finish(routes, pairs), n_directions=size)
 
 
+def _known_sums(passes: Passes, origin: np.ndarray, block: Block) -> tuple[np.ndarray, ...]:
+    kernel = partial(conditional.known_sums, block.values, origin)
+    return tuple(passes.sum(kernel, block.n_samples, (3, len(origin))))
+
+
 def _known_moments(rows: Rows, center: bool) -> tuple[np.ndarray, Moments]:
     """The known cells in each column, and the table's moments if the others were like them."""
-
-    def sums(origin: np.ndarray, block: Block) -> tuple[np.ndarray, ...]:
-        gaps = np.isnan(values := block.values - origin)
-        values[gaps] = 0
-        return len(gaps) - gaps.sum(axis=0), values.sum(axis=0), np.square(values).sum(axis=0)
-
     mean = zeros = np.zeros(rows.n_features)
+    passes = Passes(rows.n_samples, 4 * tuning.READ_COST * len(mean), 1, FLOAT64)
     for _ in range(3 if center else 1):  # the second mends the rounding of the first
-        counts, totals, squares = rows.sum(
-            partial(sums, mean), copy_work(len(mean), products=False)
-        )
+        counts, totals, squares = rows.sum(partial(_known_sums, passes, mean), passes.row_work)
         mean = mean + center * totals / counts
     variances = squares / np.maximum(counts - 1, 1)
     variances[is_constant(np.sqrt(variances), mean, rows.dtype)] = 0

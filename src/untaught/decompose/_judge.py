@@ -1,18 +1,20 @@
 """Outlier scores (see spread.py) of a reducer's rows, their parts by column, and the worst rows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
+from untaught._runtime import tuning
+from untaught._runtime.tasks import side_by_side
 from untaught._tables.arrays import FLOAT64, is_finite
 from untaught._tables.frames import Table
-from untaught._tables.rows import Rows
+from untaught._tables.rows import Fill, Rows
 from untaught._tables.sampling import even_sample
 from untaught._tables.units import Units
-from untaught.decompose._moments import copy_work
 from untaught.decompose.affine import Affine
 from untaught.decompose.anomalies import Anomalies, worst_rows
 
@@ -20,6 +22,17 @@ if TYPE_CHECKING:
     from untaught.decompose.reducer import Reducer
 
 CODE_SAMPLE, USUAL_SHARE, NEIGHBORS = 100, 0.9, 4  # see `UsualCodes`
+
+
+def in_pieces(fill: Fill, width: int) -> Fill:
+    """Share the rows among threads, for work that is partly NumPy's on arrays of this `width`."""
+    size = max(tuning.PIECE_VALUES // width, 256)
+
+    def fill_all(X: np.ndarray, out: np.ndarray) -> None:
+        calls = [partial(fill, X[i : i + size], out[i : i + size]) for i in range(0, len(X), size)]
+        list(side_by_side(calls, min(len(calls) // 2, tuning.PIECES_VALUES // (size * width))))
+
+    return fill_all
 
 
 class Judged:
@@ -67,8 +80,8 @@ def find_anomalies(model: "Reducer", X: Table, table: Rows, top: int | float) ->
         judged = Judged(model, block)
         out[:] = judged.scores + usual.measure(judged)[0]
 
-    row_work = max(model._error_work("cell"), copy_work(CODE_SAMPLE, products=False))
-    scores = table.map(fill, row_work, (), FLOAT64)
+    width = max(table.n_features, CODE_SAMPLE)
+    scores = table.map(in_pieces(fill, width), 0, (), FLOAT64)
     rows = worst_rows(scores, top)
     values = table.take(rows).values
     worst, errors = Judged(model, values), np.empty(len(rows))

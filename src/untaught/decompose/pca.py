@@ -19,7 +19,7 @@ from untaught._tables.gaps import describe_gaps
 from untaught._tables.rows import Block
 from untaught._tables.suppliers import weighted_total
 from untaught._tables.units import Units
-from untaught.decompose._judge import Judged
+from untaught.decompose._judge import Judged, in_pieces
 from untaught.decompose._moments import SAVED_MOMENTS, Moments, measure_root, merge
 from untaught.decompose._sparse import SparseProjection
 from untaught.decompose.affine import Affine
@@ -192,14 +192,14 @@ class PCA(ImputingReducer):
 
     def _dense_likelihoods(self, X: Table) -> np.ndarray:
         def fill(block: np.ndarray, out: np.ndarray) -> None:
-            normal = self._normal
-            rows, logs = (
-                (block, normal.log_determinant) if is_finite(block) else normal.condition(block)
-            )
-            out[:] = (Judged(self, rows).scores + logs) * ~np.isnan(block).all(axis=1) / -2
+            if is_finite(block):
+                out[:] = (Judged(self, block).scores + self._normal.log_determinant) / -2
+            else:
+                rows, logs = self._normal.condition(block)
+                out[:] = (Judged(self, rows).scores + logs) * ~np.isnan(block).all(axis=1) / -2
 
         values = self._read(X, any_order=True, gaps=True)
-        return Block(values).map(fill, self._error_work("cell"), (), values.dtype)
+        return Block(values).map(in_pieces(fill, values.shape[1]), 0, (), values.dtype)
 
     def score(self, X: Table, y: object = None) -> float:
         """Return the mean of `score_samples`. On new rows it is highest at the true rank.

@@ -20,7 +20,7 @@ from untaught._tables.rows import Block, Fill, Rows
 from untaught._tables.suppliers import check_rows, for_each_row, weighted_total
 from untaught._tables.units import Units
 from untaught.decompose._gaps import axes_with_gaps
-from untaught.decompose._judge import Judged, find_anomalies
+from untaught.decompose._judge import Judged, find_anomalies, in_pieces
 from untaught.decompose._moments import copy_work
 from untaught.decompose.affine import Affine, NotFiniteError
 from untaught.decompose.anomalies import Anomalies
@@ -255,7 +255,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             out[:] = judged.scores if by == "row" else judged.parts()
 
         shape = values.shape[1:] * (by == "cell")
-        return Block(values).map(fill, self._error_work("cell"), shape, FLOAT64)
+        return Block(values).map(in_pieces(fill, values.shape[1]), 0, shape, FLOAT64)
 
     def anomalies(self, X: Table, top: int | float = 10) -> Anomalies:
         """Return the most unusual rows, and the columns responsible.
@@ -358,7 +358,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
             check_finite(values, "X", column_names(X), gaps=bool(with_gaps and self._takes_gaps))
             if not with_gaps or is_finite(values):
                 raise
-        on_gappy = partial(run, with_gaps, max(16 * row_work, self._error_work("cell")))
+        on_gappy = partial(run, in_pieces(with_gaps, values.shape[1]), 0)
         return by_completeness(values, partial(run, fill, row_work), on_gappy)
 
     def __sklearn_tags__(self) -> Tags:
@@ -386,7 +386,13 @@ class ImputingReducer(Reducer):
         -------
         A table of the same kind as X.
         """
-        return self._imputed(X, type(self)._estimate_cells)
+        return self._imputed(X, type(self)._estimate_rows)
+
+    def _estimate_rows(self, X: np.ndarray) -> np.ndarray:
+        def fill(block: np.ndarray, out: np.ndarray) -> None:
+            out[:] = self._estimate_cells(block)
+
+        return Block(X).map(in_pieces(fill, X.shape[1]), 0, X.shape[1:], X.dtype)
 
     def _filled(self, X: np.ndarray) -> np.ndarray:
         return self._normal.condition(X)[0].astype(X.dtype, copy=False)

@@ -228,3 +228,29 @@ def by_precision(
     cdef Model model = Model(
         X.shape[1], 0, precision.shape[1], 0, &terms[0, 0], &precision[0, 0], NULL, 0)
     run(&model, X, filled, logs, scratch, sums)
+
+
+cdef inline void add_known(
+    const floating* x, const double* origin, Py_ssize_t size, double* sums,
+) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double z
+    for j in range(size):
+        z = x[j] - origin[j]
+        sums[j] += z == z
+        z = z if z == z else 0
+        sums[size + j] += z
+        sums[2 * size + j] += z * z
+
+
+def known_sums(
+    const floating[:, ::1] X, const double[::1] origin, double[:, ::1] scratch,
+    double[:, :, ::1] sums,
+):
+    """Rows of counts, sums and sums of squares of x - origin, over each column's known cells."""
+    cdef Py_ssize_t n_shards = sums.shape[0], shard, i
+    cdef int n_threads = scratch.shape[0]
+    for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=n_threads):
+        for i in range(shard_start(shard, n_shards, X.shape[0]),
+                       shard_start(shard + 1, n_shards, X.shape[0])):
+            add_known(&X[i, 0], &origin[0], X.shape[1], &sums[shard, 0, 0])
