@@ -8,6 +8,7 @@ import sys
 import threading
 import warnings
 from contextlib import contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from unittest import mock
 
@@ -80,7 +81,8 @@ def peak_bytes(call):
 def interrupted_thrice():
     """Press Ctrl-C three times, each a moment after the last was heard. Only the third raises.
 
-    Work that hears nothing until it ends is over before then, and so raises nothing.
+    Work that hears nothing until it ends is over before then, and so raises nothing. Python drops
+    an exception in a finalizer, so the pressing goes on until the work has stopped.
     """
     heard, over, n_heard = threading.Event(), threading.Event(), 0
 
@@ -88,11 +90,11 @@ def interrupted_thrice():
         nonlocal n_heard
         n_heard += 1
         heard.set()
-        if n_heard == 3 and not over.is_set():
+        if n_heard >= 3 and not over.is_set():
             raise KeyboardInterrupt
 
     def press():  # it runs only if the GIL is released
-        for pause in 0.15, 0.03, 0.03:
+        for pause in chain([0.15, 0.03, 0.03], repeat(5)):
             if over.wait(pause):
                 return
             heard.clear()

@@ -97,7 +97,7 @@ def test_without_a_cluster_and_with_many_blocks(monkeypatch, rng):
 
 def test_results_are_lazy_and_outlive_a_new_fit():
     bad = X.copy()
-    bad[433, 2] = np.nan
+    bad[433, 2] = np.inf
     model = clone(MODELS["k-means"]).fit(X)
     expected, lazy = model.labels_, model.predict(da.from_array(X, 200))
     failing = model.transform(da.from_array(bad, 200))
@@ -162,7 +162,7 @@ def test_a_fit_leaves_nothing_on_the_workers(client, ending, monkeypatch):
     if ending is KeyboardInterrupt:
         monkeypatch.setattr(progress.Progress, "advance", interrupt)
     table, before = X.copy(), held()
-    table[433, 2] = np.nan if ending is ValueError else 0
+    table[433, 2] = np.inf if ending is ValueError else 0
     with pytest.raises(ending) if ending else nullcontext():
         clone(MODELS["k-means"]).fit(da.from_array(table, 200, name=False))
     gc.collect()

@@ -127,10 +127,10 @@ def test_wide_tables(mapped, rng, shape, count):
 @pytest.mark.parametrize("model", [KMeans(3), PCA(2)])
 def test_a_bad_cell_is_located_in_the_whole_file(model, mapped):
     bad = X.copy()
-    bad[433, 2] = np.nan
+    bad[433, 2] = np.inf
     file = mapped(bad)
     for call in (clone(model).fit, clone(model).fit(X).transform):
-        with pytest.raises(ValueError, match=r"NaN.*row 433, column 2"):
+        with pytest.raises(ValueError, match=r"infinity.*row 433, column 2"):
             call(file)
 
 

@@ -48,7 +48,7 @@ def test_damaged_bytes_are_refused_or_change_nothing(name, where, n_removed, ins
 
 
 def test_no_forgery_crashes_the_interpreter():
-    command = [sys.executable, "-m", "tests.storage.forgery"]
+    command = [sys.executable, "-m", "tests.storage.forgery", "25"]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-300:] + result.stderr
     n_loaded, _, n_forged, *_ = result.stdout.splitlines()[-1].split()
@@ -118,7 +118,7 @@ def test_oversized_files_are_refused_before_memory_is_taken(monkeypatch):
 
 
 def test_endless_nesting_is_an_error():
-    with pytest.raises(ValueError, match="recursion"):
+    with pytest.raises(ValueError, match="while decoding a JSON array"):
         loaded(with_text("[" * 100_000))
 
 

@@ -18,6 +18,8 @@ BITS = {"bit_generator": "PCG64", "state": {"state": 5, "inc": 7}, "has_uint32":
 SPELLINGS = [
     ("$float", "-inf", -np.inf),
     ("$tuple", [1, "a", None], (1, "a", None)),
+    ("$dict", [[1, "a"]], {1: "a"}),
+    ("$set", [1], {1}),
     ("$frozenset", [1], frozenset([1])),
     ("$bytes", "ff00", b"\xff\0"),
     ("$objects", [1, "a"], np.array([1, "a"], object)),

@@ -115,6 +115,7 @@ def test_every_column_that_is_not_of_numbers_is_named_at_once(frame):
     ("table", "advice"),
     [
         (pd.read_csv(io.StringIO("a;b\n1,5;2\n")), "sep=';'"),
+        (pd.DataFrame({"sales": ["1,502.51"]}), "its separators named"),
         (pd.read_csv(io.StringIO("a,b,\n1,2,\n3,4,\n")), "value in the column 'Unnamed: 2'"),
         (pd.Series([1.0, 2]), r"to_frame\(\)"),
         (pl.Series([1.0, 2]), r"to_frame\(\)"),

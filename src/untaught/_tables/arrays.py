@@ -88,7 +88,7 @@ def _parsed(
     index = (row, j) if cells.ndim == 2 else np.unravel_index(row, cells.shape)
     after = f", not a number: {reason}."
     if cells.ndim == 2:
-        after += _advice(columns, faults, names or range(len(columns)))
+        after += _advice(columns, faults, names or range(len(columns)), name)
     raise CellError.at(f"{name} has {cell!r:.60} at ", index, names, after)
 
 
@@ -107,20 +107,24 @@ def _first_fault(column: np.ndarray) -> Fault | None:
     return None
 
 
-def _advice(columns: np.ndarray, faults: dict[int, Fault], names: Sequence[Hashable]) -> str:
+def _advice(
+    columns: np.ndarray, faults: dict[int, Fault], names: Sequence[Hashable], name: str
+) -> str:
     """What to do about each column that is not of numbers."""
     text = [names[j] for j, (_, cell, _) in faults.items() if isinstance(cell, str)]
     times = [names[j] for j, (_, cell, _) in faults.items() if isinstance(cell, TIMES)]
     if text and len(columns) == 1:
         for separator in ";\t|,":
-            if separator in faults[0][1]:
+            if separator in (names[0] if isinstance(names[0], str) else faults[0][1]):
                 return f" It is the only column: was a file read without sep={separator!r}?"
     numeric = [j for j in range(len(columns)) if j not in faults]
     advice = ""
     if text:
         advice += (
-            f" There is text in {listed(text)}: read a code for a gap, such as '?', as missing. "
-            + FOR_CATEGORIES
+            f" There is text in {listed(text)}: read a code for a gap, such as '?', as missing, "
+            "and a number such as '1,502.5' with its separators named."
+            + f" {FOR_CATEGORIES}"
+            * (name == "X")
         )
     if times:
         advice += (
