@@ -12,10 +12,10 @@ from libc.math cimport log, pow
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
-from untaught._kernels.rows cimport shard_start
+from untaught._kernels.rows cimport shard_start, unpack_rows
 from untaught._kernels.soft.deviations cimport TILE, read_weights
 from untaught._kernels.soft.kinds cimport Kind, Tile, kind_in
-from untaught._kernels.soft.posterior cimport apply_bayes, weigh, write_entropies, write_results
+from untaught._kernels.soft.posterior cimport apply_bayes, weigh, write_entropies, write_labels
 
 TILE_ROWS = TILE
 cdef double TINY = 1e-300  # stands in for a weight of 0
@@ -45,10 +45,8 @@ cdef int assemble(Model* model, list bindings, const double[::1] priors, bint si
     return 0
 
 
-cdef void expect_tile(
-    Model* model, const Tile* tile, floating cutoff, floating* shares, floating* evidence,
-) noexcept nogil:
-    """Write posteriors to `shares`, which begins the scratch, and log densities to `evidence`."""
+cdef void write_joint(Model* model, const Tile* tile, floating* shares) noexcept nogil:
+    """Write the log joint to `shares`, which begins the scratch."""
     cdef floating* scratch = shares + tile.n_components * TILE
     cdef floating prior
     cdef Py_ssize_t c, i
@@ -59,7 +57,6 @@ cdef void expect_tile(
     for kind in model.kinds:
         kind.add_log_joint(kind, tile, scratch)
         scratch += kind.scratch_size
-    apply_bayes(shares, tile.count, tile.n_components, cutoff, evidence)
 
 
 cdef void mark_labels(
@@ -96,7 +93,8 @@ cdef void sum_shard(
         tile.count = min(<Py_ssize_t>TILE, stop - tile.start)
         tile.first, tile.last = tile.start == begin, tile.start + tile.count == stop
         if labels == NULL:
-            expect_tile(model, &tile, <floating>model.cutoff, shares, &evidence[0])
+            write_joint(model, &tile, shares)
+            apply_bayes(shares, tile.count, n_components, <floating>model.cutoff, &evidence[0])
         else:
             mark_labels(labels, &tile, shares, &evidence[0])
         read_weights(weights, tile.start, tile.count, &row_weights[0])
@@ -155,19 +153,28 @@ cdef void write_tile(
     Model* model, Py_ssize_t start, Py_ssize_t n_samples, floating* shares,
     floating* densities, floating* posteriors, Py_ssize_t* labels,
 ) noexcept nogil:
-    cdef Py_ssize_t count = min(<Py_ssize_t>TILE, n_samples - start)
-    cdef Tile tile = Tile(start, count, model.log_priors.size(), True, True, shares)
+    cdef Py_ssize_t count = min(<Py_ssize_t>TILE, n_samples - start), i
+    cdef Py_ssize_t n_components = model.log_priors.size()
+    cdef Tile tile = Tile(start, count, n_components, True, True, shares)
     cdef floating evidence[TILE]
-    expect_tile(model, &tile, 80 if floating is float else 700, shares, &evidence[0])
-    write_results(shares, &evidence[0], start, count, tile.n_components, densities, posteriors,
-                  labels)
+    write_joint(model, &tile, shares)
+    if labels != NULL:
+        write_labels(shares, count, n_components, labels + start)
+        return
+    apply_bayes(shares, count, n_components, 80 if floating is float else 700, &evidence[0])
+    if densities != NULL:
+        for i in range(count):
+            densities[start + i] = evidence[i]
+    else:
+        unpack_rows(<const floating*>shares, TILE, count, n_components,
+                    posteriors + start * n_components, n_components)
 
 
 def evaluate(
     floating[:, ::1] scratch, list bindings, const double[::1] priors, Py_ssize_t n_samples,
     floating[::1] densities=None, floating[:, ::1] posteriors=None, Py_ssize_t[::1] labels=None,
 ):
-    """Fill those outputs that are given: log densities, posteriors, most probable components."""
+    """Fill the one output that is given: log densities, posteriors or likeliest components."""
     cdef floating* to_densities = <floating*>NULL if densities is None else &densities[0]
     cdef floating* to_posteriors = <floating*>NULL if posteriors is None else &posteriors[0, 0]
     cdef Py_ssize_t* to_labels = <Py_ssize_t*>NULL if labels is None else &labels[0]

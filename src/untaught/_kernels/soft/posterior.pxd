@@ -5,7 +5,6 @@
 from cython cimport floating
 
 from untaught._kernels.powers cimport exp_or_zero, quick_log
-from untaught._kernels.rows cimport unpack_rows
 from untaught._kernels.simd cimport batch, fnma, lanes_of, load, maximum, reduce_add, select
 from untaught._kernels.soft.deviations cimport TILE
 
@@ -70,7 +69,7 @@ cdef inline void write_entropies(
 cdef inline void write_labels(
     const floating* shares, Py_ssize_t count, Py_ssize_t n_components, Py_ssize_t* labels,
 ) noexcept nogil:
-    """The most probable component of each row; the first of them in a tie."""
+    """The component with the greatest log joint for each row; the first of them in a tie."""
     cdef floating found[TILE]
     cdef batch[floating] top, label, share
     cdef Py_ssize_t lanes = lanes_of(shares), v, c, i
@@ -83,19 +82,3 @@ cdef inline void write_labels(
         label.store(found + v * lanes)
     for i in range(count):
         labels[i] = <Py_ssize_t>found[i]
-
-
-cdef inline void write_results(
-    const floating* shares, const floating* evidence, Py_ssize_t start, Py_ssize_t count,
-    Py_ssize_t n_components, floating* densities, floating* posteriors, Py_ssize_t* labels,
-) noexcept nogil:
-    """Copy a tile's results, from row `start` on, to those outputs that are not NULL."""
-    cdef Py_ssize_t i
-    if densities != NULL:
-        for i in range(count):
-            densities[start + i] = evidence[i]
-    if posteriors != NULL:
-        unpack_rows(shares, TILE, count, n_components, posteriors + start * n_components,
-                    n_components)
-    if labels != NULL:
-        write_labels(shares, count, n_components, labels + start)
