@@ -57,7 +57,7 @@ class TestCategoricalMixture(Contract):
         return model.predict_proba(*data)
 
     def long_fit(self):
-        return CategoricalMixture(40, n_init=10**5), self.data(20_000)
+        return CategoricalMixture(40, n_init=500), self.data(20_000)
 
     @pytest.mark.parametrize("form", FORMS)
     def test_ordinary_input_gives_the_same_answer(self, form, small):

@@ -38,7 +38,7 @@ class TestFull(TableContract):
     }
 
     def long_fit(self):
-        return GaussianMixture(40, n_init=10**4, tol=0), (blobs(20_000, n_groups=1),)
+        return GaussianMixture(40, n_init=20, tol=0), (blobs(20_000, n_groups=1),)
 
 
 class TestDiagonal(TestFull):

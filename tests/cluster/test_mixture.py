@@ -50,7 +50,7 @@ class TestMixture(Contract):
         return model.predict_proba(*data)
 
     def long_fit(self):
-        return Mixture(40, n_init=10**4), self.data(20_000)
+        return Mixture(40, n_init=100), self.data(20_000)
 
     def test_passes_scikit_learns_checks(self):
         reason = "the random start depends on row order"

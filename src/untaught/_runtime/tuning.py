@@ -61,7 +61,7 @@ MAX_PATTERNS = 2**21  # of levels that are worth tallying, and the rows that are
 EM_WORK_APART = 2**22  # of a pass: fits with less hold the GIL too much to run side by side
 EM_BYTES_APART = 2**28  # of all the fits that run side by side
 PROJECTED_FROM = 16  # columns: with fewer, eigenvectors are about as quick as a projection
-PROJECTED_BYTES = 2**24  # of the covariances that are raised to the floor at once
+RAISED_BYTES = 2**24  # of the covariances that are raised to the floor at once
 
 # Decompositions and autoencoders
 

@@ -111,10 +111,11 @@ def factorized(covariances: np.ndarray, floor: np.ndarray) -> tuple[Spreads, boo
     """
     count, depth, n_features = covariances.shape
     factors, precisions = np.empty(covariances.shape), np.empty((count, n_features))
-    # All of the threads or one, since OpenMP restarts threads when a team changes size.
-    n_threads = available_threads() if count > 1 and threads_for(count * depth**3) > 1 else 1
-    size = kernel.work_size(depth)
-    scratch = np.empty((min(n_threads, max(tuning.SHARD_BYTES // 8 // size, 1)), size))
+    n_threads, size = 1, kernel.work_size(depth)
+    if count > 1 and threads_for(count * depth**3) > 1:
+        # All of the threads or one, since OpenMP restarts threads when a team changes size.
+        n_threads = min(available_threads(), max(tuning.SHARD_BYTES // 8 // size, 1))
+    scratch = np.empty((n_threads, size))
     clear = kernel.factorize(covariances, floor, RESOLUTION * depth, scratch, factors, precisions)
     return Spreads(covariances, factors, precisions, floor, np.zeros(count, np.intp)), clear
 
@@ -147,30 +148,33 @@ def above_floor(
     unsure = np.flatnonzero(~((floors * spreads.precisions).sum(axis=1, where=~flat) <= 1))
     if len(unsure) and spreads.covariances is raw:
         spreads = spreads._replace(covariances=raw.copy())
-    if len(unsure) and depth >= tuning.PROJECTED_FROM:
-        groups = np.array_split(unsure, min(raw.nbytes // tuning.PROJECTED_BYTES + 1, len(unsure)))
-        unsure = np.concatenate([_raise_null_spaces(spreads, g, raw, floors) for g in groups])
-    for c in unsure.tolist():
-        heights = _raise_directions(spreads, c, floors[c], np.flatnonzero(~flat[c]))
-        real = heights > depth * (blur[c] / floors[c]).sum(where=~flat[c])
-        thinnest[c] = heights[real].min(initial=thinnest[c])
+    size = max(tuning.RAISED_BYTES // raw[0].nbytes, 1)
+    for first in range(0, len(unsure), size):
+        which = unsure[first : first + size]
+        if depth >= tuning.PROJECTED_FROM:
+            which = _raise_null_spaces(spreads, which, raw, floors)
+        if len(which):
+            heights = _raise_directions(spreads, which, raw, floors)
+            noises = depth * (blur / floors).sum(axis=1, where=~flat, keepdims=True)[which]
+            lowest = heights.min(axis=1, where=heights > noises, initial=1)
+            thinnest[which] = np.minimum(thinnest[which], lowest)
     return spreads, thinnest
 
 
-def _raise_directions(spreads: Spreads, c: int, floor: np.ndarray, rest: np.ndarray) -> np.ndarray:
-    """Raise one matrix within the columns `rest`. Return its eigenvalues, in units of the floor."""
-    covariance, factor = spreads.covariances[c], spreads.factors[c]
-    block, roots = (rest[:, None], rest), np.sqrt(floor[rest])
-    heights, directions = np.linalg.eigh(covariance[block] / roots / roots[:, None])
-    deficit = directions * np.sqrt(1 - np.minimum(heights, 1)) * roots[:, None]
-    covariance[block] += deficit @ deficit.T
+def _raise_directions(
+    spreads: Spreads, which: np.ndarray, raw: np.ndarray, floors: np.ndarray
+) -> np.ndarray:
+    """Raise some matrices along their eigenvectors. Return the eigenvalues, in floors."""
+    roots = np.sqrt(floors[which])[:, None]
+    heights, directions = np.linalg.eigh(raw[which] / roots / roots.mT)
+    deficit = directions * np.sqrt(1 - np.minimum(heights, 1))[:, None] * roots.mT
+    spreads.covariances[which] = raw[which] + deficit @ deficit.mT
     # From the directions themselves, as that sum rounds away much of what was added.
-    whitening = (directions / np.sqrt(np.maximum(heights, 1))).T
-    lower = np.flip(np.linalg.qr(whitening[:, ::-1], mode="r"))
-    factor[:] = np.diag(floor**-0.5)
-    factor[block] = lower * np.sign(lower.diagonal())[:, None] / roots
-    spreads.precisions[c] = (factor * factor).sum(axis=0)
-    spreads.n_raised[c] += np.count_nonzero(heights < 1)
+    directions /= np.sqrt(np.maximum(heights, 1))[:, None]
+    factors = np.linalg.qr(directions.mT[:, :, ::-1], mode="r")[:, ::-1, ::-1]
+    factors *= np.sign(diagonals(factors))[:, :, None] / roots
+    spreads.factors[which], spreads.precisions[which] = factors, (factors * factors).sum(axis=1)
+    spreads.n_raised[which] = np.count_nonzero(heights < 1, axis=1)
     return heights
 
 

@@ -210,7 +210,7 @@ class BaseMixture(DensityMixin, TableEstimator):
     def fit_predict(
         self, X: Table, y: None = None, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
-        """Do `fit`, and return each row's most probable component."""
+        """Do `fit` with `X`, `y` and `sample_weight`, and return each row's likeliest component."""
         return self.fit(X, y, sample_weight).predict(X)
 
     def score_samples(self, X: Table) -> np.ndarray:
@@ -218,7 +218,7 @@ class BaseMixture(DensityMixin, TableEstimator):
         return self._evaluate(X, "densities")
 
     def score(self, X: Table, y: None = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return the mean log-likelihood of a row. The arguments are as in `fit`."""
+        """Return the mean log-likelihood of a row. `X`, `y` and `sample_weight` are as in `fit`."""
         log_likelihood, count = self._log_likelihood(X, sample_weight)
         return log_likelihood / count
 
@@ -259,21 +259,21 @@ class BaseMixture(DensityMixin, TableEstimator):
         return self._n_free() + len(self._priors) - 1
 
     def bic(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
-        """Return the Bayesian information criterion; lower is better. Weights count as rows."""
+        """Return the BIC, of which lower is better. `X` and `sample_weight` are as in `fit`."""
         return self.cluster_scores(X, sample_weight)["bic"]
 
     def aic(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
-        """Return Akaike's information criterion; lower is better. Weights count as rows."""
+        """Return the AIC, of which lower is better. `X` and `sample_weight` are as in `fit`."""
         return self.cluster_scores(X, sample_weight)["aic"]
 
     def cluster_scores(self, X: Table, sample_weight: ArrayLike | None = None) -> dict[str, float]:
-        """Return `bic` and `aic` by name, from one pass over the rows."""
+        """Return `bic` and `aic` by name, in one pass. `X` and `sample_weight` are as in `fit`."""
         log_likelihood, count = self._log_likelihood(X, sample_weight)
         size, misfit = self.n_parameters_, -2 * log_likelihood
         return {"bic": size * math.log(count) + misfit, "aic": 2 * size + misfit}
 
     def with_clusters(self, n_clusters: int) -> Self:
-        """Return an unfitted copy with this many components."""
+        """Return an unfitted copy with `n_clusters` components, a positive integer."""
         return clone(self).set_params(n_components=n_clusters)
 
     def flaw(self) -> str:
@@ -286,7 +286,8 @@ class BaseMixture(DensityMixin, TableEstimator):
 
         A Gaussian gains without limit by sitting on one value. So here each number is blurred by
         its column's rounding, and a column with a spike at one value is left out. Without ties
-        this is `bic`, and with any other `flaw` it is infinite. The arguments are as in `fit`.
+        this is `bic`, and with any other `flaw` it is infinite. `X` and `sample_weight` are as in
+        `fit`.
         """
         return math.inf if self.flaw() else self.bic(X, sample_weight)
 
