@@ -62,3 +62,14 @@ def test_prints_a_short_table_with_plain_labels():
 def test_bad_input_is_named(labels, classes, message):
     with pytest.raises(ValueError, match=message):
         compare_with_classes(labels, classes)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [([0], [0]), ([0, 0, 0], [1, 1, 1]), ([0, 1, 2], [2, 0, 1]), ([0, 0, 0], [0, 1, 2])],
+)
+def test_trivial_partitions_score_as_in_scikit_learn(labels, classes):
+    result = compare_with_classes(labels, classes)
+    assert result.adjusted_rand_index == adjusted_rand_score(classes, labels)
+    information = normalized_mutual_info_score(classes, labels)
+    assert result.normalized_mutual_information == pytest.approx(information)

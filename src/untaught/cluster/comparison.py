@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from scipy.special import entr
 
 from untaught._base.report import MAX_COLUMNS, Report, table
 from untaught._tables.alignment import check_row_order
@@ -129,8 +129,25 @@ def compare_with_classes(labels: ArrayLike, classes: ArrayLike) -> Comparison:
         clusters=level_array(cluster_names)[order],
         matching={cluster_names[c]: class_names[r] for r, c in pairs if counts[r, c]},
         accuracy=float(counts[rows, columns].sum() / len(cells)),
-        adjusted_rand_index=float(adjusted_rand_score(class_codes, cluster_codes)),
-        normalized_mutual_information=float(
-            normalized_mutual_info_score(class_codes, cluster_codes)
-        ),
+        adjusted_rand_index=_adjusted_rand_index(counts),
+        normalized_mutual_information=_normalized_mutual_information(counts),
     )
+
+
+def _adjusted_rand_index(counts: np.ndarray) -> float:
+    """From the pairs of rows that share a cell, a class, a cluster and the table."""
+    both, first, second, every = (
+        int((sizes * (sizes - 1.0)).sum())
+        for sizes in (counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum())
+    )
+    if both == first == second:
+        return 1.0
+    return 2 * (both * every - first * second) / ((first + second) * every - 2 * first * second)
+
+
+def _normalized_mutual_information(counts: np.ndarray) -> float:
+    both, first, second = (
+        float(entr(sizes / counts.sum()).sum())
+        for sizes in (counts, counts.sum(axis=1), counts.sum(axis=0))
+    )
+    return min(max(2 - 2 * both / (first + second), 0.0), 1.0) if both else 1.0
