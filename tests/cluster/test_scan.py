@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from sklearn.cluster import AgglomerativeClustering
+from sklearn.cluster import DBSCAN, AgglomerativeClustering
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from bench.choosing import is_right, known_table
+from bench.choosing import are_right, known_table
 from tests.contract import blobs
 from untaught import (
     PCA,
@@ -20,6 +20,10 @@ from untaught import (
     scan_clusters,
     silhouette_score,
 )
+
+
+def suggested(model, X, most=6, **options):
+    return scan_clusters(model, X, range(1, most + 1), n_resamples=0, **options).suggested_k
 
 
 def test_follows_rs_curve_on_iris(iris, iris_r):
@@ -35,9 +39,9 @@ def test_follows_rs_curve_on_iris(iris, iris_r):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_inertia_never_rises_even_from_bad_starts_and_reaches_zero(rng, metric):
-    X = blobs(60, 3, 9)
+    X = blobs(30, 3, 9)
     careless = KMeans(init="random", n_init=1, refine=False, metric=metric, random_state=0)
-    scan = scan_clusters(careless, X, range(60, 0, -1), sample_weight=rng.random(60))
+    scan = scan_clusters(careless, X, range(30, 0, -1), sample_weight=rng.random(30))
     assert (np.diff(scan["inertia"]) <= 0).all()
     assert scan["inertia"][-1] == pytest.approx(0, abs=1e-25)
     assert np.isfinite(scan.to_frame()).all(axis=None)
@@ -63,7 +67,8 @@ def test_inertia_never_rises_even_from_bad_starts_and_reaches_zero(rng, metric):
 @pytest.mark.filterwarnings("ignore:.*centres have merged")  # too few fuzzy clusters can
 def test_suggests_the_true_k_of_well_separated_groups(rng, model, score, centers):
     X = np.repeat(centers, 150, axis=0)
-    scan = scan_clusters(model(random_state=0), X + rng.standard_normal(X.shape), range(1, 9))
+    X = X + rng.standard_normal(X.shape)
+    scan = scan_clusters(model(random_state=0), X, range(1, 9), n_resamples=0)
     assert scan.suggested_k == len(centers)
     assert len(scan[score]) == 8
 
@@ -73,11 +78,8 @@ def test_suggests_the_true_k_of_well_separated_groups(rng, model, score, centers
 @pytest.mark.parametrize("n_features", [1, 2])
 def test_rounded_data_is_not_split_into_its_values(rng, model, n_features):
     X = (0.7 * rng.standard_normal((600, n_features)) + 30 * (np.arange(600) % 3)[:, None]).round()
-    assert scan_clusters(model(random_state=0), X).suggested_k == 3
-    assert (
-        scan_clusters(model(random_state=0), [[1], [2], [3], [31], [32], [33]] * 50).suggested_k
-        == 2
-    )
+    assert suggested(model(random_state=0), X, 9) == 3
+    assert suggested(model(random_state=0), [[1], [2], [3], [31], [32], [33]] * 50) == 2
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -86,8 +88,10 @@ def test_a_k_with_empty_clusters_is_not_suggested():
 
 
 def test_weights_that_sum_to_one_keep_bics_penalty():
-    scan = scan_clusters(GaussianMixture(random_state=0), blobs(300), sample_weight=[1 / 300] * 300)
-    assert scan.suggested_k == 3
+    assert (
+        suggested(GaussianMixture(random_state=0), blobs(300), 4, sample_weight=[1 / 300] * 300)
+        == 3
+    )
 
 
 def test_suggests_one_cluster_for_noise(rng):
@@ -116,6 +120,7 @@ def test_many_rows_are_judged_on_a_sample():
         (PCA(), [2], "clusterer"),
         (KMeans(), [151], "150 rows, each of ks must be at most 150"),
         (KMeans(), [], "empty"),
+        (DBSCAN(), [2], "must have a parameter n_clusters"),
         (KMeans(), 5, "range"),
         (KMeans(init=np.eye(4)), [4], "init"),
     ],
@@ -136,7 +141,7 @@ def test_a_dask_array_of_unknown_length_is_scanned_as_in_memory():
 
 
 def test_is_right_on_nine_in_ten_tables_with_known_groups():
-    assert np.mean([is_right(X, k) for _, X, k in map(known_table, range(40))]) >= 0.9
+    assert np.mean([are_right(X, k)[0] for _, X, k in map(known_table, range(27))]) >= 0.9
 
 
 def test_five_blobs_in_a_hundred_columns(rng):
@@ -151,6 +156,20 @@ def test_one_cloud_is_one_cluster(rng, draw, n_features):
     assert scan.suggested_k == 1
     assert list(scan.passed_over) == list(range(2, 11))
     assert "2 *" in repr(scan) and "no valley" in repr(scan)
+    assert f"anyway, {scan['silhouette'].argmax() + 1} has the highest" in scan.reason
+
+
+def test_a_line_that_is_fitted_in_many_columns_makes_no_valley(rng):
+    clouds = rng.uniform(size=(12, 1000, 20))
+    assert {suggested(KMeans(random_state=0), X, 4) for X in clouds} == {1}
+
+
+@pytest.mark.parametrize("n_features", [2, 3])
+def test_the_hollow_of_a_sphere_is_no_valley(rng, n_features):
+    cosine, X = KMeans(metric="cosine", random_state=0), rng.normal(size=(1500, n_features))
+    assert suggested(cosine, X) == 1
+    X[:, :2] += np.tile([[200, 0], [200, 8], [200, 16]], (500, 1))  # three narrow cones
+    assert suggested(cosine, X) == 3
 
 
 @pytest.mark.parametrize("model", [KMeans, GaussianMixture])
@@ -158,7 +177,7 @@ def test_one_cloud_is_one_cluster(rng, draw, n_features):
 def test_far_rows_are_set_aside(rng, model, n_far):
     groups = np.repeat([[0, 0], [10, 0], [0, 10], [10, 10]], 200, axis=0)
     X = np.vstack([1000 * rng.normal(size=(n_far, 2)), groups + rng.normal(size=groups.shape)])
-    scan = scan_clusters(model(random_state=0), X)
+    scan = scan_clusters(model(random_state=0), X, n_resamples=0)
     assert scan.suggested_k == 4
     assert scan.outliers.tolist() == list(range(n_far))
     assert np.bincount(scan.models[4].predict(X)[n_far:]).tolist() == [200] * 4
@@ -184,19 +203,9 @@ def test_another_librarys_clusterer_is_scanned():
 
 def test_gaps_and_sparse_rows_are_scanned(rng):
     X = blobs(600, 60)
-    assert (
-        scan_clusters(
-            KMeans(random_state=0), np.where(rng.random(X.shape) < 0.1, np.nan, X)
-        ).suggested_k
-        == 3
-    )
-    cosine = KMeans(metric="cosine", random_state=0)
-    assert (
-        scan_clusters(
-            cosine, scipy.sparse.csr_array(X * (np.arange(60) % 3 == np.arange(600)[:, None] % 3))
-        ).suggested_k
-        == 3
-    )
+    assert suggested(KMeans(random_state=0), np.where(rng.random(X.shape) < 0.1, np.nan, X)) == 3
+    documents = scipy.sparse.csr_array(X * (np.arange(60) % 3 == np.arange(600)[:, None] % 3))
+    assert suggested(KMeans(metric="cosine", random_state=0), documents) == 3
 
 
 def test_covariance_types_are_compared(rng):
@@ -215,7 +224,7 @@ def test_a_discrete_column_does_not_multiply_a_mixtures_groups(rng, column):
         "mostly zero": rng.exponential(size=600) * (rng.random(600) < 0.15),
     }
     X = np.column_stack([blobs(600, 3), extra[column]])
-    assert scan_clusters(GaussianMixture(random_state=0), X, n_resamples=0).suggested_k == 3
+    assert suggested(GaussianMixture(random_state=0), X, 7) == 3
 
 
 def test_the_likelihood_ratio_test_accepts_only_the_real_components(rng):

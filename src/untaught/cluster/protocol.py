@@ -27,8 +27,10 @@ def is_clusterer(model: object) -> bool:
 def with_clusters(model: Clusterer, k: int) -> Clusterer:
     if hasattr(model, "with_clusters"):
         return model.with_clusters(k)
-    name = "n_clusters" if "n_clusters" in model.get_params() else "n_components"
-    return clone(model).set_params(**{name: k})
+    for name in "n_clusters", "n_components":
+        if name in model.get_params():
+            return clone(model).set_params(**{name: k})
+    raise TypeError(f"model must have a parameter n_clusters or n_components, unlike {model!r}.")
 
 
 def fitted(model: Clusterer, X: Table, weights: np.ndarray | None) -> Clusterer:

@@ -70,18 +70,21 @@ def by_valleys(candidates: list[Candidate]) -> tuple[Candidate, str, Candidate]:
             each.flaw = each.flaw or "two of the clusters have no valley between them"
     sound = [each for each in candidates if not each.flaw]
     best = max(sound, key=lambda each: each.n_groups, default=None)  # the first, in a tie
-    # Where the largest k is sound too, outliers may have used up the clusters that groups needed.
-    witness = sound[-1] if best and sound[-1] is candidates[-1] else best
+    # Outliers use up the clusters that groups need. The largest sound k shows the most of them.
+    witness = sound[-1] if best and (best.strays.any() or sound[-1] is candidates[-1]) else best
+    clearest = max(candidates, key=lambda each: (each.k > 1, each.scores["silhouette"]))
     if best and best.n_groups > 1:
-        return best, "the most clusters that all have valleys between them", witness or best
-    if best and best.k == 1:
-        return best, "since no larger k gave clusters with valleys between them", witness or best
-    best = max(candidates, key=lambda each: each.scores["silhouette"])
-    return (
-        best,
-        "which has the highest silhouette, though no k gave separate groups",
-        witness or best,
-    )
+        reason = "the most clusters that all have valleys between them"
+        if best.n_groups < best.k:
+            reason += f", though only {best.n_groups} of them hold more than a few rows"
+    elif best and best.k == 1:
+        reason = "since no larger k gave clusters with valleys between them"
+        if clearest.k > 1:
+            reason += f". If you need segments anyway, {clearest.k} has the highest silhouette"
+    else:
+        best = clearest
+        reason = "which has the highest silhouette, though no k gave separate groups"
+    return best, reason, witness or best
 
 
 def by_bic(candidates: list[Candidate]) -> tuple[Candidate, str, Candidate]:

@@ -93,6 +93,10 @@ class Geometry:
             values = normalize(values)
         if values.shape[1] > MOST_AXES and values.shape[0] > 1:
             return PCA(min(MOST_AXES, values.shape[0] - 1)).fit_transform(values)
+        if self._metric == "cosine":
+            # The hollow of a sphere would be a valley, so fill it as deep as the rows' mean lies.
+            depths = 1 - self._rng.random((len(values), 1)) ** (1 / values.shape[1])
+            values *= 1 - depths * (1 - np.linalg.norm(values.mean(axis=0)))
         return values - values.mean(axis=0)
 
     def _completed(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:

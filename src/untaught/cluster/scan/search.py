@@ -29,7 +29,7 @@ from untaught.cluster.scan.measures import Geometry, Sample
 from untaught.cluster.scan.result import Scan
 
 COVARIANCE_TYPES = "full", "tied", "diag", "spherical"
-MOST_ROUNDS = 4  # of setting outliers aside and fitting again
+MOST_ROUNDS = 6  # of setting outliers aside and fitting again
 
 Result = TypeVar("Result")
 

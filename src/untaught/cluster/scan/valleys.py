@@ -11,14 +11,14 @@ import numpy as np
 from scipy.special import xlogy
 
 EVIDENCE = 3.5  # a log-likelihood ratio that about one uniform sample in 100 reaches
-STEPS = (
-    np.array([1, 2, 3, 4, 6, 8]) / 16
-)  # from a centre, at which its peak ends or a valley begins
+# The distances from a centre at which its peak may end, or a valley begin.
+STEPS = np.array([1, 2, 3, 4, 6, 8]) / 16
 N_NEIGHBORS = 2  # of each cluster, that it is compared with
 ROUNDING = 1e-9  # of a squared distance from the line, in units of the line's length
 TUBE = 0.9  # the share of the two clusters' rows that the cylinder is wide enough for
 RIDGE = 0.01  # of the variance along two clusters' first principal axis
 ROWS_PER_AXIS = 40  # with fewer, a line fitted to the clusters would make a valley of its own
+AXIS_COST = 0.3  # the evidence that pieces of a cloud gain from each axis that the line may turn to
 STRAY_RADIUS = 3  # times a cluster's median radius: rows beyond it have no say in the line
 
 
@@ -57,7 +57,8 @@ def _between(
     variances, axes = variances[-n_axes:], axes[:, -n_axes:]
     gap = points[second].mean(axis=0) - points[first].mean(axis=0)
     # Fisher's discriminant among the leading axes, with a ridge that leaves out the thinnest.
-    direction = axes @ (gap @ axes / (variances + (RIDGE * variances[-1] or 1)))
+    damped = variances + (RIDGE * variances[-1] or 1)
+    direction = axes @ (gap @ axes / damped)
     along = points @ direction
     low, high = np.median(along[first]), np.median(along[second])
     if not low < high:
@@ -66,7 +67,8 @@ def _between(
     line = offsets[second].mean(axis=0)
     across = _squares(offsets) / (line @ line) - (offsets @ line / (line @ line)) ** 2
     inside = across <= np.quantile(across[both], TUBE) + ROUNDING
-    return valley((along[inside] - low) / (high - low))
+    n_free = min((variances / damped)[:-1].sum(), 2 * min(len(first), len(second)) / ROWS_PER_AXIS)
+    return max(valley((along[inside] - low) / (high - low)) - AXIS_COST * n_free, 0.0)
 
 
 def valley(places: np.ndarray) -> float:
