@@ -76,6 +76,12 @@ def test_one_wild_cell_does_not_hide_another(rng):
     assert OutlierDetector(random_state=0).fit_predict(X)[:2].tolist() == [-1, -1]
 
 
+def test_a_column_with_hardly_any_values_is_kept(rng):
+    X = rng.standard_normal((20_000, 3))
+    X[3:, 2], X[9, 0] = np.nan, 12
+    assert OutlierDetector(random_state=0).fit(X).score_samples(X).argmin() == 9
+
+
 def test_a_change_in_a_constant_column_is_an_outlier(rng):
     X = np.column_stack([rng.standard_normal((200, 2)), np.full(200, 0.1)])
     detector = OutlierDetector(random_state=0).fit(X.astype(np.float32))

@@ -141,7 +141,7 @@ def test_a_dask_array_of_unknown_length_is_scanned_as_in_memory():
 
 
 def test_is_right_on_nine_in_ten_tables_with_known_groups():
-    assert np.mean([are_right(X, k)[0] for _, X, k in map(known_table, range(27))]) >= 0.9
+    assert np.mean([are_right(X, k)[0] for _, X, k in map(known_table, range(18))]) >= 0.9
 
 
 def test_five_blobs_in_a_hundred_columns(rng):

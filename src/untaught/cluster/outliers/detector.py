@@ -12,13 +12,13 @@ from untaught._base.report import Report, table
 from untaught._checks.errors import ParameterError, holding_warnings
 from untaught._checks.parameters import auto_or, check_integer, check_real
 from untaught._tables import frames
-from untaught._tables.arrays import check_table_shape
+from untaught._tables.arrays import check_table_shape, is_finite
 from untaught._tables.errors import CellError
 from untaught._tables.frames import Table
 from untaught._tables.gaps import describe_gaps
 from untaught._tables.sampling import even_positions
 from untaught._tables.suppliers import count_rows, rows_at
-from untaught._tables.units import Units, is_constant
+from untaught._tables.units import Units, column_moments, is_constant
 from untaught.cluster.kmeans.model import KMeans
 from untaught.cluster.outliers.scores import (
     cell_scores,
@@ -183,7 +183,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         changes = values[:, constant] - units.center[constant]
         changes[is_constant(np.abs(changes) / 2, units.center[constant], np.float32)] = 0
         standard[:, constant] = np.sign(changes) * np.sqrt(self._n_samples_)
-        return standard.clip(-FARTHEST, FARTHEST).astype(values.dtype, copy=False)
+        return standard.clip(-FARTHEST, FARTHEST, out=standard).astype(values.dtype, copy=False)
 
     def _prepared(self, X: Table) -> Table:
         self._check_fitted()
@@ -196,7 +196,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         return -sum(scores_of(model, X) for model in self.models_) / len(self.models_)
 
     def decision_function(self, X: Table) -> np.ndarray:
-        """Return `score_samples` less the threshold, which is negative for outliers."""
+        """Return `score_samples` of X less the threshold, which is negative for outliers."""
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Table) -> np.ndarray:
@@ -259,13 +259,16 @@ class OutlierDetector(OutlierMixin, TableEstimator):
 
 def _robust_units(values: np.ndarray) -> Units:
     """Means and deviations that a few wild cells cannot inflate so far as to hide the others."""
-    ordered = np.sort(values[even_positions(len(values), MEMBER_ROWS)], axis=0)  # with gaps last
+    ordered = np.asfortranarray(values[even_positions(len(values), MEMBER_ROWS)])
+    ordered.sort(axis=0)  # with gaps last
     last = np.maximum(np.count_nonzero(ordered == ordered, axis=0) - 1, 0)
     ranks = np.outer([WILD_SHARE, 1 - WILD_SHARE], last).round().astype(np.intp)
-    low, high = np.take_along_axis(ordered, ranks, 0).astype(np.float64)
+    low, high = np.nan_to_num(np.take_along_axis(ordered, ranks, 0).astype(np.float64))
     reach = np.where(high > low, WILD_RANGES * (high - low), np.inf)
-    tamed = np.fmin(np.fmax(values, low - reach), high + reach)
-    known = True if (complete := values == values).all() else complete
-    means, deviations = tamed.mean(axis=0, where=known), tamed.std(axis=0, where=known)
+    tamed = np.ascontiguousarray(values.clip(low - reach, high + reach))
+    if is_finite(tamed):
+        means, deviations = column_moments(tamed)
+    else:
+        means, deviations = np.nanmean(tamed, axis=0), np.nanstd(tamed, axis=0)
     deviations[is_constant(deviations, means, values.dtype)] = 0
     return Units(len(means), means, deviations)
