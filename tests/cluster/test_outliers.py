@@ -76,10 +76,11 @@ def test_one_wild_cell_does_not_hide_another(rng):
     assert OutlierDetector(random_state=0).fit_predict(X)[:2].tolist() == [-1, -1]
 
 
-def test_a_column_with_hardly_any_values_is_kept(rng):
-    X = rng.standard_normal((20_000, 3))
-    X[3:, 2], X[9, 0] = np.nan, 12
-    assert OutlierDetector(random_state=0).fit(X).score_samples(X).argmin() == 9
+@pytest.mark.parametrize("model", [None, KMeans(1)])
+def test_a_column_that_only_outliers_have_is_kept(rng, model):
+    X = rng.standard_normal((5000, 3))
+    X[3:, 2], X[:3, 0] = np.nan, 12
+    assert (OutlierDetector(model, random_state=0).fit_predict(X)[:3] == -1).all()
 
 
 def test_a_change_in_a_constant_column_is_an_outlier(rng):

@@ -147,14 +147,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         if self.model is None:
             values = self._read_rows(X, gaps=True).gathered().values
             self._units_ = _robust_units(values)
-            samples = [
-                values[even_positions(len(values), MEMBER_ROWS, rng)] for _ in range(N_MEMBERS)
-            ]
-            with holding_warnings():
-                self.models_ = [
-                    fit_usual(self._template(kernel_seed(rng)), self._standardized(sample))
-                    for sample in samples
-                ]
+            self.models_ = [self._member(values, rng) for _ in range(N_MEMBERS)]
             return
         self._note_columns(X, X.shape[1])
         self.models_ = [model := fit_usual(self._template(kernel_seed(rng)), X)]
@@ -162,6 +155,13 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         if has_density(model):
             few = rows_at(X, even_positions(self._n_samples_, BASELINE_ROWS))
             self._baseline_ = np.median(surprises(model, few), axis=0)
+
+    def _member(self, values: np.ndarray, rng: np.random.Generator) -> KMeans:
+        sample = self._standardized(values[even_positions(len(values), MEMBER_ROWS, rng)])
+        if self.n_missing_:  # a column of which the sample says next to nothing stays at its mean
+            sample[:, np.count_nonzero(sample == sample, axis=0) < ROWS_PER_CLUSTER] = 0
+        with holding_warnings():
+            return fit_usual(self._template(kernel_seed(rng)), sample)
 
     def _template(self, seed: int) -> Any:
         if self.model is None:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.base import clone
 
-from untaught._checks.errors import holding_warnings
+from untaught._checks.errors import holding_warnings, warn
 from untaught._tables import frames
 from untaught._tables.frames import Table
 from untaught._tables.suppliers import count_rows, for_each_row, read_rows, rows_at
@@ -25,12 +25,20 @@ def has_density(model: Scorer) -> bool:
 
 def fit_usual(model: Scorer, X: Table) -> Scorer:
     """Fit a copy to the rows that earlier fits explain best (concentration steps)."""
-    usual, rows = np.arange(count_rows(X)), X
+    usual = np.arange(count_rows(X))
+    with holding_warnings() as warnings:
+        fit = clone(model).fit(X)
     for _ in range(N_REFITS):
         with holding_warnings():
-            usual = _usual_rows(clone(model).fit(rows), X, usual)
-        rows = rows_at(X, usual)
-    return clone(model).fit(rows)
+            usual = _usual_rows(fit, X, usual)
+        try:
+            with holding_warnings() as newer:
+                fit, warnings = clone(model).fit(rows_at(X, usual)), newer
+        except ValueError:  # too few rows are left for this model, or none with some column
+            break
+    for warning in warnings:
+        warn(str(warning), type(warning))
+    return fit
 
 
 def _usual_rows(model: Scorer, X: Table, fitted: np.ndarray) -> np.ndarray:
