@@ -97,22 +97,12 @@ class AutoForecaster(Forecaster):
         self.holidays = holidays
         self.verbose = verbose
 
-    def _series(self) -> Prepared:
-        self._check_fitted()
-        assert self.series_ is not None
-        return self.series_
-
-    def _history(self) -> Batch:
-        series = self._series()
-        return alone(series.values, series.X, series.period, series.nonnegative)
-
     def fit_batch(self, batch: Batch, progress: Progress) -> Blends:
         return Blends.fit(batch, progress)
 
     def fit_series(self, series: Prepared) -> None:
         with Progress(self.verbose, "AutoForecaster", unit="model") as progress:
-            batch = alone(series.values, series.X, series.period, series.nonnegative)
-            self._blend_ = self.fit_batch(batch, progress)
+            self._blend_ = self.fit_batch(Batch.of(series), progress)
         if self._blend_.failed[0]:
             raise too_short(SEARCH, series.values, len(series.names))
         if series.names:
@@ -123,7 +113,7 @@ class AutoForecaster(Forecaster):
 
     def update_series(self, values: np.ndarray, X: np.ndarray | None, start: int) -> None:
         if start < self._blend_.smoothers.n_points[0]:
-            self._blend_ = self._blend_.replay(self._history())
+            self._blend_ = self._blend_.replay(Batch.of(self._series()))
         else:
             self._blend_ = self._blend_.update(alone(values, X))
         if not self._blend_.processes.states[0]:
@@ -140,7 +130,7 @@ class AutoForecaster(Forecaster):
         return self._blend_.outlooks(1, None if X is None else X[None, -1:]).weights()[:, 0]
 
     def one_step_errors(self) -> tuple[np.ndarray, np.ndarray]:
-        errors = self._blend_.one_step_errors(self._history())
+        errors = self._blend_.one_step_errors(Batch.of(self._series()))
         weights = np.where(np.isnan(errors), 0, self._weights() + 1e-300)
         total = np.where(weights.any(axis=1), weights.sum(axis=1), np.nan)
         blended = (weights / total[:, None] * np.nan_to_num(errors)).sum(axis=1)
@@ -173,14 +163,10 @@ class AutoForecaster(Forecaster):
         level : float, default=0.95
             The coverage of the regressors' confidence intervals.
         """
-        series, processes, smoothers = (
-            self._series(),
-            self._blend_.processes,
-            self._blend_.smoothers,
-        )
-        errors = dict(
-            zip(series.names, np.hypot.reduce(processes.beta_errors[0, 1:], 1), strict=True)
-        )
+        series = self._series()
+        processes, smoothers = self._blend_.processes, self._blend_.smoothers
+        sizes = np.hypot.reduce(processes.beta_errors[0, 1:], 1)
+        errors = dict(zip(series.names, sizes, strict=True))
         indices, season = smoothers.indices[0], ""
         if indices.any():
             form = "+.1%" if smoothers.positive[0] else "+.4g"

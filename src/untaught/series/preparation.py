@@ -157,10 +157,8 @@ class Preparer(Estimator):
             if choice.periods or choice.period > 1:
                 break
         nonnegative = statistics.survey(values)[0] >= 0
-        self.periods_, self.transform_ = (
-            choice.periods,
-            self.choose_transform(values, choice.period),
-        )
+        self.periods_ = choice.periods
+        self.transform_ = self.choose_transform(values, choice.period)
         if self.transform_:
             values = self.transform_.apply(values)
         filled, seasons, seasonal = _filled(rows, wild), None, None
@@ -211,20 +209,8 @@ class Preparer(Estimator):
             ahead = np.arange(n, len(observed)) - old.n_fitted
             seasonal = appended(old.seasonal, n, old.seasons.at(0, ahead))
             values = values - seasonal[start:]
-        floored = old.floored and positive
-        self._note(
-            History(
-                observed,
-                rows,
-                wild,
-                floored,
-                old.local,
-                old.holidays,
-                old.seasons,
-                seasonal,
-                old.n_fitted,
-            )
-        )
+        floored, settled = old.floored and positive, (old.local, old.holidays, old.seasons)
+        self._note(History(observed, rows, wild, floored, *settled, seasonal, old.n_fitted))
         X = None if series.X is None else _filled(X, recent, series.X[start - 1])
         self.series_ = Prepared(
             appended(series.values, start, values),

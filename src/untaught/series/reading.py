@@ -9,7 +9,7 @@ import numpy as np
 from untaught._checks.memory import check_memory
 from untaught._kernels.series import statistics
 from untaught._tables.arrays import FLOAT64, as_floats
-from untaught._tables.frames import Table, column_names, is_from
+from untaught._tables.frames import Table, column_names, is_frame, is_from
 from untaught.series.gaps import spread
 from untaught.series.regressors import Columns, read_past
 from untaught.series.seasons import check_periods
@@ -109,15 +109,15 @@ def read_next(
 
 def _as_values(y: Table) -> tuple[np.ndarray, str, int]:
     """The values in float64, the name of their own type, and the number that are known."""
-    plain = type(y) is not np.ndarray and is_from(y, "pandas", "Series") and y.dtype is FLOAT64
-    names = None if plain or type(y) is np.ndarray else column_names(y)
-    given = y if names and len(names) > 1 else as_floats(y.values if plain else y, "y")
-    if len(given.shape) > 1 and math.prod(given.shape) != len(given):
+    if type(y) is float or (is_from(y, "pandas", "Series") and y.dtype is FLOAT64):
+        y = np.array([y]) if type(y) is float else y.values
+    has_columns = type(y) is not np.ndarray and is_frame(y) and y.shape[1] > 1
+    given = y if has_columns else as_floats(y, "y")
+    if math.prod(given.shape[1:]) != 1:
+        columns = f", with the columns {column_names(y)!r:.200}" if has_columns else ""
         raise ValueError(
-            f"y must be one series, but its shape is {given.shape}"
-            + f", with the columns {names!r:.200}" * bool(names)
-            + ". Select one column, with any times as its index or as a second column; or use "
-            "forecast_many for several series."
+            f"y must be one series, but its shape is {given.shape}{columns}. Select one column, "
+            "with any times as its index or as a second column; or use forecast_many for several."
         )
     if given.size == 0:
         raise ValueError("y is empty: it needs at least one observation.")

@@ -71,10 +71,8 @@ class Estimate:
         along its axes, and a factor R of the betas' own information. The covariance is J H⁻¹ J',
         plus (R'R)⁻¹ for the betas. Along a flat direction of H the error is infinite.
         """
-        k, n_betas = (
-            len(self.coefs),
-            len(self.betas) - len(self.dropped) - (not self.order.constant),
-        )
+        k = len(self.coefs)
+        n_betas = len(self.betas) - len(self.dropped) - (not self.order.constant)
         if not self.curvature:
             return np.zeros(k + n_betas)
         hessian, slopes, factor = np.split(self.curvature, [k * k, k * (2 * k + n_betas)])

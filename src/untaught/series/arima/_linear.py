@@ -83,10 +83,8 @@ class LinearForecaster(Forecaster):
         if start < self._n_seen_:
             self._start(self._process_)
         else:
-            self._process_, self._n_seen_ = (
-                self._process_.update(alone(values, X)),
-                start + len(values),
-            )
+            self._process_ = self._process_.update(alone(values, X))
+            self._n_seen_ = start + len(values)
         if not self._process_.states[0] and self.series_:
             self.fit_series(self.series_)  # the fit had found no noise, and now there is some
 
@@ -137,10 +135,8 @@ class LinearForecaster(Forecaster):
 
     def _by_name(self, numbers: Iterable[float]) -> dict[str, float]:
         """Label the estimates, or their errors, and make a drift one per point."""
-        named, order = (
-            dict(zip(self._names(), map(float, numbers), strict=True)),
-            self._process_.order(),
-        )
+        named = dict(zip(self._names(), map(float, numbers), strict=True))
+        order = self._process_.order()
         if order.constant:
             named[order.constant_name] /= order.period**order.D
         return named

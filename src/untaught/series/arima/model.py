@@ -138,10 +138,8 @@ class ARIMA(LinearForecaster):
     def _plan(self, period: int) -> Plan:
         order = _check_triple("order", self.order)
         seasonal = _check_triple("seasonal_order", self.seasonal_order)
-        constant, differences = (
-            auto_or(check_flag, "constant", self.constant),
-            order[1] + seasonal[1],
-        )
+        constant = auto_or(check_flag, "constant", self.constant)
+        differences = order[1] + seasonal[1]
         if constant and differences > 1:
             raise ParameterError(
                 f"constant must not be True with {differences} differences, which remove both a "

@@ -174,7 +174,8 @@ def split_labels(data: Table) -> tuple[Table, Labels]:
             data = data.set_index(dates[0])
         return data, read_index(data.index)
     if library_of(data) == "polars" and len(dates := _date_columns(data)) == 1:
-        return data.drop(dates), read_labels(data[dates[0]])
+        others = [name for name in data.columns if name != dates[0]]
+        return data[others[0] if len(others) == 1 else others], read_labels(data[dates[0]])
     return data, Labels("polars") if is_from(data, "polars", "Series", "DataFrame") else NO_LABELS
 
 
