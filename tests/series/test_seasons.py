@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 from bench.baseline import preparation as twin
 from tests.contract import threads
 from tests.series.contract import as_array, dated
+from tests.storage.files import loaded, saved
 from untaught import AR, ARIMA, AutoARIMA, AutoForecaster, backtest, forecast_many
 from untaught.series.reading import read_series
 from untaught.series.seasons import Seasons, periods_of
@@ -142,6 +143,13 @@ def test_a_peak_keeps_to_the_local_clock(start, library, rng):
     assert_allclose(model.fitted_values_[100:], y[100:640], atol=1.5)
     (many,) = forecast_many(AutoForecaster(), [table[:500]], 150)
     assert_array_equal(as_array(many), as_array(AutoForecaster().fit(table[:500]).forecast(150)))
+
+
+@pytest.mark.parametrize("kind", [AutoForecaster, AutoARIMA])
+def test_a_model_that_saw_an_hour_twice_is_saved(kind, rng):
+    index = pd.date_range("2021-10-25", periods=300, freq="h", tz="Europe/Berlin")
+    model = kind().fit(pd.Series(office(300) + rng.random(300), index))
+    assert_array_equal(loaded(saved(model)).forecast(3).values, model.forecast(3).values)
 
 
 def test_times_in_text_keep_to_their_clock_too(rng):

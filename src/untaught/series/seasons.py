@@ -52,7 +52,7 @@ def find_periods(
     show any of those cycles, as an hour of seconds is.
     """
     found, cycles = np.zeros((len(rows), MOST_FOUND)), timeline.cycles
-    search_below = 2 * min(cycles, default=0) if timeline.has_calendar else math.inf
+    search_below = FEWEST_CYCLES * min(cycles, default=0) if timeline.has_calendar else math.inf
     work = tuning.SEASON_WORK * len(values) / (len(starts) - 1)
     for block in row_blocks(len(rows), work):
         n_threads = min(threads_for(work * len(rows[block])), len(rows))

@@ -27,7 +27,7 @@ cdef enum:
 
 cdef double FEWEST_CYCLES = 1.5  # of the calendar's. With under two, the evidence must be ENOUGH
 cdef double EXPECTED = 3.5  # enough for a cycle of the calendar, which is the worse to miss
-cdef double LIKELY = 2  # and for its first cycle, if that is long: a day of minutes
+cdef double LIKELY = 2  # for its first cycle, if long; and for a day of minutes, given its half
 
 
 cdef struct Series:
@@ -144,6 +144,7 @@ cdef void take_out(Series* s, double period) noexcept nogil:
 cdef Py_ssize_t likeliest_period(Series* s) noexcept nogil:
     """0 if none has enough evidence."""
     cdef Py_ssize_t width = 1, shortest = 2, n_bins, m, best = 0, best_width = 1, n_trials = 1
+    cdef Py_ssize_t wider
     cdef double evidence, most = 0
     while 2 * shortest * width <= s.n:
         n_bins = write_bins(s, width, SEARCHED_BINS)
@@ -154,7 +155,9 @@ cdef Py_ssize_t likeliest_period(Series* s) noexcept nogil:
             n_trials += 1
             if evidence > most:
                 most, best, best_width = evidence, m, width
-        width, shortest = width * COARSER, LONGEST // COARSER + 1
+        # Widths of 4, 12, 48, ... points divide the days and weeks of the usual clocks.
+        wider = 3 if width == COARSER else COARSER
+        width, shortest = width * wider, LONGEST // wider + 1
     if most < ENOUGH + log(n_trials):
         return 0
     return best if best_width == 1 else refined(s, best * best_width, best_width, best)
@@ -172,7 +175,7 @@ cdef Py_ssize_t refined(Series* s, Py_ssize_t period, Py_ssize_t step,
             if evidence > most and 2 * (center + side * step) <= s.n:
                 most, period = evidence, center + side * step
     rounded = (period + 12) // 24 * 24
-    if 2 * rounded <= s.n and evidence_at(s, rounded, n_phases) > most - 2:
+    if 2 * rounded <= s.n and evidence_at(s, rounded, n_phases) > 0.99 * most - 2:
         return rounded
     return period
 
@@ -200,6 +203,7 @@ cdef Py_ssize_t fundamental(Series* s, Py_ssize_t period) noexcept nogil:
 
 cdef void search(Series* s, double* found) noexcept nogil:
     cdef Py_ssize_t period, count, times, j
+    cdef double needed
     for count in range(MOST_PERIODS):
         period = WEEK * <Py_ssize_t>found[0] if count == 1 else 0
         if not SHORT < period <= s.n // 2 or evidence_for(s, period) < ENOUGH:
@@ -213,7 +217,8 @@ cdef void search(Series* s, double* found) noexcept nogil:
         take_out(s, period)
         times = 2
         while times <= 4 and 4 * times * period <= s.n:  # it may be only a harmonic
-            if evidence_for(s, times * period) > ENOUGH:
+            needed = LIKELY if times == 2 and period > SEARCHED_BINS else ENOUGH
+            if evidence_for(s, times * period) > needed:
                 period, times = times * period, 1
                 take_out(s, period)
             times += 1

@@ -48,7 +48,7 @@ LINEAR = {
 }
 
 
-def _check_process(model: "LinearForecaster", n_fitted: int) -> None:
+def _check_process(model: "LinearForecaster", n_fitted: int | None = None) -> None:
     """Version 1 files have no state, so there the series is filtered again."""
     require((model.series_ is None) != (model._errors_ is None), "it must hold one series.")
     process, history = model._process_, model._history()
@@ -57,7 +57,7 @@ def _check_process(model: "LinearForecaster", n_fitted: int) -> None:
     require(process.betas.shape == (1, n_regressors + 1), "it has another number of regressors.")
     require(max(model._dropped_, default=-1) < n_regressors, "there is no such regressor to drop.")
     require(history.X is not None or not process.beta_errors[0, 1:].any(), "it lacks regressors.")
-    require(n_fitted <= len(history.values), "n_fitted: it is beyond the series.")
+    require((n_fitted or 0) <= len(history.values), "n_fitted: it is beyond the series.")
     n_known = np.count_nonzero(~np.isnan(history.values[:n_fitted]))
     used = order.n_differenced + order.p * process.conditional[0]
     require(n_known > used, "the series is too short for the order.")
@@ -110,7 +110,7 @@ def _rebuild_arima(model: "ARIMAModel", state: State) -> None:
         "estimate: its coefficients do not fit the order.",
     )
     model._dropped_ = found.dropped
-    _check_process(model, state["timeline"].length)
+    _check_process(model)
 
 
 def _arima_from_version_1(tree: Tree) -> Tree:
