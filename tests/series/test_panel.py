@@ -78,7 +78,7 @@ def each_alone(model, series, steps=3):
 
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_long_table_gives_each_series_own_forecast_in_kind(library, long, series, monkeypatch):
-    monkeypatch.setattr(tuning, "PANEL_GROUP_POINTS", 100)
+    monkeypatch.setattr(tuning, "PANEL_GROUP_POINTS", 12)
     table = LIBRARIES[library](long)
     model = own().fit(table)
     result = model.forecast(3)
@@ -239,7 +239,6 @@ def test_undated_series_go_on_where_they_ended(form):
             lambda rows: rows.assign(month=rows["month"] + pd.Timedelta("9D")),
             "not on the panel's grid",
         ),
-        (lambda rows: rows.assign(month=pd.Timestamp("2014"))[:1], "before its first"),
         (lambda rows: rows.assign(price=1), "without the regressors"),
         (lambda rows: rows.drop(columns="item"), "no id_column 'item'"),
     ],
@@ -453,3 +452,47 @@ def test_many_extracts_leave_few_layers_and_never_copy_the_history(rng):
     assert model._fit_.panel.points.layers[0][1] is history
     for name, rows in table.groupby("unique_id"):
         assert_array_equal(model.history(name), rows["y"])
+
+
+def test_years_as_text_are_the_times_of_a_melted_table(rng):
+    wide = pd.DataFrame(rng.random((3, 20)), columns=list(map(str, range(2000, 2020))))
+    table = wide.assign(code=["1", "2", "3"]).melt("code", var_name="year")
+    result = own(AR(1)).fit(table).forecast(1)
+    assert (result["code"].tolist(), set(result["year"])) == (["1", "2", "3"], {2020})
+
+
+def test_stamps_that_are_a_little_late_share_their_hour(rng):
+    hours = pd.date_range("2024", periods=60, freq="h")
+    table = pd.DataFrame({"meter": [*"abc"] * 60, "at": hours.repeat(3), "load": wave(180)})
+    late = table.assign(at=table["at"] + pd.to_timedelta(rng.integers(0, 20, 180), "s"))
+    found, expected = (own().fit(t[:150]).update(t[150:]).forecast(2) for t in (late, table))
+    pd.testing.assert_frame_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        MONTHS,
+        pd.bdate_range("2024", periods=72),
+        pd.date_range("2024", periods=24 * 12, freq="h").to_series().between_time("9:00", "14:00"),
+        np.arange(1950, 2022),
+    ],
+    ids=["months", "working days", "opening hours", "years"],
+)
+def test_rows_from_before_a_series_first_have_it_fitted_again(times, tmp_path):
+    table = pd.DataFrame({"key": [*"abc"] * 72, "t": np.repeat(np.array(times), 3), "y": wave(216)})
+    first = table[(table.index >= 30) & (table["key"] < "c")].drop(index=[31, 34])
+    model = own(AR(2), absent=0).fit(first).update(table[table["key"] > "a"].drop(index=4))
+    save(model, tmp_path / "panel.npz")
+    model = load(tmp_path / "panel.npz")
+    expected = own(AR(2), absent=0).fit(table.drop(index=[4, *range(0, 30, 3)]))
+    for name in "abc":
+        pd.testing.assert_series_equal(model.history(name), expected.history(name))
+    pd.testing.assert_frame_equal(
+        *(one.forecast(2).sort_values(["key", "t"], ignore_index=True) for one in (model, expected))
+    )
+
+
+def test_names_in_another_type_are_not_new_series():
+    with pytest.raises(TypeError, match="another type"):
+        own().fit({1: wave(30), 2: wave(30)}).update({"2": wave(3)})

@@ -103,6 +103,7 @@ TAPE_BYTES = 2**28  # for all threads together
 SEASON_WORK = 4_000  # for each point, to find or to estimate seasons
 OUTLIER_WORK = 200  # for each point
 PANEL_GROUP_POINTS = 2**18  # of the series of a panel that are prepared and fitted at once
+PANEL_GROUP_SERIES = 256  # long series get larger groups, up to so many, to keep all cores busy
 PANEL_TASKS_PER_THREAD = 4  # on Dask, which evens out series that differ in cost
 BACKTEST_POINTS = 2**23  # of the histories that are fitted in one batch
 

@@ -105,7 +105,7 @@ def backtest_panel(
     """Each origin is so many points before the end of every series. The first panel reads them."""
     panels = [one for one in models.values() if isinstance(one, PanelForecaster)]
     reader = clone(panels[0]) if panels else PanelForecaster(next(iter(models.values())))
-    panel, faults = reader._read(Panel(), None, series, X)
+    panel, extract = reader._read(Panel(), None, series, X)
     longest = int(panel.lengths.max(initial=0))
     origins = choose_origins(longest, steps, n_origins, stride)
     check_memory(200.0 * len(panel) * len(origins) * steps, "The backtest")
@@ -134,7 +134,7 @@ def backtest_panel(
         PanelScores(*fields(f"seasonal naive ({usual})", seasonal, usual)) if usual > 1 else None,
     )
     results: dict[str, Backtest] = {}
-    causes, quiet = faults, Progress(False, "")
+    causes, quiet = extract.faults, Progress(False, "")
     with Progress(verbose, "backtest", len(origins) * len(models), "origin") as progress:
         for name, model in models.items():
             model = model if model in panels else PanelForecaster(model, shared=False)

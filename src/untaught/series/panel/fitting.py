@@ -27,7 +27,7 @@ from untaught.series.rnn.shared import SharedNetwork
 if TYPE_CHECKING:
     from distributed import Client
 
-MOST_EXAMPLES, MOST_EXAMPLE_POINTS = 10_000, 2**21  # the series that a shared network learns from
+MOST_EXAMPLES, MOST_EXAMPLE_POINTS = 4000, 2**20  # the series that a shared network learns from
 
 Result = TypeVar("Result")
 
@@ -109,6 +109,7 @@ def _fit_lots(
     if not len(members):
         return
     totals, size = panel.lengths[members].cumsum(), tuning.PANEL_GROUP_POINTS
+    size = int(np.clip(tuning.PANEL_GROUP_SERIES * totals[-1] / len(totals), size, 8 * size))
     if client is not None:
         n_tasks = tuning.PANEL_TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
         size = min(size, totals[-1] // n_tasks + 1)
@@ -172,6 +173,17 @@ class PanelFit:
             return copy(self.alone[i])
         number, row = self.places[i].tolist()
         return self.batches[number].model(self.panel, row)
+
+    def without(self, numbers: list[int]) -> "PanelFit":
+        """With no model for some series, so that `after` fits them again."""
+        if not numbers:
+            return self
+        batches = [
+            replace(batch, serves=batch.serves & ~np.isin(batch.members, numbers))
+            for batch in self.batches
+        ]
+        alone = {i: self.alone[i] for i in sorted(self.alone.keys() - numbers)}
+        return replace(self, batches=batches, alone=alone)
 
     def after(
         self,

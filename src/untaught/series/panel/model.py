@@ -20,12 +20,13 @@ from untaught.series.forecaster import Forecaster, check_forecaster, check_steps
 from untaught.series.panel.fitting import PanelFit
 from untaught.series.panel.forecasts import Forecasts
 from untaught.series.panel.layout import Layout
-from untaught.series.panel.panel import Panel
+from untaught.series.panel.panel import Extract, Panel
 from untaught.series.panel.reading import read_extract, with_extract
 from untaught.series.panel.reports import describe, describe_failures, describe_notes, warn_once
 from untaught.series.panel.roles import Roles
 from untaught.series.panel.saved import PANEL_FORECASTER
 from untaught.series.rnn.model import RNNForecaster
+from untaught.series.rnn.shared import FEWEST_SERIES
 
 
 class Models(Mapping[Any, Forecaster]):
@@ -149,6 +150,7 @@ class PanelForecaster(Estimator):
         client : dask.distributed.Client, optional
             Fit on its workers. A Dask DataFrame uses the current client, if there is one.
         """
+        as_generator(self.random_state)  # for its errors, which a small panel would not meet
         self._start(series, X, client)
         warn_once(describe_failures(self._fit_.failures, self._fit_), describe_notes(self._fit_))
         return self
@@ -157,8 +159,8 @@ class PanelForecaster(Estimator):
     def update(self, series: Table, X: Table = None) -> Self:
         """Take in the next extract, without changing any coefficients.
 
-        Rows that were seen are skipped, or replaced if they differ. Series that are new, or that
-        could not be fitted before, are fitted now.
+        Rows that were seen are skipped, or replaced if they differ. A series is fitted now if it
+        is new, could not be fitted before, or gets rows from before its first.
 
         Parameters
         ----------
@@ -167,9 +169,11 @@ class PanelForecaster(Estimator):
         """
         self._check_fitted()
         before = self._fit_
-        panel, faults = self._read(before.panel, self._layout_, series, X)
+        panel, extract = self._read(before.panel, self._layout_, series, X)
         with Progress(self.verbose, type(self).__name__, None, "series") as progress:
-            self._fit_ = fit = before.after(panel, faults, progress)
+            self._fit_ = fit = before.without(extract.backdated).after(
+                panel, extract.faults, progress
+            )
         is_news = bool(fit.failures.keys() - before.failures.keys())
         warn_once(describe_failures(fit.failures, fit) * is_news, describe_notes(fit, before))
         return self
@@ -266,7 +270,11 @@ class PanelForecaster(Estimator):
         self._check_fitted()
         fit, panel = self._fit_, self._fit_.panel
         values, lengths = panel.points.whole().cells[:, 0], panel.lengths
-        title = f"{len(panel):,} series, each with its own {' '.join(repr(fit.model).split())}"
+        model = (
+            type(fit.model).__name__ if fit.network else " ".join(repr(self._each_model()).split())
+        )
+        title = f"{len(panel):,} series, each with its own {model}"
+        title += ", and a network that they share" * self.shared_
         facts = {
             "points": f"{len(values):,}",
             "shortest series": f"{lengths.min():,}",
@@ -293,7 +301,7 @@ class PanelForecaster(Estimator):
 
     def _read(
         self, panel: Panel, layout: Layout | None, series: Table, X: Table, spare: int = 0
-    ) -> tuple[Panel, dict[int, str]]:
+    ) -> tuple[Panel, Extract]:
         ids = self.id_column if isinstance(self.id_column, list | tuple) else [self.id_column]
         given = Roles(tuple(n for n in ids if n is not None), self.time_column, self.value_column)
         absent = check_choice("absent", self.absent, (0, "gap", None))
@@ -302,14 +310,16 @@ class PanelForecaster(Estimator):
         n_known = len(panel)
         if bad := {i: why for i, why in extract.faults.items() if i < n_known and panel.lengths[i]}:
             raise ValueError(f"The new rows could not be read.\n{describe(bad, panel)}")
-        return with_extract(extract, X, self._layout_.roles, absent, spare), extract.faults
+        return with_extract(extract, X, self._layout_.roles, absent, spare), extract
 
     def _each_model(self) -> Forecaster:
         return AutoForecaster() if self.model is None else check_forecaster(self.model)
 
     def _start(self, series: Table, X: Table, client: Any, spare: int = 0) -> None:
         """Fit without a warning. Undated regressors have `spare` rows for a forecast."""
-        panel, faults = self._read(Panel(), None, series, X, spare)
+        panel, extract = self._read(Panel(), None, series, X, spare)
+        faults = extract.faults
+        del extract  # it is as large as the table
         if not len(panel):
             raise ValueError("There are no series.")
         if client is None and frames.is_dask(series):
@@ -322,20 +332,18 @@ class PanelForecaster(Estimator):
     def _fitted(
         self, panel: Panel, faults: dict[int, str], progress: Progress, client: Any = None
     ) -> PanelFit:
-        model, shared = (
-            self._each_model()._unfitted_copy(),
-            auto_or(check_flag, "shared", self.shared),
-        )
-        network = RNNForecaster(verbose=self.verbose)
-        if is_asked := isinstance(model, RNNForecaster) and shared is not False:
-            network = clone(self._each_model())
+        given, shared = self._each_model(), auto_or(check_flag, "shared", self.shared)
+        model = given._unfitted_copy()
+        if is_asked := isinstance(given, RNNForecaster) and shared is not False:
             names = "period", "outliers", "holidays"
-            model = AutoForecaster(**{name: getattr(network, name) for name in names})
-        if network.random_state is None:
-            network.random_state = as_generator(self.random_state)
+            model = AutoForecaster(**{name: getattr(given, name) for name in names}, verbose=False)
         fit = PanelFit(model).after(panel, faults, progress, client)
         describe_failures(fit.failures, fit)
-        if shared or (shared is None and type(model) is AutoForecaster):
-            options = {"own_intervals": is_asked, "only_if_useful": not (shared or is_asked)}
-            return replace(fit, network=network.fit_shared(fit.examples(), **options))
-        return fit
+        may_help = shared is None and type(model) is AutoForecaster and len(panel) >= FEWEST_SERIES
+        if not (shared or is_asked or may_help):
+            return fit
+        network = clone(given) if is_asked else RNNForecaster(verbose=self.verbose)
+        if network.random_state is None:
+            network.random_state = as_generator(self.random_state)
+        options = {"own_intervals": is_asked, "only_if_useful": not (shared or is_asked)}
+        return replace(fit, network=network._fit_shared(fit.examples(), **options))

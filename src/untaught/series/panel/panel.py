@@ -125,6 +125,9 @@ class Panel:
             return names, np.arange(len(names), dtype=np.int32)
         numbers = dict(self.numbers)
         found = [numbers.setdefault(name, len(numbers)) for name in names]
+        new = {*map(str, list(numbers)[len(self) :])}
+        if twins := new and new.intersection(map(str, self.names)):
+            raise TypeError(f"The new series {min(twins)} is one of the panel's, in another type.")
         return list(numbers), np.array(found, np.int32)
 
     def timeline(self, i: int) -> Timeline:
@@ -166,6 +169,7 @@ class Extract:
     values: np.ndarray
     columns: dict[Any, Any] = field(default_factory=dict)  # regressors, by value
     faults: dict[int, str] = field(default_factory=dict)  # why series could not be read
+    backdated: list[int] = field(default_factory=list)  # the series that it makes start earlier
 
     @cached_property
     def firsts(self) -> np.ndarray:

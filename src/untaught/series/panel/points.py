@@ -163,6 +163,14 @@ class Layers:
             )
         return found
 
+    def backdated(self, counts: np.ndarray, value: float) -> "Layers":
+        """With so many more points before each series' first, which have this value."""
+        everyone, counts = np.arange(len(self.lengths)), counts[: len(self.lengths)]
+        width = self.layers[0][1].cells.shape[1]
+        points = self.window(everyone, -counts, self.lengths + counts, width)
+        points.cells[ranges(points.starts[:-1], counts), 0] = value
+        return Layers.of(points)
+
     def under(self, firsts: np.ndarray, top: Points) -> "Layers":
         """With a new layer, in which no known cell has become a gap."""
         if not self.layers:

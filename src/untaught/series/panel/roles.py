@@ -177,6 +177,12 @@ def _counts_time(columns: Columns, ids: list[Hashable], name: Hashable) -> bool:
     return columns.count(*ids, name) == len(columns) and looks_like_times(columns[name])
 
 
+def _is_year(columns: Columns, name: Hashable) -> bool:
+    """Whether text holds years, as the labels of a melted table's columns do."""
+    texts = frames.to_list(frames.series_rows(columns[name], columns.numbering(name)[1]))
+    return all(str(text).isdecimal() and int(text) in YEARS for text in texts)
+
+
 def _last_level(columns: Columns, levels: list[Hashable]) -> Hashable:
     """The times in an index with these levels of numbers, unless years come before the last."""
     if len(levels) > 1 and all(int(n) in YEARS for n in columns[levels[-2]].dropna().unique()):
@@ -205,6 +211,9 @@ def find_roles(columns: Columns, given: Roles, regressors: Sequence[Hashable] = 
             time = _last_level(columns, [name for name in free("number") if name in columns.levels])
         ids = ids or [name for name in columns.levels if name != time]
     ids = ids or _text_key(columns, free("text", "number"), time)
+    if time is None and not given.ids and len(ids) > 1 and columns.count(*ids) == len(columns):
+        time = _the_one("time_column", [n for n in ids if _is_year(columns, n)], columns)
+        ids.remove(time)
     if not ids and (time is None or columns.count(time) < len(columns)):
         key = _integer_key(columns, free("number"), time)
         if key and time is None:

@@ -257,6 +257,8 @@ class RNNForecaster(RecurrentModel, Forecaster):
             stop = start + _n_up_to_last_known(values)
             self._process_ = self._process_.update(self._part(self._n_filtered_, stop))
             self._n_filtered_ = stop
+        if not self._version1_ and not self._process_.states[0]:
+            self.fit_series(self._series())  # the fit had found no noise, and now there is some
 
     def predict_series(self, steps: int, X: np.ndarray | None) -> Distribution:
         if self._version1_:
@@ -286,20 +288,10 @@ class RNNForecaster(RecurrentModel, Forecaster):
             )
         return errors, errors / np.sqrt(variances)
 
-    def fit_shared(
+    def _fit_shared(
         self, batches: Sequence[Batch], *, own_intervals: bool, only_if_useful: bool
     ) -> SharedNetwork | None:
-        """Train networks of this model's kind across many series, for `PanelForecaster`.
-
-        Parameters
-        ----------
-        batches : list of Batch
-            The prepared series.
-        own_intervals : bool
-            Whether their quantiles shape the intervals of a large panel, or only move them.
-        only_if_useful : bool
-            Whether to return None for a panel that is too small to help.
-        """
+        """Train networks of this model's kind across many series. See `SharedNetwork.fit`."""
         rng = as_generator(self.random_state)
         trainer = self._unfitted_copy().set_params(
             batch_size=SHARED_BATCH * check_integer("batch_size", self.batch_size),
@@ -324,11 +316,11 @@ def _linear_model(batch: Batch, window: int) -> Processes:
     arima = estimate_each(SEARCH, batch, None)
     if arima.failed[0]:
         raise too_short(SEARCH, batch.values, arima.betas.shape[1] - 1)
-    for method in "ols", "burg":  # least squares may give a model that is not stationary
+    for method in "ols", "burg":  # least squares may not be stationary, or miss an early spike
         lags = AR(method=method, max_order=min(window, MOST_LAGS)).fit_batch(
             batch, Progress(False, "")
         )
-        if not (lags.failed[0] or lags.conditional[0]):
+        if lags.states[0] and not lags.conditional[0]:
             break
     else:
         return arima

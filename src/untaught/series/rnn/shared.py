@@ -71,9 +71,11 @@ class SharedNetwork:
         own_intervals: bool,
         only_if_useful: bool,
     ) -> Self | None:
-        """None if the series have too little to teach. Each is drawn from equally often."""
-        if only_if_useful and sum(len(batch.periods) for batch in batches) < FEWEST_SERIES:
-            return None
+        """Each series is drawn from equally often.
+
+        None if there is nothing to learn from, or with `only_if_useful`, too little to help. Only
+        a large panel gets `own_intervals`.
+        """
         series = Adjusted.of(Batch.joined(batches))
         usable = (series.scales > 0) & np.append(series.known[1:], False)
         usable[series.batch.starts[1:] - 1] = False
