@@ -268,6 +268,12 @@ def test_a_peak_that_two_years_show_is_not_wild(rng):
     assert_allclose(model.forecast(12).mean, peaks[30:], atol=10)
 
 
+@pytest.mark.parametrize("at", [3, 4, 5])
+def test_an_early_spike_does_not_pass_for_a_series_without_noise(at):
+    forecast = quick().fit(9.0 * (np.arange(36) == at)).forecast(3)
+    assert np.abs(forecast.mean).max() < 1 < forecast.upper.min()
+
+
 def test_rare_sales_are_not_wild():
     y = np.zeros(60)
     y[[9, 41]] = 2, 7

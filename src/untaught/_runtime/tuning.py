@@ -104,6 +104,7 @@ SEASON_WORK = 4_000  # for each point, to find or to estimate seasons
 OUTLIER_WORK = 200  # for each point
 PANEL_GROUP_POINTS = 2**18  # of the series of a panel that are prepared and fitted at once
 PANEL_GROUP_SERIES = 256  # long series get larger groups, up to so many, to keep all cores busy
+PANEL_GROUPS_AT_ONCE = 4  # that a shared network forecasts, much of which is NumPy on one thread
 PANEL_TASKS_PER_THREAD = 4  # on Dask, which evens out series that differ in cost
 BACKTEST_POINTS = 2**23  # of the histories that are fitted in one batch
 

@@ -51,24 +51,12 @@ class Batch:
     periods: np.ndarray  # each one's `period`
     nonnegative: np.ndarray
     X: np.ndarray | None = None  # a row for each of the values
+    betas: np.ndarray | None = None  # each series' effects of those, if they are already known
 
     @classmethod
     def of(cls, series: Prepared) -> "Batch":
         starts, periods = np.array([0, len(series.values)]), np.array([series.period])
         return cls(series.values, starts, periods, np.array([series.nonnegative]), series.X)
-
-    @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
-        """Those with fewer regressors than others get columns of zeros."""
-        starts = np.r_[0, np.concatenate([np.diff(batch.starts) for batch in batches]).cumsum()]
-        values, periods, nonnegative = (
-            np.concatenate([getattr(batch, name) for batch in batches])
-            for name in ("values", "periods", "nonnegative")
-        )
-        each = [np.empty((len(b.values), 0)) if b.X is None else b.X for b in batches]
-        width = max(X.shape[1] for X in each)
-        X = np.concatenate([np.pad(X, [(0, 0), (0, width - X.shape[1])]) for X in each])
-        return cls(values, starts, periods, nonnegative, X if width else None)
 
 
 # From a batch, its forecasts and its future regressors, to better forecasts.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from untaught.series.blend import Blends
 from untaught.series.distribution import Prediction
 from untaught.series.forecaster import Forecaster
 from untaught.series.panel.panel import Panel
@@ -26,7 +27,9 @@ class BatchFit:
     def prepared(self, panel: Panel, rows: np.ndarray) -> Batch:
         """The series in some rows, as the model receives them."""
         series = panel.collection(self.members[rows])
-        return self.preparation.batch(series, rows, *self.preparation.cleaned(series, rows))
+        batch = self.preparation.batch(series, rows, *self.preparation.cleaned(series, rows))
+        batch.betas = self.fits.smoothers.betas[rows] if isinstance(self.fits, Blends) else None
+        return batch
 
     def model(self, panel: Panel, row: int) -> Forecaster:
         """The model of one series, which is fitted again as it was here."""

@@ -238,7 +238,8 @@ class PanelFit:
     ) -> "Predictions":
         """The next points. `future` is series × steps × regressors; the `lacking` have none."""
         adjust = self.network.adjust if self.network else None
-        together = [batch.predict(self.panel, steps, future, adjust) for batch in self.batches]
+        calls = [partial(one.predict, self.panel, steps, future, adjust) for one in self.batches]
+        together = list(side_by_side(calls, tuning.PANEL_GROUPS_AT_ONCE if adjust else 1))
         numbers = list(self.alone)
         for batch, found in zip(self.batches, together, strict=True):
             # A fit without noise has no forecast once the series departs from it.

@@ -34,7 +34,9 @@ class Forecasts:
             raise ValueError("The panel was fitted without regressors, so it takes no X.")
         self.panel, self.layout, self.has_values = panel, layout, fit.has_values
         # How far past its series' end each step lies, since holidays are passed over.
-        self.ahead = np.array([line.ahead(steps) for line in panel.timelines])[panel.which]
+        self.ahead = np.broadcast_to(np.arange(steps), (len(panel), steps))
+        if any(line.grid and line.skips_points for line in panel.timelines):
+            self.ahead = np.array([line.ahead(steps) for line in panel.timelines])[panel.which]
         future, lacking = (None, {}) if parts is None else self._future(parts, spare)
         self.predictions = fit.predict(int(self.ahead.max()) + 1, future, lacking)
         self.report = describe_failures(self.predictions.failures, fit)
@@ -56,13 +58,21 @@ class Forecasts:
 
     def each(self, members: Iterable[int], levels: tuple[float, ...]) -> list[Forecast | None]:
         values = self.predictions.table(levels[-1], self.ahead).swapaxes(0, 1).copy()
-        is_float32, has_values = self.panel.is_float32.tolist(), self.has_values.tolist()
-
-        def forecast(i: int) -> Forecast:
-            own = values[i].astype(np.float32) if is_float32[i] else values[i]
-            return Forecast(own, levels, self.panel.timeline(i), self.predictions, i)
-
-        return [forecast(i) if has_values[i] else None for i in members]
+        panel = self.panel
+        facts = panel.which, panel.lengths, panel.is_float32, self.has_values
+        which, lengths, is_float32, has_values = (part.tolist() for part in facts)
+        return [
+            Forecast(
+                values[i].astype(np.float32) if is_float32[i] else values[i],
+                levels,
+                panel.timelines[which[i]].latest(lengths[i]),
+                self.predictions,
+                i,
+            )
+            if has_values[i]
+            else None
+            for i in members
+        ]
 
     def in_kind(self, levels: tuple[float, ...]) -> Any:
         panel, layout = self.panel, self.layout

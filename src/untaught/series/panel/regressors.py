@@ -150,14 +150,12 @@ def rows_for(
                     at + (owners.astype(np.int64) << 32),
                 )
             order = np.argsort(given, kind="stable")
-            rows = order[np.searchsorted(given, at, sorter=order).clip(max=len(order) - 1)]
-            is_found = given[rows] == at
-            if (
-                np.searchsorted(given, at, "right", order)
-                - np.searchsorted(given, at, "left", order)
-            ).max(initial=0) > 1:
+            keys = np.append(given[order], np.full(2, 2**62))
+            places = keys.searchsorted(at)
+            if (keys[places + 1] == at).any():
                 raise ValueError("X has a repeated (duplicate) time for one series.")
-            found[wanted[is_found]] = part.rows[rows[is_found]]
+            is_found = keys[places] == at
+            found[wanted[is_found]] = part.rows[order[places[is_found]]]
     return found
 
 

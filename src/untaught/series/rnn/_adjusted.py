@@ -4,6 +4,7 @@ From an origin, values are measured from the last one, in units of the series' `
 mean size of its changes over a season. asinh then keeps any one series from dominating.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,14 +34,9 @@ class Adjusted:
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
-        starts, lengths, values = batch.starts[:-1], np.diff(batch.starts), batch.values
-        owners, points = np.arange(len(starts)).repeat(lengths), np.arange(len(values))
-        betas, usual = np.zeros((len(starts), 0)), np.zeros(len(starts))
-        if batch.X is not None:
-            betas = estimate_each(SEARCH, batch, None).betas[:, 1:]
-            effects = np.einsum("ij,ij->i", batch.X, betas[owners])
-            usual = np.add.reduceat(effects, starts) / lengths
-            values = values - effects + usual[owners]
+        starts, lengths = batch.starts[:-1], np.diff(batch.starts)
+        owners, points = np.arange(len(starts)).repeat(lengths), np.arange(len(batch.values))
+        values, betas, usual = without_regressors(batch)
         positive = batch.nonnegative & ~np.logical_or.reduceat(values < 0, starts)
         plain = replace(batch, values=values, X=None, nonnegative=positive)
         smoothers = Smoothers.fit(plain, betas[:, :0])
@@ -82,6 +78,25 @@ class Adjusted:
             effects = np.einsum("itj,ij->it", X[owners], self.betas[owners])
             terms = terms + effects - self.usual_effects[owners, None]
         return values * factors + terms
+
+
+def without_regressors(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values at each series' usual regressors; its betas; and the usual effect of those."""
+    lengths = np.diff(batch.starts)
+    if batch.X is None:
+        return batch.values, np.zeros((len(lengths), 0)), np.zeros(len(lengths))
+    betas = estimate_each(SEARCH, batch, None).betas[:, 1:] if batch.betas is None else batch.betas
+    effects = np.einsum("ij,ij->i", batch.X, betas.repeat(lengths, axis=0))
+    usual = np.add.reduceat(effects, batch.starts[:-1]) / lengths
+    return batch.values - effects + usual.repeat(lengths), betas, usual
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """End to end, and `without_regressors`."""
+    starts = np.r_[0, np.concatenate([np.diff(batch.starts) for batch in batches]).cumsum()]
+    parts = ((without_regressors(one)[0], one.periods, one.nonnegative) for one in batches)
+    values, periods, nonnegative = map(np.concatenate, zip(*parts, strict=True))
+    return Batch(values, starts, periods, nonnegative)
 
 
 def _season(

@@ -320,7 +320,7 @@ def _linear_model(batch: Batch, window: int) -> Processes:
         lags = AR(method=method, max_order=min(window, MOST_LAGS)).fit_batch(
             batch, Progress(False, "")
         )
-        if lags.states[0] and not lags.conditional[0]:
+        if not lags.conditional[0] and replace(lags, calibrated=True).replay(batch).states[0]:
             break
     else:
         return arima

@@ -11,7 +11,7 @@ from untaught.neural.recurrent.sequences import Sequences
 from untaught.neural.recurrent.stack import Loss, Stack, saved_stack
 from untaught.series.distribution import Distribution
 from untaught.series.prepared import Batch
-from untaught.series.rnn._adjusted import Adjusted
+from untaught.series.rnn._adjusted import Adjusted, joined
 from untaught.storage.fields import FLAG, Field, Known, List, Record, whole
 
 LEVELS = np.array([0.025, 0.1, 0.5, 0.9, 0.975])  # saved networks depend on these
@@ -76,7 +76,7 @@ class SharedNetwork:
         None if there is nothing to learn from, or with `only_if_useful`, too little to help. Only
         a large panel gets `own_intervals`.
         """
-        series = Adjusted.of(Batch.joined(batches))
+        series = Adjusted.of(joined(batches))
         usable = (series.scales > 0) & np.append(series.known[1:], False)
         usable[series.batch.starts[1:] - 1] = False
         counts = np.add.reduceat(usable, series.batch.starts[:-1], dtype=int)
