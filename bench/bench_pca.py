@@ -140,7 +140,7 @@ def test_pca_with_gaps(measure, library):
 
     def mean():
         if library == "NumPy":
-            return twin.pca_with_gaps(holes, 4, 6)[0]
+            return twin.pca_with_gaps(holes, 16, 6)[0]
         return untaught.PCA(4).fit(holes).mean_
 
     measure("PCA with 3% gaps: 100,000 × 16, k 4", mean, lambda m: np.abs(m - X.mean(0)).max())

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
+from sklearn.datasets import load_breast_cancer, load_digits
 
 from bench.baseline import decompose as twin
 from untaught import PCA, Autoencoder, VariationalAutoencoder
@@ -28,9 +29,9 @@ def error(filled, X, holes):
 def hidden(request, monkeypatch):
     """Forces the route, wherever both are possible."""
     for module in _gaps, normal:
-        monkeypatch.setattr(
-            module, "factor_work", lambda *_: 1 if request.param == "codes" else 1e12
-        )
+        monkeypatch.setattr(module, "factor_work", lambda *_: 1e12 * (request.param == "cells"))
+    monkeypatch.setattr(_gaps, "AFFORDABLE_WORK", 0)
+    return request.param
 
 
 @pytest.mark.usefixtures("isa", "hidden")
@@ -51,11 +52,12 @@ def test_conditioning_equals_the_twin_and_the_marginal_density(rng, dtype):
         assert_allclose(logs, [np.linalg.slogdet(each)[1] for each in marginals], atol=1e-7)
 
 
-@pytest.mark.usefixtures("isa", "hidden")
-@pytest.mark.parametrize(("size", "count", "share"), [(5, 2, 0.2), (9, 8, 0.1), (7, 1, 0.6)])
-def test_the_fit_equals_the_twins(rng, size, count, share):
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize(("size", "count", "share"), [(5, 2, 0.2), (9, 7, 0.1), (7, 1, 0.6)])
+def test_the_fit_equals_the_twins(rng, hidden, size, count, share):
     X = with_gaps(rng, factors(rng, 3000, size, count), share)
     X = X[~np.isnan(X).all(axis=1)]
+    count = count if hidden == "codes" else size
     pca, (mean, covariance) = PCA(count).fit(X), twin.pca_with_gaps(X, count, 40)
     assert_allclose(pca.mean_, mean, atol=1e-3)
     assert_allclose(pca.get_covariance(), covariance, atol=2e-3 * covariance.max())
@@ -90,14 +92,24 @@ def test_the_true_mean_is_found_when_gaps_depend_on_other_columns(rng, wanted, s
     assert_allclose(PCA(wanted, scale=scale).fit(holes).mean_, X.mean(axis=0), atol=0.03)
 
 
-def test_scarce_ratings_are_filled_better_than_by_column_means(rng):
+@pytest.mark.parametrize("count", [5, 20])
+def test_scarce_ratings_are_filled_better_than_by_column_means(rng, count):
     tastes = 3.5 + 0.25 * (factors(rng, 500, 300, 5, noise=3) - np.arange(300))
     ratings = (tastes + 0.4 * rng.standard_normal(300)).round().clip(1, 5)
     holes = with_gaps(rng, ratings, 1 - 0.24 * rng.uniform(0.1, 0.9, 300))
     means = np.nanmean(holes, axis=0)
-    assert error(PCA(5).fit(holes).impute(holes), ratings, holes) < 0.95 * error(
-        means, ratings, holes
-    )
+    filled = PCA(count).fit(holes).impute(holes)
+    assert error(filled, ratings, holes) < 0.95 * error(means, ratings, holes)
+
+
+@pytest.mark.parametrize(
+    ("load", "count", "share"), [(load_breast_cancer, 2, 0.3), (load_digits, 20, 0.6)]
+)
+def test_columns_of_very_different_noise_get_no_wild_values(rng, load, count, share):
+    X = load().data[:300]
+    holes = with_gaps(rng, X, share)
+    filled = PCA(count).fit(holes).impute(holes)
+    assert error(filled, X, holes) < 0.8 * error(np.nanmean(holes, axis=0), X, holes)
 
 
 @pytest.mark.usefixtures("hidden")

@@ -1,7 +1,9 @@
 """Principal axes of a table with gaps: probabilistic PCA, fitted to the known cells by EM.
 
-For a few axes the codes are the hidden variables, and for many the missing cells are. Either way a
-weak prior, which vanishes with the gaps, keeps the fit from learning scarce cells by heart.
+Where it can, EM fits the whole covariance, with the missing cells as the hidden variables. A model
+of a few axes, with the codes hidden, is for wide tables: it assumes the same noise in each column,
+and if that is far from true it can give the gaps wild values. Either way a prior, which vanishes
+with the gaps, keeps the fit from learning scarce cells by heart.
 """
 
 from abc import ABC, abstractmethod
@@ -29,7 +31,6 @@ from untaught.decompose.axes import Axes, finish, principal_axes
 from untaught.decompose.normal import (
     LEAST_NOISE,
     Conditioner,
-    Normal,
     factor_work,
     precision_conditioner,
     precision_work,
@@ -39,6 +40,8 @@ from untaught.decompose.sums import scatter_sums
 MOST_STEPS = 1000
 TOLERANCE = 2e-5  # for the step of a mean or a loading, in its column's standard deviations
 MOST_COLUMNS = 2000  # for a covariance without a given number of axes
+# The whole covariance is fitted if a step is at most so many times the work, or under this much.
+AFFORDABLE_RATIO, AFFORDABLE_WORK = 4, 2**32
 
 
 def axes_with_gaps(rows: Rows, wanted: Wanted, scale: bool, center: bool) -> Axes:
@@ -56,12 +59,7 @@ def axes_with_gaps(rows: Rows, wanted: Wanted, scale: bool, center: bool) -> Axe
     deviations, gap_shares = np.sqrt(moments.variances), 1 - counts / n_samples
     unit = 1 if scale else deviations.max()
     units = Units(size, moments.mean, deviations if scale else unit * (deviations > 0))
-    by_cells = precision_work(size, gap_shares.mean()) + 50 * size**3 / n_samples
-    kind = (
-        _Factors
-        if count and factor_work(size, count, gap_shares.mean()) < by_cells
-        else _Covariance
-    )
+    kind = _method(n_samples, size, count, gap_shares.mean())
     em = kind(rows, units, deviations * units.terms(FLOAT64)[1], gap_shares, count, center)
     with blas_threads_for(size), Progress(None, "PCA") as progress:
         start = em.start()
@@ -74,6 +72,14 @@ def axes_with_gaps(rows: Rows, wanted: Wanted, scale: bool, center: bool) -> Axe
     routes.total = total * n_samples * unit**2
     pairs = routes.keep(variances * n_samples * unit**2, vectors)
     return replace(finish(routes, pairs), n_directions=size)
+
+
+def _method(n_samples: int, size: int, count: int, gap_share: float) -> type["_EM"]:
+    by_cells = n_samples * precision_work(size, gap_share) + 50 * size**3
+    by_codes = n_samples * factor_work(size, count, gap_share)
+    is_affordable = by_cells < max(AFFORDABLE_RATIO * by_codes, AFFORDABLE_WORK)
+    is_determined = n_samples * (1 - gap_share) > size
+    return _Covariance if not count or (is_affordable and is_determined) else _Factors
 
 
 def _known_sums(passes: Passes, origin: np.ndarray, block: Block) -> tuple[np.ndarray, ...]:
@@ -149,8 +155,14 @@ class _EM(ABC):
 class _Factors(_EM):
     """Each column is regressed on the expected codes of the rows in which it is known.
 
-    The parameters are the means, the deviation of the noise, and the loadings.
+    The parameters are the means, the deviation of the noise, and the loadings. Those have a
+    Gaussian prior that is learned, and their uncertainty counts in the codes' (variational Bayes:
+    Ilin and Raiko 2010). An axis that the known cells do not support shrinks to the noise.
     """
+
+    first: np.ndarray  # the loadings at the start
+    uncertainty: np.ndarray  # the variance of a loading of each column, times its share of gaps
+    mean_covariance: np.ndarray  # of a column's loadings
 
     def start(self) -> np.ndarray:
         """The principal components with 0 in the gaps, stretched to make up for those."""
@@ -160,13 +172,14 @@ class _Factors(_EM):
         )
         axes = principal_axes(zeroed.kept(), self.count, scale=False, center=self.center)
         self.first = loadings = axes.vectors.T * np.sqrt(axes.variances) / np.sqrt(known)[:, None]
+        self.uncertainty, self.mean_covariance = 0 * known, np.zeros((self.count, self.count))
         noise = max(axes.total_variance - axes.variances.sum(), 0) / known.sum()
         return np.column_stack([0 * known, np.full_like(known, np.sqrt(noise)), loadings])
 
     def improved(self, parameters: np.ndarray) -> np.ndarray:
         mean, loadings, k = parameters[:, 0], parameters[:, 2:], self.count
         noise, n_samples = max(parameters[0, 1] ** 2, LEAST_NOISE), self.rows.n_samples
-        conditioner = Conditioner.of_factors(self.about(mean), loadings, noise)
+        conditioner = Conditioner.of_factors(self.about(mean), loadings, noise, self.uncertainty)
         passes, shape = self.passes_for(conditioner), conditioner.sums_shape
         (sums,) = self.rows.sum(
             lambda block: (passes.sum(conditioner.kernel(block.values), block.n_samples, shape),),
@@ -174,19 +187,25 @@ class _Factors(_EM):
         )
         sums, used = sums.reshape(len(sums), k + 2, -1), k + self.center
         moments, products = (sums[:-2] + sums[-2])[:, :used, :used], sums[:-2, -1, :used]
-        prior = self.gap_shares * noise / max(np.square(loadings).mean(), LEAST_NOISE)
-        moments[:, range(k), range(k)] += prior[:, None]
-        slopes = np.linalg.solve(moments, products[..., None])[..., 0]
+        usual = loadings.T @ loadings / len(mean) + self.mean_covariance + LEAST_NOISE * np.eye(k)
+        prior, gaps = noise * np.linalg.inv(usual), self.gap_shares
+        moments[:, :k, :k] += gaps[:, None, None] * prior
+        inverses = np.linalg.inv(moments)
+        slopes, covariances = (inverses @ products[..., None])[..., 0], noise * inverses[:, :k, :k]
         loadings, intercepts = slopes[:, :k], slopes[:, k:].sum(axis=1)
-        left = sums[-1, -1, 0] - np.vdot(slopes, products) - prior @ np.square(loadings).sum(axis=1)
-        noise = max(left / n_samples / (1 - self.gap_shares).sum(), LEAST_NOISE)
+        left = sums[-1, -1, 0] - np.vdot(slopes, products)
+        left += gaps @ (k * noise - gaps * np.einsum("jab,ab->j", covariances, prior))
+        left -= gaps @ (loadings @ prior * loadings).sum(axis=1)
+        noise = max(left / n_samples / (1 - gaps).sum(), LEAST_NOISE)
 
         # Making the codes standard again saves most of the steps (Liu, Rubin and Wu 1998).
         center = sums[-1, k, :k] / n_samples * self.center
         spread = np.linalg.cholesky(sums[-1, :k, :k] / n_samples - np.outer(center, center))
         mean = mean + intercepts + loadings @ center
+        spread = spread @ nearest_rotation((loadings @ spread).T @ self.first)  # against spinning
         loadings = loadings @ spread
-        loadings = loadings @ nearest_rotation(loadings.T @ self.first)  # so that they cannot spin
+        self.uncertainty = gaps * np.einsum("jab,ab->j", covariances, spread @ spread.T) / k
+        self.mean_covariance = spread.T @ covariances.mean(axis=0) @ spread
         return np.column_stack([mean, np.full_like(mean, np.sqrt(noise)), loadings])
 
     def axes(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -203,11 +222,7 @@ class _Covariance(_EM):
     def improved(self, parameters: np.ndarray) -> np.ndarray:
         mean, root, n_samples = parameters[:, 0], parameters[:, 1:], self.rows.n_samples
         size, covariance = len(mean), root @ root.T
-        if self.count:
-            values, vectors = (part[: self.count] for part in eigenpairs(covariance, self.count))
-            noise = max(covariance.trace() - values.sum(), 0) / (size - self.count)
-            covariance = Normal(self.units, vectors, values, noise).matrix(1)
-        prior = self.gap_shares * min((self.count or size) / n_samples, 1) ** 2
+        prior = self.gap_shares * min(size / n_samples, 1) ** 2
         covariance += np.diag(prior * self.deviations**2)
         conditioner = precision_conditioner(self.about(mean), covariance)[0]
         passes = self.passes_for(conditioner)

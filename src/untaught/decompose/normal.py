@@ -32,16 +32,17 @@ class Conditioner:
     sums_shape: tuple[int, int]
 
     @classmethod
-    def of_factors(cls, units: Units, loadings: np.ndarray, noise: float) -> "Conditioner":
+    def of_factors(
+        cls, units: Units, loadings: np.ndarray, noise: float, uncertainty: np.ndarray
+    ) -> "Conditioner":
         size, count = loadings.shape
         roomy = in_lines(np.column_stack([loadings, np.zeros(size)]), FLOAT64)
         width = roomy.shape[1]
-        products = noise * np.eye(count, width) + loadings.T @ roomy
+        products = (noise + uncertainty.sum()) * np.eye(count, width) + loadings.T @ roomy
         shape, work = (size + 2, (count + 2) * width), factor_work(size, count)
         scratch_size = 2 * padded(size) + (count + 3) * width
-        return cls(
-            units, conditional.by_factors, (roomy, products, noise), work, scratch_size, shape
-        )
+        operands = roomy, products, uncertainty, noise
+        return cls(units, conditional.by_factors, operands, work, scratch_size, shape)
 
     @classmethod
     def of_precision(cls, units: Units, precision: np.ndarray) -> "Conditioner":
@@ -117,7 +118,7 @@ class Normal:
             return (*precision_conditioner(self.units, self.matrix(1)), 0)
         noise = max(self.noise, LEAST_NOISE * self.variances[0])
         loadings = self.vectors.T * np.sqrt((self.variances - noise).clip(0))
-        conditioner = Conditioner.of_factors(self.units, loadings, noise)
+        conditioner = Conditioner.of_factors(self.units, loadings, noise, np.zeros(size))
         return conditioner, -count * math.log(noise), math.log(noise)
 
     def condition(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ def by_factors(
     terms: ndarray,
     loadings: ndarray,
     products: ndarray,
+    uncertainty: ndarray,
     noise: float,
     filled: ndarray | None,
     logs: ndarray | None,

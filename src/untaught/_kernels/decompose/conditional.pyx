@@ -1,7 +1,8 @@
 """The missing cells of standardised rows z, given the known ones, under a centred Gaussian.
 
-    by_factors     covariance W W' + noise I. With M = noise I + the sum over known j of w_j w_j',
-                   the code has mean h = M⁻¹ (sum of z_j w_j) and covariance noise M⁻¹
+    by_factors     covariance W W' + noise I, where each loading of column j has the variance u_j.
+                   With M = noise I + the sum over known j of (w_j w_j' + u_j I), the code has
+                   mean h = M⁻¹ (sum of z_j w_j) and covariance noise M⁻¹
     by_precision   inverse covariance A. The gaps g have mean -A_gg⁻¹ A_g z and covariance A_gg⁻¹
 
 Both write `filled` rows, and `logs` of the determinants of M or A_gg, unless those are None. Unless
@@ -29,7 +30,8 @@ cdef struct Model:
     Py_ssize_t wide, narrow  # those two, padded; the second has room for one more
     const double* terms  # rows of centres and of inverse scales
     const double* matrix  # W, or A
-    const double* products  # noise I + W'W
+    const double* products  # M for a row without gaps
+    const double* uncertainty  # u
     double noise
 
 
@@ -125,16 +127,17 @@ cdef double infer_code(
     cdef bint by_gaps = 2 * n_gaps < d
     cdef const Py_ssize_t* visited = order if by_gaps else order + n_gaps
     cdef Py_ssize_t n_visited = n_gaps if by_gaps else d - n_gaps
-    cdef double sign = -1 if by_gaps else 1, logs
+    cdef double sign = -1 if by_gaps else 1, uncertainty = 0, logs
     cdef double* M = z + model.wide
     cdef double* code = M + n_moments
     cdef double* pooled = code + width
     memset(M, 0, 8 * (n_moments + 2 * width))
+    for i in range(n_visited):
+        uncertainty += model.uncertainty[visited[i]]
     for a in range(k):
+        M[a * width + a] = -uncertainty if by_gaps else model.noise + uncertainty
         if by_gaps:
             add_scaled(1, model.products + a * width, width, M + a * width)
-        else:
-            M[a * width + a] = model.noise
         add_rows(model.matrix + a, width, sign, model.matrix, width, visited, n_visited,
                  M + a * width)
     add_rows(z, 1, 1, model.matrix, width, order + n_gaps, d - n_gaps, pooled)
@@ -210,13 +213,13 @@ cdef void run(
 
 def by_factors(
     const floating[:, ::1] X, const double[:, ::1] terms, const double[:, ::1] loadings,
-    const double[:, ::1] products, double noise,
+    const double[:, ::1] products, const double[::1] uncertainty, double noise,
     double[:, ::1] filled, double[::1] logs, double[:, ::1] scratch, double[:, :, ::1] sums,
 ):
     """A row of `scratch` has room for two padded rows of X, and for three more rows than M has."""
     cdef Model model = Model(
         X.shape[1], products.shape[0], round_up(X.shape[1], DOUBLE_LANES), loadings.shape[1],
-        &terms[0, 0], &loadings[0, 0], &products[0, 0], noise)
+        &terms[0, 0], &loadings[0, 0], &products[0, 0], &uncertainty[0], noise)
     run(&model, X, filled, logs, scratch, sums)
 
 
@@ -226,7 +229,7 @@ def by_precision(
 ):
     """A row of `scratch` has room for three more rows than A has."""
     cdef Model model = Model(
-        X.shape[1], 0, precision.shape[1], 0, &terms[0, 0], &precision[0, 0], NULL, 0)
+        X.shape[1], 0, precision.shape[1], 0, &terms[0, 0], &precision[0, 0], NULL, NULL, 0)
     run(&model, X, filled, logs, scratch, sums)
 
 
