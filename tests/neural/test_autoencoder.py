@@ -56,8 +56,7 @@ def test_default_error_on_a_paraboloid(rng, layout):
     X = np.column_stack([x, y, 2 * x**2 + 3 * y**2 + rng.uniform(-0.2, 0.2, len(x))])
     if layout == "turned":
         X = X @ np.linalg.qr(rng.standard_normal((3, 3)))[0]
-    train, test = hold_out(rng.permutation(X))
-    assert median_error(2, train, test) < PCA(2).fit(train).reconstruction_error(test).mean() / 10
+    assert median_error(2, *hold_out(rng.permutation(X))) < 0.004
 
 
 @pytest.mark.parametrize(("load", "n_components"), [(load_iris, 2), (load_diabetes, 3)])

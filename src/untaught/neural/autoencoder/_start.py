@@ -17,10 +17,13 @@ from untaught.decompose.normal import Normal
 from untaught.decompose.spread import least_variance
 from untaught.decompose.sums import column_ranges
 from untaught.neural.autoencoder._layers import Layers
+from untaught.neural.autoencoder._surface import quadratic_error, regress, view_from_above
 
 REACH = 3  # no training value is further than this from 0 in the network's units
 SMALL_CODE = 4  # up to here a code gets two hidden layers, and its curvature is measured
 SAMPLE_ROWS, SAMPLE_VALUES = 512, 2**22
+CLEAR_GAIN = 0.6  # another code replaces PCA's if it leaves at most this share of its error
+RIDGE = 1e-3  # keeps the fitted bend's weights small enough to train on
 LEAST_SINGLE = 1e-32  # below this deviation, float32's subnormal numbers are more than rounding
 
 
@@ -41,6 +44,7 @@ class Start:
     decoding: np.ndarray
     unexplained: float  # the share of the variance that the code is likely to leave
     roughness: float  # that share over what PCA leaves: near 0 for a smooth, clean surface
+    is_bent: bool  # whether the code is not PCA's, and so needs a curved decoder
 
     @classmethod
     def of(cls, rows: Rows, axes: Axes, n_components: int, may_bend: bool) -> Self:
@@ -54,24 +58,19 @@ class Start:
         vectors, variances = axes.vectors[axes.is_real], axes.variances[axes.is_real]
         shares, deviations = variances / (axes.total_variance or 1), np.sqrt(variances)
         unexplained = linear = max(1 - float(shares[:n_components].sum()), 1e-12)
-        size, first = len(shares), vectors[:n_components]
+        size, is_bent = len(shares), False
+        view = np.eye(size)[:n_components]
         if may_bend and n_components < size and rows.n_samples > 2 * size * (size + 1):
             whitening = Affine(axes.units, vectors, Units(size, scale=1 / deviations))
             scores = whitening.apply(_sample(rows).values).astype(np.float64)
-            unexplained = _quadratic_error(scores, n_components, shares)
-        deviations = deviations[:n_components, None]
+            other = view_from_above(scores, n_components)
+            unexplained, bent = (quadratic_error(scores, v, shares) for v in (view, other))
+            # With gaps, the start's loss stands for PCA's, so the start must be PCA.
+            if is_bent := bent < CLEAR_GAIN * unexplained and rows is examples:
+                view, unexplained = other, bent
+        path = view / deviations @ vectors, view * deviations @ vectors
         scales, roughness = _column_scales(rows, axes), unexplained / linear
-        return cls(
-            rows,
-            examples,
-            axes,
-            normal,
-            scales,
-            first / deviations,
-            first * deviations,
-            unexplained,
-            roughness,
-        )
+        return cls(rows, examples, axes, normal, scales, *path, unexplained, roughness, is_bent)
 
     def sample(self) -> Block:
         return _sample(self.rows)
@@ -99,10 +98,18 @@ class Start:
         return terms
 
     def lay_path(self, layers: Layers) -> None:
-        """Set the linear path."""
+        """Set the linear path, and any bend by least squares on the last hidden layer."""
         count, ratios = len(self.encoding), self.ratios
         layers.matrix(-2)[:, :count] = (self.encoding * ratios).T
         layers.matrix(-1)[:count] = self.decoding / np.where(ratios > 0, ratios, np.inf)
+        if self.is_bent:
+            sample, (mean, inverse, remainder) = self.sample().values, layers.input_units
+            codes = layers.encode(sample)
+            residuals = (sample - mean) * inverse + remainder - codes @ layers.matrix(-1)
+            hidden = layers.expand(codes)[:, :-count].astype(np.float64)
+            center = hidden.mean(axis=0)
+            layers.matrix(-3)[:] = weights = regress(hidden - center, residuals, RIDGE)
+            layers.bias(-1)[:] = residuals.mean(axis=0) - center @ weights
 
 
 def _for_training(rows: Rows, axes: Axes) -> Rows:
@@ -127,12 +134,3 @@ def _column_scales(rows: Rows, axes: Axes) -> np.ndarray:
     extremes = np.vstack(list(rows.each(lambda block: column_ranges(block.values))))
     reach = np.abs(extremes - mean).max(axis=0)
     return np.maximum(deviations, reach / REACH) * ~is_constant(deviations, mean, rows.dtype)
-
-
-def _quadratic_error(scores: np.ndarray, count: int, shares: np.ndarray) -> float:
-    """The share of the variance that a quadratic function of the first `count` scores leaves."""
-    codes = np.column_stack([np.ones(len(scores)), scores[:, :count]])
-    terms = np.hstack([codes[:, i:] * codes[:, i, None] for i in range(count + 1)])
-    gram = terms.T @ terms + 1e-9 * len(terms) * np.eye(terms.shape[1])
-    errors = np.square(scores - terms @ np.linalg.solve(gram, terms.T @ scores)).mean(axis=0)
-    return max(float(errors @ shares + 1 - shares.sum()), 0)

@@ -147,7 +147,8 @@ class BaseAutoencoder(ImputingReducer):
             self.hidden_sizes_, self.n_components_, start.input_units, activation, **kind
         )
         layers.randomize_hidden(rng)
-        start.lay_path(layers)
+        with one_blas_thread:
+            start.lay_path(layers)
         return layers
 
     def _recipe(self, start: Start, n_examples: int) -> Recipe:
