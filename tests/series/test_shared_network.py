@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.contract import threads
 from untaught import AutoForecaster, PanelForecaster, RNNForecaster, load, save
+from untaught.series.rnn.shared import WEIGHT
 
 
 def lives(n, rng):
@@ -112,3 +113,13 @@ def test_a_series_that_the_network_cannot_read_keeps_its_own_forecast(rng, odd):
     ours, own = (column(PanelForecaster(shared=s).fit(series).forecast(4)) for s in (True, False))
     assert_array_equal(ours[0], own[0])
     assert 0 < np.abs(ours - own)[1:].min() <= np.abs(ours - own).max() < 5
+
+
+def test_skewed_sales_keep_their_total(rng):
+    sales = list(rng.exponential(10, (120, 40)))
+    own, shared = (
+        column(PanelForecaster(AutoForecaster(period=1), shared=shared).fit(sales).forecast(4))
+        for shared in (False, True)
+    )
+    network = own.mean() + (shared.mean() - own.mean()) / WEIGHT
+    assert_allclose(network, 10, rtol=0.12)  # the median is 6.9

@@ -16,6 +16,7 @@ from untaught.storage.fields import FLAG, Field, Known, List, Record, whole
 
 LEVELS = np.array([0.025, 0.1, 0.5, 0.9, 0.975])  # saved networks depend on these
 MEDIAN, N_EXTRA_INPUTS = 2, 3
+MEAN_LESS_MEDIAN = 0, 0.3, -0.6, 0.3, 0  # the weight of each level, by Swanson's rule
 N_WINDOWS, WINDOWS_PER_ORIGIN = 40_000, 8  # to learn from: longer training was worse
 N_NETWORKS = 5
 LONGEST_STEP, LEAST_HORIZON = 52, 8
@@ -49,8 +50,7 @@ class Quantiles(Distribution):
 class SharedNetwork:
     """It reads `n_steps` steps of `step` points each, and predicts `horizon` points.
 
-    Its medians are averaged with each series' own forecasts. With `own_intervals`, so are its other
-    quantiles.
+    Its forecasts are averaged with each series' own. With `own_intervals`, so are its quantiles.
     """
 
     step: int
@@ -139,11 +139,14 @@ class SharedNetwork:
         (owners,) = series.scales[batch.starts[1:] - 1].nonzero()
         if not len(owners):
             return found
-        ours = series.restore(self._quantiles(series, owners, found.mean.shape[1]), owners, X)
+        ours = self._quantiles(series, owners, found.mean.shape[1])
+        # Medians of noisy sales add up to too little. The next point shows how the noise is skewed.
+        centres = ours[MEDIAN] + sum(map(np.multiply, MEAN_LESS_MEDIAN, ours[..., :1]))
+        ours, centres = (series.restore(part, owners, X) for part in (ours, centres))
         mean = found.mean.copy()
         n_windows = np.diff(batch.starts)[owners, None] / (self.step * self.n_steps)
         weights = WEIGHT / np.maximum(n_windows / LONG_SERIES, 1)
-        mean[owners] += weights * (ours[MEDIAN] - mean[owners])
+        mean[owners] += weights * (centres - mean[owners])
         if not self.own_intervals:
             return replace(found, mean=mean)
         margins = np.array([found.quantile(q) for q in LEVELS]) - found.mean
