@@ -1,6 +1,7 @@
 """Panels from a long table to a long table, beside statsforecast; and passes over input."""
 
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -51,8 +52,8 @@ def run(measure, job, n_series, library, ours, theirs, **parameters):
 def test_panel_default(measure, library, n_series):
     if library == "statsforecast" and n_series > 10_000:
         pytest.skip("AutoETS takes most of an hour")
-    ours = untaught.PanelForecaster(shared=False)
-    run(measure, "AutoForecaster", n_series, library, ours, "AutoETS", season_length=12)
+    ours = untaught.PanelForecaster()
+    run(measure, "PanelForecaster", n_series, library, ours, "AutoETS", season_length=12)
 
 
 @pytest.mark.parametrize("n_series", [10_000, 100_000])
@@ -70,8 +71,23 @@ def test_panel_smoothing(measure, library, n_series):
     )
 
 
+@pytest.mark.parametrize("n_points", [100, 1000, 10_000])
+@by("untaught")
+def test_panel_update(measure, library, n_points):
+    rng, names, days = np.random.default_rng(0), np.arange(1000), count(n_points)
+    keys = {"unique_id": names.repeat(n_points), "ds": np.tile(np.arange(n_points), len(names))}
+    table = pd.DataFrame(keys | {"y": rng.normal(size=len(names) * n_points)})
+    model = untaught.PanelForecaster(untaught.AR(2)).fit(table)
+
+    def update():
+        rows = {"unique_id": names, "ds": next(days), "y": rng.normal(size=len(names))}
+        model.update(pd.DataFrame(rows))
+
+    measure(f"A panel's update, one row for each of 1,000 series of {n_points:,} points", update)
+
+
 @by("untaught", "NumPy")
 def test_count_gaps(measure, library):
     X = np.where(np.random.default_rng(0).random((100_000, 16)) < 0.03, np.nan, 1)
-    count = count_gaps if library == "untaught" else twin.count_gaps
-    measure("Counting gaps, 100,000 × 16", lambda: count(X))
+    function = count_gaps if library == "untaught" else twin.count_gaps
+    measure("Counting gaps, 100,000 × 16", lambda: function(X))

@@ -29,6 +29,7 @@ TARGETS = {
     "hospital": "0.75",
     "nn5": "0.85",
 }
+PANEL_TARGETS = {"M3": "1.30", "M1": "1.57", "Tourism": "1.87"}
 N_ORIGINS = 6  # in a long series
 
 
@@ -121,7 +122,7 @@ def by_untaught(kind):
 
 
 def by_panel(pasts, period, steps):
-    model = untaught.PanelForecaster(untaught.AutoForecaster(period=period), shared=True)
+    model = untaught.PanelForecaster(untaught.AutoForecaster(period=period))
     return [(one.mean, one.lower, one.upper) for one in model.fit(pasts).forecast(steps)]
 
 
@@ -181,7 +182,8 @@ def compare_collections(names, models, every, by_kind):
                 rows += (found := evaluate(MODELS[model], group[::every]))
                 if by_kind:
                     print_scores([collection, kind, model], found, time.perf_counter() - before)
-            target = TARGETS.get(collection, "") if model == "AutoForecaster" else ""
+            targets = {"AutoForecaster": TARGETS, "PanelForecaster": PANEL_TARGETS}
+            target = targets.get(model, {}).get(collection, "")
             print_scores([collection, "all", model], rows, time.perf_counter() - start, target)
 
 
