@@ -108,8 +108,7 @@ class Codebook:
         n_threads = threads_for(n_tasks * task_work)
         # Each shard of the rows fills its own tables and heaps, so shards only make up the tasks.
         most_shards = len(codes) // (16 * (self.n_codes + n_neighbors)) + 1
-        n_shards = min(n_threads // np.gcd(n_tasks, n_threads), most_shards)
-        n_shards = 1 if n_tasks >= 4 * n_threads else n_shards
+        n_shards = min(-(-n_threads // n_tasks), most_shards)
         size = code_search.scratch_size(n_features, table_size, width)
         scratch = thread_scratch(min(n_threads, n_tasks * n_shards), size, FLOAT64)
         nearest = new_result(len(queries), (n_neighbors, 2), FLOAT64)

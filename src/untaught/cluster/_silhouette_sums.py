@@ -201,9 +201,11 @@ def _of_dense(X: np.ndarray, metric: Metric, clusters: Clusters, progress: Progr
         np.full(n_samples, np.inf),
         weights.astype(dtype),
     )
+    mirrors = np.empty((0, n_samples))
 
     def sweep(cluster: int, end: int, mirror: np.ndarray | None) -> None:
         """Measure the rows from the start of a cluster to `end`, against it and all later ones."""
+        nonlocal mirrors
         first = int(bounds[cluster])
         row_work = (n_samples - first) * (n_features + tuning.ROOT_COST)
         for block in row_blocks(end - first, row_work):
@@ -211,13 +213,12 @@ def _of_dense(X: np.ndarray, metric: Metric, clusters: Clusters, progress: Progr
             n_shards = shards_for(2 * count, row_work / 2, 8 * n_samples)  # of 32 rows or more
             n_threads = min(n_shards, threads_for(count * row_work))
             scratch = thread_scratch(n_threads, pairs.scratch_size(n_features), X.dtype)
-            mirrors = None if mirror is None else np.zeros((n_shards, n_samples))
+            if mirror is not None and len(mirrors) < n_shards:
+                mirrors = np.zeros((n_shards, n_samples))
             pairs.sweep(
                 X, row_weights, bounds[cluster:], totals[cluster:], first + block.start,
-                first + block.stop, metric, scratch, own, nearest, mirrors, n_shards,
+                first + block.stop, metric, scratch, own, nearest, mirrors, mirror, n_shards,
             )  # fmt: skip
-            if mirror is not None and mirrors is not None:
-                mirror[first:] += mirrors[:, first:].sum(axis=0)
             progress.advance(count)
 
     sizes = bounds[1:] - bounds[:-1]

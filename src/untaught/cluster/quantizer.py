@@ -185,11 +185,16 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
                 sample, edges, search, rng, start, progress
             )
         self.codebook_ = words
-        self.compression_ratio_ = words[0].nbytes / (n_subspaces * self._packed.code_type.itemsize)
+        self._note_compression()
         return self
 
     def _adopt(self, names: list[str]) -> None:
         self.codebook_ = edited_points(self, "codebook_", None)
+        self._note_compression()
+
+    def _note_compression(self) -> None:
+        code_bytes = self._packed.n_subspaces * self._packed.code_type.itemsize
+        self.compression_ratio_ = self._packed.words[0].nbytes / code_bytes
 
     @derived
     def _packed(self) -> Codebook:

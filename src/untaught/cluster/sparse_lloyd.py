@@ -110,7 +110,10 @@ def _iterate(
             over_relaxed, n_changed = False, 1
         else:
             settled = slow
-    found, squares = centers.as_array(), sums.values  # new memory would take longer to touch
+    found, squares = (
+        centers.as_array(n_threads),
+        sums.values,
+    )  # new memory would take longer to touch
     squares_about(values, block.weights, sums.labels, found, squares)
     if not (lengths < FARTHEST * squares.sum()):
         return None

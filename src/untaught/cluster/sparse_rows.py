@@ -100,8 +100,8 @@ class SparseCenters:
         self._panel.move(sums.values, 0 * kept, 1 / lengths, rounds, n_threads)
         return (movements - (lengths - 1) ** 2) / lengths
 
-    def as_array(self) -> np.ndarray:
-        return self._panel.as_array()
+    def as_array(self, n_threads: int) -> np.ndarray:
+        return self._panel.as_array(n_threads)
 
     def nearest(
         self, values: csr_array, squares: np.ndarray | None = None, n_threads: int | None = None

@@ -373,18 +373,20 @@ cdef class Panel:
         squares = fields[[4, 0]].reshape(2, -1)[:, :self.packed.n_clusters]
         return squares / self.packed.scale / self.packed.scale
 
-    def as_array(self):
+    def as_array(self, int n_threads):
         """The centres, one in each row."""
         cdef Py_ssize_t n_features = self.packed.n_features, step = self.packed.wide_step
         cdef double[:, ::1] view = np.empty((self.packed.n_clusters, n_features))
-        cdef Py_ssize_t first = 0
-        with nogil:
-            while first < view.shape[0]:
-                unpack_rows(wide_at(&self.packed, first, 0), step, min(view.shape[0] - first, step),
-                            n_features, &view[first, 0], n_features)
-                first += step
-        centers = np.asarray(view)
-        return np.multiply(centers, 1 / self.packed.scale, out=centers)
+        cdef double unit = 1 / self.packed.scale
+        cdef Py_ssize_t group, first, count, c, j
+        for group in prange((view.shape[0] + step - 1) // step, nogil=True, num_threads=n_threads):
+            first, count = group * step, min(view.shape[0] - group * step, step)
+            unpack_rows(wide_at(&self.packed, first, 0), step, count, n_features, &view[first, 0],
+                        n_features)
+            for c in range(first, first + count):
+                for j in range(n_features):
+                    view[c, j] *= unit
+        return np.asarray(view)
 
     def nearest(self, const index[::1] ends, const index[::1] columns, const floating[::1] values,
                 int32_t[::1] labels, double[::1] squares, float[:, ::1] scratch):

@@ -12,6 +12,7 @@ def sweep(
     scratch: ndarray,
     own: ndarray,
     nearest: ndarray,
-    mirrors: ndarray | None,
+    mirrors: ndarray,
+    mirror: ndarray | None,
     n_shards: int,
 ) -> None: ...

@@ -22,6 +22,7 @@ from untaught._kernels.validation.metrics cimport EUCLIDEAN, MANHATTAN
 cdef enum:
     WIDEST = VECTORS * FLOAT_LANES
     STRETCH = 64  # distances that are summed in the rows' type, before float64 takes over
+    MERGED = 256  # rows whose mirrors one thread merges at a time
 
 
 def scratch_size(Py_ssize_t n_features):
@@ -119,18 +120,28 @@ cdef void sweep_tile(
                 nearest[start + i] = min(nearest[start + i], totals[i] * inverse)
 
 
+cdef void merge(double[:, ::1] mirrors, Py_ssize_t n_shards, Py_ssize_t start, Py_ssize_t stop,
+                double* mirror) noexcept nogil:
+    cdef Py_ssize_t shard, j
+    for shard in range(n_shards):
+        for j in range(start, stop):
+            mirror[j] += mirrors[shard, j]
+            mirrors[shard, j] = 0
+
+
 def sweep(
     const floating[:, ::1] X, const floating[::1] weights, const Py_ssize_t[::1] bounds,
     const double[::1] cluster_weights, Py_ssize_t start, Py_ssize_t stop, int metric,
     floating[:, ::1] scratch, double[::1] own, double[::1] nearest, double[:, ::1] mirrors,
-    Py_ssize_t n_shards,
+    double[::1] mirror, Py_ssize_t n_shards,
 ):
     """Sweep rows start, ..., stop - 1 over the clusters that begin at `bounds`.
 
-    With `mirrors`, one for each shard, those rows must all be in the first of these clusters.
+    With a `mirror` to add to, those rows must all be in the first of these clusters. Each shard
+    then needs a row of zeros in `mirrors`, which it leaves as zeros.
     """
     cdef Py_ssize_t width = VECTORS * lanes_of(&X[0, 0]), shard, first
-    cdef bint mirrored = mirrors is not None
+    cdef bint mirrored = mirror is not None
     cdef int n_threads = scratch.shape[0]
     for shard in prange(n_shards, nogil=True, schedule="dynamic", num_threads=n_threads):
         first = start + shard * width
@@ -139,3 +150,8 @@ def sweep(
                        metric, &scratch[threadid(), 0], &own[0], &nearest[0],
                        &mirrors[shard, 0] if mirrored else <double*>NULL)
             first = first + n_shards * width
+    if mirrored:
+        for first in prange(start // MERGED, (X.shape[0] - 1) // MERGED + 1, nogil=True,
+                            schedule="static", num_threads=n_threads):
+            merge(mirrors, n_shards, first * MERGED, min((first + 1) * MERGED, X.shape[0]),
+                  &mirror[0])
