@@ -26,6 +26,7 @@ cdef enum:
     PANEL = VECTORS * FLOAT_LANES  # centres in one register tile
     WORD = 64  # centres in one bit mask; their number is padded to a multiple of this
     FEW_WORDS = 8  # of so few, a row keeps all
+    RIVALS_AHEAD = 6  # whose rows are being fetched: the processor drops a longer queue
     PLACE_SHIFT = 24
     CENTER_MASK = (1 << PLACE_SHIFT) - 1
 
@@ -69,6 +70,12 @@ cdef inline batch[float] word_minimum(const float* values) noexcept nogil:
     for part in range(1, WORD // FLOAT_LANES):
         least = minimum(least, load(values + part * FLOAT_LANES))
     return least
+
+
+cdef inline void fetch_rival(const Strip* strip, const int32_t* rivals,
+                             Py_ssize_t i) noexcept nogil:
+    if i == 0 or (rivals[i] ^ rivals[i - 1]) >> PLACE_SHIFT:
+        prefetch_row(strip.table, strip.start + (rivals[i] >> PLACE_SHIFT))
 
 
 cdef class ByteScreen(Screen):
@@ -271,11 +278,12 @@ cdef class ByteScreen(Screen):
             rivals[n_rivals] = finalists[i]
             n_rivals += (place == previous) | (place == finalists[i + 1] >> PLACE_SHIFT)
             previous = place
-        for i in range(n_rivals):
-            if i == 0 or (rivals[i] ^ rivals[i - 1]) >> PLACE_SHIFT:
-                prefetch_row(strip.table, strip.start + (rivals[i] >> PLACE_SHIFT))
+        for i in range(min(n_rivals, RIVALS_AHEAD)):
+            fetch_rival(strip, rivals, i)
         previous = -1
         for i in range(n_rivals):
+            if i + RIVALS_AHEAD < n_rivals:
+                fetch_rival(strip, rivals, i + RIVALS_AHEAD)
             place, c = rivals[i] >> PLACE_SHIFT, rivals[i] & CENTER_MASK
             square = exact_distance(strip.table, strip.start + place, center_at(self.table, c))
             leads = (place != previous) | (square < best)

@@ -15,8 +15,9 @@
 # rest, that leaves many close calls. They get a second look as sums of squared differences, whose
 # roots are off by only (4 |z| + (n + 6) d) roundings, before the exact formula.
 #
-# A row with gaps fails the first look, and the second sums over its known cells. Its margin holds
-# too, since a centre moves no farther in some of the columns than in all.
+# A row with gaps fails the first look, which is left out if many rows have them. The second sums
+# over its known cells. Its margin holds too, since a centre moves no farther in some of the columns
+# than in all.
 #
 # Uses table.pxi: Table and its accessors, shift_point; screen.pxi: Screen, list_bits, ROUNDING.
 cimport cython
@@ -227,7 +228,8 @@ cdef class FloatScreen(Screen):
         cdef int32_t rows[CHUNK_ROWS + 2 * TILE_ROWS]
         cdef float* tile = <float*>scratch
         cdef Py_ssize_t count = self.list_doubtful(start, stop, rows), i
-        count = self.look(PRODUCT, &chunk, start, rows, count, tile)
+        if 3 * table.n_gappy_probes < N_PROBES:
+            count = self.look(PRODUCT, &chunk, start, rows, count, tile)
         if table.gaps and count and self.largest_norm < REMOTE:  # a gap may hide remoteness
             count = self.look(KNOWN_SQUARED_DIFFERENCE, &chunk, start, rows, count, tile)
         elif count > 2 and not table.gaps:

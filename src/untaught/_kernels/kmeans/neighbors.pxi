@@ -22,11 +22,11 @@ from untaught._kernels.rows cimport pack_lanes, pack_rows
 from untaught._kernels.simd cimport (
     FLOAT_LANES, batch, load, lowest_bit, maximum, minimum, reduce_max, reduce_min, round_up,
 )
-from untaught._kernels.tile cimport SQUARED_DIFFERENCE
+from untaught._kernels.tile cimport SCALARS, SQUARED_DIFFERENCE
 
 cdef enum:
     NEIGHBORS = WORD
-    VISITORS = 16  # rows or centres that are measured together
+    VISITORS = 16  # centres whose neighbours are sought together
 
 
 cdef struct Visit:  # one thread's scratch
@@ -148,11 +148,12 @@ cdef class Neighbors:
             pack_lanes[float, float](sources + i * FLOAT_LANES, n_features, self.zeros, 1,
                                      visit.tile + i * FLOAT_LANES, NEIGHBORS)
         while place < self.edges[c + 1]:
-            count = min(self.edges[c + 1] - place, VISITORS)
+            count = min(self.edges[c + 1] - place, SCALARS)
             for i in range(count):
-                prefetch_row(table, self.order[place + i + VISITORS // 2])
                 shift_point(table, table.kind, row_at(table, self.order[place + i]),
                             visit.visitors + i * n_features)
+            for i in range(count):
+                prefetch_row(table, self.order[place + count + i])
             measure_neighbors(visit.tile, visit.visitors, count, n_features, visit.squares,
                               NEIGHBORS)
             for i in range(count):

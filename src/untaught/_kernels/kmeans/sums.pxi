@@ -17,7 +17,9 @@ from libc.string cimport memset
 
 from untaught._kernels.common.columns cimport rows_in_cache
 from untaught._kernels.rows cimport shard_start
-from untaught._kernels.simd cimport DOUBLE_LANES, FLOAT_LANES, batch, fma, load, lowest_bit, select
+from untaught._kernels.simd cimport (
+    DOUBLE_LANES, FLOAT_LANES, batch, fma, load, lowest_bit, reduce_add, select,
+)
 
 cdef enum:
     WEIGHT = 0
@@ -104,11 +106,11 @@ cdef class Sums:
         return self.tallies_of(cluster) + TALLIES
 
     cdef double inertia_of(self, Py_ssize_t cluster) noexcept nogil:
-        cdef double total = 0
-        cdef Py_ssize_t j
-        for j in range(self.table.n_features):
-            total += self.squares_of(cluster)[j]
-        return total
+        cdef batch[double] total = batch[double](0)
+        cdef Py_ssize_t v
+        for v in range(self.table.stride // DOUBLE_LANES):
+            total = total + load(self.squares_of(cluster) + v * DOUBLE_LANES)
+        return reduce_add(total)
 
     cdef tuple views(self):
         """The tallies, offsets, squares and cell weights, with a row for each cluster.

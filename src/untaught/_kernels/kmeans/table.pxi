@@ -90,6 +90,7 @@ cdef struct Table:
     Py_ssize_t column_step
     bint by_columns  # then `row_at` serves only in the table that `in_rows` gives
     const char** probes  # some rows, in float32 if `single` and else in float64
+    Py_ssize_t n_gappy_probes
     const double* weights  # or NULL
     double* centers
     float* drift  # how far each centre has moved since the last assignment, rounded up
@@ -265,16 +266,20 @@ cdef int find_probes(Table* table, Memory memory) except -1:
     cdef bint copies = table.by_columns or table.gaps or table.kind > FLOAT32
     cdef char* room = <char*>memory.take(N_PROBES * n_bytes) if copies else NULL
     cdef double value
+    cdef bint gappy
     table.probes = <const char**>memory.take(N_PROBES * sizeof(char*))
     for i in range(N_PROBES):
         row = <Py_ssize_t>(<uint32_t>(i * 2654435769U) / 4294967296.0 * table.n_samples)
         table.probes[i] = room + i * n_bytes if room else <char*>row_at(table, row)
+        gappy = False
         for j in range(table.n_features if room else 0):
             value = cell_or(table, row, j, center_at(table, i % table.n_clusters))
+            gappy |= table.gaps and value != cell(table, row, j)
             if table.single:
                 (<float*>table.probes[i])[j] = <float>value
             else:
                 (<double*>table.probes[i])[j] = value
+        table.n_gappy_probes += gappy
     return 0
 
 
