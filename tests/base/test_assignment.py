@@ -72,6 +72,15 @@ def test_an_array_is_watched_for_as_long_as_a_view_of_it_is_held(line):
     assert "slopes_" not in line._ledger.snapshots
 
 
+def test_any_edit_of_a_large_array_is_seen(isa, line, rng):
+    slopes = line.slopes_ = rng.random(10_001)
+    line.total()
+    for places in 0, 10_000, [5, 133], slice(None), *rng.integers(10_001, size=50):
+        slopes[places] *= 2
+        assert line.total() == line.total() == slopes.sum()
+    assert len(line.adopted_) == 55
+
+
 def test_an_array_in_a_list_is_watched_while_it_is_held(line):
     inner = line.offsets_[0]
     for value in range(3):

@@ -23,6 +23,19 @@ def test_every_format_becomes_canonical(form):
     assert_array_equal(found.toarray(), X)
 
 
+@pytest.mark.parametrize("lengths", [range(70), [3, 5000], [0, 0, 2]])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_unsorted_rows_of_any_length_are_sorted(isa, dtype, rng, lengths, repeats):
+    columns = np.concatenate([rng.permutation(5000)[:n] for n in lengths]).astype(np.int32)
+    columns[-2:] = 7 if repeats else np.sort(columns[-2:])[::-1]
+    ends = np.cumsum([0, *lengths], dtype=np.int32)
+    table = sparse.csr_array((rng.random(len(columns), dtype), columns.copy(), ends))
+    found = as_matrix(table, sparse=True)
+    assert found.has_canonical_format
+    assert_array_equal(found.toarray(), table.toarray())
+    assert_array_equal(table.indices, columns)
+
+
 def test_a_canonical_table_is_not_copied():
     table = sparse.csr_array(X.astype(np.float32))
     assert np.shares_memory(as_matrix(table, sparse=True).data, table.data)

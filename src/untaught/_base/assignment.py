@@ -15,6 +15,10 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from untaught._kernels.common import layout
+from untaught._runtime import tuning
+from untaught._runtime.threads import threads_for
+
 Value = TypeVar("Value")
 
 
@@ -26,13 +30,11 @@ def _snapshot(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_snapshot(part) for part in value]
     array = np.asarray(value)
-    return array.tobytes() if array.flags.writeable or array is not value else None
-
-
-def _is_unchanged(value: object, snapshot: object) -> bool:
-    if type(value) is np.ndarray and value.flags.c_contiguous and isinstance(snapshot, bytes):
-        return snapshot.startswith(value.data)  # a comparison of memory, without a copy
-    return _snapshot(value) == snapshot
+    if array is value and not array.flags.writeable:
+        return None
+    if array.nbytes <= tuning.COPIED_BYTES or array.dtype.hasobject:
+        return array.tobytes()
+    return layout.fingerprint(array.ravel("K").view(np.uint8), threads_for(2 * array.nbytes))
 
 
 def _references(container: Any, key: str | int) -> int:
@@ -67,9 +69,9 @@ class _Ledger:
         """Note the edits in place, and stop watching the arrays that nobody holds."""
         for name, snapshot in list(self.snapshots.items()):
             held = name in state and _may_be_held(state, name)
-            if name in state and not _is_unchanged(state[name], snapshot):
+            if name in state and (now := _snapshot(state[name])) != snapshot:
                 self.note(name)
-                self.snapshots[name] = _snapshot(state[name])
+                self.snapshots[name] = now
             if not held:
                 del self.snapshots[name]
 

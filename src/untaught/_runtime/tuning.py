@@ -29,6 +29,8 @@ FILE_SHARE = 1 / 6  # of a file's size, for caches: little enough for a file of 
 DASK_CACHE_SHARE = 1 / 2  # of the size of Dask's blocks, likewise
 DASK_FAN_IN = 32  # the statistics of more blocks are added up on the workers, so many at once
 UNTYPED_ROWS = 256  # asking pandas for the columns' types takes longer than converting this many
+RANK_COST = 64  # of sorting one entry of a sparse row
+COPIED_BYTES = 2**16  # a larger attribute is watched for edits by a fingerprint, and not a copy
 HASH_COST = 64  # of looking up one label
 
 # k-means

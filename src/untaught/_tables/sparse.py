@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from untaught._checks.memory import check_memory
+from untaught._kernels.common import layout
+from untaught._runtime import tuning
+from untaught._runtime.threads import threads_for
 from untaught._tables.frames import Table, float_type, is_sparse
 
 if TYPE_CHECKING:
@@ -30,10 +33,21 @@ def as_csr(data: Table, name: str, dtype: DTypeLike | None = None) -> "csr_array
     except ValueError as error:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
     if not table.has_canonical_format:
-        table = table.copy()
-        table.sum_duplicates()
+        table = _canonical(table)
     with np.errstate(over="ignore"):  # what overflows is reported as infinite, with its position
         table.data = table.data.astype(dtype or float_type(table.dtype), copy=False)
+    return table
+
+
+def _canonical(table: "csr_array") -> "csr_array":
+    """A sorted copy. The kernel is several times as quick as SciPy on a text vectorizer's rows."""
+    if table.indices.dtype == np.int32 and table.dtype in (np.float32, np.float64):
+        old = table.indptr, table.indices, table.data
+        columns, values = np.empty_like(table.indices), np.empty_like(table.data)
+        if layout.sort_rows(*old, columns, values, threads_for(tuning.RANK_COST * table.nnz)):
+            return type(table)((values, columns, table.indptr), table.shape)
+    table = table.copy()
+    table.sum_duplicates()
     return table
 
 
