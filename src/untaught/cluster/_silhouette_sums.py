@@ -135,12 +135,8 @@ def _of_known(X: np.ndarray, metric: Metric, clusters: Clusters, progress: Progr
 def _of_sparse(X: csr_array, metric: Metric, clusters: Clusters, progress: Progress) -> np.ndarray:
     order, weights, bounds = clusters
     rows, n_samples = X[order].astype(FLOAT64, copy=False), len(order)
-    counts = np.bincount(rows.indices, minlength=X.shape[1])
-    if (is_full := counts == n_samples).any():  # an offset would leave every pair to the slow merge
-        rows.data -= (is_full * rows[:1].toarray()[0])[rows.indices]
-    rows.data *= safe_units(sparse_rows.entries_of(rows)[2])[1]
-    lengths = (abs(rows) if metric == Metric.MANHATTAN else rows.power(2)).sum(axis=1)
-    entries = *sparse_rows.entries_of(rows), *sparse_rows.entries_of(rows.tocsc()), lengths
+    entries = sparse_rows.both_ways(rows, metric == Metric.MANHATTAN)
+    counts = np.bincount(rows.indices)
 
     def kernel(block: slice, scratch: np.ndarray, out: np.ndarray) -> None:
         ends = block.start, block.stop

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from untaught._checks.memory import check_memory
 from untaught._kernels.centers import sparse_nearest, sparse_sums
+from untaught._kernels.validation import row_distances
 from untaught._runtime import tuning
 from untaught._runtime.scratch import thread_scratch
 from untaught._runtime.threads import row_blocks, threads_for
@@ -277,14 +278,26 @@ def without_empty_columns(values: csr_array) -> csr_array:
     return with_columns(values, used)
 
 
+def both_ways(rows: csr_array, manhattan: bool = False) -> tuple[np.ndarray, ...]:
+    """What the distances between rows need: their entries by row and by column, and their lengths.
+
+    The rows are float64, and are shifted and scaled in place.
+    """
+    is_full = np.bincount(rows.indices, minlength=rows.shape[1]) == rows.shape[0]
+    if is_full.any():  # an offset would leave every pair to the kernel's slow route
+        rows.data -= (is_full * rows[:1].toarray()[0])[rows.indices]
+    rows.data *= safe_units(entries_of(rows)[2])[1]
+    lengths = (abs(rows) if manhattan else rows.power(2)).sum(axis=1)
+    return *entries_of(rows), *entries_of(rows.tocsc()), lengths
+
+
 def greedy_seeder(
     values: csr_array, weights: np.ndarray | None, n_clusters: int
 ) -> Callable[[np.random.Generator], np.ndarray]:
     """Greedy k-means++: each seed is the best of a few rows that are drawn by w d²."""
-    rows, n_trials = without_empty_columns(values).astype(FLOAT64), 2 + int(math.log(n_clusters))
-    rows.data *= safe_units(entries_of(rows)[2])[1]
-    shares = _or_ones(weights, rows.shape[0])
-    shares = shares / shares.max()
+    entries, n_trials = both_ways(values.astype(FLOAT64)), 2 + int(math.log(n_clusters))
+    shares = _or_ones(weights, values.shape[0])
+    shares, n_threads = shares / shares.max(), team_for(values, n_trials)
 
     def draw(rng: np.random.Generator) -> np.ndarray:
         chosen: list[int] = []
@@ -293,7 +306,9 @@ def greedy_seeder(
             running = np.cumsum(shares * least if chosen else shares)
             targets = uniforms[: n_trials if chosen else 1] * running[-1]
             trials = np.searchsorted(running[:-1], targets, side="right")
-            squares = np.square(distances_to(rows, rows[trials].toarray()).T, order="C")
+            padded = np.zeros((len(trials), len(shares) + 8))
+            row_distances.sparse_squares(*entries, trials, padded, n_threads)
+            squares = padded[:, :-8]
             totals = np.einsum("ti,i->t", np.minimum(squares, least, out=squares), shares)
             best = np.argmax(totals * (1 - LEAST_SEED_GAIN) <= totals.min())
             chosen.append(trials[best])

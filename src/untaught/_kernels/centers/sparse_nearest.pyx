@@ -8,7 +8,7 @@ without loss. Where the row has all of the centre's columns it is exactly 0.
 
 To find the nearest centre, a screen first computes |c|² - 2 x·c in float32. Its time goes on
 fetching the centres, so it has each as 16-bit multiples of a `step`. With n entries, its error is
-below (n + 8) 2^-23 |c| (2 |x| + |c|) + step |x|₁. Only the centres that it cannot rule out
+below (n + 8) 2^-23 |c| (2 |x| + |c|) + 3 step |x|₁. Only the centres that it cannot rule out
 get the formula.
 
 Centres lie across the lanes: a panel has a row for each column of the data. The screen has one
@@ -220,7 +220,10 @@ cdef inline void screen_vectors(
     int size, const Packed* packed, const index* columns, const floating* values,
     Py_ssize_t n_entries, Py_ssize_t first, float* scores,
 ) noexcept nogil:
-    """Score `size` vectors of 16-bit centres. A 32-bit lane holds an even and an odd one."""
+    """Score `size` vectors of 16-bit centres. A 32-bit lane holds an even and an odd one.
+
+    The even one is left in the odd one's low bits, where it adds less than a step.
+    """
     cdef batch[float] sums[2 * SCREENED]
     cdef batch[float] x, dots
     cdef batch[int32_t] pairs
@@ -235,11 +238,11 @@ cdef inline void screen_vectors(
         for v in range(size):
             pairs = load(<const int32_t*>(centers + v * SHORT_LANES))
             sums[2 * v] = fma(to_float(pairs << 16), x, sums[2 * v])
-            sums[2 * v + 1] = fma(to_float(pairs >> 16), x, sums[2 * v + 1])
+            sums[2 * v + 1] = fma(to_float(pairs), x, sums[2 * v + 1])
     for v in range(2 * size):
-        x, at = sums[v - v % 2] * batch[float](1 / 65536.0), first + v * FLOAT_LANES
-        dots = zip_high(x, sums[v]) if v % 2 else zip_low(x, sums[v + 1])
-        fnma(dots + dots, load(packed.steps + at), load(packed.bases + at)).store(scores + at)
+        dots = zip_high(sums[v - 1], sums[v]) if v % 2 else zip_low(sums[v], sums[v + 1])
+        dots, at = dots * batch[float](2 / 65536.0), first + v * FLOAT_LANES
+        fnma(dots, load(packed.steps + at), load(packed.bases + at)).store(scores + at)
 
 
 cdef inline (double, double) lengths_of(const floating* values, Py_ssize_t n_entries,
@@ -278,7 +281,7 @@ cdef inline float screen(const Packed* packed, const index* columns, const float
     for v in range(2 * n_vectors):
         size, score = load(packed.lengths + v * FLOAT_LANES), load(lows + v * FLOAT_LANES)
         error = fma(rounding * size, size + batch[float](2 * length), underflow)
-        error = fma(load(packed.steps + v * FLOAT_LANES), batch[float](total), error)
+        error = fma(load(packed.steps + v * FLOAT_LANES), batch[float](3 * total), error)
         least = minimum(least, score + error)
         (score - error).store(lows + v * FLOAT_LANES)
     return reduce_min(least)
@@ -363,7 +366,8 @@ cdef class Panel:
         with nogil:
             for part in prange(self.partial_norms.shape[0], schedule="static",
                                num_threads=n_threads):
-                pack_columns(&self.packed, move, part * PACKED_COLUMNS, &self.partial_norms[part, 0])
+                pack_columns(&self.packed, move, part * PACKED_COLUMNS,
+                             &self.partial_norms[part, 0])
             merge_norms(&self.packed, self.partial_norms)
             if self.packed.longest < 1e18:
                 for part in prange(self.partial_norms.shape[0], schedule="static",

@@ -28,6 +28,18 @@ def sum_sparse(
     scratch: ndarray,
     out: ndarray,
 ) -> None: ...
+def sparse_squares(
+    ends: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    column_ends: ndarray,
+    rows: ndarray,
+    by_columns: ndarray,
+    lengths: ndarray,
+    which: ndarray,
+    out: ndarray,
+    n_threads: int,
+) -> None: ...
 def sum_known(
     metric: int,
     tiles: ndarray,

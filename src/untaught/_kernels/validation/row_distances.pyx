@@ -148,6 +148,18 @@ def sum_sparse(
         add_up(&scratch[threadid(), 0], i, weights, bounds, &out[i, 0])
 
 
+def sparse_squares(
+    const index[::1] ends, const index[::1] columns, const double[::1] values,
+    const index[::1] column_ends, const index[::1] rows, const double[::1] by_columns,
+    const double[::1] lengths, const Py_ssize_t[::1] which, double[:, ::1] out, int n_threads,
+):
+    """The squared distances from some rows to all, with a vector to spare. See `sum_sparse`."""
+    cdef Py_ssize_t i
+    for i in prange(which.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+        measure_sparse(SQEUCLIDEAN, &ends[0], &columns[0], &values[0], &column_ends[0], &rows[0],
+                       &by_columns[0], lengths, which[i], &out[i, 0])
+
+
 cdef inline void measure_known(int metric, const double* row, const double* tile,
                                Py_ssize_t n_features, double* out) noexcept nogil:
     """Distances to a tile, over the columns that both rows have, scaled up to all the columns.
