@@ -13,7 +13,7 @@ from bench.baseline import kmeans as twin
 from tests.contract import threads
 from untaught import KMeans, load, save
 from untaught._runtime import tuning
-from untaught.cluster.kmeans import _lloyd, _mini_batch, _one_column
+from untaught.cluster.kmeans import _hierarchy, _lloyd, _mini_batch, _one_column
 
 
 def groups(n_samples, n_features, n_groups, dtype=np.float32):
@@ -33,6 +33,17 @@ def test_well_separated_groups_are_found_at_any_size(shape, init):
     X, optimum = groups(*shape)
     for seed in range(3):
         assert KMeans(shape[2], init=init, random_state=seed).fit(X).inertia_ < 1.0001 * optimum
+
+
+@pytest.mark.parametrize(("shape", "apart"), [((5000, 300, 5), 8), ((8000, 100, 20), 10)])
+def test_small_groups_are_found_in_the_noise_of_many_columns(shape, apart, rng):
+    n_samples, n_features, k = shape
+    shares = np.geomspace(1, 0.1, k)
+    places = rng.standard_normal((k, n_features)) * apart / np.sqrt(2 * n_features)
+    X = rng.normal(places[rng.choice(k, n_samples, p=shares / shares.sum())]).astype(np.float32)
+    optimum = KMeans(k, init=places).fit(X).inertia_
+    for seed in range(3):
+        assert KMeans(k, random_state=seed).fit(X).inertia_ < 1.0001 * optimum
 
 
 COLUMNS = {
@@ -108,6 +119,30 @@ def test_a_hierarchical_start_beats_greedy_seeds_and_serves_very_many_clusters(m
     assert KMeans(200, max_iter=0, random_state=0).fit(X).inertia_ == model.inertia_
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_first_step_among_near_centres_goes_part_of_lloyds_way(metric, monkeypatch, rng):
+    X, weights = groups(3000, 5, 30)[0], rng.random(3000)
+    model = KMeans(200, init="hierarchical", metric=metric, max_iter=1, tol=0, random_state=0)
+    full = model.set_params(refine=False).fit(X, sample_weight=weights).inertia_
+    monkeypatch.setattr(_hierarchy, "MOST_TRIED", 100)
+    monkeypatch.setattr(_hierarchy, "NEAR", 199)
+    assert model.fit(X, sample_weight=weights).inertia_ == pytest.approx(full, rel=1e-5)
+    monkeypatch.setattr(_hierarchy, "NEAR", 50)
+    near = model.fit(X, sample_weight=weights).inertia_
+    assert model.n_iter_ == 1
+    assert_array_equal(model.labels_, model.predict(X))
+    assert full < near < model.set_params(max_iter=0).fit(X, sample_weight=weights).inertia_
+
+
+def test_a_bad_start_does_not_loosen_the_stop(rng):
+    X = rng.random((6000, 4))
+    near, far = (
+        KMeans(10, init=lambda X, k, random_state, by=by: X[:k] + by, refine=False).fit(X)
+        for by in (0, 30)
+    )
+    assert far.inertia_ < 1.03 * near.inertia_
+
+
 @pytest.mark.parametrize("options", [{"init": "hierarchical"}, {"n_init": 5}, {"n_clusters": 520}])
 def test_work_side_by_side_gives_the_same_bits(options, rng, monkeypatch):
     monkeypatch.setattr(tuning, "WORK_PER_THREAD", 2**20)
@@ -154,6 +189,7 @@ def test_packed_centres_are_exact_for_any_rows(isa, served):
     for rows in X[:1], X[:33].astype("f4"), X[:70].astype("f8"), X, X[:9] * 1e6, X[:9].astype("f2"):
         assert_array_equal(model.predict(rows), nearest(rows, model))
     assert_array_equal(model.predict(np.asfortranarray(X[:70])), model.labels_[:70])
+    assert_array_equal(model.transform(X[:2]), model.transform(X)[:2])
 
 
 def test_packed_centres_follow_edits_copies_and_files(served, tmp_path):

@@ -74,7 +74,7 @@ class CenterModel(TableEstimator):
     def fit_predict(
         self, X: Table, y: object = None, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
-        """Fit the model, with the arguments of `fit`, and return `labels_`."""
+        """Fit the model and return `labels_`. `X`, `y` and `sample_weight` are as in `fit`."""
         return self.fit(X, y, sample_weight).labels_
 
     @by_rows(sparse=True)

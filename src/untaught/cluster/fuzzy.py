@@ -227,15 +227,13 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w counts as w copies.
+        X, y, sample_weight
+            As in `fit`.
         """
         return -self.cluster_scores(X, sample_weight)["objective"]
 
     def cluster_scores(self, X: Table, sample_weight: ArrayLike | None = None) -> dict[str, float]:
-        """Return the columns that `scan_clusters` shows for this model. See `fit`."""
+        """Return the columns that `scan_clusters` shows. `X` and `sample_weight`: see `fit`."""
         self._check_fitted()
         rows, unit = weighted_rows(self._read_counted(X, sample_weight)[1].dense())
         _, scale = working_units(self._packed.centers.astype(FLOAT64))
@@ -250,7 +248,7 @@ class FuzzyCMeans(ClusterMixin, CenterModel):
         }
 
     def with_clusters(self, n_clusters: int) -> Self:
-        """Return an unfitted copy with so many clusters."""
+        """Return an unfitted copy with `n_clusters` clusters, a positive integer."""
         return self._copy_with(n_clusters=n_clusters)
 
     def summary(self) -> Report:

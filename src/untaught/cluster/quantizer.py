@@ -319,9 +319,8 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w counts as w copies.
+        X, sample_weight
+            As in `fit`.
         """
         total, weight = weighted_total(self._squares(X), sample_weight)
         return total / weight
@@ -336,10 +335,8 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w counts as w copies.
+        X, y, sample_weight
+            As in `fit`.
         """
         return -self.distortion(X, sample_weight)
 
@@ -357,15 +354,15 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
 
     @available_if(_codes_are_clusters)
     def predict(self, X: Table) -> np.ndarray:
-        """Return each row's code as a label, if there is one subspace. See `transform`."""
+        """Return each row's code as a label, if there is one subspace. `X` is as in `fit`."""
         return self._encoded(X)[:, 0].astype(np.int32)
 
     def cluster_scores(self, X: Table, sample_weight: ArrayLike | None = None) -> dict[str, float]:
-        """Return the columns that `scan_clusters` shows for this model. See `fit`."""
+        """Return the columns that `scan_clusters` shows. `X` and `sample_weight`: see `fit`."""
         return {"distortion": self.distortion(X, sample_weight)}
 
     def with_clusters(self, n_clusters: int) -> Self:
-        """Return an unfitted copy with so many codes."""
+        """Return an unfitted copy with `n_clusters` codes, a positive integer."""
         if self.n_subspaces != 1:
             raise ValueError(NOT_CLUSTERS)
         return clone(self).set_params(n_codes=n_clusters)

@@ -258,9 +258,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w counts as w copies.
+        X, sample_weight
+            As in `fit`.
         """
         return self._mean_of(SelfOrganizingMap._unit_distances, X, sample_weight)
 
@@ -285,9 +284,8 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w counts as w copies.
+        X, sample_weight
+            As in `fit`.
         """
         return self._mean_of(SelfOrganizingMap._nearest_two_are_apart, X, sample_weight)
 
@@ -305,22 +303,20 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w counts as w copies.
+        X, y, sample_weight
+            As in `fit`.
         """
         return -self.quantization_error(X, sample_weight)
 
     def cluster_scores(self, X: Table, sample_weight: ArrayLike | None = None) -> dict[str, float]:
-        """Return the columns that `scan_clusters` shows for this model. See `fit`."""
+        """Return the columns that `scan_clusters` shows. `X` and `sample_weight`: see `fit`."""
         return {
             "quantization_error": self.quantization_error(X, sample_weight),
             "topographic_error": self.topographic_error(X, sample_weight),
         }
 
     def with_clusters(self, n_clusters: int) -> Self:
-        """Return an unfitted copy with so many units, on the squarest grid."""
+        """Return an unfitted copy with `n_clusters` units, at least 1, on the squarest grid."""
         side = next(s for s in range(math.isqrt(n_clusters), 0, -1) if n_clusters % s == 0)
         return self._copy_with(shape=(side, n_clusters // side))
 

@@ -72,25 +72,20 @@ class SparseLloyd:
 def _iterate(
     block: Block, start: np.ndarray, settings: "Settings"
 ) -> tuple[tuple[Any, ...], int] | None:
-    values, max_iter, n_threads = (
-        block.values,
-        settings.max_iter,
-        team_for(block.values, len(start)),
-    )
+    values, max_iter, lengths = block.values, settings.max_iter, _total_square(block)
+    n_threads = team_for(values, len(start))
     centers, sums = SparseCenters(start, n_threads), RunningSums(*start.shape)
-    n_changed = sums.follow(values, block.weights, centers.nearest(values, None, n_threads))
-    lengths, total = _total_square(block), block.total_weight
-    if not (
-        sums.totals.all()
-        and lengths < FARTHEST * (lengths - (row_squares(sums.values) / sums.totals).sum())
-    ):
+
+    def reassign() -> int:
+        return sums.follow(values, block.weights, centers.nearest(values, None, n_threads))
+
+    def inertia_about_means() -> float:
+        return lengths - (row_squares(sums.values) / sums.totals).sum()
+
+    n_changed, total = reassign(), block.total_weight
+    if not (sums.totals.all() and lengths < FARTHEST * (inertia := inertia_about_means())):
         return None
-    least_movement = least_gain = 0.0
-    if settings.tol:
-        variance = (lengths - row_squares(sums.values.sum(axis=0)) / total) / total
-        least_movement = settings.tol * variance / block.n_features
-        shares = sums.totals * row_squares(start) - 2 * np.einsum("cj,cj->c", sums.values, start)
-        least_gain = settings.least_gain * (lengths + shares.sum())
+    variance = (lengths - row_squares(sums.values.sum(axis=0)) / total) / total / block.n_features
     n_iter, over_relaxed, settled = 0, settings.over_relaxed, False
     while n_iter < max_iter and not settled:
         n_iter += 1
@@ -101,19 +96,19 @@ def _iterate(
         movements = centers.step(sums, stride, settings.spherical, settings.rounds, n_threads)
         if movements is None:
             return None
-        slow = movements.sum() <= (4 * stride if stride > 1 else 1) * least_movement
-        slow |= (sums.totals * movements).sum() < stride**3 * least_gain
-        n_changed = sums.follow(values, block.weights, centers.nearest(values, None, n_threads))
+        gain = (sums.totals * movements).sum() / stride**3
+        if gain < settings.least_gain * inertia:
+            inertia = inertia_about_means()
+        slow = movements.sum() <= (4 * stride if stride > 1 else 1) * settings.tol * variance
+        slow |= gain < settings.least_gain * inertia
+        n_changed = reassign()
         if not sums.totals.all():
             return None
         if stride > 1 and (slow or not n_changed):
             over_relaxed, n_changed = False, 1
         else:
             settled = slow
-    found, squares = (
-        centers.as_array(n_threads),
-        sums.values,
-    )  # new memory would take longer to touch
+    found, squares = centers.as_array(n_threads), sums.values  # new memory takes longer to touch
     squares_about(values, block.weights, sums.labels, found, squares)
     if not (lengths < FARTHEST * squares.sum()):
         return None

@@ -12,6 +12,7 @@ from libcpp.algorithm cimport upper_bound
 
 from untaught._kernels.interrupt cimport count_done, finish, interrupted, listen
 from untaught._kernels.random cimport random_below, random_uniform
+from untaught._kernels.simd cimport DOUBLE_LANES, batch, fma, load, reduce_add
 
 import numpy as np
 
@@ -152,7 +153,10 @@ cdef class Lloyd(Means):
             self.least_movement = self.tol * self.column_variance()
             self.started = True
         self.can_repair = True
-        cdef double least_gain = self.least_gain * self.total_inertia() if self.least_gain else -1
+        cdef double least_gain = -1, spread = 0
+        if self.least_gain:
+            least_gain = self.least_gain * self.total_inertia()
+            spread = self.total_inertia() + self.explained()
         while n_iter < max_iter and not settled:
             n_iter += 1
             count_done(&self.interrupt, 1)
@@ -161,6 +165,8 @@ cdef class Lloyd(Means):
             relaxation = OVER_RELAXATION if over_relaxed and plain_steps < n_iter < max_iter else 1
             movement = self.move_centers(relaxation)
             slack = 4 * relaxation if relaxation > 1 else 1  # the plain steps begin sooner
+            if self.gain <= relaxation * least_gain:  # which is a share of an earlier inertia
+                least_gain = min(least_gain, self.least_gain * (spread - self.explained()))
             slow = (movement <= slack * self.least_movement
                     or self.gain <= relaxation * least_gain * (LOCAL_GAIN if local else 1))
             if local and n_iter < max_iter and (relaxation > 1 or not slow):
@@ -211,12 +217,29 @@ cdef class Lloyd(Means):
             total += self.sums.inertia_of(c)
         return total
 
+    cdef double explained(self) noexcept nogil:
+        """The rows' squared distances from the shift, less the inertia. Running sums will do."""
+        cdef const Table* table = &self.table
+        cdef batch[double] total = batch[double](0), place, weights, twice = batch[double](2)
+        cdef Py_ssize_t c, v, j
+        for c in range(table.n_clusters):
+            weights = batch[double](self.sums.tallies_of(c)[WEIGHT])
+            for v in range(table.stride // DOUBLE_LANES):
+                j = v * DOUBLE_LANES
+                if table.gaps:
+                    weights = load(self.sums.cell_weights_of(c) + j)
+                place = offsets(FLOAT64, <const char*>center_at(table, c), table.shift, j,
+                                DOUBLE_LANES, table.scale)
+                total = fma(place, fma(weights, place, twice * load(self.sums.offsets_of(c) + j)),
+                            total)
+        return reduce_add(total)
+
     cdef double column_variance(self) noexcept nogil:
         """The columns' mean variance, scaled, from fresh sums. See DISTANT."""
         cdef const Table* table = &self.table
         cdef double* means = self.point
-        cdef double within = self.total_inertia(), total = within, total_weight = 0
-        cdef double weight, offset, place
+        cdef double within = self.total_inertia(), total = within + self.explained()
+        cdef double total_weight = 0, weight, place
         cdef Py_ssize_t c, j
         for j in range(table.n_features):
             means[j] = 0
@@ -224,10 +247,9 @@ cdef class Lloyd(Means):
             weight = self.sums.tallies_of(c)[WEIGHT]
             total_weight += weight
             for j in range(table.n_features):
-                offset = self.sums.offsets_of(c)[j]
                 place = (center_at(table, c)[j] - table.shift[j]) * table.scale
-                means[j] += weight * place + offset
-                total += place * (weight * place + 2 * offset)
+                means[j] += place * (self.sums.cell_weights_of(c)[j] if table.gaps else weight)
+                means[j] += self.sums.offsets_of(c)[j]
         for j in range(table.n_features):
             total -= means[j] * (means[j] / total_weight)
         return (total if total < DISTANT * within else within) / total_weight / table.n_features

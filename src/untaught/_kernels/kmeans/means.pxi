@@ -3,7 +3,7 @@
 #
 # Uses table.pxi: Table and its accessors; sums.pxi: Sums and its tallies; nearest.pxi: Nearest.
 cimport cython
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 from libc.math cimport sqrt as root
 from libc.stdint cimport int32_t
 from libc.string cimport memcmp, memcpy, memset
@@ -89,7 +89,7 @@ cdef class Means(Nearest):
                 self.sum_afresh()
         if self.can_repair and self.has_empty():
             movement = self.repair_empty()
-        self.relaxation, self.gain = relaxation, 0
+        self.relaxation, self.gain = relaxation, INFINITY if movement else 0  # repairs gain more
         self.do_each(MOVE)
         for c in range(self.table.n_clusters):
             movement += self.movements[c]

@@ -13,10 +13,13 @@ from untaught._base.randomness import kernel_seed
 from untaught._runtime.tasks import side_by_side
 from untaught._tables.rows import Block
 from untaught._tables.sampling import even_sample
+from untaught.cluster.kmeans.distances import distances_to
+from untaught.cluster.kmeans.nearest import cluster_means, nearest_centers
 from untaught.cluster.kmeans.passes import labels_and_squares
 
 SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER = 8192, 8
 ROWS_PER_CELL = 64  # that find the cells
+MOST_TRIED, NEAR = 4096, 1024  # with more centres, the first iteration tries only so many
 
 Fit = Callable[[Block, int, np.random.Generator], np.ndarray]
 
@@ -25,8 +28,10 @@ def sample_size(n_clusters: int) -> int:
     return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
 
 
-def two_levels(sample: Block, n_clusters: int, fit: Fit, rng: np.random.Generator) -> np.ndarray:
-    """``fit(rows, k, rng)`` gives the centres of a brief k-means."""
+def two_levels(
+    sample: Block, n_clusters: int, fit: Fit, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells' centres and the clusters'. ``fit(rows, k, rng)`` is a brief k-means."""
     n_cells = math.isqrt(2 * n_clusters)
     cells = fit(even_sample(sample, ROWS_PER_CELL * n_cells, rng), n_cells, rng)
     labels, squares = labels_and_squares(sample, cells)
@@ -35,7 +40,7 @@ def two_levels(sample: Block, n_clusters: int, fit: Fit, rng: np.random.Generato
         np.bincount(labels, x, n_cells) for x in (sample.weights, sample.weigh(squares))
     )
     shares = _apportion(n_clusters, np.sqrt(weights / weights.max() * inertias), counts)
-    members, seed = np.split(np.argsort(labels, kind="stable"), counts.cumsum()), kernel_seed(rng)
+    members, seed = _members(labels), kernel_seed(rng)
 
     def fit_cell(cell: int) -> np.ndarray:
         return fit(
@@ -44,7 +49,27 @@ def two_levels(sample: Block, n_clusters: int, fit: Fit, rng: np.random.Generato
 
     largest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     calls = [partial(fit_cell, cell) for cell in largest_first]
-    return np.concatenate(list(side_by_side(calls, max(n_cells // 4, 1))))
+    return cells, np.concatenate(list(side_by_side(calls, max(n_cells // 4, 1))))
+
+
+def near_step(rows: Block, cells: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """An iteration on dense, complete rows, each of which tries only the centres near its cell."""
+    labels = nearest_centers(rows.values, cells)
+    members, distances = _members(labels), distances_to(cells, centers)
+    homes = distances.argmin(axis=0)  # the centres in a wide cell may be far from its middle
+
+    def assign(cell: int) -> np.ndarray:
+        near = np.union1d(np.argpartition(distances[cell], NEAR)[:NEAR], np.nonzero(homes == cell))
+        return near[nearest_centers(rows.values[members[cell]], centers[near])]
+
+    calls = [partial(assign, cell) for cell, own in enumerate(members) if len(own)]
+    labels[np.concatenate(members)] = np.concatenate(list(side_by_side(calls, len(cells) // 4)))
+    means, totals = cluster_means(rows.values, labels, len(centers), rows.weights)
+    return np.where(totals[:, None] > 0, means.astype(centers.dtype), centers)
+
+
+def _members(labels: np.ndarray) -> list[np.ndarray]:
+    return np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum())
 
 
 def _apportion(total: int, claims: np.ndarray, limits: np.ndarray) -> np.ndarray:

@@ -30,15 +30,16 @@ SEARCH_WORK_PER_CLUSTER, MOST_SEARCH_WORK = 2**23, 2**28
 PASSES_PER_RUN = 10
 MAX_STARTS, SWAPS_PER_START = 4, 32  # a swap gains more than a fresh start
 SWAPS_PER_CLUSTER, FEW_SWAPS_PER_CLUSTER = 15, 2
+SWAP_COLUMNS = 32  # with more, a centre that is swapped to a row often wins no other row
 FORCED_SWAPS_PER_CLUSTER = 3  # with refine=True, whatever the size
 
 MANY_ROWS = 5000  # from here on, a run from a drawn start is over-relaxed, and may stop on its gain
 OWN_SEED_WORK = 2**20  # from this work in a pass, each start has its own stream of random numbers
 
 # With many rows, columns or centres, something is always on the move. So such a run also stops once
-# a step gains less than a share of the inertia: 10 tol (k / 4096)^1.5, and at most 10 tol. Fewer
-# centres get a smaller share, since their gains stall and then pick up again.
-GAIN_PER_TOL, GAIN_CLUSTERS = 10, 4096
+# a step gains less than a share of the inertia: 15 tol (k / 4096)^1.5, with k held between 128 and
+# 4096. Fewer centres get a smaller share, since their gains stall and then pick up again.
+GAIN_PER_TOL, FEW_GAIN_CLUSTERS, GAIN_CLUSTERS = 15, 128, 4096
 MOST_FLAT_CLUSTERS = 8192  # beyond this, k-means++ runs in two levels, whose cost grows with k^1.5
 LEVEL_ITERATIONS = 3
 
@@ -103,7 +104,8 @@ class Search:
             if not squares.sum() < np.inf:
                 refuse_non_finite(np.zeros((1, 1), rows.dtype))
         centers = centers.astype(rows.dtype, copy=False)
-        return Clustering(centers, labels, weights, squares, converged, best.n_iter)
+        n_iter = best.n_iter + self._steps_in_cells(rows)
+        return Clustering(centers, labels, weights, squares, converged, n_iter)
 
     def _effort(self, rows: Rows) -> Effort:
         k, drawn = self.n_clusters, is_drawn(self.init)
@@ -120,9 +122,10 @@ class Search:
         if rows.sparse:  # swaps need a table that the solver holds
             return Effort(n_starts, 0, can_split(k, rows.n_features))
         least = FORCED_SWAPS_PER_CLUSTER * (k + 10) if self.refine else self.least_swaps
-        splits = spare_runs < FEW_SWAPS_PER_CLUSTER * k and not self.least_swaps
         n_swaps = max(min(spare_runs, SWAPS_PER_CLUSTER * k), least)
-        return Effort(n_starts, n_swaps, splits and can_split(k, rows.n_features))
+        swaps_suffice = spare_runs >= FEW_SWAPS_PER_CLUSTER * k and rows.n_features <= SWAP_COLUMNS
+        splits = not (swaps_suffice or self.least_swaps) and can_split(k, rows.n_features)
+        return Effort(n_starts, n_swaps, splits)
 
     def _exact_centers(self, rows: Rows, rng: np.random.Generator) -> np.ndarray | None:
         """The optimum of one column, or of a large sample if it is too long to sort."""
@@ -170,11 +173,19 @@ class Search:
         worthwhile = n_starts * work // share
         return int(max(min(n_starts, room, busy, worthwhile), 1))
 
+    def _in_levels(self) -> bool:
+        least = {"hierarchical": 4, "k-means++": MOST_FLAT_CLUSTERS + 1}
+        return isinstance(self.init, str) and self.n_clusters >= least.get(self.init, np.inf)
+
+    def _steps_in_cells(self, rows: Rows) -> bool:
+        """Whether the first iteration is `_hierarchy.near_step`, and so not the solver's."""
+        if not (self.n_clusters > _hierarchy.MOST_TRIED and self.max_iter and self._in_levels()):
+            return False
+        return rows.resident is not None and not rows.sparse and rows.missing is None
+
     def _seeder(self, rows: Rows, splits: bool) -> Seeder:
         k, name = self.n_clusters, self.init if isinstance(self.init, str) else None
-        in_levels = (name == "hierarchical" and k >= 4) or (
-            name == "k-means++" and k > MOST_FLAT_CLUSTERS
-        )
+        in_levels = self._in_levels()
         init = "k-means++" if name == "hierarchical" else self.init
         if not (in_levels or splits):
             return seeder(init, rows, k)
@@ -183,7 +194,9 @@ class Search:
             size = (_splitting if splits else _hierarchy).sample_size(k)
             sample = seeding_sample(rows, k, rng, size)
             if in_levels:
-                start = _hierarchy.two_levels(sample, k, self._fit_level, rng)
+                cells, start = _hierarchy.two_levels(sample, k, self._fit_level, rng)
+                if self._steps_in_cells(rows):
+                    start = _hierarchy.near_step(rows.gathered(), cells, start)
             elif name == "k-means++":
                 start = seeder(init, _seeding.thinned(sample, k, rng), k)(rng)
             else:
@@ -211,16 +224,16 @@ class Search:
     def _settings(self, rows: Rows, progress: Progress) -> Settings:
         drawn, many = is_drawn(self.init), self.n_clusters >= _seeding.MANY_CLUSTERS
         is_large = drawn and rows.n_samples >= MANY_ROWS
-        least_gain = GAIN_PER_TOL * self.tol * min(self.n_clusters / GAIN_CLUSTERS, 1) ** 1.5
+        share = min(max(self.n_clusters, FEW_GAIN_CLUSTERS) / GAIN_CLUSTERS, 1) ** 1.5
         return Settings(
             spherical=self.spherical,
             rounds=rows.dtype == FLOAT32,
             gaps=rows.missing is not None,
             over_relaxed=is_large,
             local=is_large and many and self.tol > 0,
-            max_iter=self.max_iter,
+            max_iter=self.max_iter - self._steps_in_cells(rows),
             tol=self.tol,
-            least_gain=least_gain if is_large else 0,
+            least_gain=GAIN_PER_TOL * self.tol * share if is_large else 0,
             progress=progress.advance,
         )
 

@@ -82,6 +82,12 @@ def distances_over_known(
 
 def _fill(X: np.ndarray, centers: np.ndarray, scale: float, gaps: bool, out: np.ndarray) -> bool:
     n_clusters, n_features = centers.shape
+    if 4 * len(X) <= distances.tile_rows(out.itemsize) <= n_clusters and not gaps:
+        turned = np.empty(out.shape[::-1], out.dtype)  # so that the centres fill the lanes
+        with np.errstate(over="ignore"):
+            succeeded = _fill(centers, X, scale, False, turned)
+        out[:] = turned.T
+        return succeeded
     points = np.zeros((n_clusters + 1, n_features), out.dtype)  # the last is the origin
     np.multiply(centers, out.dtype.type(scale), out=points[:n_clusters])
     row_work = pass_work(1, n_features + tuning.READ_COST, n_clusters)

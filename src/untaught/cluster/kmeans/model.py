@@ -181,7 +181,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         centre is the running mean of the rows that it won. If the stream drifts, clusters are
         split and merged to follow it, unless ``refine=False``. `labels_` are those of the last
         batch; sizes and inertias count all the rows so far, each in the cluster that it joined.
-        The arguments are those of `fit`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
         """
         search, fitted = self._search(), self.__sklearn_is_fitted__()
         if not fitted and is_drawn(search.init):
@@ -353,7 +357,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         return cells
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return minus the inertia of these rows, so that higher is better. See `fit`."""
+        """Return minus the inertia of these rows, so that higher is better.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+        """
         if sample_weight is None:
             inertia = weighted_total(self._squares(X), None)[0]
         else:
@@ -372,19 +382,20 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         return squares
 
     def cluster_scores(self, X: Table, sample_weight: ArrayLike | None = None) -> dict[str, float]:
-        """Return the columns that `scan_clusters` shows for this model. See `fit`."""
+        """Return the columns that `scan_clusters` shows. `X` and `sample_weight`: see `fit`."""
         return {"inertia": -self.score(X, sample_weight=sample_weight)}
 
     def with_clusters(self, n_clusters: int) -> Self:
-        """Return an unfitted copy with so many clusters."""
+        """Return an unfitted copy with `n_clusters` clusters, a positive integer."""
         if not is_drawn(self.init):
             raise ValueError("The number of clusters cannot change while init gives the centres.")
         return clone(self).set_params(n_clusters=n_clusters)
 
     def grown(self, n_clusters: int, X: Table, sample_weight: ArrayLike | None = None) -> Self:
-        """Return a fit with more clusters and no more inertia. X is as in `fit`.
+        """Return a fit with `n_clusters`, which must be more than now, and no more inertia.
 
-        It starts from these centres and from the rows that they serve worst.
+        It starts from these centres and from the rows that they serve worst. `X` and
+        `sample_weight` are as in `fit`.
         """
         self._check_fitted()
         centers, rows = self._packed.centers, self._read_counted(X, sample_weight)[1]

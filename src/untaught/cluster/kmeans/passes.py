@@ -1,5 +1,6 @@
 """Single passes over any rows, for all the models that have centres."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,18 +26,33 @@ class Sums(NamedTuple):
 def sums_about(rows: Rows, centers: np.ndarray) -> Sums:
     """One pass, in which each row joins its nearest centre."""
     centers, gaps = np.ascontiguousarray(centers, FLOAT64), rows.missing is not None
+    return Sums(*rows.add_up(lambda block: passes_over(block, centers, gaps)(centers)))
 
-    def block_sums(block: Block) -> tuple[np.ndarray, ...]:
-        if block.sparse:
-            weights, *sums = sparse_steps().cluster_sums(block.values, block.weights, centers)
-            return weights, *sums, weights[:, None]
-        state = open_block(block.values, centers, gaps)
-        tallies, offsets, squares, known = state.step(block.values, block.weights, centers, True)
-        sums = [offsets / state.scale, squares / state.scale / state.scale]
-        return tallies[:, 0].copy(), *sums, (known if gaps else tallies[:, :1]).copy()
 
-    with np.errstate(over="ignore", invalid="ignore"):
-        return Sums(*rows.add_up(block_sums))
+def passes_over(
+    block: Block, like: np.ndarray, gaps: bool, spare_bytes: int = -1
+) -> Callable[[np.ndarray], Sums]:
+    """`sums_about` for any float64 centres that are `like` these in number and size.
+
+    With spare memory, later passes cost less. Only the first gives the sums of squares.
+    """
+    values, weights = block.values, block.weights
+
+    def sparse_pass(centers: np.ndarray) -> Sums:
+        totals, offsets, squares = sparse_steps().cluster_sums(values, weights, centers)
+        return Sums(totals, offsets, squares, totals[:, None])
+
+    def dense_pass(centers: np.ndarray) -> Sums:
+        tallies, offsets, squares, known = state.step(values, weights, centers, False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            offsets, squares = offsets / state.scale, squares / state.scale / state.scale
+        totals = tallies[:, 0].copy()
+        return Sums(totals, offsets, squares, known.copy() if gaps else totals[:, None])
+
+    if block.sparse:
+        return sparse_pass
+    state = open_block(values, like, gaps, spare_bytes, spare_bytes >= 0)
+    return dense_pass
 
 
 def labels_and_squares(block: Block, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
