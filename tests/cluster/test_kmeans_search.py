@@ -121,13 +121,13 @@ def test_a_hierarchical_start_beats_greedy_seeds_and_serves_very_many_clusters(m
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_a_first_step_among_near_centres_goes_part_of_lloyds_way(metric, monkeypatch, rng):
-    X, weights = groups(3000, 5, 30)[0], rng.random(3000)
+    X, weights = rng.random((3000, 5)), rng.random(3000)
     model = KMeans(200, init="hierarchical", metric=metric, max_iter=1, tol=0, random_state=0)
     full = model.set_params(refine=False).fit(X, sample_weight=weights).inertia_
     monkeypatch.setattr(_hierarchy, "MOST_TRIED", 100)
     monkeypatch.setattr(_hierarchy, "NEAR", 199)
     assert model.fit(X, sample_weight=weights).inertia_ == pytest.approx(full, rel=1e-5)
-    monkeypatch.setattr(_hierarchy, "NEAR", 50)
+    monkeypatch.setattr(_hierarchy, "NEAR", 20)
     near = model.fit(X, sample_weight=weights).inertia_
     assert model.n_iter_ == 1
     assert_array_equal(model.labels_, model.predict(X))

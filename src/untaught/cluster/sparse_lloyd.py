@@ -58,7 +58,7 @@ class SparseLloyd:
         values = self._block.values
         if values.shape[1] < values.nnz / 4:
             return _iterate(self._block, start, self._settings)
-        used = start.any(axis=0)
+        used = np.logical_or.reduce(start)
         used[values.indices] = used[0] = True
         block = Block(with_columns(values, used), self._block.weights)
         if (outcome := _iterate(block, start.compress(used, axis=1), self._settings)) is None:

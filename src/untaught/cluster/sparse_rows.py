@@ -23,6 +23,7 @@ from untaught._tables.units import safe_units
 LEAST_SEED_GAIN = 1e-5  # of one trial over another, so that rounding does not decide a tie
 
 Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
+BothWays = tuple[*Compressed, *Compressed, np.ndarray]
 
 
 def _compressed(ends: np.ndarray, places: np.ndarray, values: np.ndarray) -> Compressed:
@@ -165,10 +166,15 @@ class RunningSums:
         """Take in new labels for the same rows. Returns how many have changed."""
         n_clusters, earlier = len(self.totals), self.labels
         moved = np.flatnonzero(labels != earlier) if len(earlier) else np.arange(len(labels))
-        changes = labels[moved], moved, np.ones(len(moved)) if weights is None else weights[moved]
-        if len(earlier):
-            changes = tuple(map(np.append, changes, (earlier[moved], moved, -changes[2])))
-        members, n_threads = _members(*changes, n_clusters), team_for(values, n_clusters)
+        clusters, rows = labels[moved], moved
+        changes = np.ones(len(moved)) if weights is None else weights[moved]
+        if len(earlier):  # each also leaves a cluster
+            clusters, rows = np.append(clusters, earlier[moved]), np.append(rows, moved)
+            changes = np.append(changes, -changes)
+        members, n_threads = (
+            _members(clusters, rows, changes, n_clusters),
+            team_for(values, n_clusters),
+        )
         sparse_sums.follow_changes(*entries_of(values), *members, self.values, n_threads)
         self.labels, self.totals = labels, np.bincount(labels, weights, n_clusters).astype(FLOAT64)
         return len(moved)
@@ -278,7 +284,7 @@ def without_empty_columns(values: csr_array) -> csr_array:
     return with_columns(values, used)
 
 
-def both_ways(rows: csr_array, manhattan: bool = False) -> tuple[np.ndarray, ...]:
+def both_ways(rows: csr_array, manhattan: bool = False) -> BothWays:
     """What the distances between rows need: their entries by row and by column, and their lengths.
 
     The rows are float64, and are shifted and scaled in place.
