@@ -80,7 +80,7 @@ GROUP_oldest := --group oldest
 .venv-test/installed .venv-oldest/installed .venv-bench/installed: \
 .venv-%/installed: build/wheel/built | .venv-%/bin/pip
 	.venv-$*/bin/pip install --quiet --no-deps --force-reinstall build/wheel/*.whl
-	.venv-$*/bin/pip install --quiet "$$(ls build/wheel/*.whl)[$(EXTRA_$*)]" $(GROUP_$*)
+	.venv-$*/bin/pip install --quiet --no-compile "$$(ls build/wheel/*.whl)[$(EXTRA_$*)]" $(GROUP_$*)
 	touch $@
 
 .venv-%/installed: $(SOURCE) | .venv-%/bin/pip

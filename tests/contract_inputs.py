@@ -103,7 +103,7 @@ class InputContract:
 
     @pytest.mark.parametrize("given", ["table.csv", {"a": [1, 2, 3]}, map(list, np.eye(3))])
     def test_what_is_not_a_table_yet_is_named(self, given):
-        with pytest.raises(TypeError, match=f"X is a {type(given).__name__}, .* convert it"):
+        with pytest.raises(ValueError, match=f"X is a {type(given).__name__}, .* convert it"):
             self.fit(given)
 
     def test_categories_are_refused_with_a_pointer_to_mixture(self, small):

@@ -48,7 +48,8 @@ def test_a_page_runs_and_its_links_lead_somewhere(page):
 
 
 def test_the_tour(tmp_path):
-    command = [sys.executable, "-W", "error", ROOT / "examples" / "tour.py", tmp_path]
+    strict = ["-W", "error", "-W", "i:::pyparsing"]  # any -W turns on pyparsing's own diagnostics
+    command = [sys.executable, *strict, ROOT / "examples" / "tour.py", tmp_path]
     environment = os.environ | {"PYTHONUTF8": "1"}
     output = subprocess.check_output(command, encoding="utf-8", env=environment)
     assert "88.4% of the variance" in output

@@ -165,9 +165,9 @@ def test_a_fit_leaves_nothing_on_the_workers(client, ending, monkeypatch):
     table[433, 2] = np.inf if ending is ValueError else 0
     with pytest.raises(ending) if ending else nullcontext():
         clone(MODELS["k-means"]).fit(da.from_array(table, 200, name=False))
-    gc.collect()
     deadline = time.monotonic() + 30
     while held() - before and time.monotonic() < deadline:
+        gc.collect()
         time.sleep(0.02)
     assert held() <= before
 
@@ -232,6 +232,7 @@ def test_gaps(rng):
     assert np.isfinite(found.score(frame(gappy)))
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 def test_results_are_not_mixed_up_by_a_cache_of_keys():
     from dask.callbacks import Callback
 

@@ -10,6 +10,7 @@ import sys
 import warnings
 
 import numpy as np
+from polars.exceptions import PanicException
 
 from tests.storage.files import forged, loaded, saved, tree_of
 from tests.storage.models import CASES, fitted, questions
@@ -90,7 +91,7 @@ def use(model, name):
     ]
     calls = list(questions(model, name).values())
     for call in [*calls, *going_on, *calls[-4:]]:
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception, PanicException):  # polars' is a BaseException
             call()
 
 

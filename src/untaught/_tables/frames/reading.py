@@ -49,7 +49,7 @@ def to_array(data: Table, name: str) -> np.ndarray:
         is_numpy_type = not data.is_floating_point() or data.element_size() >= 4
         return (data if is_numpy_type else data.float()).detach().numpy()
     if isinstance(data, str | PathLike | Mapping | Set | Iterator):
-        raise TypeError(
+        raise ValueError(
             f"{name} is a {type(data).__name__}, and must be an array, a list or a DataFrame. "
             "Read or convert it first."
         )
