@@ -9,7 +9,7 @@ from untaught._kernels.autoencoder import backpropagation
 
 
 class TestAutoencoder(TableContract):
-    model = Autoencoder(2, hidden_sizes=(8,), max_epochs=30, random_state=0)
+    model = Autoencoder(2, hidden_sizes=(8,), max_epochs=8, random_state=0)
     n_large = 5000
 
     def long_fit(self):

@@ -69,7 +69,7 @@ RAISED_BYTES = 2**24  # of the covariances that are raised to the floor at once
 
 PCA_SMALL_WORK = 2**18  # below this, float64 costs no more than float32
 CONVERTED_VALUES = 2**20  # in a block of rows that is copied to another type
-PIECE_VALUES, PIECES_VALUES = 2**18, 2**23  # in rows that NumPy scores: on one thread, and on all
+PIECE_VALUES, PIECES_VALUES = 2**19, 2**23  # in rows that NumPy scores: on one thread, and on all
 SCATTER_SHARD_ROWS = 2048  # with fewer, clearing and merging a shard's products would show
 SCATTER_TASKS = 64  # strips of columns are tasks too, and need no sums of their own
 QR_STRIP_VALUES = 2**21  # in the columns of a wide table that are factorised together

@@ -13,7 +13,7 @@ import numpy as np
 from untaught._runtime import tuning
 from untaught._runtime.threads import row_blocks
 from untaught._tables.arrays import FLOAT32, FLOAT64
-from untaught._tables.rows import Rows
+from untaught._tables.rows import Rows, add_up
 from untaught._tables.units import Units, is_constant, rounding_of
 from untaught.decompose._lanczos import block_size, leading_pairs, top_pairs
 from untaught.decompose._moments import Moments, copy_work
@@ -102,7 +102,7 @@ class Routes:
         def times_gram(weights: np.ndarray) -> np.ndarray:
             sums = self._weigh_rows(rows, dtype, weights)
             sums, strips = np.divide(sums, norm, dtype=FLOAT64), self._strips(rows, dtype)
-            return sum(row_products(sums[:, strip], X, units) for strip, X, units in strips)
+            return add_up((row_products(sums[:, at], X, units),) for at, X, units in strips)[0]
 
         apply, size = (times_scatter, self.size) if tall else (times_gram, rows.n_samples)
         width, tolerance = block_size(self.needed), PRECISION[dtype].tolerance

@@ -118,13 +118,17 @@ class FeatureSelector(Reducer, SelectorMixin):
         return len(self.selected_)
 
     @derived
+    def _kept(self) -> np.ndarray:
+        return np.sort(self.selected_)
+
+    @derived
     def _encoder(self) -> Affine:
-        picks = np.sort(self.selected_)[:, None] == np.arange(self.n_features_in_)
+        picks = self._kept[:, None] == np.arange(self.n_features_in_)
         return Affine(self._units_, picks.astype(np.float64), self._decoder.source)
 
     @derived
     def _decoder(self) -> Affine:
-        kept = self._units_.of_columns(np.sort(self.selected_))
+        kept = self._units_.of_columns(self._kept)
         return Affine(kept, self._regression_, self._units_)
 
     def summary(self) -> Report:
@@ -160,8 +164,7 @@ class FeatureSelector(Reducer, SelectorMixin):
         return self._encode(self._read(X, any_order=True))
 
     def _encode(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        kept = np.sort(self.selected_)
-        return X.take(kept, axis=1) if X.flags.c_contiguous else X.T[kept].T
+        return X.take(self._kept, axis=1) if X.flags.c_contiguous else X.T[self._kept].T
 
     @property
     def _n_features_out(self) -> int:

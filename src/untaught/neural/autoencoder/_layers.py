@@ -19,7 +19,7 @@ from untaught.neural._training import Network
 SIZE, STRIDE, PLACE, BIAS = range(4)  # the columns of `Layers.nodes`
 SOURCE, TARGET, WEIGHTS, TRANSPOSED, FLIPPED = range(5)  # and of `Layers.links`
 BIAS_SPREAD = 0.5  # tanh is odd: without biases, a layer could not begin to fit an even curve
-SHARD_ROWS = 64  # enough to pay for reading the weights; each shard has its own random stream
+SHARD_ROWS = 32  # enough to pay for reading the weights; each shard has its own random stream
 
 
 @dataclass(frozen=True)

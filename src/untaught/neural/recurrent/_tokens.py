@@ -32,7 +32,7 @@ class Vocabulary:
     @classmethod
     def of(cls, X: SequencesLike, categorical: Categorical) -> Self | None:
         """None if all features are numbers."""
-        first = next(filter(len, items), []) if (items := as_items(X)) else X
+        first: frames.Table = next(filter(len, items), []) if (items := as_items(X)) else X
         typed = [] if categorical is not None else _categories_by_type(first)
         if not (categorical or typed or (categorical is None and _has_text(first))):
             return None
