@@ -496,3 +496,12 @@ def test_rows_from_before_a_series_first_have_it_fitted_again(times, tmp_path):
 def test_names_in_another_type_are_not_new_series():
     with pytest.raises(TypeError, match="another type"):
         own().fit({1: wave(30), 2: wave(30)}).update({"2": wave(3)})
+
+
+def test_a_constant_series_is_fitted_again_once_it_varies():
+    rows = wave(160).reshape(2, 80)
+    rows[0, :40] = 10
+    panel, alone = own().fit(rows[:, :40]), AutoForecaster().fit(rows[0, :40])
+    for part in rows[:, 40:50], rows[:, 50:]:
+        found, expected = panel.update(part).forecast(3)[0], alone.update(part[0]).forecast(3)
+        assert_allclose(as_array(found), as_array(expected))

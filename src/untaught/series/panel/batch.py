@@ -31,9 +31,10 @@ class BatchFit:
         batch.betas = self.fits.smoothers.betas[rows] if isinstance(self.fits, Blends) else None
         return batch
 
-    def model(self, panel: Panel, row: int) -> Forecaster:
+    def model(self, panel: Panel, member: int) -> Forecaster:
         """The model of one series, which is fitted again as it was here."""
-        series, cells = panel.collection(self.members[[row]])[0], self.fitted.take(np.r_[row]).cells
+        series = panel.collection(np.r_[member])[0]
+        cells = self.fitted.take(self.members.searchsorted([member])).cells
         first = series.part(0, len(cells))
         first.values, first.X = (
             cells[:, 0].copy(),
@@ -65,6 +66,12 @@ class BatchFit:
             rows[revised] = len(rows) + np.arange(len(revised))
             fits = fits.join([fits, replayed]).take(rows)
         return replace(result, fits=fits)
+
+    def contradicted(self) -> np.ndarray:
+        """The rows whose fits found no noise, and cannot follow a series that now has some."""
+        n_series, width = self.fits.dropped.shape
+        found = self.fits.predict(1, np.zeros((n_series, 1, width)) if width else None)
+        return np.flatnonzero(self.serves & np.isnan(found.mean[:, 0]))
 
     def predict(
         self, panel: Panel, steps: int, future: np.ndarray | None, adjust: Adjust | None

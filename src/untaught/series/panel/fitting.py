@@ -1,26 +1,24 @@
 """A model for each series of a panel: from batches where its kernel can, or else fitted alone."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from untaught._base.progress import Progress
-from untaught._checks.errors import ParameterError, holding_warnings
 from untaught._runtime import tuning
-from untaught._runtime.tasks import Task, side_by_side
-from untaught._tables.frames import is_from
+from untaught._runtime.tasks import side_by_side
 from untaught._tables.sampling import even_positions
-from untaught.series.coefficients import warn_of_dropped
 from untaught.series.distribution import Prediction
 from untaught.series.forecaster import Forecaster
 from untaught.series.panel.batch import BatchFit
-from untaught.series.panel.panel import Collection, Panel
-from untaught.series.panel.points import Points, padded
-from untaught.series.panel.preparation import ROW, Preparation, alike
+from untaught.series.panel.lots import Outcomes, fit_lots
+from untaught.series.panel.panel import Panel
+from untaught.series.panel.points import padded
+from untaught.series.panel.preparation import ROW
 from untaught.series.prepared import Batch
 from untaught.series.rnn.shared import SharedNetwork
 
@@ -28,104 +26,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
 MOST_EXAMPLES, MOST_EXAMPLE_POINTS = 4000, 2**20  # the series that a shared network learns from
-
-Result = TypeVar("Result")
-
-
-@dataclass
-class Outcomes(Generic[Result]):
-    """Of work on series one by one, by their numbers."""
-
-    results: dict[int, Result] = field(default_factory=dict)
-    failures: dict[int, str] = field(default_factory=dict)
-    warnings: dict[int, list[Warning]] = field(default_factory=dict)
-
-    def attempt(
-        self,
-        work: Callable[[int], Result],
-        numbers: Sequence[int],
-        progress: Progress | None = None,
-    ) -> None:
-        def run(i: int) -> tuple[Result | ValueError, list[Warning]]:
-            with holding_warnings() as held:
-                try:
-                    return work(i), held
-                except ParameterError:
-                    raise
-                except ValueError as error:
-                    return error, []
-
-        found = side_by_side([partial(run, i) for i in numbers], len(numbers)) if numbers else ()
-        for i, (one, held) in zip(numbers, found, strict=True):
-            if isinstance(one, ValueError):
-                self.failures[i] = str(one)
-            else:
-                self.results[i] = one
-            if held:
-                self.warnings[i] = held
-            if progress:
-                progress.advance()
-
-
-Lot = tuple[BatchFit | None, Outcomes[Forecaster]]
-
-
-def _fit_lot(model: Forecaster, members: np.ndarray, series: Collection, progress: Progress) -> Lot:
-    """The batch comes without its points, which the caller has."""
-    batch, alone, kind = None, Outcomes[Forecaster](), type(model)
-    left = np.ones(len(members), bool)
-    has_kernel = kind.fit_batch is not Forecaster.fit_batch
-    if has_kernel and kind.choose_transform is Forecaster.choose_transform:
-        rows, holidays = alike(model, series)
-        if len(rows):
-            preparation, prepared = Preparation.fit(model, series.take(rows), holidays)
-            if fits := model.fit_batch(prepared, progress):
-                batch = BatchFit(members[rows], Points(), preparation, fits, ~fits.failed)
-                left[rows] = fits.failed
-        if batch and prepared.X is not None:
-            names = [*(series.columns.encoded if series.columns else ()), *holidays]
-            dropped = batch.fits.dropped
-            for row in np.flatnonzero(dropped.any(axis=1) & batch.serves):
-                with holding_warnings() as alone.warnings[int(batch.members[row])]:
-                    warn_of_dropped(np.flatnonzero(dropped[row]), names)
-    alone.attempt(
-        lambda i: model._fitted_copy(series[int(members.searchsorted(i))]),
-        members[left].tolist(),
-        None if batch else progress,
-    )
-    return batch, alone
-
-
-def _fit_lots(
-    model: Forecaster,
-    panel: Panel,
-    members: np.ndarray,
-    progress: Progress,
-    client: "Client | None",
-) -> Iterator[Lot]:
-    """Lots are small enough that preparing one takes little memory."""
-    if client is not None and not is_from(client, "distributed", "Client"):
-        raise TypeError(f"client must be a dask.distributed.Client, not {client!r:.60}.")
-    if not len(members):
-        return
-    totals, size = panel.lengths[members].cumsum(), tuning.PANEL_GROUP_POINTS
-    size = int(np.clip(tuning.PANEL_GROUP_SERIES * totals[-1] / len(totals), size, 8 * size))
-    if client is not None:
-        n_tasks = tuning.PANEL_TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1)
-        size = min(size, totals[-1] // n_tasks + 1)
-    lots = [members]
-    if totals[-1] > size:
-        lots = np.split(members, np.flatnonzero(np.diff(totals // size)) + 1)
-    if client is None:
-        yield from (_fit_lot(model, lot, panel.collection(lot), progress) for lot in lots)
-        return
-    # Scattered as tasks, which keeps them out of the graph and keeps Dask from searching them.
-    quiet = Progress(False, "")
-    tasks = [Task(partial(_fit_lot, model, lot, panel.collection(lot), quiet)) for lot in lots]
-    futures = client.map(Task.__call__, client.scatter(tasks, hash=False), pure=False)
-    for future, lot in zip(futures, lots, strict=True):
-        yield future.result()
-        progress.advance(len(lot))
 
 
 @dataclass(frozen=True)
@@ -171,8 +71,7 @@ class PanelFit:
     def own_model(self, i: int) -> Forecaster:
         if i in self.alone:
             return copy(self.alone[i])
-        number, row = self.places[i].tolist()
-        return self.batches[number].model(self.panel, row)
+        return self.batches[self.places[i, 0]].model(self.panel, i)
 
     def without(self, numbers: list[int]) -> "PanelFit":
         """With no model for some series, so that `after` fits them again."""
@@ -205,6 +104,10 @@ class PanelFit:
             return model
 
         alone.attempt(update, list(self.alone))
+        for batch in batches:
+            rows = batch.contradicted()
+            batch.serves[rows] = False
+            alone.attempt(partial(batch.model, panel), batch.members[rows].tolist())
         is_waiting = np.ones(len(panel), bool)
         is_waiting[list(alone.results)] = False
         for batch in batches:
@@ -212,7 +115,7 @@ class PanelFit:
         (waiting,) = is_waiting.nonzero()
         is_ready, failures = _ready(panel, waiting)
         failures |= {i: why for i, why in self.failures.items() if not panel.lengths[i]} | faults
-        for new, own in _fit_lots(self.model, panel, waiting[is_ready], progress, client):
+        for new, own in fit_lots(self.model, panel, waiting[is_ready], progress, client):
             batches += [replace(new, fitted=panel.points.take(new.members))] if new else []
             alone.results |= own.results
             alone.warnings |= own.warnings
@@ -240,18 +143,13 @@ class PanelFit:
         adjust = self.network.adjust if self.network else None
         calls = [partial(one.predict, self.panel, steps, future, adjust) for one in self.batches]
         together = list(side_by_side(calls, tuning.PANEL_GROUPS_AT_ONCE if adjust else 1))
-        numbers = list(self.alone)
-        for batch, found in zip(self.batches, together, strict=True):
-            # A fit without noise has no forecast once the series departs from it.
-            sums = found.distribution.mean + found.distribution.scale
-            numbers += batch.members[batch.serves & ~np.isfinite(sums).all(axis=1)].tolist()
 
         def predict(i: int) -> Prediction:
             X = None if future is None else future[i]
-            return self.own_model(i)._prediction(steps, X, adjust)
+            return self.alone[i]._prediction(steps, X, adjust)
 
         alone = Outcomes[Prediction]()
-        alone.attempt(predict, numbers)
+        alone.attempt(predict, list(self.alone))
         failures, naive = dict(sorted((lacking | alone.failures | self.failures).items())), None
         if failures:
             points = self.panel.points.take(np.array(list(failures)))
@@ -291,7 +189,7 @@ class Predictions:
         if self.naive and i in self.failures:
             return self.naive[int(self.failed.searchsorted(i))]
         number, row = self.fit.places[i].tolist()
-        return self.alone.get(i) or self.together[number][row]
+        return self.alone[i] if number < 0 else self.together[number][row]
 
     def table(self, level: float, ahead: np.ndarray | None = None) -> np.ndarray:
         """Mean, std, lower and upper, each of them series × steps; or only the points `ahead`."""

@@ -121,7 +121,7 @@ class Preparation:
             for group, lengths in removed:
                 for i in () if X is None else group:
                     at = slice(starts[i], starts[i + 1])
-                    own[at] -= regression_effects(own[at], X[at], round(lengths[0]))
+                    own[at] -= regression_effects(own[at], np.asarray(X)[at], round(lengths[0]))
                 seasons.append((group, Seasons.estimate(own, starts, group, lengths, out)))
             self = replace(self, seasons=seasons, seasonal=out[0])
         return self, self.batch(series, rows, values, X)
