@@ -64,9 +64,8 @@ def examples():
     ]:
         for _, column in columns.items():
             y = column.astype(float).interpolate(limit_area="inside").dropna().to_numpy()
-            for n in np.linspace(
-                len(y) - steps, len(y) // 2, n_origins * (len(y) >= 20), dtype=int
-            ):
+            count = n_origins if len(y) >= 20 else 0
+            for n in np.linspace(len(y) - steps, len(y) // 2, count, dtype=int):
                 yield name, name, y[:n], y[n : n + steps], period
 
 
