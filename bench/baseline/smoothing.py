@@ -80,7 +80,7 @@ def smooth(z, grid, steps, fixed_drift, intermittent):
 
 
 def forecasts(y, period, steps, drift_grid, damped_grid):
-    """The means and the standard errors of both members."""
+    """The means and the standard errors of both members, where the noise is modest."""
     positive, launched = np.nanmin(y) > 0, y[min(np.argmax(y > 0), max(len(y) - 12, 0)) :]
     intermittent = (launched == 0).sum() >= np.isfinite(launched).sum() / 4
     indices = seasonal_indices(y, period, positive, 3 if intermittent else 1)

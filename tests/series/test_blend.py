@@ -114,6 +114,13 @@ def test_on_intermittent_demand_it_matches_simple_smoothing(rng):
     assert means.sum() == pytest.approx(future.sum(), rel=0.05)
 
 
+@pytest.mark.parametrize("shape", [1, 2, 4])
+def test_totals_of_skewed_sales_are_unbiased(shape, rng):
+    sales = rng.gamma(shape, 10 / shape, (100, 40))
+    means = [forecast.mean for forecast in forecast_many(AutoForecaster(period=1), sales, 6)]
+    assert np.mean(means) == pytest.approx(10, rel=0.06)
+
+
 def test_zeros_before_a_launch_are_not_intermittent_demand(rng):
     y = np.r_[np.zeros(30), 5 * np.arange(1, 37) + rng.normal(0, 1, 36)]
     assert_allclose(AutoForecaster(period=1).fit(y[:60]).forecast(6).mean, y[60:], rtol=0.1)

@@ -14,6 +14,8 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY, M_SQRT2, NAN, fabs, hypot, sqrt
 from libc.stdint cimport int64_t
 
+from untaught._kernels.series.moments cimport modest_noise
+
 cdef enum:
     MEAN, STD, EXTRAPOLATION, ESTIMATION  # the rows of an outlook
 cdef enum:
@@ -34,10 +36,11 @@ cdef struct Step:
     double mean, std, extrapolation, recent
 
 
-cdef inline Step squared(Step root) noexcept nogil:
+cdef inline Step squared(Step root, double first_std) noexcept nogil:
     """From the scale of square roots."""
     cdef double mean = max(root.mean, 0.0), start = max(root.mean - root.extrapolation, 0.0)
-    return Step(mean * mean, root.std * hypot(2 * mean, M_SQRT2 * root.std),
+    cdef double to_mean = max(first_std ** 2 - modest_noise() * mean * mean / 4, 0.0)
+    return Step(mean * mean + to_mean, root.std * hypot(2 * mean, M_SQRT2 * root.std),
                 mean * mean - start * start, root.recent)
 
 
@@ -113,7 +116,7 @@ cdef void combine_one(Layout layout, const double* outlooks, const double* recen
             if m and layout.shares_estimation:
                 members[m].std = hypot(members[m].std, outlooks[ESTIMATION * row + h])
         if roots:
-            members[0] = squared(members[0])
+            members[0] = squared(members[0], outlooks[STD * row])
         weigh(members, priors, layout.n_members, weights)
         blend = average(members, weights, layout.n_members, &disagreement)
         first_std = first_std if h else blend.std

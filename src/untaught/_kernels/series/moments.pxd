@@ -201,6 +201,12 @@ cdef inline double kpss_of(const double* errors, Py_ssize_t n, Py_ssize_t lags) 
     return squares / (n * variance)
 
 
+cdef inline double modest_noise() noexcept nogil:
+    """A variance of logarithms. Forecasts of logarithms or roots come back as medians, which have
+    the least absolute error. Noise beyond this is added, or totals would be far too low."""
+    return 0.15
+
+
 cdef inline double recent_decay(double period) noexcept nogil:
     """In the size of the latest errors, each counts this much of the next: the last two seasons
     matter most, or the last 12 points."""

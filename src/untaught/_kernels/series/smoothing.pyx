@@ -22,7 +22,9 @@ from libc.stdint cimport int64_t
 from untaught._kernels.interrupt cimport Interrupt, finish, interrupted, listen
 from untaught._kernels.series.indices cimport find_indices, in_season, out_of_season
 from untaught._kernels.series.lanes cimport Lanes, dot, splat, vector
-from untaught._kernels.series.moments cimport Survey, first_known, recent_decay, survey_of
+from untaught._kernels.series.moments cimport (
+    Survey, first_known, modest_noise, recent_decay, survey_of,
+)
 from untaught._kernels.simd cimport (
     DOUBLE_LANES, absolute, fma, fnma, load, log, maximum, reduce_add, select,
 )
@@ -215,17 +217,18 @@ cdef double predict_one(Smoother s, int member, Points future, double* out,
     cdef double level = dot(row(&s, WEIGHT) + first, row(&s, LEVEL) + first,
                             s.edges[member + 1] - first)
     cdef double start = level, mean, deviation, index, factor
+    cdef double to_mean = max(s.scale.usual[member] - modest_noise(), 0.0) / 2
     cdef bint positive = s.scale.floor > 0
     cdef const Record* record = &s.tally.records[member]
     cdef Py_ssize_t h
     for lane in range(first // DOUBLE_LANES, s.edges[member + 1] // DOUBLE_LANES):
         add_lanes(&s, lane * DOUBLE_LANES, future.length, level, out, out + stride)
     if takes_logs(&s, member):
-        start = exponential(min(level, LARGEST_LOG))
+        start = exponential(min(level + to_mean, LARGEST_LOG))
     for h in range(future.length):
         mean, deviation = level + out[h], root(max(out[stride + h] - out[h] ** 2, 0.0))
         if takes_logs(&s, member):
-            mean = exponential(min(mean, LARGEST_LOG))
+            mean = exponential(min(mean + to_mean, LARGEST_LOG))
             deviation *= mean
         index = s.indices[(<Py_ssize_t>s.tally.n_points + h) % s.period]
         factor = (1 + positive * index) * s.scale.unit
