@@ -80,3 +80,8 @@ def test_labels_that_do_not_match_the_rows_are_refused(customers):
         describe_clusters([0, 1], customers)
     with pytest.raises(ValueError, match="different order"):
         describe_clusters(pd.Series(LABELS)[::-1], customers)
+
+
+def test_a_few_rows_are_enough_for_a_stark_trait():
+    report = describe_clusters([0, 0, 0, 1, 1, 1], pd.DataFrame({"kg": [1, 2, 1, 10, 11, 12]}))
+    assert report.to_frame()["trait"].tolist() == ["kg", "kg"]

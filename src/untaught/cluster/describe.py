@@ -115,7 +115,7 @@ def _traits_of(
     X: frames.Table, given: Iterable[str] | None, members: scipy.sparse.csr_array
 ) -> Iterator[Traits]:
     X = X if hasattr(X, "shape") else frames.cells_of(X)
-    check_table_shape(X.shape, "table")
+    check_table_shape(X.shape, "table", X)
     labels = frames.column_names(X) if given is None else list(given)
     names = [f"x{j}" for j in range(X.shape[1])] if labels is None else list(map(str, labels))
     if len(names) != X.shape[1]:
@@ -188,9 +188,9 @@ def _strengths(traits: Traits, chance: float) -> tuple[np.ndarray, np.ndarray]:
     deviations[is_constant(deviations, overall)] = 0
     odds = _ratio(traits.totals, n_known - traits.totals)
     strengths = _ratio(traits.means - overall, deviations) * np.sqrt(odds)
-    telling = (strengths if traits.only_if_higher else np.abs(strengths)) * np.sqrt(
-        n_known
-    ) > chance
+    # By chance, -(n - 2) log(1 - r²) is about the square of a normal score.
+    least = np.sqrt(-np.expm1(-(chance**2) / np.maximum(n_known - 2, 1e-9)))
+    telling = (strengths if traits.only_if_higher else np.abs(strengths)) > least
     return np.where(telling, strengths, 0), overall
 
 
