@@ -90,8 +90,9 @@ def test_a_change_in_a_constant_column_is_an_outlier(rng):
 
 
 @pytest.mark.parametrize("n_features", [1, 2, 20])
-def test_clean_data_has_few_outliers(rng, n_features):
-    X = rng.uniform(size=(3000, n_features))
+@pytest.mark.parametrize("draw", ["uniform", "normal"])
+def test_clean_data_has_few_outliers(rng, n_features, draw):
+    X = getattr(rng, draw)(size=(3000, n_features))
     assert (OutlierDetector(random_state=0).fit_predict(X) == -1).mean() < 0.01
 
 
@@ -111,6 +112,14 @@ def test_a_mixture_names_a_level_that_does_not_fit_its_row(rng):
     detector = OutlierDetector(Mixture(2), random_state=0).fit(X)
     odd = pd.DataFrame({"size": [0.0], "kind": ["b"], "age": [0.0], "town": ["x"]})
     assert detector.contributions(odd).argmax() == 1
+
+
+def test_rare_levels_and_amounts_are_outliers_and_no_cause_for_warnings(rng):
+    X = pd.DataFrame({"size": rng.normal(size=600), "town": rng.choice(list("xy"), 600), "fine": 0})
+    X.loc[:2, "town"], X.loc[3:5, "fine"] = "typo", [10, 20, 500]
+    detector = OutlierDetector(Mixture(1), random_state=0).fit(X)
+    assert detector.score_samples(X).argsort()[:3].tolist() == [5, 4, 3]
+    assert detector.contributions(X)[:3].argmax(axis=1).tolist() == [1] * 3
 
 
 def test_another_librarys_model_is_refused(iris):

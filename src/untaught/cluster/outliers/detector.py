@@ -34,9 +34,11 @@ from untaught.storage.schema import TABLE, D, Schema
 
 # The default is several fits of k-means, each on a sample: one fit's scores depend on its start.
 N_MEMBERS, MEMBER_ROWS, N_CLUSTERS, ROWS_PER_CLUSTER = 5, 1000, 8, 10
-# The fence lies this many times as far beyond the 80th percentile as that does beyond the median.
-# Three scores in 1,000 of an exponential tail pass it, and fewer of a lighter tail.
-FENCE = 4.5
+CLUSTERS_PER_COLUMN = 3  # more would fit one column's bulk so closely that all else seemed far
+# A fence is two quantiles of strangeness, and how far beyond the upper one it lies, in units of
+# their distance. About one score in 1,000 of an exponential tail passes the second.
+FIRST_FENCE, NEXT_FENCE = (0.5, 0.8, 4.5), (0.9, 0.97, 3)
+MOST_FENCES = 50
 SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 2**23  # a larger table is fitted on a sample
 FARTHEST = 1e15  # standard deviations, whose square float32 can hold
 BASELINE_ROWS = 500  # from which a mixture's usual surprise in each column is taken
@@ -135,11 +137,8 @@ class OutlierDetector(OutlierMixin, TableEstimator):
             error.move(int(positions[error.row]) - error.row)
             raise
         scores = np.asarray(self.score_samples(X))
-        if share is None:
-            middle, edge = np.nanquantile(scores, [0.5, 0.2])
-            self.offset_ = float(edge - FENCE * (middle - edge))
-        else:
-            self.offset_ = float(np.nanquantile(scores, share))
+        scores = scores[~np.isnan(scores)].astype(np.float64)
+        self.offset_ = float(np.quantile(scores, share)) if share else -_threshold(-scores)
         return self
 
     def _fit_sample(self, X: Table, rng: np.random.Generator) -> None:
@@ -165,7 +164,8 @@ class OutlierDetector(OutlierMixin, TableEstimator):
 
     def _template(self, seed: int) -> Any:
         if self.model is None:
-            n_clusters = min(N_CLUSTERS, 1 + self._n_samples_ // ROWS_PER_CLUSTER)
+            most = min(N_CLUSTERS, CLUSTERS_PER_COLUMN * self.n_features_in_)
+            n_clusters = min(most, 1 + self._n_samples_ // ROWS_PER_CLUSTER)
             return KMeans(n_clusters, n_init=1, refine=False, random_state=seed, verbose=False)
         if not any(hasattr(self.model, name) for name in ("with_clusters", "outlier_scores")):
             raise ParameterError(
@@ -255,6 +255,23 @@ class OutlierDetector(OutlierMixin, TableEstimator):
             table(["column", "mean", "scale"], lines),
             describe_gaps(self.n_missing_),
         )
+
+
+def _threshold(strangeness: np.ndarray) -> float:
+    """A fence beyond the bulk, moved outwards for as long as the tail within it goes on."""
+
+    def fence(ordered: np.ndarray, low: float, high: float, reach: float) -> float:
+        near, far = ordered[[round(low * (len(ordered) - 1)), round(high * (len(ordered) - 1))]]
+        return float(far + reach * (far - near))
+
+    ordered = np.sort(strangeness)
+    limit = fence(ordered, *FIRST_FENCE)
+    for _ in range(MOST_FENCES):
+        further = fence(ordered[: np.searchsorted(ordered, limit, "right")], *NEXT_FENCE)
+        if not further > limit:
+            break
+        limit = further
+    return limit
 
 
 def _robust_units(values: np.ndarray) -> Units:

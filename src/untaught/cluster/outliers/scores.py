@@ -28,6 +28,9 @@ def fit_usual(model: Scorer, X: Table) -> Scorer:
     usual = np.arange(count_rows(X))
     with holding_warnings() as warnings:
         fit = clone(model).fit(X)
+    if hasattr(fit, "categorical_columns_"):  # among fewer rows, a number may have only two values
+        names = frames.column_names(X) or range(fit.n_features_in_)
+        model = clone(model).set_params(categorical=[names[j] for j in fit.categorical_columns_])
     for _ in range(N_REFITS):
         with holding_warnings():
             usual = _usual_rows(fit, X, usual)
@@ -57,12 +60,17 @@ def _usual_rows(model: Scorer, X: Table, fitted: np.ndarray) -> np.ndarray:
 def scores_of(model: Scorer, X: Table) -> np.ndarray:
     """A score for each row, which is higher for stranger ones."""
     if has_density(model):
-        return -np.asarray(model.score_samples(X))
+        return -_log_densities(model, X)
     if hasattr(model, "outlier_scores"):
         return np.asarray(model.outlier_scores(X))
     if hasattr(model, "inertia_") and model.metric == "euclidean":
         return np.asarray(model.transform(X)).min(axis=1) ** 2  # in one kernel
     return for_each_row(lambda block: _squares(model, block).sum(axis=1), X)
+
+
+def _log_densities(model: Scorer, X: Table) -> np.ndarray:
+    with holding_warnings():  # a level that no usual row has is a finding, and not a mistake
+        return np.asarray(model.score_samples(X))
 
 
 def cell_scores(model: Scorer, X: Table, baseline: np.ndarray | None) -> np.ndarray:
@@ -91,7 +99,7 @@ def _squares(model: Scorer, X: Table) -> np.ndarray:
 def surprises(model: Scorer, X: Table) -> np.ndarray:
     """Minus a mixture's log-density of each cell, given the rest of its row."""
     X = X.toarray() if frames.is_sparse(X) else X
-    whole = np.asarray(model.score_samples(X))
+    whole = _log_densities(model, X)
     gap = np.arange(len(whole)), np.full(len(whole), np.nan)
     without = (frames.filled(X, {j: gap}) for j in range(model.n_features_in_))
-    return np.column_stack([model.score_samples(rest) - whole for rest in without])
+    return np.column_stack([_log_densities(model, rest) - whole for rest in without])
