@@ -38,7 +38,7 @@ CLUSTERS_PER_COLUMN = 3  # more would fit one column's bulk so closely that all 
 # A fence is two quantiles of strangeness, and how far beyond the upper one it lies, in units of
 # their distance. About one score in 1,000 of an exponential tail passes the second.
 FIRST_FENCE, NEXT_FENCE = (0.5, 0.8, 4.5), (0.9, 0.97, 3)
-MOST_FENCES = 50
+MOST_FENCES, FEW_BEYOND = 50, 0.01  # a fence with no larger share of the rows beyond it stays
 SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 2**23  # a larger table is fitted on a sample
 FARTHEST = 1e15  # standard deviations, whose square float32 can hold
 BASELINE_ROWS = 500  # from which a mixture's usual surprise in each column is taken
@@ -267,8 +267,8 @@ def _threshold(strangeness: np.ndarray) -> float:
     ordered = np.sort(strangeness)
     limit = fence(ordered, *FIRST_FENCE)
     for _ in range(MOST_FENCES):
-        further = fence(ordered[: np.searchsorted(ordered, limit, "right")], *NEXT_FENCE)
-        if not further > limit:
+        further = fence(within := ordered[ordered <= limit], *NEXT_FENCE)
+        if len(ordered) - len(within) <= FEW_BEYOND * len(ordered) or not further > limit:
             break
         limit = further
     return limit
