@@ -33,6 +33,16 @@ def test_groups_of_shape_are_found_behind_a_shared_size(rng):
     assert adjusted_rand_score(groups, fit(X, 4, n_init=1, tol=1e-3).predict(X)) < 0.5
 
 
+@pytest.mark.parametrize("gaps", [0, 0.02])
+@pytest.mark.parametrize("sizes", [[50_000, 50, 50], [10_000, 100, 50, 30]])
+def test_rare_groups_are_found_where_kmeans_splits_the_common_one(rng, sizes, gaps):
+    centers = np.array([[0, 0, 0], [9, 0, 0], [0, 9, 0], [0, 9, 9]])[: len(sizes)]
+    X = centers.repeat(sizes, axis=0) + rng.normal(size=(sum(sizes), 3))
+    X[rng.random(X.shape) < gaps] = np.nan
+    model = GaussianMixture(len(sizes), random_state=0).fit(X)
+    assert_allclose(np.sort(model.weights_)[::-1] * len(X), sizes, rtol=0.1)
+
+
 def test_a_small_far_group_is_not_lost_in_the_sample(rng):
     X = rng.standard_normal((20_000, 2)) + np.array([[0, 0], [2.5, 0]])[np.arange(20_000) % 2]
     X[:12] += [0, 200]

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from untaught.cluster.mixture._passes import (
     Place,
     Term,
     accumulate,
+    evaluate,
     passes_for,
     row_work_of,
 )
@@ -77,6 +79,10 @@ class Kind(ABC, Generic[Parameters]):
     def for_sample(self) -> Self:
         """This kind, for trials on a sample whose results must do for all the rows."""
         return self
+
+    def moved(self, parameters: Parameters, c: int, like: int, cells: np.ndarray) -> Parameters:
+        """If this kind has centres: component c centred on a row, and shaped `like` another."""
+        return parameters
 
     def collapse(self, parameters: Parameters, weights: np.ndarray, n_samples: int) -> Collapse:
         return Collapse()
@@ -155,6 +161,11 @@ class EM:
         terms, dtype = self._terms(state)
         entropy, *sizes, total = self.sums(terms, state.weights, dtype, survey=True).tolist()
         return total, sum(sizes), 1 - max(entropy, 0) / sum(sizes) / math.log(max(len(sizes), 2))
+
+    def evaluator(self, state: State) -> Callable[[np.ndarray, str], np.ndarray]:
+        """A function of some rows' values and an output of `evaluate`."""
+        terms, dtype = self._terms(state)
+        return partial(evaluate, terms, state.weights, dtype=dtype, shown=FLOAT64)
 
     def row_work(self, state: State) -> float:
         return row_work_of(self._terms(state)[0], len(state.weights))

@@ -129,6 +129,12 @@ class GaussianKind(Kind[Gaussians]):
         means = later.means + share * (later.means - earlier.means)
         return Gaussians(means, Spreads(new.covariances, factors, *new[2:]), later.dtype)
 
+    def moved(self, parameters: Gaussians, c: int, like: int, cells: np.ndarray) -> Gaussians:
+        means, factors = parameters.means.copy(), parameters.spreads.factors.copy()
+        np.copyto(means[c], cells, where=~np.isnan(cells))
+        factors[c % len(factors)] = factors[like % len(factors)]  # tied components share one
+        return Gaussians(means, parameters.spreads._replace(factors=factors), parameters.dtype)
+
     def change(self, old: Gaussians, new: Gaussians, gain: float) -> float:
         if new.spreads.floor is not old.spreads.floor:
             return math.inf

@@ -14,11 +14,14 @@ from untaught._tables.rows import Block, Rows
 from untaught._tables.sampling import even_sample
 from untaught.cluster.mixture._em import EM, Kind, Parameters, State
 from untaught.cluster.mixture._passes import own_cells
+from untaught.cluster.mixture._swaps import swaps
 
 # A trial is a brief run, on a sample if there are many rows. A large model gets fewer trials: as
 # many as make TRIAL_WORK multiply-adds in one iteration of each.
 TRIALS, TRIAL_ITERATIONS, TRIAL_TOL, TRIAL_ROWS_PER_COMPONENT, TRIAL_WORK = 10, 40, 1e-4, 500, 2e9
 FEW_TRIALS = 3  # fewer are not worth making; so many from partitions are enough if they agree
+# A swap must add more to the total log-likelihood than a few rows that happen to lie close would.
+SWAP_ITERATIONS, SWAP_GAIN = 5, 30
 AGREEMENT, LEAST_AGREEMENT = 10, 1e-5  # runs agree if their losses are within so many times `tol`
 
 
@@ -130,16 +133,34 @@ class Search:
             )
             starts = trials._starts()
         outcomes = trials._tried(starts, n_trials, start, rng)
-        ranked = _distinct(outcomes)
-        finalists = [State(*outcome.run.state[:2]) for outcome in ranked]
+        leader, *others = _distinct(outcomes)[:FEW_TRIALS]
+        others = [] if leader.collapsed else [each for each in others if not each.collapsed]
         if first and sampled:  # the sample may have missed a small group, which `first` has seen
-            rival = glance(finalists[0])
-            finalists[0] = (rival if rival.beats(first, TRIAL_TOL) else first).run.state
-        best = self.outcome(finalists[0])
-        for state, trial in zip(finalists[1:FEW_TRIALS], ranked[1:], strict=False):
-            if best.collapsed and not ranked[0].collapsed and not trial.collapsed:
-                best = min(best, self.outcome(state), key=lambda outcome: outcome[:2])
+            rival = glance(leader.ending)
+            leader = rival if rival.beats(first, TRIAL_TOL) else first
+        if first and (swapped := self._after_swaps(leader)) is not leader:
+            leader, others = swapped, [leader, *others]
+        best = self.outcome(leader.ending)
+        for other in others:
+            if best.collapsed:
+                best = min(best, self.outcome(other.ending), key=lambda outcome: outcome[:2])
         return Found(best.run, len(outcomes), trials._n_agreeing([each[:2] for each in outcomes]))
+
+    def _after_swaps(self, best: Outcome) -> Outcome:
+        """A swap is kept if a few iterations leave it clearly ahead."""
+        brief, em = (
+            replace(self, max_iter=SWAP_ITERATIONS, momentum=False),
+            EM(self.rows, self.kinds),
+        )
+        margin = SWAP_GAIN / self.rows.n_samples + TRIAL_TOL
+        for _ in best.run.state.weights:
+            for rival in map(brief.outcome, swaps(em, best.run.state)):
+                if rival.collapsed <= best.collapsed and rival.beats(best, margin):
+                    best = rival
+                    break
+            else:
+                break
+        return best
 
     def _tried(
         self, starts: list[Starts[Any]], n_trials: int, like: State, rng: np.random.Generator
