@@ -9,7 +9,7 @@ from bench.baseline import rnn as twin
 from tests.contract import threads
 from untaught._base.progress import Progress
 from untaught._kernels.neural import epoch
-from untaught.neural._training import Recipe, Trainer, split
+from untaught.neural._training import Recipe, Trainer, _Validation, split
 from untaught.neural.recurrent.layout import POOLINGS, Layout
 from untaught.neural.recurrent.sequences import Sequences
 from untaught.neural.recurrent.stack import Loss, Stack
@@ -180,3 +180,13 @@ def test_threads_that_share_each_product_change_no_bit(batch_size):
             results.append((vars(history), stack.weights, stack.predict(data)))
     assert network.team_size > 1
     np.testing.assert_equal(results[1:], [results[0]] * 2)
+
+
+@pytest.mark.parametrize(("first", "kept", "epoch"), [(0.0, [0.75, 5], 9), (1.0, [1, 0], 0)])
+def test_the_last_weights_compete_with_their_scores_scaled_down(first, kept, epoch):
+    weights = np.array([first, 0])
+    validation = _Validation(weights, lambda: 1 + (weights[0] - 1) ** 2, Recipe(9, 1, 0.1))
+    weights[:] = 6, 5
+    validation.look(9)
+    assert validation.temper(np.s_[:1], 9) == (1.0625 if epoch else None)
+    assert (validation.restore(), weights.tolist()) == (epoch, kept)

@@ -19,6 +19,7 @@ from untaught._runtime.scratch import aligned_zeros
 
 COOLING_SHARE = 0.3  # of the epochs, at the end, in which the rate falls to zero
 PATIENT_STEPS, PATIENT_EPOCHS = 1000, (5, 100)  # long enough to cross an early plateau
+HALVINGS = 4  # of the scores of an overconfident classifier
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Network:
     n_undecayed: int = 0  # the last so many parts have no weight decay
     clip_by_part: bool = False  # saves a pass over a large gradient
     team_size: int = 1  # threads that work on each shard
+    read_out: slice | None = None  # the weights that scale a classifier's scores
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ class Trainer:
 
     def __init__(self, network: Network, recipe: Recipe, rng: np.random.Generator) -> None:
         self._weights, self._recipe, self._seed = network.weights, recipe, kernel_seed(rng)
+        self._read_out = network.read_out
         size = max(network.weights.size, network.n_threads * int(np.diff(network.parts).max()))
         check_memory(16 * size, "The optimiser's state")
         state = aligned_zeros((3, size), np.float32)
@@ -153,6 +156,8 @@ class Trainer:
                 if validation.out_of_patience(done) and done < end - cooling:
                     cooling = math.ceil(COOLING_SHARE * done)
                     end = min(end, done + cooling)
+        if validation and self._read_out and (loss := validation.temper(self._read_out, done)):
+            history.held_out_losses[-1] = loss
         history.best_epoch = validation.restore() if validation else done
         self._stepper.refresh()
         history.n_skipped = self._stepper.n_skipped
@@ -202,6 +207,16 @@ class _Validation:
             self._best_loss, self._best_epoch = loss, epoch
             self._best_weights[:] = self._weights
         return loss
+
+    def temper(self, read_out: slice, epoch: int) -> float | None:
+        """A classifier's held-out loss can rise from overconfidence while its ranking improves. So
+        try its scores at a fraction of their size, and return the loss if that is the best."""
+        bar = (1 - self._recipe.tol) * self._best_loss
+        for _ in range(HALVINGS):
+            self._weights[read_out] /= 2
+            if self._loss() < bar:
+                self.look(epoch)
+        return self._best_loss if self._best_loss < bar else None
 
     def out_of_patience(self, epoch: int) -> bool:
         return epoch - self._last_gain >= self._recipe.patience

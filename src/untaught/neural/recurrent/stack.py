@@ -161,7 +161,7 @@ class Stack:
         n_threads = _affordable(n_threads, plan)
 
         n_scored = 1 if layout.pooling else np.minimum(data.lengths, taped).mean()
-        parts = _parts(layout)
+        parts, is_classifier = _parts(layout), loss.kind == "cross-entropy"
         kernel = recurrence.Learner(
             plan.encoded,
             self.weights,
@@ -171,7 +171,7 @@ class Stack:
             importance=loss.importance,
             loss=LOSSES.index(loss.kind),
             levels=loss.levels,
-            scale=1 / (n_scored * (1 if loss.kind == "cross-entropy" else layout.n_outputs)),
+            scale=1 / (n_scored * (1 if is_classifier else layout.n_outputs)),
             taped=taped,
             pack_size=size,
             shard_size=shard_size,
@@ -183,9 +183,9 @@ class Stack:
         )
         bounds = np.append(parts[:, 0], table.n_weights)
         n_lazy = int((parts[:, 0] < table.matrices["ih_l0"]["start"]).sum())
-        return Network(
-            kernel, self.weights, bounds, shard_size, work, n_threads, n_lazy, team_size=team
-        )
+        read_out = np.s_[table.matrices["out"]["start"] :] if is_classifier else None
+        sharing = shard_size, work, n_threads, n_lazy
+        return Network(kernel, self.weights, bounds, *sharing, team_size=team, read_out=read_out)
 
 
 @lru_cache
