@@ -47,6 +47,11 @@ class Outcome(NamedTuple):
     collapsed: bool
     run: Run[State]
 
+    @property
+    def ending(self) -> State:
+        """The last state, as a start for other rows or settings."""
+        return State(*self.run.state[:2])
+
     def beats(self, other: "Outcome", margin: float) -> bool:
         return (self.n_starved, self.loss + margin) < (other.n_starved, other.loss)
 
@@ -148,13 +153,10 @@ class Search:
 
     def _after_swaps(self, best: Outcome) -> Outcome:
         """A swap is kept if a few iterations leave it clearly ahead."""
-        brief, em = (
-            replace(self, max_iter=SWAP_ITERATIONS, momentum=False),
-            EM(self.rows, self.kinds),
-        )
+        brief = replace(self, max_iter=SWAP_ITERATIONS, momentum=False)
         margin = SWAP_GAIN / self.rows.n_samples + TRIAL_TOL
         for _ in best.run.state.weights:
-            for rival in map(brief.outcome, swaps(em, best.run.state)):
+            for rival in map(brief.outcome, swaps(EM(self.rows, self.kinds), best.ending)):
                 if rival.collapsed <= best.collapsed and rival.beats(best, margin):
                     best = rival
                     break
