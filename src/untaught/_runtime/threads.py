@@ -45,10 +45,14 @@ def available_threads() -> int:
 
 
 def threads_for(work: float) -> int:
-    """The number of threads that `work` multiply-adds deserve."""
+    """The number of threads that `work` multiply-adds deserve.
+
+    Over half of them is rounded up to all, since OpenMP restarts threads when a team changes size.
+    """
     if work < 2 * tuning.WORK_PER_THREAD:
         return 1
-    return min(int(work // tuning.WORK_PER_THREAD), available_threads())
+    deserved, available = int(work // tuning.WORK_PER_THREAD), available_threads()
+    return available if 2 * deserved > available else deserved
 
 
 def shards_for(n_samples: int, row_work: float, sum_bytes: int = 0) -> int:

@@ -34,7 +34,8 @@ TRAINING = {"loss_curve_": List(REAL), "validation_curve_": List(REAL), "best_ep
 # Each is null in a file if the model has no such attribute.
 OPTIONAL = ("feature_names_in_", "n_missing_", "_other_labels_", "labels_")
 
-State = Tree = dict[str, Any]
+State = dict[str, Any]
+Tree = dict[str, Any]
 
 
 def note_epochs(model: Any, state: State) -> None:
