@@ -106,3 +106,19 @@ def test_search(measure, n_queries, job, library):
     search = partial(codec.searcher(codec.encode(X)), X[:n_queries])
     step = f"search {n_queries} {'queries' if n_queries > 1 else 'query'}"
     measure(words(step, job), search, lambda found: found[0].mean())
+
+
+@by("untaught", "faiss")
+@pytest.mark.parametrize("n_subspaces", [16, 48])
+@pytest.mark.parametrize("rotate", [False, True])
+def test_recall(measure, rotate, n_subspaces, library):
+    """The quality is the share of each query's ten nearest rows that are among the ten found."""
+    queries, X = np.split(texts.sentence_embeddings(), [1000])
+    nearest = np.argsort(-queries @ X.T, axis=1)[:, :N_NEIGHBORS]
+
+    def recall(codec):
+        found = codec.searcher(codec.encode(X))(queries)[1]
+        return (found[:, :, None] == nearest[:, None]).any(axis=2).mean()
+
+    job = f"Quantizer, recall: sentences, {n_subspaces} subspaces{', rotated' * rotate}"
+    measure(job, partial(LIBRARIES[library], X, n_subspaces, rotate), recall, budget=0)

@@ -9,7 +9,7 @@ from tests.contract import threads
 from untaught._runtime import tuning
 from untaught._tables.rows import Block
 from untaught.cluster.kmeans._solver import Settings, open_solver
-from untaught.cluster.sparse_lloyd import SparseLloyd
+from untaught.cluster.kmeans._sparse_lloyd import SparseLloyd
 
 PLAIN = Settings(False, False, False, False, 100, 1e-4, 0, lambda n_done: None)
 

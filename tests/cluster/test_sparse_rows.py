@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from bench.baseline import sparse_kmeans as twin
 from tests.contract import threads
 from untaught._runtime import tuning
-from untaught.cluster import sparse_rows
+from untaught.cluster.kmeans import sparse_rows
 
 
 def table(rng, n_samples, n_features, dtype=np.float64, density=0.2):

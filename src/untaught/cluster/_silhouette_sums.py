@@ -23,7 +23,7 @@ from untaught._tables.arrays import FLOAT64
 from untaught._tables.errors import CellError
 from untaught._tables.rows import MEMORY_FLOOR, Block
 from untaught._tables.units import safe_units
-from untaught.cluster import sparse_rows
+from untaught.cluster.kmeans import sparse_rows
 from untaught.cluster.kmeans.distances import distances_to, unit_rows
 from untaught.cluster.kmeans.nearest import Matrix, cluster_means
 
@@ -108,9 +108,8 @@ def _of_given(X: np.ndarray, clusters: Clusters, progress: Progress) -> np.ndarr
             )
             raise CellError.at(found, (block.start + row, column), None)
 
-    return _row_by_row(kernel, len(X), 2 * tuning.ROOT_COST * len(X), len(X), progress)[
-        : len(order)
-    ]
+    row_work = 2 * tuning.ROOT_COST * len(X)
+    return _row_by_row(kernel, len(X), row_work, len(X), progress)[: len(order)]
 
 
 def _of_known(X: np.ndarray, metric: Metric, clusters: Clusters, progress: Progress) -> np.ndarray:
@@ -166,11 +165,8 @@ def _by_means(X: Matrix, clusters: Clusters, progress: Progress) -> np.ndarray:
         distances *= scale
         return np.square(distances, out=distances), (np.arange(len(distances)), labels[block])
 
-    own, nearest, blocks = (
-        np.empty(n_samples),
-        np.empty(n_samples),
-        list(gen_batches(n_samples, size)),
-    )
+    own, nearest = np.empty((2, n_samples))
+    blocks = list(gen_batches(n_samples, size))
     for block in blocks:
         found, places = squares(block)
         own[block] = found[places]
@@ -192,12 +188,8 @@ def _of_dense(X: np.ndarray, metric: Metric, clusters: Clusters, progress: Progr
     dtype, scale = safe_units(X)
     X, (n_samples, n_features) = X.astype(dtype, copy=False), X.shape
     X *= scale
-    own, nearest, row_weights = (
-        np.zeros(n_samples),
-        np.full(n_samples, np.inf),
-        weights.astype(dtype),
-    )
-    mirrors = np.empty((0, n_samples))
+    own, nearest = np.zeros(n_samples), np.full(n_samples, np.inf)
+    row_weights, mirrors = weights.astype(dtype), np.empty((0, n_samples))
 
     def sweep(cluster: int, end: int, mirror: np.ndarray | None) -> None:
         """Measure the rows from the start of a cluster to `end`, against it and all later ones."""

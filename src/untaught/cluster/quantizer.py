@@ -301,11 +301,8 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
             raise ValueError(f"{n_neighbors=} is more than the {n_samples} rows of codes.")
         size, parts = max(tuning.BLOCK_BYTES // self._packed.n_subspaces, n_neighbors), []
         for start in range(0, n_samples, size):
-            block = (
-                codes
-                if n_samples <= size
-                else _rows_from(codes, start, min(start + size, n_samples))
-            )
+            stop = min(start + size, n_samples)
+            block = codes if n_samples <= size else _rows_from(codes, start, stop)
             parts.append(self._packed.search(values, self._read_codes(block, start), n_neighbors))
             parts[-1][..., 1] += start
             parts = [nearest_of(parts)]

@@ -28,15 +28,8 @@ from untaught.cluster._centers import CenterModel, edited_points
 from untaught.cluster._lattice import SAVED_LATTICE, Lattice
 from untaught.cluster.kmeans._seeding import gap_filler
 from untaught.cluster.kmeans.distances import distances_over_known
-from untaught.cluster.kmeans.nearest import (
-    MAX_CLUSTERS,
-    Matrix,
-    refuse_non_finite,
-)
-from untaught.cluster.kmeans.passes import (
-    as_centers,
-    sums_about,
-)
+from untaught.cluster.kmeans.nearest import MAX_CLUSTERS, refuse_non_finite
+from untaught.cluster.kmeans.passes import as_centers, sums_about
 from untaught.decompose.axes import principal_axes
 from untaught.storage.fields import COUNT, Array, positions
 from untaught.storage.schema import FLOAT, TABLE, D, Schema
@@ -244,14 +237,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
             Distances are over its known cells. They are NaN for a row with none.
         """
         values = self._read(X, finite=False, any_order=True, gaps=True, sparse=True)
-        return self._distances(values, X)
-
-    def _distances(self, values: Matrix, X: Table = None) -> np.ndarray:
-        if not isinstance(values, np.ndarray):
-            return self._packed.sparse.distances(values)
-        distances, blank = distances_over_known(values, self._packed.centers, X)
-        distances[blank] = np.nan
-        return distances
+        return distances_over_known(values, self._packed, X)
 
     def quantization_error(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean distance from a row to its nearest unit.
@@ -292,7 +278,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cente
     def _nearest_two_are_apart(self, rows: Block) -> np.ndarray:
         units = np.empty((2, rows.n_samples), np.intp)
         for block in gen_batches(rows.n_samples, tuning.HELD_CELLS // self.hits_.size + 1):
-            distances = self._distances(rows.values[block])
+            distances = distances_over_known(rows.values[block], self._packed)
             units[0, block] = distances.argmin(axis=1)
             distances[np.arange(len(distances)), units[0, block]] = np.inf
             units[1, block] = distances.argmin(axis=1)
@@ -368,10 +354,8 @@ def _on_principal_plane(rows: Rows, fill: np.ndarray | None, lattice: Lattice) -
     """A regular grid whose longer side lies along the first principal axis."""
     rows = even_sample(rows, min(PLANE_ROWS, PLANE_CELLS // rows.n_features + 16))
     rows = Block(as_centers(rows.values, fill), rows.weights)
-    shares, offsets = (
-        rows.row_weights() / rows.total_weight,
-        rows.values - rows.values[0].astype(FLOAT64),
-    )
+    shares = rows.row_weights() / rows.total_weight
+    offsets = rows.values - rows.values[0].astype(FLOAT64)
     mean = np.einsum("i,ij", shares, offsets)  # not by BLAS, whose idle threads would spin
     # With their mirror images, these rows have mean 0 and twice the weighted covariance as scatter.
     offsets = (offsets - mean) * np.sqrt(shares)[:, None]

@@ -17,15 +17,11 @@ from untaught.cluster.kmeans.distances import distances_to
 from untaught.cluster.kmeans.nearest import cluster_means, nearest_centers
 from untaught.cluster.kmeans.passes import labels_and_squares
 
-SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER = 8192, 8
+SAMPLE_ROWS_PER_CLUSTER = 8
 ROWS_PER_CELL = 64  # that find the cells
 MOST_TRIED, NEAR = 4096, 1024  # with more centres, the first iteration tries only so many
 
 Fit = Callable[[Block, int, np.random.Generator], np.ndarray]
-
-
-def sample_size(n_clusters: int) -> int:
-    return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
 
 
 def two_levels(
@@ -36,16 +32,14 @@ def two_levels(
     cells = fit(even_sample(sample, ROWS_PER_CELL * n_cells, rng), n_cells, rng)
     labels, squares = labels_and_squares(sample, cells)
     counts = np.bincount(labels, minlength=n_cells)
-    weights, inertias = (
-        np.bincount(labels, x, n_cells) for x in (sample.weights, sample.weigh(squares))
-    )
+    weights = np.bincount(labels, sample.weights, n_cells)
+    inertias = np.bincount(labels, sample.weigh(squares), n_cells)
     shares = _apportion(n_clusters, np.sqrt(weights / weights.max() * inertias), counts)
     members, seed = _members(labels), kernel_seed(rng)
 
     def fit_cell(cell: int) -> np.ndarray:
-        return fit(
-            sample.take(members[cell]), int(shares[cell]), np.random.default_rng([seed, cell])
-        )
+        own_rng = np.random.default_rng([seed, cell])
+        return fit(sample.take(members[cell]), int(shares[cell]), own_rng)
 
     largest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     calls = [partial(fit_cell, cell) for cell in largest_first]

@@ -113,9 +113,8 @@ class Search:
             return Effort()
         run_work = PASSES_PER_RUN * pass_work(rows.n_samples, rows.n_features, k)
         spare_runs = min(SEARCH_WORK_PER_CLUSTER * k, MOST_SEARCH_WORK) // run_work
-        n_starts = (
-            (self.n_init or min(1 + spare_runs // SWAPS_PER_START, MAX_STARTS)) if drawn else 1
-        )
+        affordable = min(1 + spare_runs // SWAPS_PER_START, MAX_STARTS)
+        n_starts = (self.n_init or affordable) if drawn else 1
         searches = self.refine or (self.refine is None and (drawn or self.least_swaps))
         if not (searches and self.max_iter):
             return Effort(n_starts)
@@ -191,8 +190,8 @@ class Search:
             return seeder(init, rows, k)
 
         def draw(rng: np.random.Generator) -> np.ndarray:
-            size = (_splitting if splits else _hierarchy).sample_size(k)
-            sample = seeding_sample(rows, k, rng, size)
+            rows_each = (_splitting if splits else _hierarchy).SAMPLE_ROWS_PER_CLUSTER
+            sample = seeding_sample(rows, k, rng, _seeding.sample_size(k, rows_each))
             if in_levels:
                 cells, start = _hierarchy.two_levels(sample, k, self._fit_level, rng)
                 if self._steps_in_cells(rows):

@@ -62,20 +62,20 @@ def given_centers(init: Any, rows: Rows, n_clusters: int) -> np.ndarray:
     return centers
 
 
-def _sample_size(n_clusters: int) -> int:
-    return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
+def sample_size(n_clusters: int, rows_each: int = SAMPLE_ROWS_PER_CLUSTER) -> int:
+    return max(SAMPLE_ROWS, rows_each * n_clusters)
 
 
 def is_few(rows: Rows, n_clusters: int) -> bool:
     """Whether the rows may serve as their own sample."""
-    return rows.n_samples <= 2 * _sample_size(n_clusters)
+    return rows.n_samples <= 2 * sample_size(n_clusters)
 
 
 def seeding_sample(
     rows: Rows, n_clusters: int, rng: np.random.Generator, size: int | None = None
 ) -> Block:
     """All the rows if they are at most twice the `size`, and else a sample that misses no group."""
-    size = size or _sample_size(n_clusters)
+    size = size or sample_size(n_clusters)
     if rows.n_samples <= 2 * size:
         return rows.gathered()
     rough = rough_centers(rows, min(n_clusters, ROUGH_CLUSTERS), rng)
@@ -84,12 +84,12 @@ def seeding_sample(
 
 def thinned(sample: Block, n_clusters: int, rng: np.random.Generator) -> Block:
     """As much of a sample as k-means++ needs, if a search will find the groups that it misses."""
-    return sample.take(even_positions(sample.n_samples, _sample_size(n_clusters), rng))
+    return sample.take(even_positions(sample.n_samples, sample_size(n_clusters), rng))
 
 
 def rough_centers(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """A start from a small even sample, which shows the rows that a real one must not miss."""
-    scouts = rows.take(even_positions(rows.n_samples, _sample_size(n_clusters) // 4, rng))
+    scouts = rows.take(even_positions(rows.n_samples, sample_size(n_clusters) // 4, rng))
     return _greedy(scouts, n_clusters)(rng)
 
 
@@ -103,7 +103,7 @@ def representative(
     """
     if size is None and is_few(rows, len(centers)):
         return rows.gathered()
-    size = size or _sample_size(len(centers))
+    size = size or sample_size(len(centers))
     if rows.n_samples > tuning.KMEANS_RATED_ROWS:
         rows = rows.in_blocks()
     misfits = rows.apply(partial(_misfits, centers, rows.missing is not None)).kept()
@@ -139,7 +139,7 @@ def gap_filler(rows: Rows) -> np.ndarray | None:
 def _from_function(
     function: Callable[..., Any], rows: Rows, n_clusters: int, rng: np.random.Generator
 ) -> np.ndarray:
-    block = rows.resident or even_sample(rows, 2 * _sample_size(n_clusters), rng)
+    block = rows.resident or even_sample(rows, 2 * sample_size(n_clusters), rng)
     values = block.values.astype(rows.dtype, copy=False)
     start = function(values, n_clusters, random_state=np.random.RandomState(rng.integers(2**32)))
     return given_centers(start, rows, n_clusters)
@@ -148,7 +148,7 @@ def _from_function(
 def _random_rows(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     some, chances = rows, None
     if rows.weighted:
-        some = sample = even_sample(rows, 2 * _sample_size(n_clusters), rng)
+        some = sample = even_sample(rows, 2 * sample_size(n_clusters), rng)
         chances = sample.row_weights() / sample.total_weight
     drawn = some.take(rng.choice(some.n_samples, n_clusters, replace=False, p=chances))
     return as_centers(drawn.values, gap_filler(rows)).astype(rows.dtype, copy=False)
@@ -156,7 +156,7 @@ def _random_rows(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.nd
 
 def _random_partition(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """The means of groups of equal size, so that none is empty."""
-    some = even_sample(rows, 2 * _sample_size(n_clusters), rng)
+    some = even_sample(rows, 2 * sample_size(n_clusters), rng)
     values = some.values if some.sparse else as_centers(some.values, gap_filler(rows))
     labels = rng.permutation(some.n_samples) % n_clusters
     return cluster_means(values, labels, n_clusters, some.weights)[0].astype(rows.dtype)
@@ -179,10 +179,8 @@ class _GreedySeeder:
         weights[: len(X)] = 1 if block.weights is None else block.weights / block.weights.max()
         tiles = aligned_empty((n_tiles, block.n_features, width), dtype)
         squares = aligned_empty((n_tiles, n_trials, width), dtype)
-        points, totals = (
-            np.zeros((n_trials, block.n_features), dtype),
-            np.empty((n_tiles, n_trials)),
-        )
+        points = np.zeros((n_trials, block.n_features), dtype)
+        totals = np.empty((n_tiles, n_trials))
         fill = None if self.fill is None else self.fill.astype(dtype) * dtype.type(scale)
         self.n_threads = team_for(tiles.size * (2 * n_trials + tuning.READ_COST))
         distances.pack(X, points[0], scale, tiles, self.n_threads)
@@ -202,9 +200,7 @@ def _greedy_batches(block: Block, n_clusters: int, rng: np.random.Generator) -> 
     least = labels_and_squares(block, seeds[0])[1]
     while count < n_clusters:
         size = min(math.ceil(GROWTH * count), n_clusters - count)
-        keys = block.weigh(least) / rng.exponential(
-            size=len(least)
-        )  # the largest are drawn by w d²
+        keys = block.weigh(least) / rng.exponential(size=len(least))  # the largest: a draw by w d²
         n_drawn = min(CANDIDATES * size, len(keys))
         drawn = np.sort(np.argpartition(-keys, n_drawn - 1)[:n_drawn])
         candidates = as_centers(block.values[drawn], fill).astype(block.dtype, copy=False)

@@ -21,6 +21,7 @@ from untaught.cluster.kmeans.passes import farthest_rows
 
 ROW_BYTES = 32  # the solver's state for a row: three labels, a margin, a distance and a chance
 CACHED_BYTES = 8  # a block's state for a row: a label and a margin
+LOCAL_GAIN_PER_TOL = 25  # after Hartigan's rule, all the later steps gain about a thousandth
 
 Report = tuple[Any, ...]  # tallies, offsets, squares, cell weights, and a list of checksums
 
@@ -51,7 +52,7 @@ def open_solver(rows: Rows, start: np.ndarray, settings: Settings) -> Solver:
     if (block := rows.resident) is None:
         return _solver_of_blocks(rows, start, settings)
     if block.sparse:
-        from untaught.cluster.sparse_lloyd import SparseLloyd  # it imports SciPy
+        from untaught.cluster.kmeans._sparse_lloyd import SparseLloyd  # it imports SciPy
 
         return SparseLloyd(block, settings, partial(_solver_of_blocks, block, start, settings))
     if (spare := spare_bytes(block, settings.spherical)) < 0:
@@ -61,6 +62,8 @@ def open_solver(rows: Rows, start: np.ndarray, settings: Settings) -> Solver:
     route = choose_route(*shape, repeated, settings.gaps)
     if settings.local and (settings.gaps or route == "boxes" or not repeated):
         settings = settings._replace(local=False)
+    if settings.local:
+        settings = settings._replace(least_gain=LOCAL_GAIN_PER_TOL * settings.tol)
     spare = max(spare - _center_bytes(*start.shape), 0) if repeated else -1
     n_threads = team_for(pass_work(*shape))
     return lloyd.Lloyd(block.values, block.weights, start, settings, route, spare, n_threads)

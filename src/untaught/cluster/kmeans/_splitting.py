@@ -12,7 +12,7 @@ from untaught._tables.rows import Block
 from untaught.cluster.kmeans.distances import distances_to
 from untaught.cluster.kmeans.passes import as_centers, labels_and_squares, passes_over, sums_about
 
-SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER = 8192, 40  # a group that the sample lacks loses its centre
+SAMPLE_ROWS_PER_CLUSTER = 40  # a group that the sample lacks loses its centre
 MOST_ROUNDS = 8
 NUDGE = 0.05  # two points this share of the way to a row, on either side, cut a centre's cluster
 # A move must gain this share of an average cluster's inertia, or this share of the whole.
@@ -31,10 +31,6 @@ def can_split(n_clusters: int, n_features: int) -> bool:
 
 def looks_closely(n_clusters: int, n_features: int) -> bool:
     return n_features >= CLOSE_COLUMNS and n_clusters * (n_features + 128) <= CLOSE_WORK
-
-
-def sample_size(n_clusters: int) -> int:
-    return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER * n_clusters)
 
 
 def split_and_merge(sample: Block, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -67,7 +63,7 @@ def split_and_merge(sample: Block, start: np.ndarray, rng: np.random.Generator) 
             share = weights[freed] / (weights[kept] + weights[freed] or 1)
             centers[kept] += share * (centers[freed] - centers[kept])
             centers[split], centers[freed] = halves[0][split], halves[1][split]
-        if not moves:
+        if not moves or (not is_close and gains[moves[0][0]] < inertia / k):
             break
     return centers
 

@@ -13,6 +13,7 @@ from untaught._tables.frames import Table, column_names
 from untaught._tables.units import safe_units
 from untaught.cluster.kmeans.nearest import (
     Matrix,
+    PackedCenters,
     blank_rows,
     pass_work,
     refuse_non_finite,
@@ -72,12 +73,14 @@ def distances_to(
     return out.astype(X.dtype, copy=False)
 
 
-def distances_over_known(
-    X: np.ndarray, centers: np.ndarray, source: Table = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """`distances_to` for rows that may have gaps, and the positions of the rows with no values."""
-    gaps = not is_finite(X)
-    return distances_to(X, centers, source, gaps), blank_rows(X) if gaps else np.empty(0, np.intp)
+def distances_over_known(X: Matrix, packed: PackedCenters, source: Table = None) -> np.ndarray:
+    """`distances_to` for rows that may have gaps. They are NaN for a row with no values."""
+    if not isinstance(X, np.ndarray):
+        return packed.sparse.distances(X)
+    result = distances_to(X, packed.centers, source, gaps := not is_finite(X))
+    if gaps:
+        result[blank_rows(X)] = np.nan
+    return result
 
 
 def _fill(X: np.ndarray, centers: np.ndarray, scale: float, gaps: bool, out: np.ndarray) -> bool:

@@ -164,10 +164,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             message = f"Only {n_used} of the {search.n_clusters} clusters have rows: {cause}."
             warn(message, ConvergenceWarning)
         elif not found.converged and search.max_iter and search.tol > 0:
-            message = (
-                f"KMeans did not converge in {self.max_iter} iterations: raise max_iter or tol."
-            )
-            warn(message, ConvergenceWarning)
+            message = f"KMeans did not converge in {self.max_iter} iterations"
+            warn(f"{message}: raise max_iter or tol.", ConvergenceWarning)
         self.labels_ = self._labels(X, everyone, found.labels)
         return self
 
@@ -297,12 +295,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     ) -> np.ndarray:
         """A row without values or without a direction joins the largest cluster, at no distance."""
         labels = self._packed.nearest(values, squares, X, self.cluster_sizes_.argmax)
-        if (
-            self._cosine_
-            and not isinstance(values, np.ndarray)
-            and len(blank := blank_rows(values))
-        ):
-            labels[blank] = self.cluster_sizes_.argmax()
+        if self._cosine_ and not isinstance(values, np.ndarray):
+            labels[blank := blank_rows(values)] = self.cluster_sizes_.argmax()
             if squares is not None:
                 squares[blank] = 0
         return labels
@@ -322,16 +316,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         It is NaN for a row with no values, and 1 for a row with no direction.
         """
         values = self._read_new(X)
-        if isinstance(values, np.ndarray):
-            result, blank = distances_over_known(values, self._packed.centers, X)
-        else:
-            result = self._packed.sparse.distances(values)
-            blank = blank_rows(values) if self._cosine_ else np.empty(0, np.intp)
+        result = distances_over_known(values, self._packed, X)
         if self._cosine_:
             result *= result
             result /= 2
-        if len(blank):
-            result[blank] = 1 if self._cosine_ else np.nan
+            result[blank_rows(values)] = 1
         return result
 
     def impute(self, X: Table) -> Table:
@@ -369,10 +358,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         else:
             self._check_fitted()
             rows = self._read_counted(X, sample_weight)[1]
-            inertia = (
-                float(sums_about(rows, self._packed.centers).squares.sum()) if rows.n_samples else 0
-            )
-        return -inertia / 2 if self._cosine_ else -inertia
+            inertia = sums_about(rows, self._packed.centers).squares.sum() if rows.n_samples else 0
+        return float(-inertia / 2 if self._cosine_ else -inertia)
 
     @by_rows(sparse=True, narrow=True)
     def _squares(self, X: Table) -> np.ndarray:

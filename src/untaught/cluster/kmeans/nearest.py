@@ -24,7 +24,7 @@ MAX_BYTE_FEATURES = 2**16  # products of bytes must add up within 32 bits
 
 
 def sparse_steps() -> ModuleType:
-    from untaught.cluster import sparse_rows
+    from untaught.cluster.kmeans import sparse_rows
 
     return sparse_rows
 

@@ -15,10 +15,11 @@ from untaught._kernels.centers import sparse_nearest, sparse_sums
 from untaught._kernels.validation import row_distances
 from untaught._runtime import tuning
 from untaught._runtime.scratch import thread_scratch
-from untaught._runtime.threads import row_blocks, threads_for
+from untaught._runtime.threads import row_blocks
 from untaught._tables.arrays import FLOAT64
 from untaught._tables.rows import new_result
 from untaught._tables.units import safe_units
+from untaught.cluster.kmeans.nearest import team_for
 
 LEAST_SEED_GAIN = 1e-5  # of one trial over another, so that rounding does not decide a tie
 
@@ -52,11 +53,11 @@ def _row_work(values: csr_array, n_clusters: int) -> float:
     return (values.nnz / values.shape[0] + 4) * tuning.ENTRY_COST * (n_clusters + 32)
 
 
-def team_for(values: csr_array, n_clusters: int) -> int:
+def step_team(values: csr_array, n_clusters: int) -> int:
     """One number of threads for all the kernels of a step."""
     n_samples, n_features = values.shape
     packing = tuning.PACKING_COST * n_clusters * n_features
-    return threads_for(n_samples * _row_work(values, n_clusters) + packing)
+    return team_for(n_samples * _row_work(values, n_clusters) + packing)
 
 
 def row_squares(array: np.ndarray) -> np.ndarray:
@@ -74,7 +75,7 @@ class SparseCenters:
         self.n_clusters, n_features = centers.shape
         check_memory(20 * centers.size, f"{self.n_clusters} centres of {n_features} columns")
         self._panel = sparse_nearest.Panel(self.n_clusters, n_features, safe_units(centers)[1])
-        self.place(centers, n_threads or threads_for(tuning.PACKING_COST * centers.size))
+        self.place(centers, n_threads or team_for(tuning.PACKING_COST * centers.size))
 
     def place(self, centers: np.ndarray, n_threads: int) -> None:
         """Put centres of the same shape and about the same size in place of these."""
@@ -111,7 +112,7 @@ class SparseCenters:
         """Return each row's nearest centre, and fill in its float64 `squares` if any."""
         (ends, columns, entries), labels = entries_of(values), np.empty(values.shape[0], np.int32)
         row_work = _row_work(values, self.n_clusters)
-        n_threads = n_threads or threads_for(len(labels) * row_work)
+        n_threads = n_threads or team_for(len(labels) * row_work)
         scratch = thread_scratch(n_threads, self.n_clusters + 32, np.float32)
         for block in row_blocks(len(labels), row_work):
             some = None if squares is None else squares[block]
@@ -125,7 +126,7 @@ class SparseCenters:
         ends, columns, entries = entries_of(values)
         out = new_result(values.shape[0], (self.n_clusters,), values.dtype)
         row_work = 4 * _row_work(values, self.n_clusters)
-        n_threads = threads_for(len(out) * row_work)
+        n_threads = team_for(len(out) * row_work)
         for block in row_blocks(len(out), row_work):
             if not self._panel.distances(
                 ends[block.start :], columns, entries, out[block], n_threads
@@ -148,7 +149,7 @@ def directions(values: csr_array) -> csr_array:
     """Return the rows at unit length. A row of zeros stays as it is."""
     ends, _, entries = entries_of(values)
     units = np.empty_like(entries)
-    sparse_sums.unit_rows(ends, entries, units, threads_for(8 * tuning.READ_COST * len(units)))
+    sparse_sums.unit_rows(ends, entries, units, team_for(8 * tuning.READ_COST * len(units)))
     return csr_array((units[: values.nnz], values.indices, ends), values.shape)
 
 
@@ -171,10 +172,8 @@ class RunningSums:
         if len(earlier):  # each also leaves a cluster
             clusters, rows = np.append(clusters, earlier[moved]), np.append(rows, moved)
             changes = np.append(changes, -changes)
-        members, n_threads = (
-            _members(clusters, rows, changes, n_clusters),
-            team_for(values, n_clusters),
-        )
+        members = _members(clusters, rows, changes, n_clusters)
+        n_threads = step_team(values, n_clusters)
         sparse_sums.follow_changes(*entries_of(values), *members, self.values, n_threads)
         self.labels, self.totals = labels, np.bincount(labels, weights, n_clusters).astype(FLOAT64)
         return len(moved)
@@ -191,10 +190,8 @@ class RunningSums:
         n_clusters, n_samples = len(centers), len(labels)
         members = _members(labels, np.arange(n_samples), _or_ones(weights, n_samples), n_clusters)
         self.labels, self.totals = labels, np.empty(n_clusters)
-        sums, n_threads = (
-            (self.totals, self.values, self.offsets, self._squares),
-            team_for(values, n_clusters),
-        )
+        sums = self.totals, self.values, self.offsets, self._squares
+        n_threads = step_team(values, n_clusters)
         sparse_sums.sum_afresh(*entries_of(values), *members, centers, scale, *sums, n_threads)
         return self.offsets, self._squares
 
@@ -209,7 +206,7 @@ def squares_about(
     """Write each cluster's sums of w (x - c)², with no memory for any other sums."""
     n_samples, (n_clusters, n_features) = len(labels), centers.shape
     members = _members(labels, np.arange(n_samples), _or_ones(weights, n_samples), n_clusters)
-    scratch = thread_scratch(team_for(values, n_clusters), 2 * n_features, FLOAT64)
+    scratch = thread_scratch(step_team(values, n_clusters), 2 * n_features, FLOAT64)
     sparse_sums.squares_of(*entries_of(values), *members, centers, scratch, out)
 
 
@@ -254,7 +251,7 @@ class BlockSteps:
         Returns the labels, each cluster's weight, its sums of w (x - c) `scale`, and those of
         w ((x - c) `scale`)² if the step is the first or `afresh`. The next overwrites the sums.
         """
-        sums, n_threads = self._sums, team_for(values, len(centers))
+        sums, n_threads = self._sums, step_team(values, len(centers))
         if self._centers is None:
             self._centers, afresh = SparseCenters(centers, n_threads), True
         else:
@@ -303,7 +300,7 @@ def greedy_seeder(
     """Greedy k-means++: each seed is the best of a few rows that are drawn by w d²."""
     entries, n_trials = both_ways(values.astype(FLOAT64)), 2 + int(math.log(n_clusters))
     shares = _or_ones(weights, values.shape[0])
-    shares, n_threads = shares / shares.max(), team_for(values, n_trials)
+    shares, n_threads = shares / shares.max(), team_for(tuning.READ_COST * values.nnz)
 
     def draw(rng: np.random.Generator) -> np.ndarray:
         chosen: list[int] = []

@@ -13,12 +13,12 @@ import numpy as np
 
 from untaught._tables.arrays import FLOAT64
 from untaught._tables.rows import Block
-from untaught.cluster.sparse_rows import (
+from untaught.cluster.kmeans.sparse_rows import (
     RunningSums,
     SparseCenters,
     row_squares,
     squares_about,
-    team_for,
+    step_team,
     with_columns,
 )
 
@@ -73,7 +73,7 @@ def _iterate(
     block: Block, start: np.ndarray, settings: "Settings"
 ) -> tuple[tuple[Any, ...], int] | None:
     values, max_iter, lengths = block.values, settings.max_iter, _total_square(block)
-    n_threads = team_for(values, len(start))
+    n_threads = step_team(values, len(start))
     centers, sums = SparseCenters(start, n_threads), RunningSums(*start.shape)
 
     def reassign() -> int:
