@@ -224,19 +224,19 @@ def test_small_batches(measure, library):
     measure(job, lambda: [model.partial_fit(batch) for batch in np.split(X[8000:], 20)])
 
 
-@by("untaught")
-@pytest.mark.parametrize("share", [0, 0.03])
-def test_gaps(measure, share, library):
-    X = data.table(100_000)
+@by("untaught", "untaught without gaps")
+def test_gaps(measure, library):
+    X, share = data.table(100_000), 0.03 * (library == "untaught")
     gappy = np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
     model = KMeans(8, init=X[:8], max_iter=N_ITER, tol=0)
-    measure(f"k-means, {share:.0%} gaps: table 100,000 × 16, k 8", partial(model.fit, gappy))
+    measure("k-means, 3% gaps: table 100,000 × 16, k 8", partial(model.fit, gappy))
 
 
-@by("untaught")
-@pytest.mark.parametrize("kind", ["float32", "float16", "uint8"])
+@by("untaught", "untaught on float32")
+@pytest.mark.parametrize("kind", ["float16", "uint8"])
 def test_narrow(measure, kind, library):
-    X = np.clip(800 * data.embeddings(50_000, 384) + 128, 0, 255).round().astype(kind)
+    X = np.clip(800 * data.embeddings(50_000, 384) + 128, 0, 255).round()
+    X = X.astype(kind) if library == "untaught" else X
     model = KMeans(100, init=X[:100], max_iter=N_ITER, tol=0)
     measure(f"k-means on {kind}: embeddings 50,000 × 384, k 100", partial(model.fit, X))
 

@@ -113,6 +113,8 @@ def test_search(measure, n_queries, job, library):
 @pytest.mark.parametrize("rotate", [False, True])
 def test_recall(measure, rotate, n_subspaces, library):
     """The quality is the share of each query's ten nearest rows that are among the ten found."""
+    if rotate and library == "faiss":
+        pytest.skip("it takes minutes")
     queries, X = np.split(texts.sentence_embeddings(), [1000])
     nearest = np.argsort(-queries @ X.T, axis=1)[:, :N_NEIGHBORS]
 

@@ -16,6 +16,8 @@ TARGETS = [
     ("k-means, serving 1 ", None, 1),
     ("k-means, serving 32 ", None, 2),
     ("k-means, partial_fit: 20 of 32 × 768", None, 2),
+    ("k-means, 3% gaps", None, 0.33),
+    ("k-means on ", None, 1),
     ("Sparse k-means, 20 iterations: TF-IDF 50,000 × 30,000, k 50, float64", "k-means, TF-IDF", 8),
     ("Fuzzy c-means, 100,000 × 16, k 10, m 2,", "Fuzzy c-means", 30),
     ("Fuzzy c-means, 100,000 × 16, k 10, m 1.5", None, 15),
