@@ -442,3 +442,9 @@ def test_without_centring_it_is_the_singular_value_decomposition(rng, shape, cou
         assert_allclose(pca.singular_values_, values[:count], rtol=1e-7)
         assert_allclose(np.abs(pca.transform(X)[:, :2]), np.abs(X @ vectors[:2].T), atol=1e-5)
         assert_array_equal(pca.mean_, 0)
+
+
+def test_a_narrow_lanczos_block_loses_no_copy_of_a_variance(rng):
+    values = np.concatenate([np.full(12, 2.0), 0.8 ** np.arange(588)])
+    axes = np.linalg.qr(rng.standard_normal((600, 600)))[0]
+    assert_allclose(_lanczos.top_pairs(axes * values @ axes.T, 14, 1e-7)[0][:14], values[:14])

@@ -78,6 +78,7 @@ EIGEN_SUBSET_RATIO = 6  # for fewer than one pair in so many, LAPACK's subset so
 EIGEN_LARGE = 1000  # rows: LAPACK solves a smaller matrix within a tenth of a second
 EIGEN_LONG_SUBSET = 2500  # rows from which the subset solver would keep the GIL for too long
 LAPACK_LONG_WORK = 1500**3  # rows × columns² that take a good part of a second
+LANCZOS_SIZE = 600  # rows of a matrix of products from which it can beat LAPACK
 LANCZOS_LEAST_STEPS = 8  # it needs about so many on easy data
 LANCZOS_BLOCKS, LANCZOS_RESTART_BLOCKS = 8, 3  # at least so many before and after a restart
 SPARSE_LANCZOS_SIZE = 500  # rows and columns from which a few axes are not found from products

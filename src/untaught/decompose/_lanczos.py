@@ -6,10 +6,12 @@ approach the map's, and whose coupling to the next block gives their residuals (
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from untaught._runtime import tuning
+from untaught._runtime.blas import one_blas_thread
 from untaught._tables.arrays import FLOAT64
 from untaught._tables.units import Units
 from untaught.decompose._solvers import Pairs, eigenpairs
@@ -30,15 +32,23 @@ def basis_size(count: int, width: int) -> int:
 
 def top_pairs(matrix: np.ndarray, count: int, tol: float) -> Pairs:
     """As `eigenpairs`, or by Lanczos to within `tol` where that may be sooner."""
-    size, width = len(matrix), block_size(count)
+    size, width = len(matrix), max(8, count // 16 * 4)  # with cheap products, narrow is quicker
     # The measured costs of LAPACK, and of a step's product and factorisations.
-    lapack_cost = 1.5 if size < tuning.EIGEN_LONG_SUBSET else 4
+    lapack_cost = 0.9 if size < tuning.EIGEN_LONG_SUBSET else 4
     budget = int(lapack_cost * size**2 / (width * (size + 50 * width)))
-    if budget >= tuning.LANCZOS_LEAST_STEPS and size >= max(16 * width, tuning.EIGEN_LARGE):
-        pairs = leading_pairs(lambda rows: rows @ matrix, size, count, width, tol, budget)
-        if pairs and len(pairs[0]) == count:
+    if size >= tuning.LANCZOS_SIZE and budget * width >= 1.5 * basis_size(count, width):
+        apply = partial(_combine, rows=matrix if matrix.flags.c_contiguous else matrix.T)
+        with one_blas_thread:
+            pairs = leading_pairs(apply, size, count, width, tol / 10, budget, faint=1e-12)
+        if pairs and len(pairs[0]) == count and not may_lack_copies(pairs[0], width, tol):
             return pairs
     return eigenpairs(matrix, count)
+
+
+def may_lack_copies(values: np.ndarray, width: int, tol: float) -> bool:
+    """Whether a value was found as often as the block is wide, and so may have more copies."""
+    firsts, lasts = values[:-width], values[width - 1 : -1]
+    return bool((firsts - lasts < 10 * tol * firsts).any())
 
 
 def leading_pairs(

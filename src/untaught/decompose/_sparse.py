@@ -24,7 +24,7 @@ from untaught._runtime.threads import threads_for
 from untaught._tables.arrays import FLOAT32, FLOAT64
 from untaught._tables.rows import Block, BlockCache, Rows
 from untaught._tables.units import Units
-from untaught.decompose._lanczos import basis_size, block_size, leading_pairs
+from untaught.decompose._lanczos import basis_size, block_size, leading_pairs, may_lack_copies
 from untaught.decompose._routes import PRECISION, Routes
 from untaught.decompose._solvers import Pairs
 
@@ -203,12 +203,9 @@ def _trusted_pairs(
         pairs = leading_pairs(partial(apply, dtype=dtype), size, count, width, *limits)
         if not pairs:
             raise np.linalg.LinAlgError("The eigenvalues did not converge.")
-        # A value that was found as often as the block is wide may have more copies.
-        values, vectors = pairs
-        firsts, lasts = values[:-width], values[width - 1 : -1]
-        if not (firsts - lasts < 10 * precision.tolerance * firsts).any():
+        if not may_lack_copies(pairs[0], width, precision.tolerance):
             break
-    return values, vectors
+    return pairs
 
 
 def _all_pairs(apply: Callable[..., np.ndarray], size: int, count: int) -> Pairs:
