@@ -58,13 +58,12 @@ def test_forecasting_two_seasons(measure, library):
     measure(job, ours if library == "untaught" else theirs, lambda f: np.abs(f - future).mean())
 
 
-@pytest.mark.parametrize("missing", [0, 0.02])
-@by("untaught")
-def test_forecasting_gaps(measure, library, missing):
+@by("untaught", "without-gaps")
+def test_forecasting_gaps(measure, library):
     rng = np.random.default_rng(0)
     y = 10 * np.sin(np.arange(8760) * np.pi / 12) + lfilter([1], [1, -0.8], rng.normal(size=8760))
-    y[rng.random(len(y)) < missing] = np.nan
-    job = f"AutoARIMA, a year of hours with {missing:.0%} gaps [sigma2]"
+    y[rng.random(len(y)) < 0.02 * (library == "untaught")] = np.nan
+    job = "AutoARIMA, a year of hours with 2% gaps, against itself without [sigma2]"
     measure(job, lambda: untaught.AutoARIMA(period=24).fit(y).sigma2_, float)
 
 

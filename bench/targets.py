@@ -58,6 +58,7 @@ TARGETS = [
     ("AutoARIMA, 16 monthly", None, 100),
     ("AutoARIMA, 65 yearly", None, 30),
     ("AutoARIMA, 10,000", "AutoARIMA, one long series", 30),
+    ("AutoARIMA, a year of hours with 2% gaps", None, 0.34),
     ("AutoForecaster, a long table", "AutoForecaster, 1,000 series", 50),
     ("AutoForecaster, two seasons", None, 5),
 ]

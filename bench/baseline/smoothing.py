@@ -98,6 +98,7 @@ def forecasts(y, period, steps, drift_grid, damped_grid):
 def blend(means, stds, extrapolations, recent, priors, n):
     """From members × steps: the mean, the standard deviation and the degrees of freedom."""
     sizes = stds * recent[:, None]
+    priors = priors * np.clip(2 * stds[0, 0] / stds[:, 0], 1e-3, 1) ** 8
     weights = priors[:, None] / (stds * sizes)
     weights /= weights.sum(axis=0)
     mean, std, extrapolation, recent = (

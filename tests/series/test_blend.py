@@ -84,6 +84,12 @@ def test_the_drift_gives_way_where_the_trend_bends(rng):
     assert AutoForecaster().fit(steady).members_[1].weight > 0.2
 
 
+def test_a_short_smooth_series_follows_arima_at_every_step():
+    y = -3 * np.sin(np.arange(14) / 6) ** 2
+    blend, arima = (kind().fit(y).forecast(8).mean for kind in (AutoForecaster, AutoARIMA))
+    assert_allclose(blend, arima, atol=0.01)
+
+
 def test_the_smoothers_give_way_to_a_cycle(rng):
     model = AutoForecaster(period=1).fit(50 + lfilter([1], [1, -1.4, 0.8], rng.normal(size=150)))
     assert model.members_[0].weight > 0.9

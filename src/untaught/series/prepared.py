@@ -66,7 +66,9 @@ Adjust = Callable[[Batch, Distribution, np.ndarray | None], Distribution]
 class Fits(Protocol):
     """The fits of a batch, which never change. One that `failed` is fitted again on its own."""
 
-    failed: np.ndarray
+    @property
+    def failed(self) -> np.ndarray:
+        """For each series."""
 
     @property
     def dropped(self) -> np.ndarray:

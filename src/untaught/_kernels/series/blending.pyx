@@ -23,6 +23,7 @@ cdef enum:
 
 # The coefficients and the order have errors, and the variance's growth depends on them most.
 cdef double SHORT = 13, SHORT_GROWTH = 17
+cdef double FAR_WORSE = 2  # a ratio of standard errors
 cdef double RECENT_SHARE = 0.6
 cdef double LEAST_RECENT = 0.72  # a calm spell is not trusted to last
 cdef double NEW_REGIME = 3  # the last factor is at least r² less this, so that it follows a large r
@@ -42,6 +43,17 @@ cdef inline Step squared(Step root, double first_std) noexcept nogil:
     cdef double to_mean = max(first_std ** 2 - modest_noise() * mean * mean / 4, 0.0)
     return Step(mean * mean + to_mean, root.std * hypot(2 * mean, M_SQRT2 * root.std),
                 mean * mean - start * start, root.recent)
+
+
+cdef void discount(const Step* members, const double* priors, int count,
+                   double* out) noexcept nogil:
+    """From the first step. A member that is far worse than the first has missed the dynamics, and
+    the slow growth of its variance would win it the later steps."""
+    cdef double limit = FAR_WORSE * members[0].std
+    cdef int m
+    for m in range(count):
+        out[m] = priors[m] * (max(limit / members[m].std, 1e-3) ** 8
+                              if members[m].std > limit else 1)
 
 
 cdef void weigh(const Step* members, const double* priors, int count,
@@ -102,7 +114,7 @@ cdef void combine_one(Layout layout, const double* outlooks, const double* recen
                       const double* priors, bint roots, double n, double df, double* out,
                       double* kept) noexcept nogil:
     cdef Step[MOST_MEMBERS] members
-    cdef double[MOST_MEMBERS] weights
+    cdef double[MOST_MEMBERS] weights, discounted
     cdef Py_ssize_t row = layout.n_series * layout.steps, h
     cdef double first_std = NAN, disagreement, own, lasting
     cdef const double* cells
@@ -117,7 +129,9 @@ cdef void combine_one(Layout layout, const double* outlooks, const double* recen
                 members[m].std = hypot(members[m].std, outlooks[ESTIMATION * row + h])
         if roots:
             members[0] = squared(members[0], outlooks[STD * row])
-        weigh(members, priors, layout.n_members, weights)
+        if h == 0:
+            discount(members, priors, layout.n_members, discounted)
+        weigh(members, discounted, layout.n_members, weights)
         blend = average(members, weights, layout.n_members, &disagreement)
         first_std = first_std if h else blend.std
         own = own_error(&blend, first_std, n)
