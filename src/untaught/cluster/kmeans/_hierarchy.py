@@ -19,7 +19,7 @@ from untaught.cluster.kmeans.passes import labels_and_squares
 
 SAMPLE_ROWS_PER_CLUSTER = 8
 ROWS_PER_CELL = 64  # that find the cells
-MOST_TRIED, NEAR = 4096, 1024  # with more centres, the first iteration tries only so many
+MOST_TRIED, NEAR = 3072, 1024  # with more centres, the first iteration tries only so many
 
 Fit = Callable[[Block, int, np.random.Generator], np.ndarray]
 

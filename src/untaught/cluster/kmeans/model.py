@@ -285,10 +285,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
 
     def _read_new(self, X: Table, narrow: bool = False) -> Matrix:
         """Rows between which Euclidean distance orders as the metric does."""
-        self._check_fitted()
-        if self._cosine_:
-            return unit_rows(self._read(X, finite=False, gaps=True, sparse=True), X)
-        return self._read(X, finite=False, any_order=True, gaps=True, sparse=True, narrow=narrow)
+        as_is = not vars(self).get("_cosine_", True)  # which assigned centres set in `_read`
+        values = self._read(
+            X, finite=False, any_order=as_is, gaps=True, sparse=True, narrow=narrow and as_is
+        )
+        return unit_rows(values, X) if self._cosine_ else values
 
     def _nearest(
         self, values: Matrix, squares: np.ndarray | None = None, X: Table = None
