@@ -14,6 +14,7 @@ MERGE_COST = 64  # of one shard's partial sum, which is in another core's cache
 SHARD_BYTES = 2**27  # for the partial sums of all shards together
 # Rows of a square matrix from which BLAS starts threads, and from which they pay.
 BLAS_THREADED, BLAS_WORTHWHILE = 16, 1200
+SCORED_CELLS = 2**18  # that an outlier detector scores at once, on one thread and within its cache
 SIDE_BY_SIDE_ROWS = 100_000  # the fits of a scan on more rows each use all threads, and much memory
 
 # Tables and streams

@@ -66,21 +66,21 @@ class Units:
     def standardize(self, X: np.ndarray) -> np.ndarray:
         """z for a C-ordered table, in float32 and clipped so that its square is finite."""
         out = np.empty(X.shape, np.float32)
-        standardizing.apply(X, *self._spelled_out(), out)
+        standardizing.apply(X, *self.spelled_out(), out)
         return out
 
     def standardize_exactly(self, X: np.ndarray) -> np.ndarray:
         """z in float64, for an array of any shape that ends in the columns."""
-        center, scale = self._spelled_out()
+        center, scale = self.spelled_out()
         centred = X - center
         return np.divide(centred, np.where(scale > 0, scale, np.inf), out=centred)
 
     def restore(self, Z: np.ndarray) -> np.ndarray:
         """x in float64."""
-        center, scale = self._spelled_out()
+        center, scale = self.spelled_out()
         return Z * scale + center
 
-    def _spelled_out(self) -> tuple[np.ndarray, np.ndarray]:
+    def spelled_out(self) -> tuple[np.ndarray, np.ndarray]:
         center = np.zeros(self.size) if self.center is None else self.center
         return center, np.ones(self.size) if self.scale is None else self.scale
 

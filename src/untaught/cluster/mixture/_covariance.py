@@ -171,7 +171,7 @@ def _raise_directions(
     spreads.covariances[which] = raw[which] + deficit @ deficit.mT
     # From the directions themselves, as that sum rounds away much of what was added.
     directions /= np.sqrt(np.maximum(heights, 1))[:, None]
-    factors = np.linalg.qr(directions.mT[:, :, ::-1], mode="r")[:, ::-1, ::-1]
+    factors = np.flip(np.linalg.qr(directions.mT[:, :, ::-1], mode="r"), (1, 2))
     factors *= np.sign(diagonals(factors))[:, :, None] / roots
     spreads.factors[which], spreads.precisions[which] = factors, (factors * factors).sum(axis=1)
     spreads.n_raised[which] = np.count_nonzero(heights < 1, axis=1)

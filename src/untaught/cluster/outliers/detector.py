@@ -1,6 +1,7 @@
 """The detector: a threshold on the scores, and the columns that are responsible."""
 
-from typing import Any, Self
+from functools import partial, reduce
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import OutlierMixin, clone
@@ -11,6 +12,8 @@ from untaught._base.randomness import RandomState, as_generator, kernel_seed
 from untaught._base.report import Report, table
 from untaught._checks.errors import ParameterError, holding_warnings
 from untaught._checks.parameters import auto_or, check_integer, check_real
+from untaught._runtime import tuning
+from untaught._runtime.tasks import side_by_side
 from untaught._tables import frames
 from untaught._tables.arrays import check_table_shape, is_finite
 from untaught._tables.errors import CellError
@@ -176,24 +179,29 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         return model.set_params(random_state=seed) if is_unseeded else model
 
     def _standardized(self, values: np.ndarray) -> np.ndarray:
-        units = self._units_
-        standard = units.standardize_exactly(values)
+        units = cast(Units, self._units_)
+        standard, (center, scale) = units.standardize_exactly(values), units.spelled_out()
         # A change in a constant column counts as it would have, had it been in one training row.
-        constant = units.scale == 0
-        changes = values[:, constant] - units.center[constant]
-        changes[is_constant(np.abs(changes) / 2, units.center[constant], np.float32)] = 0
+        constant = scale == 0
+        changes = values[:, constant] - center[constant]
+        changes[is_constant(np.abs(changes) / 2, center[constant], np.float32)] = 0
         standard[:, constant] = np.sign(changes) * np.sqrt(self._n_samples_)
         return standard.clip(-FARTHEST, FARTHEST, out=standard).astype(values.dtype, copy=False)
 
-    def _prepared(self, X: Table) -> Table:
-        self._check_fitted()
-        return X if self._units_ is None else self._standardized(self._read(X, gaps=True))
+    def _default_scores(self, values: np.ndarray) -> np.ndarray:
+        standard = self._standardized(values)
+        return -np.mean([scores_of(model, standard) for model in self.models_], axis=0)
 
     @by_rows
     def score_samples(self, X: Table) -> np.ndarray:
         """Return a score for each row of X, a table as in `fit`. It is higher for usual rows."""
-        X = self._prepared(X)
-        return -sum(scores_of(model, X) for model in self.models_) / len(self.models_)
+        self._check_fitted()
+        if self._units_ is None:
+            return -scores_of(self.models_[0], X)
+        values = self._read(X, gaps=True)
+        blocks = np.array_split(values, min(1 + values.size // tuning.SCORED_CELLS, len(values)))
+        calls = [partial(self._default_scores, block) for block in blocks]
+        return np.concatenate(list(side_by_side(calls, len(calls))))
 
     def decision_function(self, X: Table) -> np.ndarray:
         """Return `score_samples` of X less the threshold, which is negative for outliers."""
@@ -206,8 +214,9 @@ class OutlierDetector(OutlierMixin, TableEstimator):
     @by_rows
     def contributions(self, X: Table) -> np.ndarray:
         """Return each column's share in making each row of X unusual. A row's shares sum to 1."""
-        X = self._prepared(X)
-        parts = sum(cell_scores(model, X, self._baseline_) for model in self.models_)
+        self._check_fitted()
+        X = X if self._units_ is None else self._standardized(self._read(X, gaps=True))
+        parts = reduce(np.add, (cell_scores(model, X, self._baseline_) for model in self.models_))
         totals = parts.sum(axis=1, keepdims=True)
         return np.divide(
             parts, totals, out=np.full(parts.shape, 1 / parts.shape[1]), where=totals > 0
@@ -249,7 +258,7 @@ class OutlierDetector(OutlierMixin, TableEstimator):
         heading = f"Outliers score below {self.offset_:.5g}."
         if self._units_ is None:
             return Report.of(f"{heading} The model of the usual rows:", self.models_[0].summary())
-        lines = zip(self._column_labels(), self._units_.center, self._units_.scale, strict=True)
+        lines = zip(self._column_labels(), *self._units_.spelled_out(), strict=True)
         return Report.of(
             f"{heading} A score is minus a squared distance from a centre, in these units:",
             table(["column", "mean", "scale"], lines),
