@@ -27,6 +27,7 @@ TARGETS = [
     ("Mixture with 10% gaps, 100,000 × 16, k 8, diag", "Mixture with gaps", 20),
     ("Mixed mixture, 100,000", "Mixed mixture", 20),
     ("Gaussian mixture, default fit", None, 5),
+    ("Outliers, fit and score", "Outliers", 2),
     ("Map, 10 epochs: table", "Self-organizing map", 4),
     ("Quantizer, train: embeddings", "Product quantizer", 2),
     ("Quantizer, encode: embeddings", None, 2),

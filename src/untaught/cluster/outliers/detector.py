@@ -60,8 +60,8 @@ class OutlierDetector(OutlierMixin, TableEstimator):
     model : one of untaught's clusterers or reducers, optional
         It is copied. A mixture scores a row by its density, another clusterer by its squared
         distance from its centre, and a reducer by its `outlier_scores`. The default is the mean
-        score of five fits of k-means, with 8 clusters on standardised columns. For a table with
-        categories, give a `Mixture`.
+        score of five fits of k-means, with up to 8 clusters on standardised columns. For a table
+        with categories, give a `Mixture`.
     contamination : float or "auto", default="auto"
         The share of the training rows that `predict` calls outliers, at most 0.5. With "auto",
         they are the rows that lie far beyond the bulk of the scores, and there may be none.

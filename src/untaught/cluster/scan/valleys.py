@@ -10,7 +10,7 @@ show one.
 import numpy as np
 from scipy.special import xlogy
 
-EVIDENCE = 3.5  # a log-likelihood ratio that about one uniform sample in 100 reaches
+EVIDENCE = 3.5  # a log-likelihood ratio that a few uniform samples in 100 reach
 # The distances from a centre at which its peak may end, or a valley begin.
 STEPS = np.array([1, 2, 3, 4, 6, 8]) / 16
 N_NEIGHBORS = 2  # of each cluster, that it is compared with
