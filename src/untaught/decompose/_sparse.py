@@ -203,9 +203,10 @@ def _trusted_pairs(
         pairs = leading_pairs(partial(apply, dtype=dtype), size, count, width, *limits)
         if not pairs:
             raise np.linalg.LinAlgError("The eigenvalues did not converge.")
-        if not may_lack_copies(pairs[0], width, precision.tolerance):
+        values, vectors = pairs
+        if not may_lack_copies(values, width, precision.tolerance):
             break
-    return pairs
+    return values, vectors
 
 
 def _all_pairs(apply: Callable[..., np.ndarray], size: int, count: int) -> Pairs:
