@@ -8,8 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
+from tests.probes import in_a_fork, peak_bytes
 from tests.series.contract import ForecasterContract, dated, wave
 from untaught import AutoARIMA, RNNForecaster, backtest
+from untaught.series.rnn.model import MOST_POINTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outlier")
 
@@ -49,6 +51,12 @@ class TestForecaster(ForecasterContract):
 
     def long_fit(self):
         return quick(max_epochs=10**6, early_stopping=False), self.data(self.n_large)
+
+    @pytest.mark.memory
+    def test_memory_stays_in_proportion(self):
+        """On an eighth of the most points that a fit learns from, in an eighth of the promise."""
+        model, data = clone(self.model).set_params(max_epochs=1), self.data(MOST_POINTS // 8)
+        assert in_a_fork(lambda: peak_bytes(lambda: model.fit(*data))) < 512e6 / 8
 
 
 class TestForecasterThatKeepsItsNetwork(TestForecaster):
