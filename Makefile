@@ -24,12 +24,12 @@ docs: .venv-test/installed
 	.venv-test/bin/sphinx-build -q -W --keep-going docs build/html
 	@echo "The manual is at build/html/index.html"
 
-lint: .venv-test/installed
-	.venv-test/bin/pip install --quiet --group lint
-	.venv-test/bin/ruff check .
-	.venv-test/bin/ruff format --check .
-	PATH="$(CURDIR)/.venv-test/bin:$$PATH" cython-lint $(shell find src -name '*.p[xy][dix]' ! -name '*.pyi')
-	.venv-test/bin/mypy
+lint: .venv-lint/bin/pip
+	.venv-lint/bin/pip install --quiet --no-compile --group lint
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	PATH="$(CURDIR)/.venv-lint/bin:$$PATH" cython-lint $(shell find src -name '*.p[xy][dix]' ! -name '*.pyi')
+	.venv-lint/bin/mypy
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m bench $(ARGS)

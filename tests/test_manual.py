@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import os
 import re
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import untaught
+import untaught.plot
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -62,3 +64,23 @@ def test_every_public_name_is_typed_and_in_the_manual():
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     names = [*untaught.__all__, *untaught.backend.__all__]
     assert [name for name in names if not re.search(rf"`[\w.]*\b{name}\b", manual)] == []
+
+
+def public_callables():
+    for module in untaught, untaught.plot, untaught.backend:
+        for each in filter(callable, (getattr(module, name) for name in module.__all__)):
+            yield each
+            members = inspect.getmembers(each, inspect.isfunction) if inspect.isclass(each) else []
+            for name, method in members:
+                if not name.startswith("_") and method.__module__.startswith("untaught"):
+                    yield method
+
+
+def test_every_public_argument_is_documented():
+    missing = {
+        f"{each.__qualname__}: {name}"
+        for each in public_callables()
+        for name in inspect.signature(each).parameters.keys() - {"self"}
+        if not re.search(rf"\b{name}\b", inspect.getdoc(each) or "")
+    }
+    assert missing == set()

@@ -42,6 +42,7 @@ flags = ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-fno-math-err
 flags += '-Wno-unused-function'  # Cython's own helpers
 flags += '-Wno-uninitialized'  # GCC 12 warns falsely about its own AVX-512 intrinsics
 flags += cpp.get_supported_arguments('-Wno-maybe-uninitialized')
+flags += '-Wno-psabi'  # on ARM, notes on how GCC 9 passed pairs
 module = {'dependencies': [xsimd, dependency('openmp')], 'limited_api': '3.11', 'install': true}
 
 # Cython's memoryview support, compiled once for all the kernels.

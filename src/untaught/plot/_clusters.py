@@ -168,7 +168,7 @@ def outliers(
     return ax
 
 
-def _groups(model: Clusterer | ArrayLike, X: Table, n_samples: int) -> Groups:
+def _groups(model: Any, X: Table, n_samples: int) -> Groups:
     if not hasattr(model, "fit"):
         return Groups.read(model, "labels", n_samples)
     if not is_clusterer(last := split_pipeline(model)[1]):
@@ -186,7 +186,7 @@ def _means(points: np.ndarray, codes: np.ndarray, n_clusters: int) -> np.ndarray
     return sums / np.where(sizes, sizes, np.nan)
 
 
-def _names(model: Any, X: Table, names: Iterable[str] | None) -> list[str]:
+def _names(model: Any, X: Table, names: Iterable[Any] | None) -> list[str]:
     if names is None:
         names = column_names(X)
     if names is None and len(getattr(model, "feature_names_in_", ())) == X.shape[1]:

@@ -44,7 +44,7 @@ def profiles(
     front, model = split_pipeline(model)
     if hasattr(model, "fit"):
         check_is_fitted(model)
-    if names is None and hasattr(front, "get_feature_names_out"):
+    if names is None and front is not None and hasattr(front, "get_feature_names_out"):
         names = front.get_feature_names_out()
     categorical = not hasattr(model, "cluster_centers_")
     if categorical and not hasattr(model, "probabilities_"):

@@ -39,7 +39,7 @@ def acf(y: Table, n_lags: int | None = None, *, ax: Axes | None = None) -> Axes:
 
 
 def pacf(y: Table, n_lags: int | None = None, *, ax: Axes | None = None) -> Axes:
-    """Draw partial autocorrelations, as `acf` draws autocorrelations.
+    """Draw partial autocorrelations. `y`, `n_lags` and `ax` are as for `acf`.
 
     Examples
     --------

@@ -67,7 +67,7 @@ def split_place(ax: Axes, heights: list[int], n_columns: int) -> list[Axes]:
     """Move the axes to the top row of their place, and return new ones for the rows below."""
     if (place := ax.get_subplotspec()) is None:
         left, bottom, right, top = ax.get_position().extents
-        place = GridSpec(1, 1, ax.get_figure(), left, bottom, right, top)[0]  # type: ignore[arg-type]
+        place = GridSpec(1, 1, ax.get_figure(), left, bottom, right, top)[0]
     spaces = {} if canvas.makes_room(ax) else {"hspace": 0.4, "wspace": 0.35}
     grid = place.subgridspec(len(heights), n_columns, height_ratios=heights, **spaces)
     ax.set_subplotspec(grid[0, :])

@@ -135,7 +135,7 @@ def acf(y: ArrayLike, n_lags: int | None = None) -> np.ndarray:
 def pacf(y: ArrayLike, n_lags: int | None = None) -> np.ndarray:
     """Sample partial autocorrelations. Those of an AR(p) series are near 0 after lag p.
 
-    The parameters and the result are as for `acf`: element k is for lag k, and the first is 1.
+    `y`, `n_lags` and the result are as for `acf`: element k is for lag k, and the first is 1.
 
     Examples
     --------

@@ -55,7 +55,7 @@ class Distribution:
         return self.mean + margin + self.skew * size * share
 
     def row(self, i: int) -> "Distribution":
-        """Return one of many series, whose `df` and `skew` are columns."""
+        """Return series `i` of many, whose `df` and `skew` are columns."""
         df, skew = (
             None if part is None else np.asarray(part).item(i) for part in (self.df, self.skew)
         )

@@ -28,7 +28,8 @@ def _check_solver(model: "PCA | TruncatedSVD") -> None:
 
 
 class _Axes(Translated, pca.PCA):
-    center, scale, whiten, random_state = True, False, False, None
+    center, scale, whiten = True, False, False
+    random_state: RandomState = None
 
     def fit(self, X: Table, y: object = None) -> Self:
         """Find the components. The arguments are those of `untaught.PCA.fit`."""
@@ -188,7 +189,7 @@ class TruncatedSVD(_Axes):
     def _normal(self) -> Normal:
         about_zero = self.singular_values_**2 / (self.n_samples_ - 1)
         plain = object.__new__(pca.PCA)
-        vars(plain).update(vars(self), explained_variance_=about_zero)
+        plain.__dict__.update(vars(self), explained_variance_=about_zero)
         return plain._normal
 
 
@@ -251,7 +252,7 @@ class FastICA(Translated, ica.ICA):
             factor = ((n if whiten == "unit-variance" else 1) / (n - 1)) ** 0.5
             self.components_, self.mixing_ = self.components_ * factor, self.mixing_ / factor
             self.whitening_ = (self.whitening_ / (n - 1) ** 0.5).astype(self.mean_.dtype)
-            self._spread_ = Spread(self._spread_.noise, np.zeros(size), np.eye(size) / factor)
+            self._spread_ = Spread(self._spread.noise, np.zeros(size), np.eye(size) / factor)
 
     def transform(self, X: Table, copy: bool = True) -> np.ndarray:
         """Return the sources of the table X, which is never modified, whatever `copy` is."""

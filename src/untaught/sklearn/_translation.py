@@ -26,12 +26,12 @@ class Translated(TableEstimator):
             ours["random_state"] = check_random_state(None)  # NumPy's global generator
 
         def work(draft: Self) -> Self:
-            theirs = {name: vars(draft)[name] for name in ours.keys() & vars(draft).keys()}
-            vars(draft).update(ours)
+            theirs = {name: draft.__dict__[name] for name in ours.keys() & draft.__dict__.keys()}
+            draft.__dict__.update(ours)
             fit(draft, *arguments)
             for name in ours:
-                del vars(draft)[name]
-            vars(draft).update(theirs)
+                del draft.__dict__[name]
+            draft.__dict__.update(theirs)
             return draft
 
         with self._turn():

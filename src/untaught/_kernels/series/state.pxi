@@ -57,7 +57,8 @@ cdef Models as_models(processes):
     cdef const int64_t[::1] counts = processes.counts
     cdef const unsigned char[::1] conditional = processes.conditional
     cdef Models models
-    models.orders, models.coefs = <Order*>&orders[0, 0], <double*>&coefs[0, 0]
+    models.orders = <Order*>&orders[0, 0]
+    models.coefs = <double*>&coefs[0, 0] if coefs.shape[1] else NULL
     models.betas, models.beta_errors = <double*>&betas[0, 0], <double*>&beta_errors[0, 0, 0]
     models.deviations, models.counts = <double*>&deviations[0], <int64_t*>&counts[0]
     models.conditional, models.calibrated = <unsigned char*>&conditional[0], processes.calibrated
