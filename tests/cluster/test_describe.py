@@ -85,3 +85,16 @@ def test_labels_that_do_not_match_the_rows_are_refused(customers):
 def test_a_few_rows_are_enough_for_a_stark_trait():
     report = describe_clusters([0, 0, 0, 1, 1, 1], pd.DataFrame({"kg": [1, 2, 1, 10, 11, 12]}))
     assert report.to_frame()["trait"].tolist() == ["kg", "kg"]
+
+
+def test_a_sparse_table_is_described_from_all_its_rows_and_with_its_gaps(rng, monkeypatch):
+    labels = np.arange(300) % 3
+    X = (rng.random((300, 5)) < 0.3) * (rng.normal(size=(300, 5)) + 4 * np.eye(3, 5)[labels])
+    X[(labels == 1) & (rng.random(300) < 0.5), 0] = np.nan
+    expected = describe_clusters(labels, X).to_frame()
+    monkeypatch.setattr("untaught.cluster.describe.STREAMED_CELLS", 100)
+    for name in "BLOCK_BYTES", "DENSE_BYTES":
+        monkeypatch.setattr(f"untaught._runtime.tuning.{name}", 100)
+    found = describe_clusters(labels, scipy.sparse.csr_array(X)).to_frame()
+    assert "x0 is missing" in found["trait"].tolist()
+    pd.testing.assert_frame_equal(found, expected)

@@ -125,3 +125,13 @@ def test_rare_levels_and_amounts_are_outliers_and_no_cause_for_warnings(rng):
 def test_another_librarys_model_is_refused(iris):
     with pytest.raises(ValueError, match="model must be"):
         OutlierDetector(StandardScaler()).fit(iris)
+
+
+@pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
+def test_extreme_units_give_the_same_scores(rng, scale):
+    X = rng.standard_normal((200, 3))
+    X[7, 1] = 30
+    expected = OutlierDetector(random_state=0).fit(X).score_samples(X)
+    detector = OutlierDetector(random_state=0).fit(X * scale)
+    assert np.array_equal(detector.score_samples(X * scale), expected)
+    assert detector.predict(X * scale)[7] == -1

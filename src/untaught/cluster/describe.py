@@ -19,7 +19,8 @@ from untaught._tables.alignment import check_row_order
 from untaught._tables.arrays import as_floats, as_weights, check_table_shape
 from untaught._tables.levels import column_kinds, read_column, read_labels
 from untaught._tables.sampling import even_positions
-from untaught._tables.suppliers import count_rows, is_streamed, read_rows, rows_at
+from untaught._tables.sparse import as_csr
+from untaught._tables.suppliers import count_rows, is_streamed, rows_at
 from untaught._tables.units import is_constant
 
 N_TRAITS = 5
@@ -88,7 +89,7 @@ def describe_clusters(
         raise ValueError(f"table has {n_samples} rows, but labels has {len(codes)}.")
     weights = as_weights(sample_weight, n_samples)
     sizes = np.bincount(codes, weights)
-    if is_streamed(table):
+    if is_streamed(table, sparse=True):
         rows = even_positions(n_samples, max(STREAMED_CELLS // table.shape[1], 1))
         table, codes = rows_at(table, rows), codes[rows]
         weights = None if weights is None else weights[rows]
@@ -122,10 +123,7 @@ def _traits_of(
         raise ValueError(f"names has {len(names)} entries, but there are {X.shape[1]} columns.")
     totals = members.sum(axis=1)[:, None]
     if frames.is_sparse(X):
-        values = read_rows(X, dtype=np.float64, sparse=True).gathered().values
-        sums, squares = (members @ values).toarray(), members.sum(axis=0) @ values.power(2)
-        variances = squares / totals.sum() - (sums.sum(axis=0) / totals.sum()) ** 2
-        yield Traits(names, _ratio(sums, totals), totals, variances, values.min() >= 0)
+        yield from _entries(names, as_csr(X, "table", np.float64), members)
         return
     for name, kind, series in zip(names, column_kinds(X), frames.columns_of(X), strict=True):
         if kind == "number":
@@ -139,6 +137,24 @@ def _traits_of(
             yield (_time if kind == "time" else _levels)(name, levels, codes, members)
         if gaps.any():
             yield _shares([f"{name} is missing"], (members @ gaps)[:, None], totals)
+
+
+def _entries(
+    names: list[str], values: scipy.sparse.csr_array, members: scipy.sparse.csr_array
+) -> Iterator[Traits]:
+    """A sparse table's columns, and the gaps of those in which NaN is stored."""
+    is_gap, totals = ~np.isfinite(values.data), members.sum(axis=1)[:, None]
+    n_known = totals
+    if is_gap.any():
+        values = values.copy()
+        gaps = scipy.sparse.csr_array((is_gap, values.indices, values.indptr), values.shape)
+        n_missing, values.data[is_gap] = (members @ gaps).toarray(), 0
+        gappy, n_known = np.unique(values.indices[is_gap]), totals - n_missing
+        yield _shares([f"{names[j]} is missing" for j in gappy], n_missing[:, gappy], totals)
+    sums, squares = (members @ values).toarray(), members.sum(axis=0) @ values.power(2)
+    overall = _ratio(sums.sum(axis=0), n_known.sum(axis=0))
+    variances = _ratio(squares, n_known.sum(axis=0)) - overall**2
+    yield Traits(names, _ratio(sums, n_known), n_known, variances, values.min() >= 0)
 
 
 def _ratio(sums: np.ndarray, totals: np.ndarray) -> np.ndarray:

@@ -292,9 +292,12 @@ def _robust_units(values: np.ndarray) -> Units:
     low, high = np.nan_to_num(np.take_along_axis(ordered, ranks, 0).astype(np.float64))
     reach = np.where(high > low, WILD_RANGES * (high - low), np.inf)
     tamed = np.ascontiguousarray(values.clip(low - reach, high + reach))
+    exponents = np.frexp(np.fmax.reduce(np.abs(tamed)))[1]
+    np.ldexp(tamed, -exponents, out=tamed)  # so that no square overflows or vanishes
     if is_finite(tamed):
-        means, deviations = column_moments(tamed)
+        moments = column_moments(tamed)
     else:
-        means, deviations = np.nanmean(tamed, axis=0), np.nanstd(tamed, axis=0)
+        moments = np.nanmean(tamed, axis=0), np.nanstd(tamed, axis=0)
+    means, deviations = np.ldexp(moments, exponents)
     deviations[is_constant(deviations, means, values.dtype)] = 0
     return Units(len(means), means, deviations)
