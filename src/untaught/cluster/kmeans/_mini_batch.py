@@ -201,10 +201,10 @@ def _needs_regrouping(
         return False
     weight = rows.total_weight
     rows_each = seen / len(earlier.weights) / (weight / rows.n_samples)
-    expected = inertia / seen * (1 + FEW_ROWS / rows_each)
-    if min(rows.n_samples / ENOUGH_ROWS, 1) * misfit / weight > SURPRISE * expected:
+    per_row = inertia / seen * (1 + FEW_ROWS / rows_each)  # what a new row can expect
+    if min(rows.n_samples / ENOUGH_ROWS, 1) * misfit / weight > SURPRISE * per_row:
         return True
-    per_row, least = inertia / seen, LEAST_DRIFT * inertia
+    least = LEAST_DRIFT * inertia
     if not per_row or (drift := _drift(new, per_row)) <= least:
         return False
     before = _drift(old(), per_row)
