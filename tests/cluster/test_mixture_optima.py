@@ -118,6 +118,11 @@ def test_starts_agree_on_easy_data_and_not_on_noise(rng):
     assert noise.n_agreeing_starts_ < 3
 
 
+def test_no_trial_runs_for_longer_than_max_iter(iris):
+    brief, single = (fit(iris, 3, n_init=n_init, max_iter=10, tol=0) for n_init in ("auto", 1))
+    assert (brief.n_starts_, brief.lower_bounds_) == (1, single.lower_bounds_)
+
+
 @kinds
 def test_standard_errors_of_separate_groups_are_the_textbooks(kind):
     model = fit(X := blobs(900, 2, seed=3), 3, kind)

@@ -76,7 +76,8 @@ class Search:
         """The best of `n_init` full runs; or for None, a full run from the best of some trials."""
         starts = self._starts()
         start = _state(starts, 0, rng)
-        if n_init == 1 or len(start.weights) == 1 or not self.max_iter:
+        least_iterations = TRIAL_ITERATIONS if n_init is None else 1  # no trial outlasts max_iter
+        if n_init == 1 or len(start.weights) == 1 or self.max_iter < least_iterations:
             return Found(self.run(start))
         if n_init is None:
             return self._by_trials(starts, start, rng)
