@@ -57,6 +57,25 @@ def test_settings_that_limit_no_threads_leave_us_every_core(variable, monkeypatc
     assert int(run(script, **variable).stdout) == int(run(script).stdout)
 
 
+FIRST_FITS = """
+import faulthandler, sys, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from untaught import PCA, FuzzyCMeans, GaussianMixture, KMeans, SelfOrganizingMap
+faulthandler.dump_traceback_later(120, exit=True)
+sys.setswitchinterval(1e-5)
+X = np.random.default_rng(0).random((3000, 150))
+models = PCA(2), KMeans(3), GaussianMixture(2, max_iter=3), FuzzyCMeans(2), SelfOrganizingMap()
+with ThreadPoolExecutor(5) as pool:
+    print(*pool.map(lambda model: model.fit(X).n_features_in_, models))
+"""
+
+
+def test_first_fits_in_several_threads_finish():
+    """One thread loads a kernel while another lists the loaded libraries."""
+    done = run(FIRST_FITS)
+    assert done.stdout.split() == ["150"] * 5, done.stderr
+
+
 FORK = """
 import os, numpy as np
 import {first}, untaught

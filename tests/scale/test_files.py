@@ -26,10 +26,10 @@ from untaught.neural import _paging
 def mapped(tmp_path, monkeypatch):
     """Puts an array in a file, whose blocks are made small."""
 
-    def write(array, block_bytes=4000):
+    def write(array, block_bytes=4000, kept_bytes=0):
         monkeypatch.setattr(tuning, "BLOCK_BYTES", block_bytes)
         monkeypatch.setattr(tuning, "WIDE_FACTOR", 1)
-        monkeypatch.setattr(tuning, "KEPT_BYTES", 0)
+        monkeypatch.setattr(tuning, "KEPT_BYTES", kept_bytes)
         np.save(tmp_path / "X.npy", array)
         return np.load(tmp_path / "X.npy", mmap_mode="r")
 
@@ -158,7 +158,7 @@ def test_networks_learn_a_sorted_curve_from_a_file(kind, early_stopping, mapped,
     t = np.linspace(-1, 1, 6001)
     curve = np.asfortranarray(np.column_stack([t, t**2, t**3]))
     model = kind(1, max_epochs=15, early_stopping=early_stopping, random_state=0)
-    file = mapped(curve, 2**14)
+    file = mapped(curve, 2**14, kept_bytes=2**12)
     assert -model.fit(file).score(file) < 0.2 * PCA(1).fit(curve).reconstruction_error(curve).mean()
 
 
@@ -172,9 +172,8 @@ def test_networks_learn_a_sorted_curve_from_a_file(kind, early_stopping, mapped,
 )
 def test_a_file_is_never_copied_whole(model, mapped, rng, monkeypatch):
     monkeypatch.setattr(_paging, "PAGE_BYTES", 1024)
-    file = mapped(
-        rng.integers(1, 4, size=(200_000, 16)) + np.arange(200_000)[:, None] % 3 * 9, 2**19
-    )
+    table = rng.integers(1, 4, size=(200_000, 16)) + np.arange(200_000)[:, None] % 3 * 9
+    file = mapped(table, 2**19, kept_bytes=2**15)
     tracemalloc.start()
     try:
         clone(model).fit(file)
