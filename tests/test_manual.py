@@ -84,3 +84,10 @@ def test_every_public_argument_is_documented():
         if not re.search(rf"\b{name}\b", inspect.getdoc(each) or "")
     }
     assert missing == set()
+
+
+@pytest.mark.parametrize("name", ["RNNRegressor", "RNNClassifier"])
+def test_the_shared_parts_of_a_docstring_line_up(name):
+    text = inspect.getdoc(getattr(untaught, name))
+    assert "\nhidden_size : int, default=32\n    Units" in text
+    assert "\nweights_ : dict\n    By" in text

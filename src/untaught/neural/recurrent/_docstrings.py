@@ -1,5 +1,6 @@
 """The parts of a docstring that the regressor and the classifier share."""
 
+from inspect import cleandoc
 from typing import TypeVar
 
 Model = TypeVar("Model", bound=type)
@@ -60,7 +61,7 @@ _ATTRIBUTES = """n_epochs_, best_epoch_ : int
 
 
 def documented(model: Model) -> Model:
-    """Fill in the parts of a docstring that both models have."""
-    text = (model.__doc__ or "").replace("(parameters)", _PARAMETERS)
-    model.__doc__ = text.replace("(attributes)", _ATTRIBUTES)
+    """Fill in the parts of a docstring that both models have. Its indent varies with the Python."""
+    text = cleandoc(model.__doc__ or "").replace("(parameters)", cleandoc(_PARAMETERS))
+    model.__doc__ = text.replace("(attributes)", cleandoc(_ATTRIBUTES))
     return model
