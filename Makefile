@@ -46,11 +46,12 @@ wheel: .venv-wheel/bin/pip
 	rm dist/*-linux_*.whl
 
 # The tests under AddressSanitizer and UndefinedBehaviorSanitizer, with bounds checks (GCC, Linux).
+# Those of memory are left out: they would measure the sanitizer's allocator, for minutes each.
 sanitize: .venv-sanitize/installed
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
-	.venv-sanitize/bin/python -m pytest --capture=sys $(ARGS)
+	.venv-sanitize/bin/python -m pytest --capture=sys -m 'not huge and not memory' $(ARGS)
 
 clean:
 	rm -rf .venv-* build dist tour-output .benchmarks
