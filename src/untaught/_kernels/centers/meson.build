@@ -1,2 +1,2 @@
 kernels = ['sparse_nearest', 'sparse_sums', 'codes', 'code_search']
-headers = ['entries', 'words']
+headers = ['entries', 'panels', 'words']
