@@ -13,21 +13,21 @@ from sklearn.utils.metaestimators import available_if
 from untaught._base.assignment import Editable, ReadOnly, derived
 from untaught._base.estimator import TableEstimator, by_rows, fresh_fit
 from untaught._base.progress import Progress, Verbose
-from untaught._base.randomness import RandomState, as_generator, kernel_seed
+from untaught._base.randomness import RandomState, as_generator
 from untaught._base.report import Report
 from untaught._checks.memory import check_memory
 from untaught._checks.parameters import auto_or, check_flag, check_integer, check_real
 from untaught._runtime import tuning
-from untaught._runtime.tasks import side_by_side
 from untaught._tables.arrays import FLOAT64, as_matrix
 from untaught._tables.errors import CellError
 from untaught._tables.frames import Table, is_dask
-from untaught._tables.rows import MEMORY_FLOOR, Block, Rows
+from untaught._tables.rows import Block, Rows
 from untaught._tables.sampling import even_sample
 from untaught._tables.suppliers import count_rows, for_each_row, rows_at, weighted_total
 from untaught.cluster._centers import edited_points
-from untaught.cluster._codebook import Codebook, nearest_of, subspaces
+from untaught.cluster._codebook import Codebook, nearest_of
 from untaught.cluster._rotation import learn_rotation, turning
+from untaught.cluster._words import learn_words
 from untaught.cluster.kmeans._lloyd import Search
 from untaught.cluster.kmeans._seeding import representative, rough_centers
 from untaught.cluster.kmeans.nearest import MAX_CLUSTERS
@@ -178,10 +178,10 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
                 some = even_sample(sample, max(most, ROTATION_ROWS_PER_CODE * n_codes), rng)
                 brief = replace(search, refine=False, n_init=1, max_iter=ROTATION_ITERATIONS)
                 self.mean_, self.rotation_, start = learn_rotation(
-                    some, edges, lambda block: _train(block, edges, brief, rng)[0], progress
+                    some, edges, lambda block: learn_words(block, edges, brief, rng)[0], progress
                 )
                 sample = sample.apply(partial(_rotated, self._rotations[0])).kept()
-            words, self.distortion_, self.n_iter_ = _train(
+            words, self.distortion_, self.n_iter_ = learn_words(
                 sample, edges, search, rng, start, progress
             )
         self.codebook_ = words
@@ -384,33 +384,6 @@ class VectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEs
         return tags
 
 
-def _train(
-    rows: Rows,
-    edges: np.ndarray,
-    search: Search,
-    rng: np.random.Generator,
-    start: np.ndarray | None = None,
-    progress: Progress | None = None,
-) -> tuple[np.ndarray, float, int]:
-    """Cluster the subspaces side by side. Return their words, distortion and most iterations."""
-    silent = Progress(False, "KMeans")
-
-    def run(columns: slice, seed: int) -> tuple[np.ndarray, float, int]:
-        own = search if start is None else replace(search, init=start[:, columns])
-        steps = progress if progress and len(edges) == 2 else silent
-        found = own.run(rows.apply(partial(_subspace, columns)), as_generator(seed), steps)
-        return found.centers, found.squares.sum() / found.weights.sum(), found.n_iter
-
-    calls = [partial(run, columns, kernel_seed(rng)) for columns in subspaces(edges)]
-    run_bytes = 16 * (rows.n_samples + 8 * search.n_clusters) * (np.diff(edges).max() + 6)
-    most, results = 1 if rows.resident is None else int(MEMORY_FLOOR / 2 // run_bytes), []
-    for result in side_by_side(calls, most):
-        results.append(result)
-        (progress or silent).advance()
-    words, distortions, iterations = zip(*results, strict=True)
-    return np.hstack(words), float(sum(distortions)), max(iterations)
-
-
 def _rows_from(table: Table, start: int, stop: int) -> Table:
     is_array = isinstance(table, np.ndarray)
     return table[start:stop] if is_array else rows_at(table, np.arange(start, stop))
@@ -418,8 +391,3 @@ def _rows_from(table: Table, start: int, stop: int) -> Table:
 
 def _rotated(rotation: Affine, block: Block) -> Block:
     return Block(rotation.apply(block.values), block.weights)
-
-
-def _subspace(columns: slice, block: Block) -> Block:
-    values = block.values[:, columns]
-    return Block(values if block.sparse else np.ascontiguousarray(values), block.weights)
