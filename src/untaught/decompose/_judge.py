@@ -17,6 +17,7 @@ from untaught._tables.sampling import even_sample
 from untaught._tables.units import Units
 from untaught.decompose.affine import Affine
 from untaught.decompose.anomalies import Anomalies, worst_rows
+from untaught.decompose.reconstruction import cell_errors, changes, errors_with_gaps, row_errors
 
 if TYPE_CHECKING:
     from untaught.decompose.reducer import Reducer
@@ -46,9 +47,9 @@ class Judged:
         )
         if len(constant):  # float32 may have rounded them
             usual = model._units_.terms(FLOAT64)[0, constant]
-            rows[:, constant] = np.where(model._changes(X), rows[:, constant], usual)
+            rows[:, constant] = np.where(changes(model, X), rows[:, constant], usual)
         codes, spread = model._encode(rows), model._spread
-        model._row_errors(rows, errors, scaled=True, codes=codes)
+        row_errors(model, rows, errors, scaled=True, codes=codes)
         self.codes = spread.whiten(codes)
         self.scores = errors * (X.shape[1] / spread.noise) + np.square(self.codes).sum(axis=1)
         self.scores += np.where(self.gaps.all(axis=1), np.nan, 0)
@@ -60,7 +61,7 @@ class Judged:
         if model._is_linear:
             drops = spread.mend(model._encoder, model._decoder, rows)
         codes = model._encode(rows)
-        model._cell_errors(rows, cells, scaled=True)
+        cell_errors(model, rows, cells, scaled=True)
         distances = np.square(spread.whiten(codes)).sum(axis=1)
         of_codes = self.shared(distances, np.square(model._standard_rows(codes)))
         return self.shared(self.scores, drops + cells / spread.noise + of_codes)
@@ -85,8 +86,8 @@ def find_anomalies(model: "Reducer", X: Table, table: Rows, top: int | float) ->
     rows = worst_rows(scores, top)
     values = table.take(rows).values
     worst, errors = Judged(model, values), np.empty(len(rows))
-    errors_of = model._errors_with_gaps if worst.gaps.any() else model._row_errors
-    errors_of(np.where(worst.gaps, np.nan, worst.rows), errors, scaled=True)
+    errors_of = errors_with_gaps if worst.gaps.any() else row_errors
+    errors_of(model, np.where(worst.gaps, np.nan, worst.rows), errors, scaled=True)
     added, nearest = usual.measure(worst)
     differences = (worst.rows - sample.rows[nearest]) * model._units_.terms(FLOAT64)[1]
     cells = worst.parts() + worst.shared(added, np.square(differences))

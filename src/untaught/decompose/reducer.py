@@ -21,11 +21,11 @@ from untaught._tables.suppliers import check_rows, for_each_row, weighted_total
 from untaught._tables.units import Units
 from untaught.decompose._gaps import axes_with_gaps
 from untaught.decompose._judge import Judged, find_anomalies, in_pieces
-from untaught.decompose._moments import copy_work
 from untaught.decompose.affine import Affine, NotFiniteError
 from untaught.decompose.anomalies import Anomalies
 from untaught.decompose.axes import Axes, check_wanted, principal_axes
 from untaught.decompose.normal import Normal
+from untaught.decompose.reconstruction import cell_errors, error_work, errors_with_gaps, row_errors
 from untaught.decompose.spread import Spread
 from untaught.storage.fields import COUNT, Array, Converted, Group, Maybe, positions
 from untaught.storage.schema import TABLE, D
@@ -211,10 +211,10 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
 
     def _dense_errors(self, X: Table, by: str, scaled: bool) -> np.ndarray:
         values = self._read(X, finite=False, any_order=True)
-        fill = partial(self._row_errors if by == "row" else self._cell_errors, scaled=scaled)
-        work, shape = self._error_work(by), values.shape[1:] * (by == "cell")
+        fill = partial(row_errors if by == "row" else cell_errors, self, scaled=scaled)
+        work, shape = error_work(self, by), values.shape[1:] * (by == "cell")
         return self._map(
-            X, values, fill, work, shape, partial(self._errors_with_gaps, scaled=scaled)
+            X, values, fill, work, shape, partial(errors_with_gaps, self, scaled=scaled)
         )
 
     def score(self, X: Table, y: object = None) -> float:
@@ -290,53 +290,6 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator)
         """Reconstructions in the units of the fit, which adding the centre would round."""
         decoder = replace(self._decoder, target=Units(self.n_features_in_))
         return decoder.apply(self._expand(codes), out)
-
-    def _error_work(self, by: str) -> float:
-        """Blocks are short enough for their codes, and any copies of them, to stay in the cache."""
-        copied = self.n_features_in_ if by == "cell" or len(self._constant_) else 0
-        width = max(self._decoder.source.size, copied)
-        return max(2 * self._row_work, copy_work(width, products=False))
-
-    def _error_weights(self, scaled: bool) -> np.ndarray:
-        scale = self._units_.scale
-        weights = np.ones(self.n_features_in_) if scaled or scale is None else scale.copy()
-        if scaled:
-            weights[self._constant_] = 0
-        return weights
-
-    def _row_errors(
-        self, X: np.ndarray, out: np.ndarray, scaled: bool, codes: np.ndarray | None = None
-    ) -> None:
-        codes = self._encode(X) if codes is None else codes
-        self._decoder.misfit(self._expand(codes), X, self._error_weights(scaled), out)
-        if scaled and len(self._constant_):
-            out += self._changes(X).sum(axis=1) / X.shape[1]
-
-    @np.errstate(all="ignore")
-    def _cell_errors(self, X: np.ndarray, out: np.ndarray, scaled: bool) -> None:
-        self._standard_rows(self._encode(X), out)
-        misses = self._units_.standardize_exactly(X) - out
-        misses *= self._error_weights(scaled)
-        np.square(misses, out=out)
-        if scaled:
-            out[:, self._constant_] += self._changes(X)
-        NotFiniteError.unless(bool(np.isfinite(out.max())), out)
-
-    def _errors_with_gaps(self, X: np.ndarray, out: np.ndarray, scaled: bool) -> None:
-        """By row or by cell, as `out` is shaped."""
-        gaps, cells = np.isnan(X), np.empty(X.shape, X.dtype)
-        self._cell_errors(self._filled(X) if gaps.any() else X, cells, scaled)
-        cells[gaps] = np.nan
-        with np.errstate(invalid="ignore"):
-            out[:] = cells if out.ndim == 2 else np.nansum(cells, axis=1) / (~gaps).sum(axis=1)
-
-    def _changes(self, block: np.ndarray) -> np.ndarray:
-        """The scaled errors of the constant columns. One odd row in n is √n deviations away."""
-        decoder = self._decoder
-        usual = decoder.target.terms(np.float64)[0, self._constant_]
-        spacing = max(np.finfo(block.dtype).eps, np.finfo(decoder.matrix.dtype).eps)
-        changed = np.abs(block[:, self._constant_] - usual) > 4 * spacing * np.abs(usual)
-        return self.n_samples_ * changed
 
     def _map(
         self,

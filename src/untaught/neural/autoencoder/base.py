@@ -27,6 +27,7 @@ from untaught._tables.sampling import even_positions
 from untaught._tables.units import Units
 from untaught.decompose.affine import Affine
 from untaught.decompose.normal import Normal
+from untaught.decompose.reconstruction import row_errors
 from untaught.decompose.reducer import SAVED_REDUCER, SAVED_UNITS, ImputingReducer, K
 from untaught.decompose.spread import SAVED_SPREAD, Spread, least_variance
 from untaught.neural._paging import PagedTrainer, Pages
@@ -210,7 +211,7 @@ class BaseAutoencoder(ImputingReducer):
         axes, size = start.axes, max(self.n_features_in_ - self.n_components_, 1)
         sample = start.sample().values
         codes, errors = self._encode(sample).astype(np.float64), np.empty(len(sample))
-        self._row_errors(sample.astype(np.float64), errors, scaled=True, codes=codes)
+        row_errors(self, sample.astype(np.float64), errors, scaled=True, codes=codes)
         least = least_variance(axes.units, axes.total_variance, start.rows.dtype)
         with blas_threads_for(self.n_components_):
             noise = max(float(errors.mean()) * self.n_features_in_ / size, least)
